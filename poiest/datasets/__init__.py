@@ -1,0 +1,1 @@
+"""Read, fetch and simulate check-ins."""
