@@ -1,0 +1,191 @@
+"""Download the public check-in sets from their publishers."""
+
+import gzip
+import os
+import tempfile
+import zipfile
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+import pandas as pd
+import pooch
+
+from ._files import DAMAGE
+from ._read import read_checkins
+
+
+@dataclass(frozen=True)
+class _Source:
+    url: str
+    citation: str
+
+
+_CHO = (
+    "E. Cho, S. A. Myers and J. Leskovec. Friendship and Mobility: User Movement in "
+    "Location-Based Social Networks. KDD, 2011."
+)
+_GOWALLA = _Source(
+    "https://snap.stanford.edu/data/loc-gowalla_totalCheckins.txt.gz", _CHO
+)
+_BRIGHTKITE = _Source(
+    "https://snap.stanford.edu/data/loc-brightkite_totalCheckins.txt.gz", _CHO
+)
+_FOURSQUARE = _Source(
+    "http://www-public.imtbs-tsp.eu/~zhang_da/pub/dataset_tsmc2014.zip",
+    "D. Yang, D. Zhang, V. W. Zheng and Z. Yu. Modeling User Activity Preference by "
+    "Leveraging User Spatial Temporal Characteristics in LBSNs. IEEE Transactions on "
+    "Systems, Man, and Cybernetics: Systems, 45(1), 2015.",
+)
+_CITIES = {"nyc": "dataset_TSMC2014_NYC.txt", "tokyo": "dataset_TSMC2014_TKY.txt"}
+
+
+def fetch_gowalla(
+    *,
+    data_home: str | os.PathLike[str] | None = None,
+    url: str | None = None,
+    progress: bool = True,
+) -> pd.DataFrame:
+    """Load the worldwide Gowalla set, of about 6.4 million check-ins.
+
+    Parameters
+    ----------
+    data_home : str or path-like, default=None
+        The folder that keeps the download. By default, ``$POIEST_DATA`` or else
+        ``poiest`` in the user's cache folder.
+    url : str, default=None
+        A mirror of the file, to use in place of the publisher's address.
+    progress : bool, default=True
+        Whether to show a progress bar on stderr while downloading.
+
+    Returns
+    -------
+    checkins : DataFrame
+        As from :func:`read_checkins` with ``on_bad_rows="skip"``.
+        ``attrs["citation"]`` is the paper to cite.
+
+    Raises
+    ------
+    OSError
+        If the download fails. Nothing of it is kept.
+
+    Examples
+    --------
+    >>> checkins = fetch_gowalla()  # doctest: +SKIP
+    >>> checkins.attrs["citation"]  # doctest: +SKIP
+    'E. Cho, S. A. Myers and J. Leskovec. Friendship and Mobility: ...'
+    """
+    path = _download(_GOWALLA, data_home, url, progress)
+    return _read(_GOWALLA, path, "snap")
+
+
+def fetch_brightkite(
+    *,
+    data_home: str | os.PathLike[str] | None = None,
+    url: str | None = None,
+    progress: bool = True,
+) -> pd.DataFrame:
+    """Load the worldwide Brightkite set.
+
+    Parameters
+    ----------
+    data_home, url, progress
+        As in :func:`fetch_gowalla`.
+
+    Returns
+    -------
+    checkins : DataFrame
+        As from :func:`read_checkins` with ``on_bad_rows="skip"``.
+        ``attrs["citation"]`` is the paper to cite.
+
+    Examples
+    --------
+    >>> list(fetch_brightkite())  # doctest: +SKIP
+    ['user', 'poi', 'time', 'lat', 'lon']
+    """
+    path = _download(_BRIGHTKITE, data_home, url, progress)
+    return _read(_BRIGHTKITE, path, "snap")
+
+
+def fetch_foursquare(
+    city: Literal["nyc", "tokyo"] = "nyc",
+    *,
+    data_home: str | os.PathLike[str] | None = None,
+    url: str | None = None,
+    progress: bool = True,
+) -> pd.DataFrame:
+    """Load the Foursquare check-ins of New York (227,428) or Tokyo (573,703).
+
+    Parameters
+    ----------
+    city : {"nyc", "tokyo"}, default="nyc"
+        The city. One download holds both.
+    data_home, url, progress
+        As in :func:`fetch_gowalla`.
+
+    Returns
+    -------
+    checkins : DataFrame
+        As from :func:`read_checkins` with ``on_bad_rows="skip"``.
+        ``attrs["citation"]`` is the paper to cite.
+
+    Examples
+    --------
+    >>> list(fetch_foursquare("tokyo"))  # doctest: +SKIP
+    ['user', 'poi', 'time', 'lat', 'lon', 'category']
+    """
+    if city not in _CITIES:
+        raise ValueError(f"city must be one of {list(_CITIES)}; got {city!r}.")
+    path = _download(_FOURSQUARE, data_home, url, progress)
+    with zipfile.ZipFile(path) as archive, tempfile.TemporaryDirectory() as folder:
+        members = {Path(name).name: name for name in archive.namelist()}
+        if _CITIES[city] not in members:
+            raise OSError(f"{path} lacks {_CITIES[city]}; delete it and fetch again.")
+        file = Path(archive.extract(members[_CITIES[city]], folder))
+        return _read(_FOURSQUARE, file, "tsmc2014", encoding="latin-1")
+
+
+def _read(
+    source: _Source, path: Path, format: str, encoding: str = "utf-8"
+) -> pd.DataFrame:
+    checkins = read_checkins(path, format=format, encoding=encoding, on_bad_rows="skip")
+    checkins.attrs["citation"] = source.citation
+    return checkins
+
+
+def _download(
+    source: _Source,
+    data_home: str | os.PathLike[str] | None,
+    url: str | None,
+    progress: bool,
+) -> Path:
+    """Return the path of the cached archive, downloading it if it is not there."""
+    home = data_home or os.environ.get("POIEST_DATA") or pooch.os_cache("poiest")
+    path = Path(home).expanduser() / source.url.rpartition("/")[2]
+    url = url or source.url
+
+    # Pooch moves the temporary file into the cache only if this returns. The
+    # publishers give no checksums, so the archive's own CRCs vouch for it.
+    def download(url: str, temporary: str, cache: pooch.Pooch) -> None:
+        pooch.HTTPDownloader(progress, chunk_size=2**16)(url, temporary, cache)
+        _check_archive(temporary, path.suffix)
+
+    cache = pooch.Pooch(path.parent, "", {path.name: None}, urls={path.name: url})
+    try:
+        return Path(cache.fetch(path.name, downloader=download))
+    except DAMAGE as error:
+        raise OSError(
+            f"Could not download {url} ({error}); try again, pass a mirror as url=, "
+            f"or save the file as {path}."
+        ) from error
+
+
+def _check_archive(path: str, suffix: str) -> None:
+    if suffix == ".zip":
+        with zipfile.ZipFile(path) as archive:
+            if damaged := archive.testzip():
+                raise zipfile.BadZipFile(f"{damaged} is damaged")
+    else:
+        with gzip.open(path) as file:
+            if not file.seek(0, os.SEEK_END):
+                raise EOFError("the file is empty")
