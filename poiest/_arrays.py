@@ -1,0 +1,36 @@
+"""Operations on flat arrays that hold many runs end to end."""
+
+import numpy as np
+
+
+def offsets_of(sizes: np.ndarray) -> np.ndarray:
+    """Return where each run starts, followed by the total length."""
+    return np.concatenate([[0], np.cumsum(sizes, dtype=np.int64)])
+
+
+def expand_ranges(start: np.ndarray, stop: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Concatenate ``arange(start[i], stop[i])``; return each item's i, and the items.
+
+    >>> expand_ranges(np.array([5, 0]), np.array([7, 1]))
+    (array([0, 0, 1]), array([5, 6, 0]))
+    """
+    sizes = stop - start
+    owner = np.repeat(np.arange(len(sizes)), sizes)
+    return owner, np.arange(len(owner)) + (stop - np.cumsum(sizes))[owner]
+
+
+def rank_in_run(owner: np.ndarray) -> np.ndarray:
+    """Number the items of each run of equal values from 0; ``owner`` is sorted.
+
+    >>> rank_in_run(np.array([3, 3, 3, 8, 9, 9]))
+    array([0, 1, 2, 0, 0, 1])
+    """
+    index = np.arange(len(owner))
+    first = np.diff(owner, prepend=owner[:1] - 1) != 0
+    return index - np.maximum.accumulate(index * first)
+
+
+def best_in_group(group: np.ndarray, score: np.ndarray, n: int) -> np.ndarray:
+    """Return the indices of each group's n best scores; earlier items win ties."""
+    order = np.lexsort((-score, group))
+    return order[rank_in_run(group[order]) < n]

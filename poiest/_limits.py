@@ -1,0 +1,11 @@
+"""Sizes past which input is refused, before anything is allocated."""
+
+MAX_LEN = 2_048  # check-ins in an attention window
+MAX_BUCKETS = 1_000_000  # rows of a time or distance table
+MAX_DIM = 2_048  # width of an embedding
+MAX_BLOCKS = 64
+MAX_NEGATIVES = 100_000
+MAX_CANDIDATES = 5_000  # POIs that the mobility ranker sees for one query
+MAX_K = 10_000_000
+MAX_RESULT_ROWS = 50_000_000  # users x k in one predict_topk table
+MAX_PARAMETERS = 1_000_000_000  # weights of one network

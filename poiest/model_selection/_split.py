@@ -1,0 +1,181 @@
+"""Splits that keep the future out of training."""
+
+from collections.abc import Iterator, Mapping
+from itertools import pairwise
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+from sklearn.model_selection import BaseCrossValidator
+from sklearn.utils import _safe_indexing, check_scalar
+
+from poiest._arrays import rank_in_run
+from poiest._table import CheckinTable
+
+Fold = tuple[np.ndarray, np.ndarray]
+
+
+class LeaveLastOut(BaseCrossValidator):
+    """Hold out each user's last check-in, and train on those before it.
+
+    A user with nothing before the held-out check-in is trained on, not tested.
+
+    Parameters
+    ----------
+    n_splits : int, default=1
+        Earlier folds hold out the second last, the third last and so on.
+    columns : dict, default=None
+        Your column names, as for `CheckinSequencer`.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> from poiest import LeaveLastOut
+    >>> checkins = pd.DataFrame({"user": [1, 1, 1, 2, 2], "time": [30, 10, 20, 5, 6]})
+    >>> list(LeaveLastOut().split(checkins))
+    [(array([1, 2, 3]), array([0, 4]))]
+    """
+
+    def __init__(
+        self, n_splits: int = 1, *, columns: Mapping[str, Any] | None = None
+    ) -> None:
+        self.n_splits = n_splits
+        self.columns = columns
+
+    def get_n_splits(self, X: Any = None, y: Any = None, groups: Any = None) -> int:
+        """Return the number of folds."""
+        return check_scalar(self.n_splits, "n_splits", Integral, min_val=1)
+
+    def split(self, X: Any, y: Any = None, groups: Any = None) -> Iterator[Fold]:
+        """Yield the positions of training and test rows, the latest fold last."""
+        table = CheckinTable(X, self.columns)
+        user, _ = table.ids("user")
+        order = np.lexsort((table.times[0], user))
+        earlier = np.empty_like(order)
+        earlier[order] = rank_in_run(user[order])
+        later = np.bincount(user)[user] - earlier - 1
+        for back in reversed(range(self.get_n_splits())):
+            test = np.flatnonzero((later == back) & (earlier > 0))
+            if not len(test):
+                raise ValueError(
+                    f"No user has the {back + 2} check-ins needed to hold one out. "
+                    "Use more data or fewer splits."
+                )
+            yield np.flatnonzero((later > back) | (earlier == 0)), test
+
+
+class TemporalSplit(BaseCrossValidator):
+    """Hold out the latest check-ins of all users, and train on everything before.
+
+    Rows may come in any order. Rows with equal times stay on the training side.
+
+    Parameters
+    ----------
+    n_splits : int, default=3
+        Consecutive test periods; the last one ends with the data.
+    test_size : float or int, default=0.1
+        The share or number of check-ins in a test period.
+    columns : dict, default=None
+        Your column names, as for `CheckinSequencer`.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> from poiest import TemporalSplit
+    >>> checkins = pd.DataFrame({"time": [40, 10, 20, 30]})
+    >>> list(TemporalSplit(2, test_size=1).split(checkins))
+    [(array([1, 2]), array([3])), (array([1, 2, 3]), array([0]))]
+    """
+
+    def __init__(
+        self,
+        n_splits: int = 3,
+        *,
+        test_size: float = 0.1,
+        columns: Mapping[str, Any] | None = None,
+    ) -> None:
+        self.n_splits = n_splits
+        self.test_size = test_size
+        self.columns = columns
+
+    def get_n_splits(self, X: Any = None, y: Any = None, groups: Any = None) -> int:
+        """Return the number of folds."""
+        return check_scalar(self.n_splits, "n_splits", Integral, min_val=1)
+
+    def split(self, X: Any, y: Any = None, groups: Any = None) -> Iterator[Fold]:
+        """Yield the positions of training and test rows, the latest fold last."""
+        time, _ = CheckinTable(X, self.columns).times
+        size = check_scalar(
+            self.test_size, "test_size", Real, min_val=0, include_boundaries="neither"
+        )
+        if not isinstance(size, Integral):
+            size = max(1, round(size * len(time)))
+        ends = len(time) - 1 - size * np.arange(self.get_n_splits(), -1, -1)
+        cuts = np.sort(time)[np.maximum(ends, 0)]
+        if ends[0] < 0 or not np.diff(cuts).all():
+            raise ValueError(
+                f"test_size={self.test_size} with n_splits={self.n_splits} leaves no "
+                f"training or no test rows among {len(time):,} check-ins at "
+                f"{len(np.unique(time)):,} distinct times. Change test_size."
+            )
+        for start, stop in pairwise(cuts):
+            test = (start < time) & (time <= stop)
+            yield np.flatnonzero(time <= start), np.flatnonzero(test)
+
+
+def split_last(
+    checkins: Any, *, columns: Mapping[str, Any] | None = None
+) -> tuple[Any, Any]:
+    """Split off each user's last check-in; a user's only one stays in training.
+
+    Parameters
+    ----------
+    checkins : DataFrame
+    columns : dict, default=None
+        Your column names, as for `CheckinSequencer`.
+
+    Returns
+    -------
+    train, test : DataFrame
+        Rows keep their order and index.
+
+    Examples
+    --------
+    >>> from poiest import make_checkins, split_last
+    >>> [len(part) for part in split_last(make_checkins(20, 50, 600))]
+    [580, 20]
+    """
+    return _take(checkins, LeaveLastOut(columns=columns))
+
+
+def split_by_time(
+    checkins: Any, test_size: float = 0.1, *, columns: Mapping[str, Any] | None = None
+) -> tuple[Any, Any]:
+    """Split off the latest check-ins; those tied at the cut stay in training.
+
+    Parameters
+    ----------
+    checkins : DataFrame
+    test_size : float or int, default=0.1
+        The share or number of check-ins to hold out.
+    columns : dict, default=None
+        Your column names, as for `CheckinSequencer`.
+
+    Returns
+    -------
+    train, test : DataFrame
+        Rows keep their order and index.
+
+    Examples
+    --------
+    >>> from poiest import make_checkins, split_by_time
+    >>> train, test = split_by_time(make_checkins(20, 50, 600), test_size=0.25)
+    >>> len(test), bool(train.time.max() < test.time.min())
+    (150, True)
+    """
+    return _take(checkins, TemporalSplit(1, test_size=test_size, columns=columns))
+
+
+def _take(checkins: Any, splitter: BaseCrossValidator) -> tuple[Any, Any]:
+    train, test = next(splitter.split(checkins))
+    return _safe_indexing(checkins, train), _safe_indexing(checkins, test)

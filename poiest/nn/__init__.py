@@ -1,0 +1,25 @@
+"""The torch side: modules and losses that know nothing of pandas or scikit-learn."""
+
+from poiest.nn._encoder import CausalEncoder
+from poiest.nn._intervals import DistanceCap, Intervals, Relation, group_statistic
+from poiest.nn._losses import LOSSES
+from poiest.nn._module import NextPOIModule
+from poiest.nn._optimizer import RowwiseAdam
+from poiest.nn._self_attention import SANSTModule, SelfAttentionModule, STUICSANModule
+from poiest.nn._windows import Windows, pairwise_km
+
+__all__ = [
+    "LOSSES",
+    "CausalEncoder",
+    "DistanceCap",
+    "Intervals",
+    "NextPOIModule",
+    "Relation",
+    "RowwiseAdam",
+    "SANSTModule",
+    "STUICSANModule",
+    "SelfAttentionModule",
+    "Windows",
+    "group_statistic",
+    "pairwise_km",
+]

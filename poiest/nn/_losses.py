@@ -1,0 +1,119 @@
+"""Training objectives. Each returns the sum over a batch's real targets."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import cross_entropy, embedding, softplus
+from torch.utils.checkpoint import checkpoint
+
+from poiest.nn._module import NextPOIModule
+from poiest.nn._windows import Windows
+
+
+def _embed_once(module: NextPOIModule, *codes: Tensor) -> list[Tensor]:
+    """Embed several tensors of POI codes, computing each distinct POI once."""
+    distinct, inverse = torch.cat([c.flatten() for c in codes]).unique(return_inverse=True)
+    vectors = embedding(inverse, module.embed(distinct))
+    parts = vectors.split([c.numel() for c in codes])
+    return [part.view(*c.shape, -1) for part, c in zip(parts, codes, strict=True)]
+
+
+class Loss(nn.Module):
+    """The base of the losses: ``counts`` holds each POI's training check-ins."""
+
+    def __init__(self, counts: Tensor, n_negatives: int) -> None:
+        super().__init__()
+        self.n_pois, self.n_negatives = len(counts), n_negatives
+
+
+class BinaryCrossEntropy(Loss):
+    """The papers' loss (STUIC-SAN eq. 20, SANST eq. 4).
+
+    Negatives are uniform over the POIs outside the window and its targets.
+    """
+
+    def forward(self, module: NextPOIModule, windows: Windows, targets: Tensor) -> Tensor:
+        negatives, exist = self.draw(torch.cat([windows.poi[:, :1], targets], 1))
+        options = torch.cat([targets[..., None], negatives], 2)  # (B, n, 1 + C)
+        inputs, vectors = _embed_once(module, windows.poi, options)
+        scores = module.score(module(inputs, windows).unsqueeze(2), vectors)[:, :, 0]
+        wrong = softplus(scores[..., 1:]).sum(2) * exist[:, None]
+        return ((softplus(-scores[..., 0]) + wrong) * windows.mask).sum()
+
+    def draw(self, visited: Tensor) -> tuple[Tensor, Tensor]:
+        """Return (B, n, C) POIs outside (B, n + 1) ``visited``, and (B,) if any exist."""
+        size, width = visited.shape
+        ordered = visited.sort(1).values
+        new = ordered.diff(prepend=ordered[:, :1] - 1) > 0
+        free = self.n_pois - new.sum(1, keepdim=True)
+        # The r-th free POI is r plus the visited POIs with at most r free ones below.
+        free_below = torch.where(new, ordered - new.cumsum(1) + 1, self.n_pois)
+        shape = (size, (width - 1) * self.n_negatives)
+        r = (torch.rand(shape, device=visited.device, dtype=torch.float64) * free).long()
+        drawn = r + torch.searchsorted(free_below.sort(1).values, r, right=True)
+        return drawn.clamp_(max=self.n_pois - 1).view(size, width - 1, -1), free[:, 0] > 0
+
+
+class SampledSoftmax(Loss):
+    """Cross-entropy with an unbiased estimate of the softmax's denominator.
+
+    A window's own targets, the hardest rivals of each other, enter it exactly. All
+    other POIs are estimated from one sample that the batch shares, drawn by the
+    square root of popularity and weighted by the inverse of that probability.
+    """
+
+    probability: Tensor
+    cumulative: Tensor
+
+    def __init__(self, counts: Tensor, n_negatives: int) -> None:
+        super().__init__(counts, n_negatives)
+        weights = counts.double().clamp(min=1).sqrt()
+        self.register_buffer("probability", weights / weights.sum(), persistent=False)
+        self.register_buffer("cumulative", self.probability.cumsum(0), persistent=False)
+
+    def forward(self, module: NextPOIModule, windows: Windows, targets: Tensor) -> Tensor:
+        size, n = targets.shape
+        # One draw from each of C equal slices of the distribution lowers the variance.
+        slices = torch.arange(self.n_negatives, device=targets.device)
+        uniform = (slices + torch.rand_like(slices, dtype=torch.float64)) / len(slices)
+        sample = torch.searchsorted(self.cumulative[:-1], uniform)
+        rivals = torch.cat([targets, sample.expand(size, -1)], 1)  # (B, n + C)
+        ordered = targets.sort(1).values
+        copies = torch.searchsorted(ordered, rivals, right=True)
+        copies -= torch.searchsorted(ordered, rivals)
+        expected = (self.probability[sample] * len(sample)).float()
+        others = torch.where(copies[:, n:] > 0, torch.inf, expected)
+        log_weight = -torch.cat([copies[:, :n], others], 1).log()
+
+        inputs, own, shared = _embed_once(module, windows.poi, targets, sample)
+        vectors = torch.cat([own, shared.expand(size, -1, -1)], 1)
+        logits = module.score(module(inputs, windows), vectors) + log_weight[:, None]
+        labels = torch.where(windows.mask, windows.steps, -100)
+        loss = cross_entropy(logits.flatten(0, 1), labels.flatten(), reduction="sum")
+        # A target's weight belongs in the denominator alone.
+        return loss + (log_weight[:, :n] * windows.mask).sum()
+
+
+class FullSoftmax(Loss):
+    """Cross-entropy over every POI."""
+
+    def forward(self, module: NextPOIModule, windows: Windows, targets: Tensor) -> Tensor:
+        vectors = module.embed(torch.arange(self.n_pois, device=targets.device))
+        states = module(embedding(windows.poi, vectors), windows)[windows.mask]
+        rows = max(1, 2**24 // self.n_pois)
+
+        def part(states: Tensor, targets: Tensor) -> Tensor:
+            return cross_entropy(module.score(states, vectors), targets, reduction="sum")
+
+        if len(states) <= rows:
+            return part(states, targets[windows.mask])
+        # Recomputing each chunk's logits in the backward pass bounds the memory.
+        chunks = zip(states.split(rows), targets[windows.mask].split(rows), strict=True)
+        losses = [checkpoint(part, *chunk, use_reentrant=False) for chunk in chunks]
+        return torch.stack(losses).sum()
+
+
+LOSSES: dict[str, type[Loss]] = {
+    "bce": BinaryCrossEntropy,
+    "sampled_softmax": SampledSoftmax,
+    "softmax": FullSoftmax,
+}

@@ -1,0 +1,139 @@
+"""From the caller's ids and times to codes on one timeline."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+import pandas as pd
+
+from poiest._ids import align_ids
+from poiest._pois import POITable
+from poiest._sequences import Sequences
+from poiest._table import CheckinTable
+from poiest._time import to_clock, to_instant
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Encoded check-ins in the caller's order. See `Sequences` for the fields."""
+
+    user: np.ndarray
+    poi: np.ndarray
+    time: np.ndarray
+    clock: np.ndarray
+    users: pd.Index
+    user_codes: np.ndarray
+    pois: POITable
+    n_known: int
+    aware: bool
+
+    def after(self, fitted: Sequences, index: np.ndarray, user: np.ndarray) -> Self:
+        """Put the fitted check-ins at ``index``, which belong to ``user``, first."""
+        return replace(
+            self,
+            user=np.concatenate([user, self.user]),
+            poi=np.concatenate([fitted.poi[index], self.poi]),
+            time=np.concatenate([fitted.time[index], self.time]),
+            clock=np.concatenate([fitted.clock[index], self.clock]),
+        )
+
+
+def encode_for_fit(table: CheckinTable, old: Sequences | None) -> Rows:
+    """Encode rows to be remembered; new users and POIs follow those of ``old``.
+
+    Codes depend on when and where things happen, not on how ids are spelled or rows
+    are ordered, so neither changes the model.
+    """
+    (user, user_ids), (poi, poi_ids) = table.ids("user"), table.ids("poi")
+    time, aware = table.times
+    lat, lon = table.coordinates(required=old is None)
+    user_code, poi_code = np.full(len(user_ids), -1), np.full(len(poi_ids), -1)
+    if old is not None:
+        user_ids = align_ids(user_ids, old.users, table.describe("user"))
+        poi_ids = align_ids(poi_ids, old.pois.ids, table.describe("poi"))
+        user_code = old.users.get_indexer(user_ids)
+        poi_code = old.pois.ids.get_indexer(poi_ids)
+        _require_coordinates(table, poi_code[poi] < 0, lat, lon)
+    rows = np.lexsort((lon, lat, time))
+
+    new_users = pd.unique(user[rows][user_code[user[rows]] < 0])
+    user_code[new_users] = np.arange(len(new_users)) + (0 if old is None else len(old.users))
+    users = user_ids[new_users] if old is None else old.users.append(user_ids[new_users])
+
+    rows = rows[poi_code[poi[rows]] < 0]
+    # Ties between scores go to the lower code, so codes must say nothing of a POI.
+    new_pois = np.random.default_rng(0).permutation(pd.unique(poi[rows]))
+    poi_code[new_pois] = np.arange(len(new_pois))
+    pois = _describe(table, poi_ids[new_pois], rows, poi_code[poi[rows]], lat, lon)
+    if old is not None:
+        poi_code[new_pois] += len(old.pois)
+        pois, aware = old.pois.append(pois), old.aware
+    poi = poi_code[poi]
+    time, clock = _on_timeline(table, aware, pois, poi)
+    codes = np.arange(len(users))
+    return Rows(user_code[user], poi, time, clock, users, codes, pois, len(pois), aware)
+
+
+def encode_for_query(
+    table: CheckinTable, fitted: Sequences, user: np.ndarray, users: pd.Index
+) -> Rows:
+    """Encode rows to predict from, leaving the fitted codes as they are."""
+    user_codes = np.full(len(users), -1)
+    if users[0] is not None and len(fitted.users):
+        aligned = align_ids(users, fitted.users, table.describe("user"))
+        user_codes = fitted.users.get_indexer(aligned)
+    pois, n_known = fitted.pois, fitted.n_known
+    if not len(table):
+        return Rows(user, user, user, user, users, user_codes, pois, n_known, fitted.aware)
+    given, ids = table.ids("poi")
+    ids = align_ids(ids, pois.ids, table.describe("poi"))
+    poi = pois.ids.get_indexer(ids)[given]
+    lat, lon = table.coordinates(required=False)
+    if (poi < 0).any():
+        # A user's first row at an unknown POI describes it: later ones are the future.
+        rows = np.flatnonzero(poi < 0)
+        rows = rows[np.lexsort((table.times[0][rows], user[rows]))]
+        entry, _ = pd.factorize(user[rows] * len(ids) + given[rows])
+        first = rows[np.unique(entry, return_index=True)[1]]
+        _require_coordinates(table, np.isin(np.arange(len(table)), first), lat, lon)
+        codes = np.arange(len(first))
+        pois = pois.append(_describe(table, ids[given[first]], first, codes, lat, lon))
+        poi[rows] = n_known + entry
+    time, clock = _on_timeline(table, fitted.aware, pois, poi)
+    return Rows(user, poi, time, clock, users, user_codes, pois, n_known, fitted.aware)
+
+
+def _require_coordinates(
+    table: CheckinTable, unknown: np.ndarray, lat: np.ndarray, lon: np.ndarray
+) -> None:
+    table.refuse(
+        "poi",
+        unknown & np.isnan(lat + lon),
+        "is unknown to the model and has no coordinates. Give its lat and lon",
+    )
+
+
+def _describe(
+    table: CheckinTable,
+    ids: pd.Index,
+    rows: np.ndarray,
+    poi: np.ndarray,
+    lat: np.ndarray,
+    lon: np.ndarray,
+) -> POITable:
+    category, name = table.optional("category"), table.optional("name")
+    return POITable.from_rows(ids, rows, poi, lat, lon, category, name)
+
+
+def _on_timeline(
+    table: CheckinTable, aware: bool, pois: POITable, poi: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the rows' times on the model's timeline, and their local clocks."""
+    times, given_aware = table.times
+    if not (aware or given_aware):
+        return times, times
+    lat, lon = pois.lat[poi], pois.lon[poi]
+    if not given_aware:
+        return to_instant(times, lat, lon), times
+    clock = to_clock(times, lat, lon)
+    return times if aware else clock, clock

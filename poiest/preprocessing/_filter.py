@@ -1,0 +1,87 @@
+"""Dropping rare users and POIs."""
+
+import warnings
+from collections.abc import Mapping
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+from sklearn.utils import _safe_indexing, check_scalar
+
+from poiest._table import CheckinTable
+
+
+def filter_checkins(
+    checkins: Any,
+    *,
+    min_user_checkins: int = 5,
+    min_poi_users: int = 5,
+    columns: Mapping[str, Any] | None = None,
+    return_report: bool = False,
+) -> Any:
+    """Remove rare POIs and inactive users, until both minimums hold.
+
+    Parameters
+    ----------
+    checkins : DataFrame
+    min_user_checkins : int, default=5
+        Check-ins that a user needs, as in both papers.
+    min_poi_users : int, default=5
+        Distinct visitors that a POI needs, as in STUIC-SAN.
+    columns : dict, default=None
+        Your column names, as for `CheckinSequencer`.
+    return_report : bool, default=False
+        Return what was removed. Otherwise a warning says it.
+
+    Returns
+    -------
+    kept : DataFrame
+    report : dict
+        If asked for: the numbers of ``checkins``, ``users`` and ``pois`` removed.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> from poiest import filter_checkins
+    >>> checkins = pd.DataFrame({"user": [1, 1, 2, 2, 3], "poi": list("aaaab")})
+    >>> kept, report = filter_checkins(
+    ...     checkins, min_user_checkins=2, min_poi_users=2, return_report=True)
+    >>> report
+    {'checkins': 1, 'users': 1, 'pois': 1}
+    """
+    check_scalar(min_user_checkins, "min_user_checkins", Integral, min_val=0)
+    check_scalar(min_poi_users, "min_poi_users", Integral, min_val=0)
+    table = CheckinTable(checkins, columns)
+    (user, users), (poi, pois) = table.ids("user"), table.ids("poi")
+    pairs, pair = np.unique(user * len(pois) + poi, return_inverse=True)
+    pair_user, pair_poi = np.divmod(pairs, len(pois))
+    visits = np.bincount(pair)
+    live = np.arange(len(pairs))
+    while True:
+        u, p = pair_user[live], pair_poi[live]
+        enough = np.bincount(p)[p] >= min_poi_users
+        enough &= np.bincount(u, visits[live] * enough)[u] >= min_user_checkins
+        if enough.all():
+            break
+        live = live[enough]
+    if not len(live):
+        raise ValueError(
+            f"No check-in is left with min_user_checkins={min_user_checkins} and "
+            f"min_poi_users={min_poi_users}. Lower them."
+        )
+    rows = np.flatnonzero(np.isin(pair, live))
+    kept = _safe_indexing(checkins, rows)
+    report = {
+        "checkins": len(table) - len(rows),
+        "users": len(users) - len(np.unique(u)),
+        "pois": len(pois) - len(np.unique(p)),
+    }
+    if return_report:
+        return kept, report
+    if report["checkins"]:
+        warnings.warn(
+            "filter_checkins removed {checkins:,} check-ins, {users:,} users and "
+            "{pois:,} POIs.".format(**report),
+            stacklevel=2,
+        )
+    return kept

@@ -1,0 +1,60 @@
+"""SANST's grid cells (section 4.1.1)."""
+
+from dataclasses import replace
+from numbers import Integral
+from typing import Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator, TransformerMixin, _fit_context
+from sklearn.utils._param_validation import Interval
+from sklearn.utils.validation import check_is_fitted
+
+from poiest._geo import GEOHASH_ALPHABET, geohash_digits
+from poiest._sequences import Sequences, check_sequences
+
+
+class GeohashEncoder(TransformerMixin, BaseEstimator):
+    """Give a model the geohash of each POI, known or not.
+
+    Parameters
+    ----------
+    precision : int, default=12
+        Base-32 characters, from 1 to 12.
+
+    Attributes
+    ----------
+    precision_ : int
+        The precision at fit.
+
+    Examples
+    --------
+    >>> from poiest import GeohashEncoder
+    >>> GeohashEncoder(precision=7).encode(lat=[1.2834], lon=[103.8607]).tolist()
+    ['w21z79h']
+    """
+
+    _parameter_constraints = {"precision": [Interval(Integral, 1, 12, closed="both")]}
+
+    def __init__(self, precision: int = 12) -> None:
+        self.precision = precision
+
+    @_fit_context(prefer_skip_nested_validation=True)
+    def fit(self, X: Sequences, y: None = None) -> Self:
+        """Check the parameters."""
+        check_sequences(X, self)
+        self.precision_ = int(self.precision)
+        return self
+
+    def transform(self, X: Sequences) -> Sequences:
+        """Mark the sequences, so that the model encodes the POIs it needs."""
+        check_is_fitted(self)
+        return replace(check_sequences(X, self), geohash_precision=self.precision_)
+
+    def encode(self, lat: ArrayLike, lon: ArrayLike) -> np.ndarray:
+        """Return the geohashes of points as strings."""
+        self._validate_params()
+        if not (np.all(np.abs(lat) <= 90) and np.all(np.abs(lon) <= 180)):
+            raise ValueError("lat must be within [-90, 90] and lon within [-180, 180].")
+        digits = geohash_digits(lat, lon, self.precision)
+        return np.array(list(GEOHASH_ALPHABET))[digits].view(f"U{self.precision}")[:, 0]

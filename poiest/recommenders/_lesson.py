@@ -1,0 +1,82 @@
+"""Training and validation data for a sequence model."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from poiest._ranking import ndcg, rank_among, score_chunks
+from poiest._sequences import Sequences
+from poiest.nn import Windows
+from poiest.recommenders._net import Net
+from poiest.recommenders._scorer import ModuleScorer, embed_all
+
+_MAX_VALIDATION_USERS = 4_000
+
+
+class SequenceLesson:
+    """Windows of check-ins, each position's target being the check-in after it.
+
+    With ``validate``, the last check-in of up to 4,000 users is held out.
+    """
+
+    def __init__(
+        self,
+        X: Sequences,
+        rng: np.random.Generator,
+        *,
+        batch_size: int,
+        whole_history: bool,
+        validate: bool,
+    ) -> None:
+        self.X, self.rng = X, rng
+        self.batch_size, self.whole_history = batch_size, whole_history
+        everyone = X.queries_after()
+        held_out = np.flatnonzero((everyone.length >= 3) & validate)
+        held_out = np.sort(rng.permutation(held_out)[:_MAX_VALIDATION_USERS])
+        self.validation = X.queries_for(everyone.stop[held_out] - 1)
+        self.n_validation = len(held_out)
+        stop = everyone.stop - 1 - np.isin(everyone.user, held_out)
+        self.inputs = replace(everyone, stop=stop)[stop > everyone.start]
+        self.targets_in_a_batch = 1.0
+
+    def __len__(self) -> int:
+        return len(self.inputs)
+
+    def batches(self, device: Any) -> Iterator[tuple[float, tuple[Windows, Tensor]]]:
+        """Yield one epoch of windows of similar length, in random order."""
+        X, n = self.X, self.X.max_len
+        if self.whole_history:  # long histories are cut in other places each epoch
+            cut = self.rng.integers(1, n + 1, len(self.inputs))
+            tiles = X.tile(self.inputs, np.where(self.inputs.length > n, cut, n))
+        else:
+            tiles = self.inputs.latest(n)
+        tiles = tiles[self.rng.permutation(len(tiles))]
+        batches = list(X.batches(tiles, self.batch_size))
+        self.targets_in_a_batch = tiles.length.sum() / len(batches)
+        for done, i in enumerate(self.rng.permutation(len(batches)), start=1):
+            queries = tiles[batches[i]]
+            targets = torch.from_numpy(X.poi[X.flat_index(queries) + 1]).to(device)
+            yield done / len(batches), (X.windows(queries, device), targets)
+
+    def loss(self, net: Net, batch: tuple[Windows, Tensor]) -> Tensor:
+        """Return a batch's loss, scaled so that every target of the epoch weighs alike."""
+        return net.criterion_(net.module_, *batch) / self.targets_in_a_batch
+
+    def validate(self, net: Net) -> dict[str, float]:
+        """Return the held-out check-ins' NDCG@10 and cross-entropy among all POIs."""
+        X, queries = self.X, self.validation
+        scorer = ModuleScorer(net.module_, embed_all(net.module_, X.n_known))
+        ranks, loss = [], 0.0
+        for rows, scores in score_chunks(scorer, X, queries):
+            targets = X.poi[queries.stop[rows]]
+            ranks += map(rank_among, scores, targets)
+            pair = torch.from_numpy(scores), torch.from_numpy(targets)
+            loss += torch.nn.functional.cross_entropy(*pair, reduction="sum").item()
+        return {
+            "valid_ndcg": float(ndcg(np.array(ranks), 10).mean()),
+            "valid_loss": loss / len(ranks),
+        }

@@ -1,0 +1,204 @@
+"""STUIC-SAN and SANST."""
+
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+import torch
+from sklearn.utils._param_validation import Interval
+
+from poiest._geo import geohash_digits
+from poiest._limits import MAX_BLOCKS, MAX_BUCKETS, MAX_DIM
+from poiest._sequences import Queries, Sequences
+from poiest.nn import NextPOIModule, SANSTModule, STUICSANModule
+from poiest.recommenders._neural import TRAINING_PARAMETERS, NeuralRecommender
+
+_ENCODER_PARAMETERS = """n_blocks : int
+        Stacked self-attention blocks.
+    n_heads : int
+        Attention heads; they must divide the model's width.
+    dropout : float
+        On the input and on each residual branch."""
+
+_ATTRIBUTES = """net_ : skorch.NeuralNet
+        The trained net, with its ``module_`` and ``history``.
+    poi_ids_, user_ids_ : pandas.Index
+        The ids that the network was trained on.
+    n_pois_ : int
+        The number of POIs at fit."""
+
+
+class SelfAttentionRecommender(NeuralRecommender):
+    """What the models on the causal encoder share."""
+
+    _parameter_constraints: dict[str, Any] = {
+        **NeuralRecommender._parameter_constraints,
+        "n_blocks": [Interval(Integral, 1, MAX_BLOCKS, closed="both")],
+        "n_heads": [Interval(Integral, 1, MAX_DIM, closed="both")],
+    }
+
+    n_blocks: int
+    n_heads: int
+    dropout: float
+
+    def _encoder_arguments(self, X: Sequences, width: int) -> dict[str, Any]:
+        if width % self.n_heads:
+            raise ValueError(
+                f"n_heads={self.n_heads} must divide the model's width, {width} with "
+                f"dim={self.dim}. Change n_heads or dim."
+            )
+        return {
+            "n_pois": X.n_known,
+            "max_len": X.max_len,
+            "dim": int(self.dim),
+            "n_blocks": int(self.n_blocks),
+            "n_heads": int(self.n_heads),
+            "dropout": float(self.dropout),
+        }
+
+    @torch.no_grad()
+    def attention(self, X: Sequences, query: Queries) -> np.ndarray:
+        """Return one query's attention weights, of shape (n_blocks, n_heads, n, n)."""
+        scorer = self._scorer()
+        windows = X.windows(query, scorer.vectors.device)
+        _, weights = self.net_.module_.encode(scorer.inputs(X, windows), windows, False)
+        return torch.cat(weights).cpu().numpy()
+
+
+class STUICSANRecommender(SelfAttentionRecommender):
+    __doc__ = f"""STUIC-SAN: self-attention that knows the time and distance between visits.
+
+    Keys and values get embeddings of position and of the intervals that
+    `IntervalMatrixBuilder` provides (eq. 9-20). Without that step it is STUIC-SE. It
+    cannot use the time of the question, ``at``, and it recommends fitted POIs only.
+
+    Parameters
+    ----------
+    dim : int
+        The paper's d, the width of every embedding.
+    {_ENCODER_PARAMETERS}
+    {TRAINING_PARAMETERS}
+
+    Attributes
+    ----------
+    {_ATTRIBUTES}
+
+    Examples
+    --------
+    >>> from poiest import make_checkins, make_stuic_san
+    >>> pipe = make_stuic_san(dim=16, max_epochs=1, random_state=0)
+    >>> pipe.fit(make_checkins(20, 50, 600)).predict_topk(users=[0], k=3).shape
+    (3, 8)
+    """
+
+    def __init__(
+        self,
+        dim: int = 50,
+        *,
+        n_blocks: int = 1,
+        n_heads: int = 1,
+        dropout: float = 0.4,
+        loss: str = "sampled_softmax",
+        n_negatives: int | None = None,
+        train_on: str = "all",
+        learning_rate: float = 0.005,
+        l2: float = 0.0,
+        batch_size: int = 64,
+        max_epochs: int = 60,
+        patience: int | None = 8,
+        averaging: float = 2.0,
+        warm_start: bool = False,
+        callbacks: list | None = None,
+        device: Any = "auto",
+        verbose: int = 0,
+        random_state: Any = None,
+    ) -> None:
+        self._store(locals())
+
+    def _module(self, X: Sequences) -> tuple[type[NextPOIModule], dict[str, Any]]:
+        arguments = self._encoder_arguments(X, self.dim)
+        return STUICSANModule, arguments | {"intervals": X.intervals}
+
+
+class SANSTRecommender(SelfAttentionRecommender):
+    __doc__ = f"""SANST: self-attention over geohash-extended POIs that knows the day.
+
+    A character Bi-LSTM over the geohash from `GeohashEncoder` extends each POI's
+    embedding, and keys and values get embeddings of the days between two visits
+    (eq. 1-10). Without that step it is SANT. It cannot use the time of the question,
+    ``at``, which cancels out of eq. 8, and it recommends fitted POIs only.
+
+    Parameters
+    ----------
+    dim : int
+        The width of the POI embedding. The geohash adds ``2 * geohash_dim``.
+    time_window : int
+        The paper's k: differences in days are clipped to it. 0 gives SANS.
+    char_dim : int
+        The paper's d_s, the width of a geohash character's embedding.
+    geohash_dim : int
+        The width of each direction of the Bi-LSTM.
+    {_ENCODER_PARAMETERS}
+    {TRAINING_PARAMETERS}
+
+    Attributes
+    ----------
+    {_ATTRIBUTES}
+
+    Examples
+    --------
+    >>> from poiest import make_checkins, make_sanst
+    >>> pipe = make_sanst(dim=16, max_epochs=1, random_state=0)
+    >>> pipe.fit(make_checkins(20, 50, 600)).predict_topk(users=[0], k=3).shape
+    (3, 8)
+    """
+
+    _parameter_constraints: dict[str, Any] = {
+        **SelfAttentionRecommender._parameter_constraints,
+        "time_window": [Interval(Integral, 0, MAX_BUCKETS, closed="both")],
+        "char_dim": [Interval(Integral, 1, MAX_DIM, closed="both")],
+        "geohash_dim": [Interval(Integral, 1, MAX_DIM, closed="both")],
+    }
+
+    time_window: int
+    char_dim: int
+    geohash_dim: int
+
+    def __init__(
+        self,
+        dim: int = 50,
+        *,
+        time_window: int = 3,
+        char_dim: int = 20,
+        geohash_dim: int = 16,
+        n_blocks: int = 1,
+        n_heads: int = 1,
+        dropout: float = 0.4,
+        loss: str = "sampled_softmax",
+        n_negatives: int | None = None,
+        train_on: str = "all",
+        learning_rate: float = 0.005,
+        l2: float = 0.0,
+        batch_size: int = 64,
+        max_epochs: int = 60,
+        patience: int | None = 8,
+        averaging: float = 2.0,
+        warm_start: bool = False,
+        callbacks: list | None = None,
+        device: Any = "auto",
+        verbose: int = 0,
+        random_state: Any = None,
+    ) -> None:
+        self._store(locals())
+
+    def _module(self, X: Sequences) -> tuple[type[NextPOIModule], dict[str, Any]]:
+        geohash, width = None, self.dim
+        if X.geohash_precision is not None:
+            digits = geohash_digits(X.pois.lat, X.pois.lon, X.geohash_precision)
+            geohash, width = torch.from_numpy(digits), width + 2 * self.geohash_dim
+        return SANSTModule, self._encoder_arguments(X, width) | {
+            "time_window": int(self.time_window),
+            "geohash": geohash,
+            "char_dim": int(self.char_dim),
+            "geohash_dim": int(self.geohash_dim),
+        }
