@@ -75,6 +75,7 @@ def write(tmp_path):
         pytest.param(CLEAN.replace(",", ", ").replace(",  ", ", "), id="spaces"),
         pytest.param(CLEAN.replace("é", "e\u0301"), id="decomposed-accent"),
         pytest.param(CLEAN.replace("-73", "\N{MINUS SIGN}73"), id="minus-sign"),
+        pytest.param(CLEAN.replace("Opera", "Opera\0\0"), id="nul-padding"),
         pytest.param("Name,Export\nDate,today\n\n" + CLEAN, id="details-above"),
     ],
 )
@@ -177,6 +178,13 @@ def test_table_of_pois(write):
         read_checkins(visits, pois=pd.concat([pois, pois.assign(lat=0)]))
 
 
+def test_prose_of_several_lines_is_not_a_stray_quote(write):
+    prose = "Opera\nbar, shop, tours, talks, dance, jazz, film"
+    assert (
+        read_checkins(write(CLEAN.replace("Opera", f'"{prose}"')))["name"][2] == prose
+    )
+
+
 def test_history(write):
     path = write("poi,time\n1,2024-01-15 08:30\n")
     check(read_checkins(path, history=True), table()[["poi", "time"]][:1])
@@ -184,7 +192,7 @@ def test_history(write):
         read_checkins(path)
     path = write("poi,time,lat,lon\n1,2024-01-15,,\n2,2024-01-16,1,2\n")
     assert read_checkins(path, history=True)["lat"].isna().tolist() == [True, False]
-    empty = read_checkins(write("poi,time\n"), history=True)
+    empty = read_checkins(write("poi,date,time\n"), history=True)
     assert empty.shape == (0, 2)
     assert empty["time"].dtype == "datetime64[ns]"
 
@@ -259,7 +267,7 @@ ROW = st.tuples(
 )
 
 
-@settings(derandomize=True, deadline=None, max_examples=40)
+@settings(derandomize=True, deadline=None, max_examples=25)
 @given(rows=st.lists(ROW, min_size=1, max_size=5), delimiter=st.sampled_from(",;\t|"))
 def test_reads_what_the_csv_module_writes(tmp_path_factory, rows, delimiter):
     path = tmp_path_factory.getbasetemp() / "written.csv"

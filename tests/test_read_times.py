@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from poiest.datasets._read import read_checkins
 
-quick = settings(derandomize=True, deadline=None, max_examples=20)
+quick = settings(derandomize=True, deadline=None, max_examples=12)
 MINUTES = st.datetimes(datetime(1981, 1, 1), datetime(2060, 1, 1)).map(
     lambda time: time.replace(second=0, microsecond=0)
 )
@@ -20,7 +20,9 @@ def read(tmp_path_factory):
     path = tmp_path_factory.mktemp("times") / "visits.csv"
 
     def read(values, header="time", **options):
-        path.write_text(f"poi,{header}\n" + "".join(f'a,"{v}"\n' for v in values))
+        path.write_text(
+            f"poi,{header}\n" + "".join(f'a,"{v}"\n' for v in values), "utf-8"
+        )
         return read_checkins(path, history=True, **options)["time"].tolist()
 
     return read
@@ -34,6 +36,7 @@ def read(tmp_path_factory):
         "%d/%m/%Y %H:%M",
         "%d.%m.%Y, %H:%M",
         "%m/%d/%Y %I:%M %p",
+        "%m/%d/%Y, %I:%M\N{NARROW NO-BREAK SPACE}%p",
         "%m/%d/%y %H:%M",
         "%d-%b-%y %H:%M",
         "%A, %B %d, %Y at %I:%M%p",

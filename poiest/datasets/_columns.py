@@ -113,6 +113,8 @@ def _usual(table: Table, role: str, keys: dict[int, str], is_pois: bool) -> list
     matches = ([i for i, key in keys.items() if key in tier] for tier in tiers)
     found = next(filter(None, matches), [])
     if role == "time":
+        if table.cells.empty:
+            return found[:1]
         clocks = [i for i in found if _is_clock(table.cells.iloc[:, i])]
         dates = [i for i in found if i not in clocks]
         dates = dates or [i for i, key in keys.items() if key in _DATES]
@@ -120,9 +122,10 @@ def _usual(table: Table, role: str, keys: dict[int, str], is_pois: bool) -> list
             return dates + clocks
     if len(found) > 1:
         names = [table.cells.columns[i] for i in found]
+        pair = ", or a (date, clock) pair" if role == "time" else ""
         raise ValueError(
             f"{table.source}: {' and '.join(map(repr, names))} could each be the "
-            f"{role}; choose with columns={{{role!r}: {names[0]!r}}}."
+            f"{role}; choose with columns={{{role!r}: {names[0]!r}}}{pair}."
         )
     return found
 
@@ -148,7 +151,7 @@ def select_columns(
                 f"{table.source}: several columns are called {columns[role]!r}; "
                 "rename one in the file."
             )
-        if role not in columns or (is_pois and role == "poi" and not found):
+        if role not in columns or (role == "poi" and not found):
             found = _usual(table, role, keys, is_pois)
         if found:
             selected[role] = [table.cells.iloc[:, i] for i in found]

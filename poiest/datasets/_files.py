@@ -50,7 +50,10 @@ def open_table(
             return _read_spreadsheet(path, columns, sheet), None
         if suffixes & {".jsonl", ".ndjson", ".json"}:
             return _read_json_lines(path.name, _read_utf8(path, encoding)), None
-    return _read_delimited(path.name, _read_utf8(path, encoding), columns, layout)
+    try:
+        return _read_delimited(path.name, _read_utf8(path, encoding), columns, layout)
+    except (csv.Error, clevercsv.Error, pd.errors.ParserError) as error:
+        raise _unreadable(path.name, error, "close the quote left open") from error
 
 
 def _unreadable(source: str, error: Exception, cure: str) -> ValueError:
@@ -80,7 +83,7 @@ def _read_bytes(path: Path) -> bytes:
 
 
 def _read_utf8(path: Path, encoding: str | None) -> bytes:
-    """Return a text file in UTF-8, with Unix line ends."""
+    """Return a text file in UTF-8, with Unix line ends and no NUL padding."""
     data = _read_bytes(path)
     if encoding is None:
         encoding = chardet.detect(
@@ -104,7 +107,7 @@ def _read_utf8(path: Path, encoding: str | None) -> bytes:
     del data
     if not text or text.isspace():
         raise ValueError(f"{path.name} is empty.")
-    return text.removeprefix("\N{BOM}").encode()
+    return text.removeprefix("\N{BOM}").replace("\0", "").encode()
 
 
 def _drop_blank(cells: pd.DataFrame) -> pd.DataFrame:
@@ -148,35 +151,22 @@ def _read_delimited(
     # its place, so that those with too many fields can be told by their line.
     width = len(header)
     made_up = delimiter.join(map(str, range(width + 1))) + "\n"
-    try:
-        cells = pd.concat(
-            pd.read_csv(
-                io.BytesIO(made_up.encode() + data),
-                usecols=range(width + 1),
-                index_col=False,
-                dtype=TEXT,
-                na_filter=False,
-                skip_blank_lines=False,
-                chunksize=_CHUNK,
-                **options,
-            )
-        )
-    except pd.errors.ParserError as error:
-        raise _unreadable(source, error, "close the quote that opens there") from error
-
+    chunks = pd.read_csv(
+        io.BytesIO(made_up.encode() + data),
+        usecols=range(width + 1),
+        index_col=False,
+        dtype=TEXT,
+        na_filter=False,
+        skip_blank_lines=False,
+        chunksize=_CHUNK,
+        **options,
+    )
+    cells = pd.concat(chunks)
     cells.index += 1
-    swallowed = pd.Series(False, index=cells.index)
     if b'"' in data:
         breaks = cells.apply(lambda column: column.str.count("\n")).sum(axis=1)
         cells.index += (breaks.cumsum() - breaks).to_numpy(dtype=int)
-        # A stray quote runs on to the next one, taking whole rows into its cell.
-        run_on = "\n" + f"[^\n]*{re.escape(delimiter)}" * max(width - 2, 2)
-        swallowed = cells.apply(lambda column: column.str.contains(run_on)).any(axis=1)
-    if swallowed.any():
-        raise ValueError(
-            f"{source}, line {swallowed.idxmax()}: a quote runs on into the rows "
-            "below; close it."
-        )
+        _check_quotes(source, cells[breaks.to_numpy() > 0], delimiter)
 
     cells = _drop_blank(cells.iloc[start:])
     table = Table(source, cells.iloc[:, :width].set_axis(header, axis=1))
@@ -187,6 +177,18 @@ def _read_delimited(
     if layout and layout.prepare:
         layout.prepare(table)
     return table, layout
+
+
+def _check_quotes(source: str, cells: pd.DataFrame, delimiter: str) -> None:
+    """Refuse a stray quote that runs on to the next, taking rows into its cell."""
+    # Unlike prose, a row has many delimiters with no space after them.
+    row = "\n" + f"[^\n]*{re.escape(delimiter)}[^ ]" * max(cells.shape[1] // 2, 2)
+    for _, column in cells.items():
+        if (run_on := column.str.contains(row)).any():
+            raise ValueError(
+                f"{source}, line {run_on.idxmax()}: a quote runs on into the rows "
+                "below; close it."
+            )
 
 
 def _read_json_lines(source: str, data: bytes) -> Table:
@@ -200,7 +202,8 @@ def _read_json_lines(source: str, data: bytes) -> Table:
             return None
 
     lines = ((n, line) for n, line in enumerate(io.BytesIO(data), 1) if line.strip())
-    frames, broken = [], []
+    frames = []
+    broken: list[int] = []
     while chunk := {n: parse(line) for n, line in islice(lines, _CHUNK)}:
         records = {n: row for n, row in chunk.items() if isinstance(row, dict)}
         broken.extend(chunk.keys() - records.keys())

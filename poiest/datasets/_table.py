@@ -13,7 +13,8 @@ def as_text(cells: pd.Series) -> pd.Series:
     text = cells.astype(TEXT).str.strip()
     accented = text.str.contains(r"[^\x00-\x7f]")
     if accented.any():
-        plain = text[accented].str.normalize("NFC").str.replace("\xa0", " ")
+        plain = text[accented].str.normalize("NFC")
+        plain = plain.str.replace("[\xa0\u202f]", " ", regex=True)  # no-break spaces
         text = text.mask(accented, plain)
     return text.mask(text == "")
 
