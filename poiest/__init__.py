@@ -1,10 +1,92 @@
 """Predict which place a person visits next."""
 
-from poiest._presets import *
-from poiest.metrics import *
-from poiest.model_selection import *
-from poiest.pipeline import *
-from poiest.preprocessing import *
-from poiest.recommenders import *
+from poiest._presets import make_baseline, make_mobility, make_sanst, make_stuic_san
+from poiest._sequences import Sequences
+from poiest.datasets import (
+    describe_checkins,
+    fetch_brightkite,
+    fetch_foursquare,
+    fetch_gowalla,
+    make_checkins,
+    read_checkins,
+)
+from poiest.metrics import evaluate, rank_targets, ranking_scorer
+from poiest.model_selection import (
+    LeaveLastOut,
+    TemporalSplit,
+    compare,
+    compare_ranks,
+    split_by_time,
+    split_last,
+)
+from poiest.persistence import load, save
+from poiest.pipeline import Pipeline, predict_topk
+from poiest.plotting import (
+    plot_attention,
+    plot_comparison,
+    plot_map,
+    plot_regression,
+    plot_search,
+    plot_training,
+)
+from poiest.preprocessing import (
+    CheckinSequencer,
+    GeohashEncoder,
+    IntervalMatrixBuilder,
+    RegressionSpatialClipper,
+    filter_checkins,
+    interval_matrices,
+)
+from poiest.recommenders import (
+    BaseRecommender,
+    CountingRecommender,
+    MobilityRecommender,
+    SANSTRecommender,
+    STUICSANRecommender,
+)
 
 __version__ = "0.1.0"
+
+__all__ = [
+    "BaseRecommender",
+    "CheckinSequencer",
+    "CountingRecommender",
+    "GeohashEncoder",
+    "IntervalMatrixBuilder",
+    "LeaveLastOut",
+    "MobilityRecommender",
+    "Pipeline",
+    "RegressionSpatialClipper",
+    "SANSTRecommender",
+    "STUICSANRecommender",
+    "Sequences",
+    "TemporalSplit",
+    "compare",
+    "compare_ranks",
+    "describe_checkins",
+    "evaluate",
+    "fetch_brightkite",
+    "fetch_foursquare",
+    "fetch_gowalla",
+    "filter_checkins",
+    "interval_matrices",
+    "load",
+    "make_baseline",
+    "make_checkins",
+    "make_mobility",
+    "make_sanst",
+    "make_stuic_san",
+    "plot_attention",
+    "plot_comparison",
+    "plot_map",
+    "plot_regression",
+    "plot_search",
+    "plot_training",
+    "predict_topk",
+    "rank_targets",
+    "ranking_scorer",
+    "read_checkins",
+    "save",
+    "split_by_time",
+    "split_last",
+]

@@ -25,8 +25,12 @@ class Filters:
     ) -> None:
         if near is not None and radius_km is None:
             raise ValueError("near= needs radius_km= too.")
-        if radius_km is not None and not (isinstance(radius_km, Real) and radius_km >= 0):
-            raise ValueError(f"radius_km must be a number, 0 or more, got {radius_km!r}.")
+        if radius_km is not None and not (
+            isinstance(radius_km, Real) and radius_km >= 0
+        ):
+            raise ValueError(
+                f"radius_km must be a number, 0 or more, got {radius_km!r}."
+            )
         self.X, self.exclude_visited = X, exclude_visited
         self.radius_from_last = radius_km if near is None else None
         if self.radius_from_last is not None and not X.queries.length.all():

@@ -9,7 +9,21 @@ from poiest.preprocessing import (
     IntervalMatrixBuilder,
     RegressionSpatialClipper,
 )
-from poiest.recommenders import SANSTRecommender, STUICSANRecommender
+from poiest.recommenders import (
+    STRATEGIES,
+    ARNNRecommender,
+    CountingRecommender,
+    FPMCRecommender,
+    LSTPMRecommender,
+    MobilityRecommender,
+    POI2VecRecommender,
+    PRMERecommender,
+    SANSTRecommender,
+    STRNNRecommender,
+    STUICSANRecommender,
+    UCFRecommender,
+    WeightedSASRecRecommender,
+)
 
 # Neither paper gives a number of epochs, so both stop early on validation.
 _PAPER_TRAINING = {
@@ -31,6 +45,23 @@ _SANST_PAPER = _PAPER_TRAINING | {
     "learning_rate": 0.005,
     "l2": 0.0005,  # the paper's 0.001 is TensorFlow's, which halves the squared norm
     "batch_size": 128,
+}
+
+# Each name's estimator, and its settings from examples/tune_baselines.py.
+BASELINES: dict[str, tuple[type, dict[str, Any]]] = {
+    **{name: (CountingRecommender, {"strategy": name}) for name in STRATEGIES},
+    "sasrec": (SANSTRecommender, {"time_window": 0}),
+    "tisasrec": (STUICSANRecommender, {}),
+    "sasrec_wf": (WeightedSASRecRecommender, {"weight": "distance"}),
+    "sasrec_kde": (WeightedSASRecRecommender, {"weight": "kde"}),
+    "ucf": (UCFRecommender, {}),
+    "fpmc": (FPMCRecommender, {}),
+    "fpmc_lr": (FPMCRecommender, {"region_km": 40.0}),
+    "prme_g": (PRMERecommender, {}),
+    "poi2vec": (POI2VecRecommender, {}),
+    "strnn": (STRNNRecommender, {}),
+    "lstpm": (LSTPMRecommender, {}),
+    "arnn": (ARNNRecommender, {}),
 }
 
 
@@ -86,5 +117,64 @@ def make_sanst(*, preset: str | None = None, **params: Any) -> Pipeline:
     """
     model = SANSTRecommender(**_recipe(preset, _SANST_PAPER) | params)
     return Pipeline(
-        [("sequence", CheckinSequencer()), ("geohash", GeohashEncoder()), ("model", model)]
+        [
+            ("sequence", CheckinSequencer()),
+            ("geohash", GeohashEncoder()),
+            ("model", model),
+        ]
     )
+
+
+def make_mobility(**params: Any) -> Pipeline:
+    """Return the most accurate model, as the steps ``sequence`` and ``model``.
+
+    Parameters
+    ----------
+    **params
+        Passed to `MobilityRecommender`.
+
+    Examples
+    --------
+    >>> from poiest import make_mobility, make_sanst
+    >>> pipe = make_mobility(sequence_model=make_sanst())
+    >>> pipe = pipe.set_params(model__sequence_model__model__dim=32)
+    """
+    model = MobilityRecommender(**params)
+    return Pipeline([("sequence", CheckinSequencer()), ("model", model)])
+
+
+def make_baseline(name: str, *, preset: str | None = None, **params: Any) -> Pipeline:
+    """Return a counting baseline, or a system that the papers compare with.
+
+    Parameters
+    ----------
+    name : str
+        "popular", "frequency", "recency" or "markov" (see `CountingRecommender`);
+        "sasrec", "tisasrec", "sasrec_wf", "sasrec_kde", "ucf", "fpmc", "fpmc_lr",
+        "prme_g", "poi2vec", "strnn", "lstpm" or "arnn".
+    preset : {None, "paper"}, default=None
+        "paper" gives the SASRec family the SANST paper's recipe, and "tisasrec" the
+        STUIC-SAN paper's.
+    **params
+        Passed to the model. The neural ones take `STUICSANRecommender`'s training
+        parameters.
+
+    Examples
+    --------
+    >>> from poiest import make_baseline
+    >>> make_baseline("fpmc_lr", region_km=5)["model"].region_km
+    5
+    """
+    if name not in BASELINES:
+        raise ValueError(f"name must be one of {list(BASELINES)}, got {name!r}.")
+    model, settings = BASELINES[name]
+    paper = {"tisasrec": _STUIC_SAN_PAPER}.get(name, _SANST_PAPER)
+    if preset is not None and "sasrec" not in name:
+        raise ValueError(f"{name!r} has no preset. Leave preset= out.")
+    steps = [
+        ("sequence", CheckinSequencer()),
+        ("model", model(**settings | _recipe(preset, paper) | params)),
+    ]
+    if name == "tisasrec":
+        steps.insert(1, ("intervals", IntervalMatrixBuilder(max_distance=0)))
+    return Pipeline(steps)

@@ -16,6 +16,7 @@ from poiest._sequences import Queries, Sequences
 Scorer = Callable[[Sequences, Queries], np.ndarray]
 
 _SCORES_IN_A_CHUNK = 2**25
+_CHECKINS_IN_A_CHUNK = 2**22
 _QUERIES_IN_A_CHUNK = 256
 
 
@@ -31,21 +32,39 @@ def popularity(X: Sequences, queries: Queries) -> np.ndarray:
     return np.tile(count / count.sum(), (len(queries), 1))
 
 
+def chunks(
+    X: Sequences, queries: Queries, *, dense: bool = True
+) -> Iterator[np.ndarray]:
+    """Yield positions of non-empty histories, of similar length and bounded in memory.
+
+    ``dense`` says that each query needs a score for every POI.
+    """
+    length = queries.length
+    order = np.argsort(-length, kind="stable")[: np.count_nonzero(length)]
+    while len(order):
+        fits = _CHECKINS_IN_A_CHUNK // length[order[0]]
+        size = min(fits, _rows_of_scores(X) if dense else _QUERIES_IN_A_CHUNK)
+        chunk, order = np.split(order, [max(size, 1)])
+        yield chunk
+
+
+def _rows_of_scores(X: Sequences) -> int:
+    return min(max(_SCORES_IN_A_CHUNK // len(X.pois), 1), _QUERIES_IN_A_CHUNK)
+
+
 def score_chunks(
     scorer: Scorer, X: Sequences, queries: Queries
 ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """Yield positions of queries and their scores. No history means popularity."""
-    size = int(np.clip(_SCORES_IN_A_CHUNK // len(X.pois), 1, _QUERIES_IN_A_CHUNK))
-    empty = queries.length == 0
-    for score, mask in [(popularity, empty), (scorer, ~empty)]:
-        rows = np.flatnonzero(mask)
-        rows = rows[np.argsort(queries.length[rows], kind="stable")]
-        for start in range(0, len(rows), size):
-            chunk = rows[start : start + size]
-            scores = score(X, queries[chunk])
-            if np.isnan(scores.max()):
-                raise FloatingPointError("The model gave a score of NaN. Fit it again.")
-            yield chunk, scores
+    empty, size = np.flatnonzero(queries.length == 0), _rows_of_scores(X)
+    for start in range(0, len(empty), size):
+        chunk = empty[start : start + size]
+        yield chunk, popularity(X, queries[chunk])
+    for chunk in chunks(X, queries):
+        scores = scorer(X, queries[chunk])
+        if np.isnan(scores.max()):
+            raise FloatingPointError("The model gave a score of NaN. Fit it again.")
+        yield chunk, scores
 
 
 def rank_among(scores: np.ndarray, target: int) -> float:
@@ -71,7 +90,9 @@ def target_ranks(
             target = int(X.poi[stop])
             if negatives is not None and target < len(line):
                 rng = np.random.default_rng([seed, row])
-                rivals = _sample_outside(X.poi[start : stop + 1], X.n_known, negatives, rng)
+                rivals = _sample_outside(
+                    X.poi[start : stop + 1], X.n_known, negatives, rng
+                )
                 kept = np.sort(np.append(rivals[rivals < len(line)], target))
                 line, target = line[kept], int(np.searchsorted(kept, target))
             ranks[row] = rank_among(line, target)

@@ -137,6 +137,10 @@ class Sequences:
         """The user's position for each check-in."""
         return np.repeat(np.arange(len(self.users)), np.diff(self.offsets))
 
+    def followers(self) -> np.ndarray:
+        """Return the flat indices of the check-ins that are not their user's first."""
+        return np.flatnonzero(np.diff(self.owner) == 0) + 1
+
     def queries_for(self, targets: np.ndarray) -> Queries:
         """Return the queries whose targets are at the given flat indices."""
         user = np.searchsorted(self.offsets, targets, side="right") - 1
@@ -158,8 +162,10 @@ class Sequences:
             clock[rows] = to_clock(time[rows], self.pois.lat[here], self.pois.lon[here])
         return replace(queries, time=time, clock=clock)
 
-    def subset(self, keep: np.ndarray) -> Self:
-        """Return the check-ins that a mask keeps, each of them a target."""
+    def without(self, index: np.ndarray) -> Self:
+        """Return the same users and POIs, less the check-ins at some flat indices."""
+        keep = np.ones(len(self.poi), dtype=bool)
+        keep[index] = False
         kept_before = np.concatenate([[0], np.cumsum(keep)])
         count = np.bincount(self.poi[keep], minlength=len(self.pois))
         part = replace(
@@ -170,7 +176,7 @@ class Sequences:
             offsets=kept_before[self.offsets],
             pois=replace(self.pois, count=count),
         )
-        return replace(part, queries=part.queries_for(np.arange(len(part.poi))))
+        return replace(part, queries=part.queries_after())
 
     def tile(self, queries: Queries, last_size: np.ndarray | None = None) -> Queries:
         """Cut histories into windows of ``max_len``, counting from their ends.
@@ -178,7 +184,9 @@ class Sequences:
         ``last_size`` gives each history's latest window another size.
         """
         n = self.max_len
-        slack = np.zeros(len(queries), dtype=int) if last_size is None else n - last_size
+        slack = (
+            np.zeros(len(queries), dtype=int) if last_size is None else n - last_size
+        )
         pieces = np.where(queries.length > 0, -(-(queries.length + slack) // n), 0)
         source = np.repeat(np.arange(len(queries)), pieces)
         stop = (queries.stop + slack)[source] - n * rank_in_run(source)

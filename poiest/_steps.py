@@ -40,7 +40,9 @@ def best_pipeline(model: Any) -> Any:
     if hasattr(model, "refit") and hasattr(model, "estimator"):
         check_is_fitted(model)
         if not hasattr(model, "best_estimator_"):
-            raise ValueError("This search has no best_estimator_. Fit it with refit on.")
+            raise ValueError(
+                "This search has no best_estimator_. Fit it with refit on."
+            )
         return model.best_estimator_
     return model
 

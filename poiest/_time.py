@@ -65,6 +65,11 @@ def _from_epoch(
     return np.round(numbers * 1000.0 ** (2 - step)).astype(np.int64)
 
 
+def is_weekend(clock: np.ndarray) -> np.ndarray:
+    """Return 1 on Saturday and Sunday, else 0. 1 January 1970 was a Thursday."""
+    return (clock // DAY + 3) % 7 // 5
+
+
 def to_clock(instants: np.ndarray, lat: np.ndarray, lon: np.ndarray) -> np.ndarray:
     """Return what the clocks at the coordinates showed at the instants."""
     return _by_zone(

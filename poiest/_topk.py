@@ -1,6 +1,7 @@
 """The answer to "where next?"."""
 
 from collections.abc import Mapping
+from functools import partial
 from numbers import Integral
 from typing import Any
 
@@ -9,12 +10,14 @@ import pandas as pd
 from sklearn.utils import check_scalar
 
 from poiest._arrays import rank_in_run
+from poiest._dask import is_dask_frame, map_users
+from poiest._explain import explain_pairs
 from poiest._filters import Filters
 from poiest._ids import align_ids, as_ids
 from poiest._limits import MAX_K, MAX_RESULT_ROWS
 from poiest._ranking import top_k
 from poiest._sequences import Queries, Sequences
-from poiest._steps import steps_of
+from poiest._steps import best_pipeline, steps_of
 from poiest._time import parse_times, to_clock, to_instant
 
 
@@ -29,6 +32,7 @@ def predict_topk(
     exclude_visited: bool = False,
     near: tuple[float, float] | None = None,
     radius_km: float | None = None,
+    explain: bool = False,
 ) -> Any:
     """Rank the POIs that each user is most likely to visit next.
 
@@ -41,7 +45,7 @@ def predict_topk(
     history : DataFrame, default=None
         Check-ins; the answer rests on exactly these rows. One user's history needs no
         ``user`` column, and known POIs need no coordinates. An empty one gives the
-        most popular POIs.
+        most popular POIs. A Dask DataFrame gives a lazy Dask DataFrame.
     k : int, default=10
         POIs for each user.
     users : list of ids, default=None
@@ -57,6 +61,10 @@ def predict_topk(
         The centre for ``radius_km``; by default each user's last check-in.
     radius_km : float, default=None
         Rank only the POIs within this distance.
+    explain : bool, default=False
+        Add the user's ``visits`` to the POI, the time ``since_last_visit`` (up to
+        ``at``, or else the last check-in) and ``distance_km`` from the last check-in.
+        `MobilityRecommender` also adds ``reasons``: the signals that lifted it most.
 
     Returns
     -------
@@ -79,6 +87,21 @@ def predict_topk(
     if (history is None) == (users is None):
         raise ValueError("Pass either history= or users=, and not both.")
     steps = steps_of(model)
+    if is_dask_frame(history):
+        answer = partial(
+            predict_topk,
+            best_pipeline(model),
+            k=k,
+            candidates=candidates,
+            exclude_visited=exclude_visited,
+            near=near,
+            radius_km=radius_km,
+            explain=explain,
+        )
+        # An empty history has no last check-in or user, but tells the result's columns.
+        meta = answer(history._meta, k=1, near=None, radius_km=None).iloc[:0]
+        user = (steps.sequencer.columns or {}).get("user", "user")
+        return map_users(partial(answer, at=at), history, user, meta)
     if users is None:
         X = steps.sequencer.transform_history(steps.prepare(history))
     else:
@@ -99,7 +122,8 @@ def predict_topk(
         "poi": described.pop("poi"),
         "score": score,
     }
-    return pd.DataFrame(columns | described, copy=False)
+    facts = explain_pairs(steps.model, X, queries, query, poi) if explain else {}
+    return pd.DataFrame(columns | described | facts, copy=False)
 
 
 def _asked_at(X: Sequences, at: Any) -> Queries:
@@ -113,9 +137,13 @@ def _asked_at(X: Sequences, at: Any) -> Queries:
         times = pd.Series(at)
         keys = align_ids(as_ids(times.index, "at="), X.users, "at=")
         if not keys.is_unique or ((source := keys.get_indexer(X.users)) < 0).any():
-            raise ValueError("at= must have exactly one time for each user, by user id.")
+            raise ValueError(
+                "at= must have exactly one time for each user, by user id."
+            )
     elif pd.api.types.is_list_like(at):
-        raise TypeError("at= must be one time, or a dict or Series of times by user id.")
+        raise TypeError(
+            "at= must be one time, or a dict or Series of times by user id."
+        )
     else:
         times, source = pd.Series([at]), np.zeros(len(X), dtype=int)
     given, aware = parse_times(times, refuse)
@@ -124,7 +152,9 @@ def _asked_at(X: Sequences, at: Any) -> Queries:
     last = X.queries.stop[rows] - 1
     if aware != X.aware:
         convert = to_clock if aware else to_instant
-        time[rows] = convert(time[rows], X.pois.lat[X.poi[last]], X.pois.lon[X.poi[last]])
+        time[rows] = convert(
+            time[rows], X.pois.lat[X.poi[last]], X.pois.lon[X.poi[last]]
+        )
     if len(early := rows[time[rows] < X.time[last]]):
         raise ValueError(
             f"at={times.iloc[source[early[0]]]!r} is before the last check-in of user "

@@ -11,8 +11,8 @@ from typing import Literal
 import pandas as pd
 import pooch
 
-from ._files import DAMAGE
-from ._read import read_checkins
+from poiest.datasets._files import DAMAGE
+from poiest.datasets._read import read_checkins
 
 
 @dataclass(frozen=True)

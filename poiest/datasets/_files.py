@@ -20,9 +20,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from python_calamine import CalamineError
 
-from ._columns import Columns, by_position, find_header
-from ._layouts import Layout, recognise
-from ._table import TEXT, Table
+from poiest.datasets._columns import Columns, by_position, find_header
+from poiest.datasets._layouts import Layout, recognise
+from poiest.datasets._table import TEXT, Table
 
 DAMAGE = (OSError, EOFError, zipfile.BadZipFile, zlib.error, lzma.LZMAError)
 # A few names among many numbers are too little to tell other code pages apart.

@@ -8,11 +8,11 @@ from typing import Any, Literal
 
 import pandas as pd
 
-from ._columns import NAMES, check_columns, check_found, select_columns
-from ._files import from_frame, open_table
-from ._layouts import LAYOUTS
-from ._table import TEXT, Table, as_numbers, as_text
-from ._times import parse_times
+from poiest.datasets._columns import NAMES, check_columns, check_found, select_columns
+from poiest.datasets._files import from_frame, open_table
+from poiest.datasets._layouts import LAYOUTS
+from poiest.datasets._table import TEXT, Table, as_numbers, as_text
+from poiest.datasets._times import parse_times
 
 _DEGREES = {"lat": ("latitude", 90), "lon": ("longitude", 180)}
 _MAX_LISTED = 100  # pandas copies attrs at every operation

@@ -28,7 +28,9 @@ def metric_function(name: str) -> Callable[[np.ndarray], np.ndarray]:
             "with a k of 1 or more."
         )
     k = int(match[2])
-    return partial(ndcg, k=k) if match[1] == "ndcg" else lambda ranks: 1.0 * (ranks <= k)
+    return (
+        partial(ndcg, k=k) if match[1] == "ndcg" else lambda ranks: 1.0 * (ranks <= k)
+    )
 
 
 def rank_targets(
@@ -66,7 +68,11 @@ def rank_targets(
     X = steps.transform(test)
     queries = queries_to_score(X, query_time)
     ranks = target_ranks(steps.model.score_pois, X, queries, negatives, random_state)
-    columns = {"user": X.users.take(queries.user), "rank": ranks, "revisit": _revisit(X)}
+    columns = {
+        "user": X.users.take(queries.user),
+        "rank": ranks,
+        "revisit": _revisit(X),
+    }
     same_rows = isinstance(test, pd.DataFrame) and len(test) == len(ranks)
     return pd.DataFrame(columns, index=test.index if same_rows else None)
 
@@ -126,7 +132,11 @@ def evaluate(
         check_scalar(cut, "k", Integral, min_val=1)
     names = [f"{metric}@{cut}" for metric in ("hit", "ndcg") for cut in cuts] + ["mrr"]
     ranked = rank_targets(
-        model, test, negatives=negatives, query_time=query_time, random_state=random_state
+        model,
+        test,
+        negatives=negatives,
+        query_time=query_time,
+        random_state=random_state,
     )
     groups = {"": ranked}
     if breakdown:
@@ -151,7 +161,9 @@ class _Scorer:
         ranks = rank_targets(model, X, **self.options)["rank"].to_numpy()
         if isinstance(self.metrics, str):
             return float(metric_function(self.metrics)(ranks).mean())
-        return {name: float(metric_function(name)(ranks).mean()) for name in self.metrics}
+        return {
+            name: float(metric_function(name)(ranks).mean()) for name in self.metrics
+        }
 
 
 def ranking_scorer(

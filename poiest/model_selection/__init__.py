@@ -1,5 +1,6 @@
 """Splitting check-ins and comparing models."""
 
+from poiest.model_selection._compare import compare, compare_ranks
 from poiest.model_selection._split import (
     LeaveLastOut,
     TemporalSplit,
@@ -7,4 +8,11 @@ from poiest.model_selection._split import (
     split_last,
 )
 
-__all__ = ["LeaveLastOut", "TemporalSplit", "split_by_time", "split_last"]
+__all__ = [
+    "LeaveLastOut",
+    "TemporalSplit",
+    "compare",
+    "compare_ranks",
+    "split_by_time",
+    "split_last",
+]

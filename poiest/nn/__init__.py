@@ -5,6 +5,7 @@ from poiest.nn._intervals import DistanceCap, Intervals, Relation, group_statist
 from poiest.nn._losses import LOSSES
 from poiest.nn._module import NextPOIModule
 from poiest.nn._optimizer import RowwiseAdam
+from poiest.nn._ranker import RankerModule
 from poiest.nn._self_attention import SANSTModule, SelfAttentionModule, STUICSANModule
 from poiest.nn._windows import Windows, pairwise_km
 
@@ -14,6 +15,7 @@ __all__ = [
     "DistanceCap",
     "Intervals",
     "NextPOIModule",
+    "RankerModule",
     "Relation",
     "RowwiseAdam",
     "SANSTModule",

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from poiest.nn._intervals import Relation
+from poiest.nn._module import Dropout
 from poiest.nn._pairs import Pairs
 from poiest.nn._windows import Windows
 
@@ -59,10 +60,13 @@ class Block(nn.Module):
         self.query, self.key, self.value = (
             nn.Linear(dim, dim, bias=False) for _ in range(3)
         )
+        # Values start as copies of the inputs. With tied POI vectors the model then
+        # begins by recommending places from the history, which saves many epochs.
+        self.value.weight = nn.Parameter(3 * torch.eye(dim))
         self.feed_forward = nn.Sequential(
             nn.LayerNorm(dim), nn.Linear(dim, dim), nn.ReLU(), nn.Linear(dim, dim)
         )
-        self.dropout = nn.Dropout(dropout)
+        self.dropout = Dropout(dropout)
 
     def forward(
         self,
@@ -78,7 +82,9 @@ class Block(nn.Module):
         k, v = self.key(normed), self.value(normed)
         if positions is not None:
             k, v = k + positions[0], v + positions[1]
-        q, k, v = (t.unflatten(2, (self.n_heads, -1)).transpose(1, 2) for t in (q, k, v))
+        q, k, v = (
+            t.unflatten(2, (self.n_heads, -1)).transpose(1, 2) for t in (q, k, v)
+        )
         out, weights = attend(q, k, v, view, tables)
         x = x if asking is None else asking
         x = x + self.dropout(out.transpose(1, 2).flatten(2))
@@ -117,8 +123,10 @@ class CausalEncoder(nn.Module):
         else:
             self.positions = KeyValueTable(max_len, dim)
         self.relations = nn.ModuleList(KeyValueTable(n, dim) for n in table_sizes)
-        self.blocks = nn.ModuleList(Block(dim, n_heads, dropout) for _ in range(n_blocks))
-        self.dropout = nn.Dropout(dropout)
+        self.blocks = nn.ModuleList(
+            Block(dim, n_heads, dropout) for _ in range(n_blocks)
+        )
+        self.dropout = Dropout(dropout)
         self.norm = nn.LayerNorm(dim)
 
     def forward(
@@ -149,7 +157,9 @@ class CausalEncoder(nn.Module):
             attention.append(weights)
         return self.norm(x), attention
 
-    def _view(self, windows: Windows, relations: Sequence[Relation], last: bool) -> View:
+    def _view(
+        self, windows: Windows, relations: Sequence[Relation], last: bool
+    ) -> View:
         steps = windows.steps
         visible = windows.mask[:, None] if last else (steps[:, None] >= steps)[None]
         # Padding attends like any query, but its pairs are not worth listing.

@@ -11,7 +11,9 @@ from poiest.nn._windows import Windows
 
 def _embed_once(module: NextPOIModule, *codes: Tensor) -> list[Tensor]:
     """Embed several tensors of POI codes, computing each distinct POI once."""
-    distinct, inverse = torch.cat([c.flatten() for c in codes]).unique(return_inverse=True)
+    distinct, inverse = torch.cat([c.flatten() for c in codes]).unique(
+        return_inverse=True
+    )
     vectors = embedding(inverse, module.embed(distinct))
     parts = vectors.split([c.numel() for c in codes])
     return [part.view(*c.shape, -1) for part, c in zip(parts, codes, strict=True)]
@@ -31,7 +33,9 @@ class BinaryCrossEntropy(Loss):
     Negatives are uniform over the POIs outside the window and its targets.
     """
 
-    def forward(self, module: NextPOIModule, windows: Windows, targets: Tensor) -> Tensor:
+    def forward(
+        self, module: NextPOIModule, windows: Windows, targets: Tensor
+    ) -> Tensor:
         negatives, exist = self.draw(torch.cat([windows.poi[:, :1], targets], 1))
         options = torch.cat([targets[..., None], negatives], 2)  # (B, n, 1 + C)
         inputs, vectors = _embed_once(module, windows.poi, options)
@@ -48,9 +52,13 @@ class BinaryCrossEntropy(Loss):
         # The r-th free POI is r plus the visited POIs with at most r free ones below.
         free_below = torch.where(new, ordered - new.cumsum(1) + 1, self.n_pois)
         shape = (size, (width - 1) * self.n_negatives)
-        r = (torch.rand(shape, device=visited.device, dtype=torch.float64) * free).long()
+        r = (
+            torch.rand(shape, device=visited.device, dtype=torch.float64) * free
+        ).long()
         drawn = r + torch.searchsorted(free_below.sort(1).values, r, right=True)
-        return drawn.clamp_(max=self.n_pois - 1).view(size, width - 1, -1), free[:, 0] > 0
+        return drawn.clamp_(max=self.n_pois - 1).view(size, width - 1, -1), free[
+            :, 0
+        ] > 0
 
 
 class SampledSoftmax(Loss):
@@ -70,7 +78,9 @@ class SampledSoftmax(Loss):
         self.register_buffer("probability", weights / weights.sum(), persistent=False)
         self.register_buffer("cumulative", self.probability.cumsum(0), persistent=False)
 
-    def forward(self, module: NextPOIModule, windows: Windows, targets: Tensor) -> Tensor:
+    def forward(
+        self, module: NextPOIModule, windows: Windows, targets: Tensor
+    ) -> Tensor:
         size, n = targets.shape
         # One draw from each of C equal slices of the distribution lowers the variance.
         slices = torch.arange(self.n_negatives, device=targets.device)
@@ -96,13 +106,17 @@ class SampledSoftmax(Loss):
 class FullSoftmax(Loss):
     """Cross-entropy over every POI."""
 
-    def forward(self, module: NextPOIModule, windows: Windows, targets: Tensor) -> Tensor:
+    def forward(
+        self, module: NextPOIModule, windows: Windows, targets: Tensor
+    ) -> Tensor:
         vectors = module.embed(torch.arange(self.n_pois, device=targets.device))
         states = module(embedding(windows.poi, vectors), windows)[windows.mask]
         rows = max(1, 2**24 // self.n_pois)
 
         def part(states: Tensor, targets: Tensor) -> Tensor:
-            return cross_entropy(module.score(states, vectors), targets, reduction="sum")
+            return cross_entropy(
+                module.score(states, vectors), targets, reduction="sum"
+            )
 
         if len(states) <= rows:
             return part(states, targets[windows.mask])

@@ -38,6 +38,25 @@ class NextPOIModule(nn.Module):
         return states @ vectors.mT  # STUIC-SAN eq. 19, SANST eq. 3
 
 
-def new_table(rows: int, dim: int, std: float = 0.02) -> nn.Parameter:
+def new_table(rows: int, dim: int, std: float = 0.1) -> nn.Parameter:
     """Return an embedding table of small random numbers."""
     return nn.Parameter(torch.empty(rows, dim).normal_(std=std))
+
+
+class Dropout(nn.Module):
+    """Dropout at a rate rounded to 1/256, which takes one random byte a value.
+
+    On a CPU, `torch.nn.Dropout` spends longer drawing than attention spends attending.
+    """
+
+    def __init__(self, rate: float) -> None:
+        super().__init__()
+        self.cut = min(round(rate * 256), 255)
+
+    def forward(self, x: Tensor) -> Tensor:
+        if not (self.training and self.cut):
+            return x
+        words = x.new_empty((x.numel() + 7) // 8, dtype=torch.int64)
+        draws = words.random_(-(2**63), None).view(torch.uint8)[: x.numel()]
+        keep = draws.view(x.shape).to(x.dtype).ge_(self.cut)
+        return x * keep.mul_(256 / (256 - self.cut))

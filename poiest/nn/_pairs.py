@@ -10,6 +10,7 @@ pass is the other. Only causal pairs below the cap are listed: the rest share on
 row, which cancels in the softmax and enters the output once for each query.
 """
 
+import warnings
 from functools import cached_property
 from typing import Any
 
@@ -43,21 +44,23 @@ class Pairs:
         self.flat = listed.flatten().nonzero()[:, 0]
         self.bucket = buckets.flatten().index_select(0, self.flat)
         self.row = self.flat.int() // n_keys
-        rows = torch.arange(size * n_heads * n_queries, device=cap.device)
-        self.row_start = torch.searchsorted(self.flat, rows * n_keys, out_int32=True)
-        self.cap = (cap[:, None] * n_heads + head).repeat_interleave(n_queries)
+        self.row_start = _starts(self.row, size * n_heads * n_queries)
+        self.cap = (cap[:, None] * n_heads + head).view(-1, 1)  # (B * H, 1)
 
     def logits(self, queries: Tensor, table: Tensor) -> Tensor:
         """Return each listed pair's term, less that of its query's capped pairs."""
-        capped = (queries * embedding(self.cap, table)).sum(1)
-        return _Dot.apply(queries, table, self) - capped.index_select(0, self.row)
+        by_window = queries.view(len(self.cap), -1, table.shape[1])
+        capped = (by_window * embedding(self.cap, table)).sum(2).flatten()
+        return _Dot.apply(queries, table, self) - capped.gather(0, self.row.long())
 
     def values(self, attention: Tensor, table: Tensor) -> Tensor:
         """Return (rows, d) table rows averaged by attention whose rows sum to 1."""
-        weights = attention.flatten().index_select(0, self.flat)
-        listed = weights.new_zeros(len(self.cap)).index_add(0, self.row.long(), weights)
-        capped = (1 - listed)[:, None] * embedding(self.cap, table)
-        return _Bag.apply(weights, table, self) + capped
+        weights = attention.flatten().gather(0, self.flat)
+        listed = weights.new_zeros(len(self.row_start)).scatter_add(
+            0, self.row.long(), weights
+        )
+        capped = (1 - listed).view(len(self.cap), -1, 1) * embedding(self.cap, table)
+        return _Bag.apply(weights, table, self) + capped.flatten(0, 1)
 
     def bag(self, weights: Tensor, table: Tensor) -> Tensor:
         """Sum ``weights[p] * table[bucket[p]]`` over the pairs of each query."""
@@ -66,28 +69,48 @@ class Pairs:
         )
 
     def dot(self, vectors: Tensor, table: Tensor) -> Tensor:
-        """Return ``vectors[row[p]] . table[bucket[p]]``, as the adjoint of `bag`."""
-        with torch.enable_grad():
-            weights = table.new_zeros(len(self.bucket), requires_grad=True)
-            bags = self.bag(weights, table.detach())
-        return torch.autograd.grad(bags, weights, vectors.contiguous())[0]
+        """Return ``vectors[row[p]] . table[bucket[p]]``, the adjoint of `bag`."""
+        bucket, row, cell = self._cells
+        with warnings.catch_warnings(action="ignore"):  # "CSR support is in beta"
+            pattern = torch.sparse_csr_tensor(
+                _starts(bucket, len(table) + 1),
+                row,
+                table.new_zeros(len(row)),
+                (len(table), len(vectors)),
+                check_invariants=False,
+            )
+        dots = torch.sparse.sampled_addmm(pattern, table, vectors.contiguous().T)
+        return dots.values().index_select(0, cell)
 
     def table_gradient(self, weights: Tensor, vectors: Tensor, size: int) -> Tensor:
         """Sum ``weights[p] * vectors[row[p]]`` over the pairs in each bucket."""
-        buckets, order, rows = self._by_bucket
-        every = torch.arange(size, dtype=buckets.dtype, device=buckets.device)
+        bucket, row, cell = self._cells
         return embedding_bag(
-            rows,
+            row,
             vectors.contiguous(),
-            torch.searchsorted(buckets, every, out_int32=True),
+            _starts(bucket, size),
             mode="sum",
-            per_sample_weights=weights.index_select(0, order),
+            per_sample_weights=weights.new_zeros(len(row)).scatter_add_(
+                0, cell, weights
+            ),
         )
 
     @cached_property
-    def _by_bucket(self) -> tuple[Tensor, Tensor, Tensor]:
-        buckets, order = self.bucket.sort(stable=True)
-        return buckets, order, self.row.index_select(0, order)
+    def _cells(self) -> tuple[Tensor, Tensor, Tensor]:
+        """The distinct (bucket, query) cells in order, and each pair's cell."""
+        bucket, order = self.bucket.sort(stable=True)
+        row = self.row.index_select(0, order)
+        new = torch.ones_like(bucket, dtype=torch.bool)
+        new[1:] = (bucket.diff() | row.diff()).bool()
+        first = new.nonzero()[:, 0]
+        cell = torch.empty_like(order).scatter_(0, order, new.cumsum(0) - 1)
+        return bucket.index_select(0, first), row.index_select(0, first), cell
+
+
+def _starts(ordered: Tensor, n: int) -> Tensor:
+    """Return where each of 0 to n - 1 starts among sorted values."""
+    values = torch.arange(n, dtype=ordered.dtype, device=ordered.device)
+    return torch.searchsorted(ordered, values, out_int32=True)
 
 
 class _Dot(torch.autograd.Function):

@@ -112,7 +112,9 @@ class SANSTModule(SelfAttentionModule):
     def embed_unknown(self, blank: Tensor, geohash: Tensor | None) -> Tensor:
         if self.geohash is None:
             return blank
-        return torch.cat([blank[:, : self.poi_table.shape[1]], self.spatial(geohash)], 1)
+        return torch.cat(
+            [blank[:, : self.poi_table.shape[1]], self.spatial(geohash)], 1
+        )
 
     def relations(self, windows: Windows) -> list[Relation]:
         return [day_relation(windows, self.time_window)] if self.time_window else []

@@ -57,8 +57,12 @@ def encode_for_fit(table: CheckinTable, old: Sequences | None) -> Rows:
     rows = np.lexsort((lon, lat, time))
 
     new_users = pd.unique(user[rows][user_code[user[rows]] < 0])
-    user_code[new_users] = np.arange(len(new_users)) + (0 if old is None else len(old.users))
-    users = user_ids[new_users] if old is None else old.users.append(user_ids[new_users])
+    user_code[new_users] = np.arange(len(new_users)) + (
+        0 if old is None else len(old.users)
+    )
+    users = (
+        user_ids[new_users] if old is None else old.users.append(user_ids[new_users])
+    )
 
     rows = rows[poi_code[poi[rows]] < 0]
     # Ties between scores go to the lower code, so codes must say nothing of a POI.
@@ -84,7 +88,9 @@ def encode_for_query(
         user_codes = fitted.users.get_indexer(aligned)
     pois, n_known = fitted.pois, fitted.n_known
     if not len(table):
-        return Rows(user, user, user, user, users, user_codes, pois, n_known, fitted.aware)
+        return Rows(
+            user, user, user, user, users, user_codes, pois, n_known, fitted.aware
+        )
     given, ids = table.ids("poi")
     ids = align_ids(ids, pois.ids, table.describe("poi"))
     poi = pois.ids.get_indexer(ids)[given]

@@ -74,7 +74,9 @@ class IntervalMatrixBuilder(TransformerMixin, BaseEstimator):
         """Check the parameters."""
         check_sequences(X, self)
         self.intervals_ = Intervals(
-            int(self.max_time_interval), int(self.max_distance), float(self.distance_unit)
+            int(self.max_time_interval),
+            int(self.max_distance),
+            float(self.distance_unit),
         )
         return self
 

@@ -96,7 +96,9 @@ class CheckinSequencer(TransformerMixin, BaseEstimator):
         np.minimum.at(first, rows.user, rows.time)
         before = fitted.time[index] < first[owner]
         leak = _find_leak(table, rows, fitted, index[~before], owner[~before])
-        sequences, place = self._arrange(rows.after(fitted, index[before], owner[before]))
+        sequences, place = self._arrange(
+            rows.after(fitted, index[before], owner[before])
+        )
         queries = sequences.queries_for(place[before.sum() :])
         return replace(sequences, queries=queries, leak=leak)
 
@@ -112,7 +114,9 @@ class CheckinSequencer(TransformerMixin, BaseEstimator):
         has_known = np.bincount(user, rows.poi < rows.n_known, len(users)) > 0
         if len(table) and not has_known.all():
             lost = users[~has_known].tolist()
-            whose = "" if lost == [None] else f" of {len(lost)} user(s), first {lost[0]!r}"
+            whose = (
+                "" if lost == [None] else f" of {len(lost)} user(s), first {lost[0]!r}"
+            )
             warnings.warn(
                 f"No POI is known to the model in the history{whose}, so the answer "
                 "rests on times and places alone. Check that the ids are those of fit.",
@@ -146,6 +150,23 @@ class CheckinSequencer(TransformerMixin, BaseEstimator):
             user_codes=code,
         )
         return replace(sequences, queries=sequences.queries_after())
+
+    def forget_users(self) -> None:
+        """Drop the remembered users and check-ins, and keep the POIs."""
+        check_is_fitted(self)
+        old, none = self.sequences_, np.empty(0, dtype=np.int64)
+        rows = Rows(
+            none,
+            none,
+            none,
+            none,
+            old.users[:0],
+            none,
+            old.pois,
+            old.n_known,
+            old.aware,
+        )
+        self.sequences_, _ = self._arrange(rows)
 
     def _remembered(self) -> Sequences:
         check_is_fitted(self)

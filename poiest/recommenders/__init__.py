@@ -1,6 +1,33 @@
 """Estimators that score POIs."""
 
 from poiest.recommenders._base import BaseRecommender
+from poiest.recommenders._baselines._networks import (
+    ARNNRecommender,
+    FPMCRecommender,
+    LSTPMRecommender,
+    POI2VecRecommender,
+    PRMERecommender,
+    STRNNRecommender,
+)
+from poiest.recommenders._baselines._ucf import UCFRecommender
+from poiest.recommenders._baselines._weighted import WeightedSASRecRecommender
+from poiest.recommenders._counting import STRATEGIES, CountingRecommender
+from poiest.recommenders._mobility import MobilityRecommender
 from poiest.recommenders._self_attention import SANSTRecommender, STUICSANRecommender
 
-__all__ = ["BaseRecommender", "SANSTRecommender", "STUICSANRecommender"]
+__all__ = [
+    "STRATEGIES",
+    "ARNNRecommender",
+    "BaseRecommender",
+    "CountingRecommender",
+    "FPMCRecommender",
+    "LSTPMRecommender",
+    "MobilityRecommender",
+    "POI2VecRecommender",
+    "PRMERecommender",
+    "SANSTRecommender",
+    "STRNNRecommender",
+    "STUICSANRecommender",
+    "UCFRecommender",
+    "WeightedSASRecRecommender",
+]

@@ -1,6 +1,6 @@
 """What every recommender shares."""
 
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -35,7 +35,7 @@ class BaseRecommender(BaseEstimator):
     True
     """
 
-    _parameter_constraints: dict[str, Any] = {}
+    _parameter_constraints: ClassVar[dict[str, Any]] = {}
 
     @_fit_context(prefer_skip_nested_validation=True)
     def fit(self, X: Sequences, y: None = None) -> Self:

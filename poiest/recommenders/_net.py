@@ -1,11 +1,14 @@
 """The skorch net that every learned model trains with."""
 
+import logging
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, Protocol
 
+import numpy as np
 import torch
+from sklearn.utils import check_random_state
 from skorch import NeuralNet
 from skorch.callbacks import Callback, EarlyStopping, EpochTimer, PassthroughScoring
 from torch import Tensor
@@ -42,6 +45,25 @@ def pick_device(device: Any) -> str:
             "finds a GPU, 'cuda'."
         )
     return str(device)
+
+
+def draw_seed(random_state: Any) -> int:
+    """Return a seed without touching NumPy's global state."""
+    if random_state is None:
+        return int(np.random.default_rng().integers(2**31))
+    return int(check_random_state(random_state).randint(2**31 - 1))
+
+
+def early_stopping(monitor: str, patience: int) -> tuple[str, Callback]:
+    """Return a named callback that stops training and restores the best weights."""
+    return "early_stopping", EarlyStopping(
+        monitor,
+        patience,
+        threshold=0,
+        lower_is_better=monitor.endswith("loss"),
+        sink=logging.getLogger("poiest").info,
+        load_best=True,
+    )
 
 
 @contextmanager
@@ -173,7 +195,9 @@ class _MovingAverage:
     def update(self, done: float) -> None:
         """Move the average, given the share of the current epoch that is done."""
         now = self.epochs + done
-        if self.live and (done == 1 or now - self.updated >= 1 / self._UPDATES_IN_AN_EPOCH):
+        if self.live and (
+            done == 1 or now - self.updated >= 1 / self._UPDATES_IN_AN_EPOCH
+        ):
             # Early on the horizon is short, or the average would cling to the start.
             weight = min(1.0, (now - self.updated) / min(self.horizon, now / 4))
             for average, live in zip(self.other, self.live, strict=True):

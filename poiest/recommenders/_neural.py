@@ -1,6 +1,7 @@
 """The base of the sequence models: one way to train, resume and score."""
 
 import warnings
+from dataclasses import KW_ONLY, dataclass
 from numbers import Integral, Real
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -9,9 +10,7 @@ import numpy as np
 import pandas as pd
 import torch
 from sklearn.base import clone
-from sklearn.utils import check_random_state
 from sklearn.utils._param_validation import Interval, StrOptions
-from skorch.callbacks import EarlyStopping
 
 from poiest._ids import align_ids
 from poiest._limits import MAX_DIM, MAX_NEGATIVES, MAX_PARAMETERS
@@ -20,13 +19,23 @@ from poiest._sequences import Queries, Sequences
 from poiest.nn import LOSSES, NextPOIModule
 from poiest.recommenders._base import BaseRecommender
 from poiest.recommenders._lesson import SequenceLesson
-from poiest.recommenders._net import Net, pick_device, seeded_torch
+from poiest.recommenders._net import (
+    Net,
+    draw_seed,
+    early_stopping,
+    pick_device,
+    seeded_torch,
+)
 from poiest.recommenders._scorer import ModuleScorer, embed_all
+
+Blueprint = tuple[type[NextPOIModule], dict[str, Any]]
 
 # Above this many POIs, a step updates only the rows of the POIs in its batch.
 _DENSE_UPDATE_POIS = 20_000
 
-TRAINING_PARAMETERS = """loss : {"sampled_softmax", "softmax", "bce"}
+TRAINING_PARAMETERS = """dropout : float
+        The share of activations dropped in training.
+    loss : {"sampled_softmax", "softmax", "bce"}
         The training objective; "bce" is the papers'.
     n_negatives : int or None
         Sampled POIs: for a batch with "sampled_softmax" (None means 256), and for a
@@ -61,17 +70,15 @@ TRAINING_PARAMETERS = """loss : {"sampled_softmax", "softmax", "bce"}
         Seeds the weights, the batches, the negatives and dropout."""
 
 
-def draw_seed(random_state: Any) -> int:
-    """Return a seed without touching NumPy's global state."""
-    if random_state is None:
-        return int(np.random.default_rng().integers(2**31))
-    return int(check_random_state(random_state).randint(2**31 - 1))
-
-
+@dataclass(eq=False, repr=False)
 class NeuralRecommender(BaseRecommender):
-    """A recommender around a `NextPOIModule`; a subclass writes ``_module``."""
+    """A recommender around a `NextPOIModule`; a subclass writes ``_module``.
 
-    _parameter_constraints: dict[str, Any] = {
+    Subclasses are dataclasses too, so each gets a constructor that only stores, with
+    these parameters and its own in one flat signature.
+    """
+
+    _parameter_constraints = {
         "dim": [Interval(Integral, 1, MAX_DIM, closed="both")],
         "dropout": [Interval(Real, 0, 1, closed="left")],
         "loss": [StrOptions(set(LOSSES))],
@@ -90,33 +97,25 @@ class NeuralRecommender(BaseRecommender):
         "random_state": ["random_state"],
     }
 
-    dim: int
-    loss: str
-    n_negatives: int | None
-    train_on: str
-    learning_rate: float
-    l2: float
-    batch_size: int
-    max_epochs: int
-    patience: int | None
-    averaging: float
-    warm_start: bool
-    callbacks: list | None
-    device: Any
-    verbose: int
-    random_state: Any
+    dim: int = 50
+    _: KW_ONLY
+    dropout: float = 0.2
+    loss: str = "sampled_softmax"
+    n_negatives: int | None = None
+    train_on: str = "all"
+    learning_rate: float = 0.01
+    l2: float = 3e-5
+    batch_size: int = 32
+    max_epochs: int = 30
+    patience: int | None = 4
+    averaging: float = 2.0
+    warm_start: bool = False
+    callbacks: list | None = None
+    device: Any = "auto"
+    verbose: int = 0
+    random_state: Any = None
 
-    net_: Net
-    poi_ids_: pd.Index
-    user_ids_: pd.Index
-
-    def _store(self, arguments: dict[str, Any]) -> None:
-        """Keep a constructor's arguments, unchanged, under their own names."""
-        for name in self._get_param_names():
-            if name in arguments:
-                setattr(self, name, arguments[name])
-
-    def _module(self, X: Sequences) -> tuple[type[NextPOIModule], dict[str, Any]]:
+    def _module(self, X: Sequences) -> Blueprint:
         """Return the network's class and its arguments."""
         raise NotImplementedError
 
@@ -146,7 +145,9 @@ class NeuralRecommender(BaseRecommender):
                     "The model recommends the most popular POIs.",
                     stacklevel=2,
                 )
-        self.net_, self.poi_ids_, self.user_ids_ = net, X.pois.ids, X.users
+        self.net_: Net = net
+        self.poi_ids_: pd.Index = X.pois.ids
+        self.user_ids_: pd.Index = X.users
         self._scorer()
 
     def _new_net(self, X: Sequences, device: str, validate: bool) -> Net:
@@ -158,21 +159,14 @@ class NeuralRecommender(BaseRecommender):
                 f"{MAX_PARAMETERS:,} weights. Lower dim or the table sizes."
             )
         callbacks = [clone(c, safe=False) for c in self.callbacks or []]
-        if validate:
-            stop = EarlyStopping(
-                "valid_ndcg",
-                self.patience,
-                threshold=0,
-                lower_is_better=False,
-                load_best=True,
-                sink=_ignore,
-            )
-            callbacks.append(("early_stopping", stop))
+        if validate and self.patience is not None:
+            callbacks.append(early_stopping("valid_ndcg", self.patience))
         net = Net(
             module,
             LOSSES[self.loss],
             criterion__counts=torch.tensor(X.pois.count),
-            criterion__n_negatives=self.n_negatives or (1 if self.loss == "bce" else 256),
+            criterion__n_negatives=self.n_negatives
+            or (1 if self.loss == "bce" else 256),
             lr=self.learning_rate,
             l2=self.l2,
             averaging=self.averaging,
@@ -201,7 +195,9 @@ class NeuralRecommender(BaseRecommender):
                 )
             if kind in ids:
                 now, before = ids[kind]
-                source = before.get_indexer(align_ids(now, before, f"The {kind} column"))
+                source = before.get_indexer(
+                    align_ids(now, before, f"The {kind} column")
+                )
                 kept = np.flatnonzero(source >= 0)
                 new[name][kept] = old[name][source[kept]].to(net.device)
             else:
@@ -219,15 +215,17 @@ class NeuralRecommender(BaseRecommender):
             )
 
     def forget_users(self) -> None:
-        """Zero every per-user table."""
+        """Turn every user into the average one."""
         self.user_ids_ = self.user_ids_[:0]
         for name, table in self.net_.module_.state_dict().items():
             if name.startswith("user_"):
-                table.zero_()
+                table.copy_(table.mean(0))
 
     def score_pois(self, X: Sequences, queries: Queries) -> np.ndarray:
         """Score the fitted POIs from the last ``max_len`` check-ins of each history."""
-        return self._scorer()(X, queries) if self.net_.history else popularity(X, queries)
+        return (
+            self._scorer()(X, queries) if self.net_.history else popularity(X, queries)
+        )
 
     def _scorer(self) -> ModuleScorer:
         module = self.net_.module_.eval()
@@ -238,7 +236,3 @@ class NeuralRecommender(BaseRecommender):
 
 # Derived from the weights, so kept out of pickles and model files.
 _VECTORS: WeakKeyDictionary[NextPOIModule, torch.Tensor] = WeakKeyDictionary()
-
-
-def _ignore(message: str) -> None:
-    """Take skorch's messages: the progress bar already shows the stop."""

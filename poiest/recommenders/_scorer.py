@@ -31,7 +31,9 @@ class ModuleScorer:
         states = []
         for batch in batches:
             windows = X.windows(queries[batch], self.vectors.device)
-            states.append(self.module(self.inputs(X, windows), windows, last=True)[:, 0])
+            states.append(
+                self.module(self.inputs(X, windows), windows, last=True)[:, 0]
+            )
         in_order = torch.cat(states)[np.argsort(np.concatenate(batches))]
         return self.module.score(in_order, self.vectors).cpu().numpy()
 
@@ -43,7 +45,9 @@ class ModuleScorer:
         if unknown.any():
             poi, geohash = windows.poi[unknown].cpu().numpy(), None
             if X.geohash_precision is not None:
-                digits = geohash_digits(X.pois.lat[poi], X.pois.lon[poi], X.geohash_precision)
+                digits = geohash_digits(
+                    X.pois.lat[poi], X.pois.lon[poi], X.geohash_precision
+                )
                 geohash = torch.from_numpy(digits).to(inputs.device)
             blank = inputs.new_zeros(len(poi), inputs.shape[2])
             inputs[unknown] = self.module.embed_unknown(blank, geohash)

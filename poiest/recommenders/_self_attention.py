@@ -1,5 +1,6 @@
 """STUIC-SAN and SANST."""
 
+from dataclasses import dataclass
 from numbers import Integral
 from typing import Any
 
@@ -10,15 +11,17 @@ from sklearn.utils._param_validation import Interval
 from poiest._geo import geohash_digits
 from poiest._limits import MAX_BLOCKS, MAX_BUCKETS, MAX_DIM
 from poiest._sequences import Queries, Sequences
-from poiest.nn import NextPOIModule, SANSTModule, STUICSANModule
-from poiest.recommenders._neural import TRAINING_PARAMETERS, NeuralRecommender
+from poiest.nn import SANSTModule, STUICSANModule
+from poiest.recommenders._neural import (
+    TRAINING_PARAMETERS,
+    Blueprint,
+    NeuralRecommender,
+)
 
 _ENCODER_PARAMETERS = """n_blocks : int
         Stacked self-attention blocks.
     n_heads : int
-        Attention heads; they must divide the model's width.
-    dropout : float
-        On the input and on each residual branch."""
+        Attention heads; they must divide the model's width."""
 
 _ATTRIBUTES = """net_ : skorch.NeuralNet
         The trained net, with its ``module_`` and ``history``.
@@ -28,18 +31,18 @@ _ATTRIBUTES = """net_ : skorch.NeuralNet
         The number of POIs at fit."""
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class SelfAttentionRecommender(NeuralRecommender):
     """What the models on the causal encoder share."""
 
-    _parameter_constraints: dict[str, Any] = {
+    _parameter_constraints = {
         **NeuralRecommender._parameter_constraints,
         "n_blocks": [Interval(Integral, 1, MAX_BLOCKS, closed="both")],
         "n_heads": [Interval(Integral, 1, MAX_DIM, closed="both")],
     }
 
-    n_blocks: int
-    n_heads: int
-    dropout: float
+    n_blocks: int = 1
+    n_heads: int = 1
 
     def _encoder_arguments(self, X: Sequences, width: int) -> dict[str, Any]:
         if width % self.n_heads:
@@ -65,6 +68,7 @@ class SelfAttentionRecommender(NeuralRecommender):
         return torch.cat(weights).cpu().numpy()
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class STUICSANRecommender(SelfAttentionRecommender):
     __doc__ = f"""STUIC-SAN: self-attention that knows the time and distance between visits.
 
@@ -91,35 +95,12 @@ class STUICSANRecommender(SelfAttentionRecommender):
     (3, 8)
     """
 
-    def __init__(
-        self,
-        dim: int = 50,
-        *,
-        n_blocks: int = 1,
-        n_heads: int = 1,
-        dropout: float = 0.4,
-        loss: str = "sampled_softmax",
-        n_negatives: int | None = None,
-        train_on: str = "all",
-        learning_rate: float = 0.005,
-        l2: float = 0.0,
-        batch_size: int = 64,
-        max_epochs: int = 60,
-        patience: int | None = 8,
-        averaging: float = 2.0,
-        warm_start: bool = False,
-        callbacks: list | None = None,
-        device: Any = "auto",
-        verbose: int = 0,
-        random_state: Any = None,
-    ) -> None:
-        self._store(locals())
-
-    def _module(self, X: Sequences) -> tuple[type[NextPOIModule], dict[str, Any]]:
+    def _module(self, X: Sequences) -> Blueprint:
         arguments = self._encoder_arguments(X, self.dim)
         return STUICSANModule, arguments | {"intervals": X.intervals}
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class SANSTRecommender(SelfAttentionRecommender):
     __doc__ = f"""SANST: self-attention over geohash-extended POIs that knows the day.
 
@@ -153,45 +134,18 @@ class SANSTRecommender(SelfAttentionRecommender):
     (3, 8)
     """
 
-    _parameter_constraints: dict[str, Any] = {
+    _parameter_constraints = {
         **SelfAttentionRecommender._parameter_constraints,
         "time_window": [Interval(Integral, 0, MAX_BUCKETS, closed="both")],
         "char_dim": [Interval(Integral, 1, MAX_DIM, closed="both")],
         "geohash_dim": [Interval(Integral, 1, MAX_DIM, closed="both")],
     }
 
-    time_window: int
-    char_dim: int
-    geohash_dim: int
+    time_window: int = 3
+    char_dim: int = 20
+    geohash_dim: int = 8
 
-    def __init__(
-        self,
-        dim: int = 50,
-        *,
-        time_window: int = 3,
-        char_dim: int = 20,
-        geohash_dim: int = 16,
-        n_blocks: int = 1,
-        n_heads: int = 1,
-        dropout: float = 0.4,
-        loss: str = "sampled_softmax",
-        n_negatives: int | None = None,
-        train_on: str = "all",
-        learning_rate: float = 0.005,
-        l2: float = 0.0,
-        batch_size: int = 64,
-        max_epochs: int = 60,
-        patience: int | None = 8,
-        averaging: float = 2.0,
-        warm_start: bool = False,
-        callbacks: list | None = None,
-        device: Any = "auto",
-        verbose: int = 0,
-        random_state: Any = None,
-    ) -> None:
-        self._store(locals())
-
-    def _module(self, X: Sequences) -> tuple[type[NextPOIModule], dict[str, Any]]:
+    def _module(self, X: Sequences) -> Blueprint:
         geohash, width = None, self.dim
         if X.geohash_precision is not None:
             digits = geohash_digits(X.pois.lat, X.pois.lon, X.geohash_precision)

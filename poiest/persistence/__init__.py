@@ -1,0 +1,5 @@
+"""Saving and loading models."""
+
+from poiest.persistence._file import load, save
+
+__all__ = ["load", "save"]

@@ -1,0 +1,14 @@
+"""Pictures. They need the ``plot`` extra, which is imported on first use."""
+
+from poiest.plotting._charts import plot_comparison, plot_search, plot_training
+from poiest.plotting._inside import plot_attention, plot_regression
+from poiest.plotting._map import plot_map
+
+__all__ = [
+    "plot_attention",
+    "plot_comparison",
+    "plot_map",
+    "plot_regression",
+    "plot_search",
+    "plot_training",
+]

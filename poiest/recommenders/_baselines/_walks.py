@@ -1,0 +1,58 @@
+"""ARNN's neighbours: where random walks along meta-paths lead."""
+
+from collections.abc import Callable
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from poiest._arrays import best_in_group, offsets_of, rank_in_run
+from poiest._sequences import Sequences
+
+_WALKS, _STEPS = 16, 2
+_NEAREST = 10
+
+Step = Callable[[np.ndarray], np.ndarray]
+
+
+def meta_path_neighbours(X: Sequences, n: int) -> np.ndarray:
+    """Return, for each POI, the n most visited by walks along each meta-path.
+
+    The paths are POI-nearby POI, POI-visitor-POI and, given categories,
+    POI-category-POI. A POI stands in for neighbours that its walks did not find.
+    """
+    rng = np.random.default_rng(0)
+    every = np.arange(X.n_known)
+
+    def edges(source: np.ndarray, target: np.ndarray) -> Step:
+        ends, offsets = (
+            target[np.argsort(source, kind="stable")],
+            offsets_of(np.bincount(source)),
+        )
+        return lambda at: ends[rng.integers(offsets[at], offsets[at + 1])]
+
+    def through(poi: np.ndarray, middle: np.ndarray) -> Step:
+        there, back = edges(poi, middle), edges(middle, poi)
+        return lambda at: back(there(at))
+
+    k = min(_NEAREST, X.n_known)
+    _, nearest = KDTree(X.pois.xyz).query(X.pois.xyz, k)
+    paths = [edges(np.repeat(every, k), nearest.ravel()), through(X.poi, X.owner)]
+    if len(X.pois.categories):
+        paths.append(through(every, X.pois.category + 1))
+    blocks = np.array_split(every, len(every) // 50_000 + 1)
+    return np.block(
+        [[_most_visited(block, step, n) for step in paths] for block in blocks]
+    )
+
+
+def _most_visited(starts: np.ndarray, step: Step, n: int) -> np.ndarray:
+    walker = np.repeat(np.arange(len(starts)), _WALKS)
+    at, keys = starts[walker], []
+    for _ in range(_STEPS):
+        at = step(at)
+        keys.append((walker << 32 | at)[at != starts[walker]])
+    found, visits = np.unique(np.concatenate(keys), return_counts=True)
+    best = found[best_in_group(found >> 32, visits, n)]
+    neighbours = np.repeat(starts[:, None], n, axis=1)
+    neighbours[best >> 32, rank_in_run(best >> 32)] = best & (2**32 - 1)
+    return neighbours

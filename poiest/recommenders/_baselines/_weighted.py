@@ -1,0 +1,63 @@
+"""SASRec with its scores weighted by geography, as in the SANST paper."""
+
+from dataclasses import dataclass
+from numbers import Real
+
+import numpy as np
+import torch
+from sklearn.utils._param_validation import Interval, StrOptions
+
+from poiest._sequences import Queries, Sequences
+from poiest.nn import pairwise_km
+from poiest.recommenders._self_attention import SANSTRecommender
+
+_LEAST_BANDWIDTH_KM = 0.1
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class WeightedSASRecRecommender(SANSTRecommender):
+    """SASRec whose odds are multiplied by a weight to the power of ``strength``.
+
+    With ``weight="distance"`` that is 1 / (1 + km from the last POI). With "kde" it is
+    the Gaussian kernel density of the window's check-ins, with Scott's bandwidth. The
+    weight applies when ranking, not in training.
+    """
+
+    _parameter_constraints = {
+        **SANSTRecommender._parameter_constraints,
+        "weight": [StrOptions({"distance", "kde"})],
+        "strength": [Interval(Real, 0, None, closed="left")],
+    }
+
+    time_window: int = 0
+    weight: str = "distance"
+    strength: float = 0.25
+
+    def score_pois(self, X: Sequences, queries: Queries) -> np.ndarray:
+        """Add the log of the weight to SASRec's scores."""
+        scores = super().score_pois(X, queries)
+        everywhere = torch.tensor(X.pois.xyz[: scores.shape[1]])
+        recent = queries.latest(1 if self.weight == "distance" else X.max_len)
+        for line, start, stop in zip(scores, recent.start, recent.stop, strict=True):
+            poi, visits = np.unique(X.poi[start:stop], return_counts=True)
+            places = torch.from_numpy(X.pois.xyz[poi])
+            if self.weight == "distance":
+                weight = -pairwise_km(places, everywhere)[0].log1p()
+            else:
+                weight = _log_density(places, torch.from_numpy(visits), everywhere)
+            line += self.strength * weight.numpy()
+        return scores
+
+
+def _log_density(
+    places: torch.Tensor, visits: torch.Tensor, at: torch.Tensor
+) -> torch.Tensor:
+    share = (visits / visits.sum()).float()
+    # The mean squared distance between two check-ins is four times an axis's variance.
+    spread = (share @ pairwise_km(places, places).square() @ share / 4).sqrt()
+    bandwidth = (spread * visits.sum() ** (-1 / 6)).clamp(min=_LEAST_BANDWIDTH_KM)
+    parts = [
+        (pairwise_km(part, places) / bandwidth).square_().mul_(-0.5).exp_() @ share
+        for part in at.split(16_384)
+    ]
+    return (torch.cat(parts) + 1e-9).log()

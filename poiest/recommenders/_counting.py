@@ -1,0 +1,83 @@
+"""Baselines that only count."""
+
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.utils._param_validation import StrOptions
+
+from poiest._ranking import popularity
+from poiest._sequences import Queries, Sequences
+from poiest.recommenders._base import BaseRecommender
+
+STRATEGIES = ("popular", "frequency", "recency", "markov")
+
+
+class CountingRecommender(BaseRecommender):
+    """Rank by counting; what the count leaves tied goes by popularity.
+
+    It cannot use the time of the question, ``at``. "frequency" and "recency" read the
+    whole history and can recommend a POI first seen in it.
+
+    Parameters
+    ----------
+    strategy : {"popular", "frequency", "recency", "markov"}, default="frequency"
+        Rank by everyone's check-ins; by the user's own; by the user's latest visit;
+        or by how often anyone went there straight from the user's last POI.
+    random_state : int, RandomState or None, default=None
+        Unused, since counting is deterministic. Every model takes it.
+
+    Attributes
+    ----------
+    transitions_ : sparse array of shape (n_pois, n_pois)
+        With "markov": how often one POI followed another.
+    n_pois_ : int
+        The number of POIs at fit.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> from poiest import make_baseline
+    >>> checkins = pd.DataFrame({"user": 1, "poi": ["gym", "gym", "bar"],
+    ...                          "time": [0, 60, 120], "lat": 0.0, "lon": 0.0})
+    >>> make_baseline("recency").fit(checkins).predict_topk(checkins).poi.tolist()
+    ['bar', 'gym']
+    """
+
+    _parameter_constraints = {
+        "strategy": [StrOptions(set(STRATEGIES))],
+        "random_state": ["random_state"],
+    }
+
+    def __init__(
+        self, strategy: str = "frequency", *, random_state: Any = None
+    ) -> None:
+        self.strategy = strategy
+        self.random_state = random_state
+
+    def _fit(self, X: Sequences) -> None:
+        if self.strategy == "markov":
+            after = X.followers()
+            self.transitions_ = sparse.csr_array(
+                (np.ones(len(after)), (X.poi[after - 1], X.poi[after])),
+                shape=(X.n_known, X.n_known),
+            )
+
+    def score_pois(self, X: Sequences, queries: Queries) -> np.ndarray:
+        """Return counts, plus a share of all check-ins that is at most 1."""
+        share = popularity(X, queries[:1])[0]
+        scores = np.full((len(queries), len(X.pois)), -np.inf)
+        scores[:, : X.n_known] = share
+        for line, start, stop in zip(scores, queries.start, queries.stop, strict=True):
+            history = X.poi[start:stop]
+            if self.strategy == "markov" and history[-1] < X.n_known:
+                table = self.transitions_
+                row = slice(*table.indptr[history[-1] :][:2])
+                line[table.indices[row]] += table.data[row]
+            elif self.strategy in ("frequency", "recency"):
+                line[history[history >= X.n_known]] = 0
+                if self.strategy == "frequency":
+                    np.add.at(line, history, 1.0)
+                else:
+                    np.maximum.at(line, history, np.arange(2.0, len(history) + 2))
+        return scores
