@@ -122,7 +122,7 @@ def _wander(
     tree, start = KDTree(km), offsets_of(sizes)[:-1]
     hours = np.array([hour for _, hour in _CATEGORIES.values()])
     clock = pd.DatetimeIndex(time)
-    hour, weekday = np.asarray(clock.hour + clock.minute / 60), clock.weekday < 5
+    hour, weekday = np.asarray(clock.hour + clock.minute / 60), clock.day_of_week < 5
 
     def choose(options: np.ndarray, weights: np.ndarray) -> np.ndarray:
         total = weights.cumsum(axis=1)

@@ -1,5 +1,6 @@
 """Candidate lists with their features: what the ranker reads."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -61,7 +62,7 @@ class Lists:
         )
 
     @classmethod
-    def join(cls, parts: list[Self]) -> Self:
+    def join(cls, parts: Sequence[Self]) -> Self:
         """Put lists one after another."""
         return cls(
             offsets_of(np.concatenate([np.diff(part.offsets) for part in parts])),

@@ -23,8 +23,6 @@ from poiest.recommenders._mobility._signal import fit_signal, signal_scorer
 from poiest.recommenders._mobility._statistics import Statistics
 from poiest.recommenders._net import Net, draw_seed, early_stopping, seeded_torch
 
-_FOLDS = int(__import__("os").environ.get("FOLDS", 4))
-_FOLD_CHECKINS = 4_000_000  # fewer folds where counting again would pass this
 _FEWEST_LISTS = 100
 
 # Derived from the POI table, so kept out of pickles and model files.
@@ -121,42 +119,32 @@ class MobilityRecommender(BaseRecommender):
         seed = draw_seed(self.random_state)
         rng = np.random.default_rng(seed)
         targets = choose_targets(X, self.n_queries, rng)
+        # The ranker learns from signals that have not seen its targets. Otherwise it
+        # would learn to trust a count that already includes the answer.
+        rest = X.without(targets)
         self.sequence_model_ = None
         if self.sequence_model is not None:
-            self.sequence_model_ = fit_signal(
-                self.sequence_model, X.without(targets), seed
-            )
-        lesson = self._lesson(X, targets, rng)
-        self._train(lesson, seed)
-        self.statistics_ = Statistics.of(X)
-        self._list_maker(X, self.statistics_)
+            self.sequence_model_ = fit_signal(self.sequence_model, rest, seed)
+        self._train(self._lesson(X, targets, Statistics.of(rest), rng), seed)
+        self.refresh(X)
 
     def _lesson(
-        self, X: Sequences, targets: np.ndarray, rng: np.random.Generator
+        self,
+        X: Sequences,
+        targets: np.ndarray,
+        statistics: Statistics,
+        rng: np.random.Generator,
     ) -> RankerLesson:
-        """Make lists from statistics that have not counted their targets.
-
-        Each fold of users hides only its own targets, so that the statistics are
-        nearly those of prediction time.
-        """
-        queries = X.timed(X.queries_for(targets), X.time[targets])
-        if not len(targets):  # one list that lacks its target still names the features
-            maker = self._list_maker(X, Statistics.of(X))
+        maker = self._list_maker(X, statistics)
+        if not len(targets):  # one list without a target still names the features
             lists = maker.for_prediction(X, X.queries_after()[:1])
             return RankerLesson(lists, np.array([-1]), np.array([0]), rng)
-        fold = queries.user % np.clip(_FOLD_CHECKINS // len(X.poi), 1, _FOLDS)
-        parts = []
-        for f in np.unique(fold):
-            maker = self._list_maker(X, Statistics.of(X.without(targets[fold == f])))
-            some = queries[fold == f]
-            for rows in chunks(
-                X, some.latest(self.max_history), dense=self.sequence_model_ is not None
-            ):
-                parts.append((*maker.for_training(X, some[rows], rng), some.user[rows]))
-        lists, target, user = zip(*parts, strict=True)
-        return RankerLesson(
-            Lists.join(list(lists)), np.concatenate(target), np.concatenate(user), rng
-        )
+        queries = X.timed(X.queries_for(targets), X.time[targets])
+        dense = self.sequence_model_ is not None
+        rows = list(chunks(X, queries.latest(self.max_history), dense=dense))
+        parts, target = zip(*(maker.for_training(X, queries[r], rng) for r in rows), strict=True)
+        user = queries.user[np.concatenate(rows)]
+        return RankerLesson(Lists.join(parts), np.concatenate(target), user, rng)
 
     def _train(self, lesson: RankerLesson, seed: int) -> None:
         lists = lesson.lists
