@@ -31,6 +31,21 @@ def rank_in_run(owner: np.ndarray) -> np.ndarray:
 
 
 def best_in_group(group: np.ndarray, score: np.ndarray, n: int) -> np.ndarray:
-    """Return the indices of each group's n best scores; earlier items win ties."""
-    order = np.lexsort((-score, group))
+    """Return the indices of each group's n best scores, by group and then by score.
+
+    Groups are small non-negative integers. Earlier items win ties.
+
+    >>> best_in_group(np.array([1, 0, 1, 1]), np.array([2.0, -1.0, 5.0, 2.0]), 2)
+    array([1, 2, 0])
+    """
+    # A plain sort of packed keys is several times faster than lexsort, so it goes
+    # first, to drop the items that fall short even when rounded to float32.
+    bits = (score.astype(np.float32) + 0).view(np.int32).astype(np.int64)
+    key = (group.astype(np.int64) << 33) - np.where(
+        bits < 0, -(bits & (2**31 - 1)), bits
+    )
+    sizes = np.bincount(group)
+    nth = np.cumsum(sizes) - np.maximum(sizes - n, 0) - 1
+    close = np.flatnonzero(key <= np.sort(key)[nth[group]])
+    order = close[np.lexsort((-score[close], group[close]))]
     return order[rank_in_run(group[order]) < n]

@@ -47,7 +47,7 @@ def _apply(part: pd.DataFrame, answerer: "_Answerer") -> pd.DataFrame:
     if not len(part):
         return answerer.meta
     ranked = answerer.answer(part.sort_values(_ORDER).drop(columns=_ORDER))
-    return ranked.astype(answerer.meta.dtypes)
+    return ranked[answerer.meta.columns].astype(answerer.meta.dtypes)
 
 
 class _Answerer:

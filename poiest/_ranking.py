@@ -72,7 +72,7 @@ def rank_among(scores: np.ndarray, target: int) -> float:
     if target >= len(scores) or scores[target] == -np.inf:
         return np.inf
     ahead = np.count_nonzero(scores[:target] >= scores[target])
-    return 1 + ahead + np.count_nonzero(scores[target:] > scores[target])
+    return float(1 + ahead + np.count_nonzero(scores[target:] > scores[target]))
 
 
 def target_ranks(

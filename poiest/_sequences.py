@@ -43,8 +43,9 @@ class Queries:
         return len(self.user)
 
     def __getitem__(self, rows: Any) -> Self:
-        fields = vars(self).values()
-        return type(self)(*(None if v is None else v[rows] for v in fields))
+        return replace(
+            self, **{k: v[rows] for k, v in vars(self).items() if v is not None}
+        )
 
     @property
     def length(self) -> np.ndarray:

@@ -18,7 +18,9 @@ def small(name, **params):
     else:
         pipe = make_baseline(name)
     sizes = {"dim": 8, "max_epochs": 2, "n_negatives": 8, "random_state": 0}
-    pipe[-1].set_params(**{k: v for k, v in sizes.items() if k in pipe[-1].get_params()})
+    pipe[-1].set_params(
+        **{k: v for k, v in sizes.items() if k in pipe[-1].get_params()}
+    )
     pipe[-1].set_params(**params)
     return pipe.set_params(sequence__max_len=12)
 

@@ -55,7 +55,10 @@ def test_outputs_and_gradients_match_the_dense_formula(size, n, heads, rows, see
     fast, _ = attend(q, k, v, View(torch.where(causal, 0, -torch.inf), pairs), tables)
     plain = dense_attention(q, k, v, [r.buckets for r in relations], tables)
     assert_close(fast, plain)
-    inputs, upstream = [q, k, v, *(t for pair in tables for t in pair)], torch.randn_like(q)
+    inputs, upstream = (
+        [q, k, v, *(t for pair in tables for t in pair)],
+        torch.randn_like(q),
+    )
     assert_close(
         torch.autograd.grad(fast, inputs, upstream),
         torch.autograd.grad(plain, inputs, upstream),
@@ -87,12 +90,18 @@ def test_the_whole_network_matches_the_papers_equations(name, train):
     assert all(table.any() for pair in tables for table in pair)
     for block in encoder.blocks:
         h = block.norm(x)
-        qkv = block.query(h), block.key(h) + key_position, block.value(h) + value_position
+        qkv = (
+            block.query(h),
+            block.key(h) + key_position,
+            block.value(h) + value_position,
+        )
         heads = [t.view(1, 9, 2, -1).transpose(1, 2) for t in qkv]
         x = x + dense_attention(*heads, buckets, tables).transpose(1, 2).flatten(2)
         x = x + block.feed_forward(x)
     expected = encoder.norm(x)[0, -1] @ vectors.T
-    np.testing.assert_allclose(pipe[-1].score_pois(X, X.queries)[0], expected, atol=1e-5)
+    np.testing.assert_allclose(
+        pipe[-1].score_pois(X, X.queries)[0], expected, atol=1e-5
+    )
 
 
 def test_days_are_calendar_days_clipped_to_the_window():

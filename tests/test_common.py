@@ -79,8 +79,12 @@ def test_every_way_of_asking_agrees(model, train, held_out):
     users = held_out["user"].tolist()
     ranked = model.predict_topk(train, k=EVERYTHING)
     assert_same_scores(ranked, model.predict_topk(users=users, k=EVERYTHING))
-    assert ranked[ranked["rank"] == 1]["poi"].tolist() == model.predict(held_out).tolist()
-    shown = held_out.merge(ranked, on=["user", "poi"], how="left")["rank"].fillna(np.inf)
+    assert (
+        ranked[ranked["rank"] == 1]["poi"].tolist() == model.predict(held_out).tolist()
+    )
+    shown = held_out.merge(ranked, on=["user", "poi"], how="left")["rank"].fillna(
+        np.inf
+    )
     assert rank_targets(model, held_out)["rank"].tolist() == shown.tolist()
     gains = np.where(shown <= 10, 1 / np.log2(shown + 1), 0)
     assert model.score(held_out) == pytest.approx(gains.mean())
@@ -89,7 +93,9 @@ def test_every_way_of_asking_agrees(model, train, held_out):
 def test_same_seed_same_model_whatever_the_ids_and_row_order(name, model, train):
     def states():
         numpy_state = np.random.get_state()  # noqa: NPY002
-        return pickle.dumps([random.getstate(), numpy_state, torch.get_rng_state().tolist()])
+        return pickle.dumps(
+            [random.getstate(), numpy_state, torch.get_rng_state().tolist()]
+        )
 
     respelled = train.assign(
         user=("u" + train["user"].astype(str)).astype("category"),
@@ -164,7 +170,9 @@ def test_a_user_who_has_been_everywhere(model, train):
     ],
 )
 def test_tiny_tables_fit_and_answer(name, checkins):
-    ranked = small(name).fit(checkins).predict_topk(checkins, at="2025-01-01", explain=True)
+    ranked = (
+        small(name).fit(checkins).predict_topk(checkins, at="2025-01-01", explain=True)
+    )
     assert_answers(ranked, checkins["poi"].nunique())
 
 
@@ -172,13 +180,19 @@ def test_copies_answer_alike(model, train, tmp_path):
     save(model, tmp_path / "model")
     expected = model.predict_topk(train, explain=True)
     for copy in (pickle.loads(pickle.dumps(model)), load(tmp_path / "model")):
-        assert_frame_equal(copy.predict_topk(train, explain=True), expected, check_exact=True)
+        assert_frame_equal(
+            copy.predict_topk(train, explain=True), expected, check_exact=True
+        )
     assert repr(clone(model)) == repr(model)
 
 
 def test_partial_fit_takes_in_new_users_and_pois(name, model, train, recwarn):
     new = future(train, 999).assign(poi=[10**6, *train["poi"][:5]])
-    ranked = pickle.loads(pickle.dumps(model)).partial_fit(new).predict_topk(users=[999], k=EVERYTHING)
+    ranked = (
+        pickle.loads(pickle.dumps(model))
+        .partial_fit(new)
+        .predict_topk(users=[999], k=EVERYTHING)
+    )
     warned = any("cannot recommend the 1 POI" in str(w.message) for w in recwarn)
     assert (10**6 in set(ranked["poi"])) != warned
     assert set(ranked["poi"]) >= set(train["poi"])

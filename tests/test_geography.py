@@ -33,7 +33,11 @@ def test_distances(a, b):
     assert in_torch == pytest.approx(expected, rel=3e-4, abs=2e-4)
 
 
-@given(st.integers(-90 * 10**7, 90 * 10**7), st.integers(-180 * 10**7, 180 * 10**7), st.integers(1, 12))
+@given(
+    st.integers(-90 * 10**7, 90 * 10**7),
+    st.integers(-180 * 10**7, 180 * 10**7),
+    st.integers(1, 12),
+)
 @example(90 * 10**7, 180 * 10**7, 12)
 @example(-90 * 10**7, -180 * 10**7, 12)
 def test_geohashes(lat, lon, precision):
@@ -51,14 +55,22 @@ def plain_intervals(window, k_t):
     return np.minimum(gaps // smallest, k_t), km
 
 
-@given(st.lists(st.tuples(st.sampled_from("abdkz"), st.integers(0, 500)), min_size=1, max_size=8))
+@given(
+    st.lists(
+        st.tuples(st.sampled_from("abdkz"), st.integers(0, 500)), min_size=1, max_size=8
+    )
+)
 def test_interval_matrices_of_the_latest_window(visits):
     checkins = table(*zip(*visits, strict=True))
     steps = make_stuic_san()[:2].set_params(
-        sequence__max_len=5, intervals__max_time_interval=20, intervals__max_distance=150
+        sequence__max_len=5,
+        intervals__max_time_interval=20,
+        intervals__max_distance=150,
     )
     time, distance = interval_matrices(steps.fit_transform(checkins), "ann")
-    expected, km = plain_intervals(checkins.sort_values("time", kind="stable").tail(5), 20)
+    expected, km = plain_intervals(
+        checkins.sort_values("time", kind="stable").tail(5), 20
+    )
     np.testing.assert_array_equal(time, expected)
     np.testing.assert_array_equal(distance, np.minimum(km // 0.1, 150))
 
@@ -66,7 +78,9 @@ def test_interval_matrices_of_the_latest_window(visits):
 @pytest.mark.parametrize("group_by", ["interval", "length"])
 def test_the_regression_is_least_squares_within_each_group(group_by, train):
     train = train[train["user"] < 12]
-    steps = make_stuic_san()[:3].set_params(sequence__max_len=8, clip__group_by=group_by)
+    steps = make_stuic_san()[:3].set_params(
+        sequence__max_len=8, clip__group_by=group_by
+    )
     X, clip = steps.fit_transform(train), steps["clip"]
     windows = []
     for user, rows in train.groupby("user"):
@@ -76,15 +90,27 @@ def test_the_regression_is_least_squares_within_each_group(group_by, train):
             windows.append((user, len(time), time[pair], km[pair], km))
     windows = pd.DataFrame(windows, columns=["user", "length", "t", "s", "km"])
     windows["interval"] = [t.mean() if len(t) else 0 for t in windows["t"]]
-    threshold = np.concatenate(windows["t"]).mean() if group_by == "interval" else windows["length"].mean()
+    threshold = (
+        np.concatenate(windows["t"]).mean()
+        if group_by == "interval"
+        else windows["length"].mean()
+    )
     assert clip.threshold_ == pytest.approx(threshold)
     for large, group in windows.groupby(windows[group_by] >= threshold):
-        line = np.polyfit(np.concatenate(list(group["t"])), np.concatenate(list(group["s"])), 1)
-        np.testing.assert_allclose([clip.slopes_[int(large)], clip.intercepts_[int(large)]], line, rtol=1e-3)
+        line = np.polyfit(
+            np.concatenate(list(group["t"])), np.concatenate(list(group["s"])), 1
+        )
+        np.testing.assert_allclose(
+            [clip.slopes_[int(large)], clip.intercepts_[int(large)]], line, rtol=1e-3
+        )
     for latest in windows.drop_duplicates("user").itertuples():  # eq. 8
         group = int(getattr(latest, group_by) >= threshold)
-        cap = max((clip.slopes_[group] * latest.t.max() + clip.intercepts_[group]) // 0.1, 1)
-        np.testing.assert_array_equal(interval_matrices(X, latest.user)[1], np.minimum(latest.km // 0.1, cap))
+        cap = max(
+            (clip.slopes_[group] * latest.t.max() + clip.intercepts_[group]) // 0.1, 1
+        )
+        np.testing.assert_array_equal(
+            interval_matrices(X, latest.user)[1], np.minimum(latest.km // 0.1, cap)
+        )
 
 
 def test_a_group_without_variance_falls_back_to_the_maximum():

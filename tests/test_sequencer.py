@@ -38,9 +38,16 @@ def test_a_history_is_the_fitted_past_then_the_earlier_rows(fitted, asked):
     for i, (user, _, time) in enumerate(asked):
         first = min(t for u, _, t in asked if u == user)
         past = [(t, p) for u, p, t in fitted if u == user and t < first]
-        past += [(t, p) for j, (u, p, t) in enumerate(asked) if u == user and (t, j) < (time, i)]
+        past += [
+            (t, p)
+            for j, (u, p, t) in enumerate(asked)
+            if u == user and (t, j) < (time, i)
+        ]
         expected.append("".join(p for _, p in sorted(past, key=lambda row: row[0])))
-    assert histories(CheckinSequencer().fit(frame(fitted)).transform(frame(asked))) == expected
+    assert (
+        histories(CheckinSequencer().fit(frame(fitted)).transform(frame(asked)))
+        == expected
+    )
 
 
 @given(rows, rows)
@@ -48,7 +55,9 @@ def test_partial_fit_remembers_what_one_fit_would(first, second):
     users = sorted({user for user, _, _ in first + second})
     in_parts = CheckinSequencer().partial_fit(frame(first)).partial_fit(frame(second))
     at_once = CheckinSequencer().fit(frame(first + second))
-    assert histories(in_parts.transform_users(users)) == histories(at_once.transform_users(users))
+    assert histories(in_parts.transform_users(users)) == histories(
+        at_once.transform_users(users)
+    )
 
 
 def test_sequences_are_immutable_and_picklable():
@@ -87,7 +96,10 @@ def test_intervals_come_from_instants_and_clocks_from_the_place(time):
     # New York's clocks jump an hour between these two check-ins.
     X = CheckinSequencer().fit_transform(table("ab", lat=40.7, lon=-74.0, time=time))
     assert np.diff(X.time).tolist() == [3600 * 10**6]
-    assert pd.to_datetime(X.clock, unit="us").strftime("%H:%M").tolist() == ["01:30", "03:30"]
+    assert pd.to_datetime(X.clock, unit="us").strftime("%H:%M").tolist() == [
+        "01:30",
+        "03:30",
+    ]
 
 
 def test_naive_and_aware_tables_meet_on_one_timeline():
@@ -95,7 +107,10 @@ def test_naive_and_aware_tables_meet_on_one_timeline():
     naive = aware.assign(time=pd.to_datetime(["2024-03-10 01:30", "2024-03-10 03:30"]))
     for fitted, asked in [(aware, naive), (naive, aware)]:
         sequencer = CheckinSequencer().fit(fitted)
-        assert sequencer.transform_history(asked).time.tolist() == sequencer.sequences_.time.tolist()
+        assert (
+            sequencer.transform_history(asked).time.tolist()
+            == sequencer.sequences_.time.tolist()
+        )
 
 
 @pytest.mark.parametrize(
@@ -103,12 +118,21 @@ def test_naive_and_aware_tables_meet_on_one_timeline():
     [
         (lambda t: t.drop(columns="poi"), "Column 'poi' is missing.*columns="),
         (lambda t: t.head(0), "empty"),
-        (lambda t: t.assign(user=["x", None, None]), r"'user', row 11 \(iloc 1\).*missing id"),
+        (
+            lambda t: t.assign(user=["x", None, None]),
+            r"'user', row 11 \(iloc 1\).*missing id",
+        ),
         (lambda t: t.assign(poi=["a", "b", ""]), "'poi', row 12.*missing id"),
         (lambda t: t.assign(poi=[7, "7", 8]), "'poi' mixes text"),
-        (lambda t: t.assign(time=[t["time"][10], pd.NaT, pd.NaT]), "'time', row 11.*missing"),
+        (
+            lambda t: t.assign(time=[t["time"][10], pd.NaT, pd.NaT]),
+            "'time', row 11.*missing",
+        ),
         (lambda t: t.assign(time="01/02/2024"), "'time', row 10.*ISO 8601"),
-        (lambda t: t.assign(time=["2024-01-01 10:00Z"] * 2 + ["2024-01-02"]), "row 12.*offset"),
+        (
+            lambda t: t.assign(time=["2024-01-01 10:00Z"] * 2 + ["2024-01-02"]),
+            "row 12.*offset",
+        ),
         (lambda t: t.assign(time=[1.7e9, 1.7e12, 1.7e9]), "row 11.*one unit"),
         (lambda t: t.assign(lat=[1, 103.8, 1]), "'lat', row 11.*swapped"),
         (lambda t: t.assign(lon=[1, 1, 181]), "'lon', row 12"),
@@ -126,11 +150,13 @@ def test_an_unknown_poi_needs_coordinates_and_keeps_them():
     sequencer = CheckinSequencer().fit(table("ab"))
     X = sequencer.transform_history(table("az"))
     assert X.pois.lat[X.poi].tolist() == [0, 0.25]
-    with pytest.raises(ValueError, match="row 1: 'z' is unknown.*no coordinates"):
+    with pytest.raises(ValueError, match=r"row 1: 'z' is unknown.*no coordinates"):
         sequencer.transform_history(table("az")[["poi", "time"]])
 
 
-@pytest.mark.parametrize(("fitted", "matches"), [(["7", "8"], True), (["007", "8"], False)])
+@pytest.mark.parametrize(
+    ("fitted", "matches"), [(["7", "8"], True), (["007", "8"], False)]
+)
 def test_numbers_match_text_only_when_that_is_safe(fitted, matches):
     sequencer = CheckinSequencer().fit(table("ab", poi=fitted))
     if matches:
@@ -152,7 +178,9 @@ def test_mapped_column_names(train):
     names = {"user": "who", "poi": "where", "time": "when", "lat": "y", "lon": "x"}
     renamed = train.rename(columns=names)
     model = small("markov").set_params(sequence__columns=names).fit(renamed)
-    assert_frame_equal(model.predict_topk(renamed), small("markov").fit(train).predict_topk(train))
+    assert_frame_equal(
+        model.predict_topk(renamed), small("markov").fit(train).predict_topk(train)
+    )
 
 
 @given(rows, st.integers(0, 3), st.integers(0, 2))
@@ -174,10 +202,17 @@ def test_filter_checkins_against_a_plain_loop(triples, checkins, visitors):
 
 def test_filter_checkins_says_what_it_removed():
     with pytest.warns(UserWarning, match="removed 1 check-ins, 1 users and 1 POIs"):
-        filter_checkins(table("aab", user=[1, 1, 2]), min_user_checkins=2, min_poi_users=1)
+        filter_checkins(
+            table("aab", user=[1, 1, 2]), min_user_checkins=2, min_poi_users=1
+        )
 
 
 def test_describe_checkins():
     summary = describe_checkins(table("aaba", [0, 0, 0, 5], lat=[1, 1, 0, 2]))
-    assert summary[["checkins", "users", "pois", "revisit_share"]].tolist() == [4, 1, 2, 0.5]
+    assert summary[["checkins", "users", "pois", "revisit_share"]].tolist() == [
+        4,
+        1,
+        2,
+        0.5,
+    ]
     assert list(summary["problems"].values()) == [1, 1, 1, 1, 1]

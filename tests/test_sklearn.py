@@ -8,7 +8,12 @@ import torch
 from models import small
 from sklearn import pipeline
 from sklearn.base import BaseEstimator, clone
-from sklearn.model_selection import GridSearchCV, GroupKFold, TimeSeriesSplit, cross_val_score
+from sklearn.model_selection import (
+    GridSearchCV,
+    GroupKFold,
+    TimeSeriesSplit,
+    cross_val_score,
+)
 from sklearn.preprocessing import FunctionTransformer
 from sklearn.utils import estimator_checks
 
@@ -69,7 +74,15 @@ def test_sizes_past_the_limits_are_refused(name, train):
 def test_a_parallel_search_in_which_every_parameter_matters(kind, train, held_out):
     pipe = kind(small("stuic_san").steps)
     scoring = ranking_scorer(["mrr", "hit@5"])
-    search = GridSearchCV(pipe, GRID, cv=LeaveLastOut(), n_jobs=2, scoring=scoring, refit="mrr", error_score="raise").fit(train)
+    search = GridSearchCV(
+        pipe,
+        GRID,
+        cv=LeaveLastOut(),
+        n_jobs=2,
+        scoring=scoring,
+        refit="mrr",
+        error_score="raise",
+    ).fit(train)
     assert len(set(search.cv_results_["mean_test_mrr"])) == 16
     best = clone(pipe).set_params(**search.best_params_).fit(train)
     assert evaluate(search, held_out).equals(evaluate(best, held_out))
@@ -77,7 +90,9 @@ def test_a_parallel_search_in_which_every_parameter_matters(kind, train, held_ou
 
 
 def test_parallel_jobs_share_the_cores():
-    threads = joblib.Parallel(n_jobs=2)(joblib.delayed(torch.get_num_threads)() for _ in range(2))
+    threads = joblib.Parallel(n_jobs=2)(
+        joblib.delayed(torch.get_num_threads)() for _ in range(2)
+    )
     assert max(threads) <= max(joblib.cpu_count() // 2, 1)
 
 
@@ -94,14 +109,22 @@ def test_threads_give_the_same_models(train):
 def test_scikit_learns_own_splitters(city):
     city = city.sort_values("time")
     for cv, groups in [(TimeSeriesSplit(2), None), (GroupKFold(2), city["user"])]:
-        scores = cross_val_score(small("frequency"), city, groups=groups, cv=cv, error_score="raise")
+        scores = cross_val_score(
+            small("frequency"), city, groups=groups, cv=cv, error_score="raise"
+        )
         assert (scores > 0.2).all()
 
 
 def test_memory_caches_the_transformers(train, held_out, tmp_path):
     expected = small("stuic_san").fit(train).score(held_out)
     for _ in range(2):
-        assert small("stuic_san").set_params(memory=str(tmp_path)).fit(train).score(held_out) == expected
+        assert (
+            small("stuic_san")
+            .set_params(memory=str(tmp_path))
+            .fit(train)
+            .score(held_out)
+            == expected
+        )
         assert len(list(tmp_path.rglob("output.pkl"))) == 3
 
 
@@ -110,11 +133,15 @@ def test_metadata_routing(train, held_out):
     expected = model.score(held_out)
     with sklearn.config_context(enable_metadata_routing=True):
         assert model.score(held_out) == expected
-        assert cross_val_score(model, train, cv=LeaveLastOut(), error_score="raise")[0] > 0
+        assert (
+            cross_val_score(model, train, cv=LeaveLastOut(), error_score="raise")[0] > 0
+        )
 
 
 def test_steps_before_the_sequencer_and_nested_pipelines(train):
     rename = FunctionTransformer(lambda X: X.rename(columns={"who": "user"}))
     nested = pipeline.make_pipeline(rename, small("markov"))
     theirs = train.rename(columns={"user": "who"})
-    assert predict_topk(nested.fit(theirs), theirs).equals(small("markov").fit(train).predict_topk(train))
+    assert predict_topk(nested.fit(theirs), theirs).equals(
+        small("markov").fit(train).predict_topk(train)
+    )

@@ -27,7 +27,11 @@ def order(ranked):
 
 
 @given(
-    arrays(float, st.tuples(st.integers(1, 4), st.integers(1, 30)), elements=st.sampled_from([-np.inf, 0, 1, 2])),
+    arrays(
+        float,
+        st.tuples(st.integers(1, 4), st.integers(1, 30)),
+        elements=st.sampled_from([-np.inf, 0, 1, 2]),
+    ),
     st.integers(1, 35),
 )
 def test_top_k_and_ranks_follow_a_stable_sort(scores, k):
@@ -35,7 +39,9 @@ def test_top_k_and_ranks_follow_a_stable_sort(scores, k):
     for row, line in enumerate(scores):
         expected = [i for i in np.argsort(-line, kind="stable") if line[i] > -np.inf]
         assert columns[rows == row].tolist() == expected[:k]
-        assert [rank_among(line, i) for i in expected] == list(range(1, len(expected) + 1))
+        assert [rank_among(line, i) for i in expected] == list(
+            range(1, len(expected) + 1)
+        )
 
 
 @pytest.mark.parametrize(
@@ -50,7 +56,9 @@ def test_top_k_and_ranks_follow_a_stable_sort(scores, k):
     ],
 )
 def test_counting_baselines(name, history, expected):
-    assert order(make_baseline(name).fit(CROWD).predict_topk(table(history))) == expected
+    assert (
+        order(make_baseline(name).fit(CROWD).predict_topk(table(history))) == expected
+    )
 
 
 @pytest.mark.parametrize(
@@ -76,16 +84,22 @@ def test_columns_and_user_order(popular):
 
 
 def test_explain_gives_plain_facts(popular):
-    facts = popular.predict_topk(HISTORY, at="2024-05-01 05:00", explain=True).set_index("poi")
+    facts = popular.predict_topk(
+        HISTORY, at="2024-05-01 05:00", explain=True
+    ).set_index("poi")
     assert facts["visits"].tolist() == [0, 0, 1, 2, 0]
     hours = facts["since_last_visit"] / pd.Timedelta(hours=1)
     np.testing.assert_array_equal(hours, [np.nan, np.nan, 4, 3, np.nan])
-    np.testing.assert_allclose(facts["distance_km"], 1.112 * np.array([3, 2, 1, 0, 1]), atol=1e-3)
+    np.testing.assert_allclose(
+        facts["distance_km"], 1.112 * np.array([3, 2, 1, 0, 1]), atol=1e-3
+    )
 
 
 def test_at_can_differ_by_user(popular):
     at = {"al": "2024-05-03", "zoe": "2024-05-02"}
-    ranked = popular.predict_topk(table("aa", [0, 0], ["zoe", "al"]), k=1, at=at, explain=True)
+    ranked = popular.predict_topk(
+        table("aa", [0, 0], ["zoe", "al"]), k=1, at=at, explain=True
+    )
     assert ranked["since_last_visit"].dt.days.tolist() == [1, 2]
 
 

@@ -9,7 +9,7 @@ from skorch.callbacks import Callback, EarlyStopping, LRScheduler
 from torch.nn.functional import cross_entropy, logsigmoid
 from torch.testing import assert_close
 
-from poiest import CheckinSequencer, load, make_sanst, make_stuic_san, save, split_last
+from poiest import CheckinSequencer, load, make_sanst, make_stuic_san, save
 from poiest.nn import LOSSES, RowwiseAdam, STUICSANModule
 from poiest.recommenders import _neural
 from poiest.recommenders._lesson import SequenceLesson
@@ -32,7 +32,9 @@ def batch(train):
     return torch.tensor(X.pois.count), (module, windows, targets), logits
 
 
-@pytest.mark.parametrize(("loss", "tolerance"), [("softmax", 1e-5), ("sampled_softmax", 2e-3)])
+@pytest.mark.parametrize(
+    ("loss", "tolerance"), [("softmax", 1e-5), ("sampled_softmax", 2e-3)]
+)
 def test_softmax_losses_are_the_cross_entropy(batch, loss, tolerance):
     counts, (_, windows, targets), logits = batch
     exact = cross_entropy(logits[windows.mask], targets[windows.mask], reduction="sum")
@@ -67,7 +69,9 @@ def test_sparse_steps_equal_adam_on_their_rows_and_leave_the_rest():
         optimizer = kind([weights], lr=0.1, weight_decay=0.1)
         for _ in range(4):
             optimizer.zero_grad()
-            rows = torch.nn.functional.embedding(torch.tensor([1, 3, 1]), weights, sparse=weights is ours)
+            rows = torch.nn.functional.embedding(
+                torch.tensor([1, 3, 1]), weights, sparse=weights is ours
+            )
             rows.sin().sum().backward()
             optimizer.step()
     assert_close(ours[[1, 3]], theirs[[1, 3]])
@@ -84,7 +88,11 @@ def test_large_catalogues_learn_with_sparse_steps(name, train, monkeypatch):
 
 @pytest.mark.parametrize(
     ("options", "expected"),
-    [({}, "bcdefghij"), ({"validate": True}, "bcdefghi"), ({"whole_history": False}, "ghij")],
+    [
+        ({}, "bcdefghij"),
+        ({"validate": True}, "bcdefghi"),
+        ({"whole_history": False}, "ghij"),
+    ],
 )
 def test_an_epoch_has_each_target_once_and_never_a_held_out_one(options, expected):
     X = CheckinSequencer(max_len=4).fit_transform(table("abcdefghij"))
@@ -97,16 +105,24 @@ def test_an_epoch_has_each_target_once_and_never_a_held_out_one(options, expecte
 @pytest.mark.parametrize("name", PAPERS)
 @pytest.mark.parametrize("loss", LOSSES)
 def test_every_loss_falls(name, loss, train):
-    history = small(name, loss=loss, max_epochs=4, patience=None).fit(train)[-1].net_.history
+    history = (
+        small(name, loss=loss, max_epochs=4, patience=None).fit(train)[-1].net_.history
+    )
     assert history[-1, "train_loss"] < history[0, "train_loss"]
 
 
 @pytest.mark.parametrize("averaging", [0, 2])
 def test_early_stopping_restores_the_best_weights(train, averaging):
-    pipe = small("sanst", max_epochs=60, patience=2, learning_rate=0.1, averaging=averaging)
+    pipe = small(
+        "sanst", max_epochs=60, patience=2, learning_rate=0.1, averaging=averaging
+    )
     scores = pipe.fit(train)[-1].net_.history[:, "valid_ndcg"]
     assert len(scores) == np.argmax(scores) + 3 < 60
-    assert pipe.score(split_last(train)[1]) == pytest.approx(max(scores))
+    users = train.groupby("user")
+    latest = users.cumcount(ascending=False) < (
+        users["poi"].transform("size") // 10
+    ).clip(lower=1)
+    assert pipe.score(train[latest]) == pytest.approx(max(scores))
 
 
 def test_a_second_fit_starts_afresh_and_a_warm_one_goes_on(train, tmp_path):
@@ -148,7 +164,10 @@ def test_ctrl_c_is_not_swallowed(train):
 
 
 def test_skorch_callbacks_work(train):
-    callbacks = [LRScheduler("StepLR", step_size=1, gamma=0.5), EarlyStopping(patience=2, threshold=0.9)]
+    callbacks = [
+        LRScheduler("StepLR", step_size=1, gamma=0.5),
+        EarlyStopping(patience=2, threshold=0.9),
+    ]
     net = small("sanst", callbacks=callbacks, max_epochs=9).fit(train)[-1].net_
     assert net.history[:, "event_lr"] == [0.01, 0.005, 0.0025]
 
@@ -163,7 +182,9 @@ def test_progress_goes_to_stderr_when_asked(train, capsys):
 
 
 def test_l2_shrinks_the_tables(train):
-    free, held = (small("stuic_san", l2=l2).fit(train)[-1].net_.module_ for l2 in (0, 1))
+    free, held = (
+        small("stuic_san", l2=l2).fit(train)[-1].net_.module_ for l2 in (0, 1)
+    )
     assert held.poi_table.norm() < 0.8 * free.poi_table.norm()
 
 

@@ -37,7 +37,7 @@ def _column(text: str) -> tuple[str, Any]:
     return role, None if not value else parts[0] if len(parts) == 1 else parts
 
 
-def _reading() -> argparse.ArgumentParser:
+def _reading() -> _Parser:
     parser = _Parser(add_help=False)
     add = parser.add_argument_group("reading the file").add_argument
     add("--pois", metavar="FILE", help="a table of POIs with their coordinates")
@@ -57,7 +57,7 @@ def _reading() -> argparse.ArgumentParser:
     return parser
 
 
-def _training() -> argparse.ArgumentParser:
+def _training() -> _Parser:
     parser = _Parser(add_help=False)
     add = parser.add_argument_group("training").add_argument
     add("--model", choices=list(_commands.MODELS), metavar="NAME",
@@ -77,7 +77,7 @@ def build_parser() -> argparse.ArgumentParser:
     parser.add_argument("--version", action="version", version=__version__)
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
 
-    def command(run: Any, *parents: argparse.ArgumentParser) -> Any:
+    def command(run: Any, *parents: _Parser) -> Any:
         sub = commands.add_parser(
             run.__name__, help=run.__doc__, description=run.__doc__, parents=parents
         )

@@ -18,6 +18,10 @@ import torch
 from torch import Tensor
 from torch.nn.functional import embedding, embedding_bag
 
+# torch warns once in a process that CSR tensors are in beta. Users cannot act on that.
+with warnings.catch_warnings(action="ignore"):
+    torch.zeros(1, 1).to_sparse_csr()
+
 
 class Pairs:
     """The listed pairs of one relation, for every head.
@@ -71,14 +75,13 @@ class Pairs:
     def dot(self, vectors: Tensor, table: Tensor) -> Tensor:
         """Return ``vectors[row[p]] . table[bucket[p]]``, the adjoint of `bag`."""
         bucket, row, cell = self._cells
-        with warnings.catch_warnings(action="ignore"):  # "CSR support is in beta"
-            pattern = torch.sparse_csr_tensor(
-                _starts(bucket, len(table) + 1),
-                row,
-                table.new_zeros(len(row)),
-                (len(table), len(vectors)),
-                check_invariants=False,
-            )
+        pattern = torch.sparse_csr_tensor(
+            _starts(bucket, len(table) + 1),
+            row,
+            table.new_zeros(len(row)),
+            (len(table), len(vectors)),
+            check_invariants=False,
+        )
         dots = torch.sparse.sampled_addmm(pattern, table, vectors.contiguous().T)
         return dots.values().index_select(0, cell)
 

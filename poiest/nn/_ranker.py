@@ -8,7 +8,8 @@ class RankerModule(nn.Module):
     """A small network that corrects a prior score from a candidate's features.
 
     Features of the query alone enter once for each list, as a shift of the first
-    layer. The correction starts at zero, so an untrained ranker is the prior.
+    layer and as weights of a linear term. The correction starts at zero, so an
+    untrained ranker is the prior.
     """
 
     mean: Tensor
@@ -47,4 +48,4 @@ class RankerModule(nn.Module):
         shift = self.context((context - self.mean[n:]) * self.scale[n:])[:, None]
         shift, linear = shift.split([self.first.out_features, n], 2)
         hidden = self.second((self.first(x) + shift).relu_()).relu_()
-        return prior + (self.out(hidden) + 0.1 * x @ linear.mT)[..., 0]
+        return prior + (self.out(hidden) + 0.1 * (x @ linear.mT))[..., 0]

@@ -6,9 +6,10 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
+from poiest._arrays import offsets_of
 from poiest._ids import align_ids
 from poiest._pois import POITable
-from poiest._sequences import Sequences
+from poiest._sequences import Queries, Sequences
 from poiest._table import CheckinTable
 from poiest._time import to_clock, to_instant
 
@@ -26,6 +27,7 @@ class Rows:
     pois: POITable
     n_known: int
     aware: bool
+    max_len: int
 
     def after(self, fitted: Sequences, index: np.ndarray, user: np.ndarray) -> Self:
         """Put the fitted check-ins at ``index``, which belong to ``user``, first."""
@@ -37,8 +39,29 @@ class Rows:
             clock=np.concatenate([fitted.clock[index], self.clock]),
         )
 
+    def arrange(self) -> tuple[Sequences, np.ndarray]:
+        """Sort rows by user and time; also return where each row went."""
+        order = np.lexsort((self.time, self.user))
+        place = np.empty_like(order)
+        place[order] = np.arange(len(order))
+        offsets = offsets_of(np.bincount(self.user, minlength=len(self.users)))
+        sequences = Sequences(
+            poi=self.poi[order],
+            time=self.time[order],
+            clock=self.clock[order],
+            offsets=offsets,
+            users=self.users,
+            user_codes=self.user_codes,
+            pois=self.pois,
+            n_known=self.n_known,
+            aware=self.aware,
+            max_len=self.max_len,
+            queries=Queries(np.arange(len(self.users)), offsets[:-1], offsets[1:]),
+        )
+        return sequences, place
 
-def encode_for_fit(table: CheckinTable, old: Sequences | None) -> Rows:
+
+def encode_for_fit(table: CheckinTable, old: Sequences | None, max_len: int) -> Rows:
     """Encode rows to be remembered; new users and POIs follow those of ``old``.
 
     Codes depend on when and where things happen, not on how ids are spelled or rows
@@ -75,7 +98,9 @@ def encode_for_fit(table: CheckinTable, old: Sequences | None) -> Rows:
     poi = poi_code[poi]
     time, clock = _on_timeline(table, aware, pois, poi)
     codes = np.arange(len(users))
-    return Rows(user_code[user], poi, time, clock, users, codes, pois, len(pois), aware)
+    return Rows(
+        user_code[user], poi, time, clock, users, codes, pois, len(pois), aware, max_len
+    )
 
 
 def encode_for_query(
@@ -89,7 +114,16 @@ def encode_for_query(
     pois, n_known = fitted.pois, fitted.n_known
     if not len(table):
         return Rows(
-            user, user, user, user, users, user_codes, pois, n_known, fitted.aware
+            user,
+            user,
+            user,
+            user,
+            users,
+            user_codes,
+            pois,
+            n_known,
+            fitted.aware,
+            fitted.max_len,
         )
     given, ids = table.ids("poi")
     ids = align_ids(ids, pois.ids, table.describe("poi"))
@@ -106,7 +140,18 @@ def encode_for_query(
         pois = pois.append(_describe(table, ids[given[first]], first, codes, lat, lon))
         poi[rows] = n_known + entry
     time, clock = _on_timeline(table, fitted.aware, pois, poi)
-    return Rows(user, poi, time, clock, users, user_codes, pois, n_known, fitted.aware)
+    return Rows(
+        user,
+        poi,
+        time,
+        clock,
+        users,
+        user_codes,
+        pois,
+        n_known,
+        fitted.aware,
+        fitted.max_len,
+    )
 
 
 def _require_coordinates(

@@ -15,7 +15,7 @@ from sklearn.utils.validation import check_is_fitted
 from poiest._arrays import expand_ranges, offsets_of
 from poiest._ids import align_ids, as_ids
 from poiest._limits import MAX_LEN
-from poiest._sequences import Queries, Sequences
+from poiest._sequences import Sequences
 from poiest._table import CheckinTable
 from poiest.preprocessing._encode import Rows, encode_for_fit, encode_for_query
 
@@ -54,6 +54,8 @@ class CheckinSequencer(TransformerMixin, BaseEstimator):
         "columns": [Mapping, None],
     }
 
+    sequences_: Sequences
+
     def __init__(
         self, max_len: int = 100, *, columns: Mapping[str, Any] | None = None
     ) -> None:
@@ -68,14 +70,16 @@ class CheckinSequencer(TransformerMixin, BaseEstimator):
     @_fit_context(prefer_skip_nested_validation=True)
     def fit_transform(self, X: Any, y: None = None) -> Sequences:
         """Fit, and return the sequences with one query for each row of ``X``."""
-        return self._remember(encode_for_fit(CheckinTable(X, self.columns), None))
+        return self._remember(
+            encode_for_fit(CheckinTable(X, self.columns), None, int(self.max_len))
+        )
 
     def partial_fit(self, X: Any, y: None = None) -> Self:
         """Add check-ins to those remembered. Known POIs keep their coordinates."""
         if not hasattr(self, "sequences_"):
             return self.fit(X)
         old = self._remembered()
-        new = encode_for_fit(CheckinTable(X, self.columns), old)
+        new = encode_for_fit(CheckinTable(X, self.columns), old, old.max_len)
         self._remember(new.after(old, np.arange(len(old.poi)), old.owner))
         return self
 
@@ -96,9 +100,7 @@ class CheckinSequencer(TransformerMixin, BaseEstimator):
         np.minimum.at(first, rows.user, rows.time)
         before = fitted.time[index] < first[owner]
         leak = _find_leak(table, rows, fitted, index[~before], owner[~before])
-        sequences, place = self._arrange(
-            rows.after(fitted, index[before], owner[before])
-        )
+        sequences, place = rows.after(fitted, index[before], owner[before]).arrange()
         queries = sequences.queries_for(place[before.sum() :])
         return replace(sequences, queries=queries, leak=leak)
 
@@ -122,7 +124,7 @@ class CheckinSequencer(TransformerMixin, BaseEstimator):
                 "rests on times and places alone. Check that the ids are those of fit.",
                 stacklevel=2,
             )
-        return self._arrange(rows)[0]
+        return rows.arrange()[0]
 
     def transform_users(self, users: Any) -> Sequences:
         """Return one query for each user, about the visit after those remembered."""
@@ -154,19 +156,14 @@ class CheckinSequencer(TransformerMixin, BaseEstimator):
     def forget_users(self) -> None:
         """Drop the remembered users and check-ins, and keep the POIs."""
         check_is_fitted(self)
-        old, none = self.sequences_, np.empty(0, dtype=np.int64)
-        rows = Rows(
-            none,
-            none,
-            none,
-            none,
-            old.users[:0],
-            none,
-            old.pois,
-            old.n_known,
-            old.aware,
+        old = self.sequences_
+        empty = ("poi", "time", "clock", "users", "user_codes")
+        self.sequences_ = replace(
+            old,
+            offsets=np.zeros(1, dtype=np.int64),
+            queries=old.queries[[]],
+            **{name: getattr(old, name)[[]] for name in empty},
         )
-        self.sequences_, _ = self._arrange(rows)
 
     def _remembered(self) -> Sequences:
         check_is_fitted(self)
@@ -179,31 +176,10 @@ class CheckinSequencer(TransformerMixin, BaseEstimator):
 
     def _remember(self, rows: Rows) -> Sequences:
         count = np.bincount(rows.poi, minlength=len(rows.pois))
-        self.sequences_, place = self._arrange(
-            replace(rows, pois=replace(rows.pois, count=count))
-        )
+        self.sequences_, place = replace(
+            rows, pois=replace(rows.pois, count=count)
+        ).arrange()
         return replace(self.sequences_, queries=self.sequences_.queries_for(place))
-
-    def _arrange(self, rows: Rows) -> tuple[Sequences, np.ndarray]:
-        """Sort rows by user and time; also return where each row went."""
-        order = np.lexsort((rows.time, rows.user))
-        place = np.empty_like(order)
-        place[order] = np.arange(len(order))
-        offsets = offsets_of(np.bincount(rows.user, minlength=len(rows.users)))
-        sequences = Sequences(
-            poi=rows.poi[order],
-            time=rows.time[order],
-            clock=rows.clock[order],
-            offsets=offsets,
-            users=rows.users,
-            user_codes=rows.user_codes,
-            pois=rows.pois,
-            n_known=rows.n_known,
-            aware=rows.aware,
-            max_len=int(self.max_len),
-            queries=Queries(np.arange(len(rows.users)), offsets[:-1], offsets[1:]),
-        )
-        return sequences, place
 
 
 def _find_leak(

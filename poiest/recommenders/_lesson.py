@@ -8,19 +8,21 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from poiest._arrays import expand_ranges
 from poiest._ranking import ndcg, rank_among, score_chunks
 from poiest._sequences import Sequences
 from poiest.nn import Windows
 from poiest.recommenders._net import Net
 from poiest.recommenders._scorer import ModuleScorer, embed_all
 
-_MAX_VALIDATION_USERS = 4_000
+_WANTED_VALIDATION, _MOST_VALIDATION = 1_000, 3_000
 
 
 class SequenceLesson:
     """Windows of check-ins, each position's target being the check-in after it.
 
-    With ``validate``, the last check-in of up to 4,000 users is held out.
+    With ``validate``, the last check-in of up to 3,000 users is held out. Where
+    that gives under 1,000 targets, users give more, up to a tenth of their histories.
     """
 
     def __init__(
@@ -35,11 +37,14 @@ class SequenceLesson:
         self.X, self.rng = X, rng
         self.batch_size, self.whole_history = batch_size, whole_history
         everyone = X.queries_after()
-        held_out = np.flatnonzero((everyone.length >= 3) & validate)
-        held_out = np.sort(rng.permutation(held_out)[:_MAX_VALIDATION_USERS])
-        self.validation = X.queries_for(everyone.stop[held_out] - 1)
-        self.n_validation = len(held_out)
-        stop = everyone.stop - 1 - np.isin(everyone.user, held_out)
+        users = np.flatnonzero((everyone.length >= 3) & validate)
+        users = rng.permutation(users)[:_MOST_VALIDATION]
+        each = -(-_WANTED_VALIDATION // max(len(users), 1))
+        held_out = np.zeros(len(everyone), dtype=int)
+        held_out[users] = np.clip(everyone.length[users] // 10, 1, each)
+        _, targets = expand_ranges(everyone.stop - held_out, everyone.stop)
+        self.validation, self.n_validation = X.queries_for(targets), len(targets)
+        stop = everyone.stop - held_out - 1
         self.inputs = replace(everyone, stop=stop)[stop > everyone.start]
         self.targets_in_a_batch = 1.0
 
@@ -70,7 +75,8 @@ class SequenceLesson:
         """Return the held-out check-ins' NDCG@10 and cross-entropy among all POIs."""
         X, queries = self.X, self.validation
         scorer = ModuleScorer(net.module_, embed_all(net.module_, X.n_known))
-        ranks, loss = [], 0.0
+        ranks: list[float] = []
+        loss = 0.0
         for rows, scores in score_chunks(scorer, X, queries):
             targets = X.poi[queries.stop[rows]]
             ranks += map(rank_among, scores, targets)

@@ -106,7 +106,8 @@ class Net(NeuralNet):
         self, prefix: str, named_parameters: Any
     ) -> tuple[Any, dict[str, Any]]:
         _, options = super().get_params_for_optimizer(prefix, [])
-        tables, others = [], []
+        tables: list[Tensor] = []
+        others: list[Tensor] = []
         for name, parameter in named_parameters:
             (tables if name.endswith("table") else others).append(parameter)
         # The gradient of l2 * |table|^2 (STUIC-SAN eq. 20) is Adam's weight decay.
@@ -129,6 +130,9 @@ class Net(NeuralNet):
         self.module_.eval()
         self.optimizer_.zero_grad()
         self.optimizer_.state.clear()
+        for _name, callback in self.callbacks_:
+            if isinstance(callback, EarlyStopping):
+                callback.best_model_weights_ = None
         return self
 
     def fit_loop(self, X: Lesson, y: None = None, **_: Any) -> "Net":

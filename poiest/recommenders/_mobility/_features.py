@@ -65,6 +65,11 @@ def own_features(history: History) -> tuple[Features, Features]:
     same_two = from_here & np.roll((source == X.poi[h.before_last][q]) & h.follows, 1)
     gap = _log_minutes(time - X.time[h.previous])
     weekday_from = (source_clock // DAY - today[q]) % 7 == 0
+    novel = h.visit_before == np.arange(len(q))
+    outing = np.cumsum(opens_day)
+    here_today = np.maximum.accumulate(outing * (from_here & ~opens_day)) == outing
+    category = X.pois.category
+    from_category = (category[source] == category[h.here][q]) & (category[source] >= 0)
 
     sums = {
         "your visits/count": np.ones(len(q)),
@@ -87,6 +92,12 @@ def own_features(history: History) -> tuple[Features, Features]:
         "your routine/after this hour and day": from_this_hour * from_this_kind_of_day,
         "your routine/after this weekday": weekday_from * h.follows * recent,
         "your routine/hours to come": _near_hour(hour - now_hour[q] - 2, 2) * recent,
+        "your routine/twice a day": (day[h.visit_before] == day) & ~novel,
+        "your routine/after this category": from_category * recent,
+        "your moves from here/two steps on": np.roll(from_here, 1) * h.follows * recent,
+        "your moves from here/later that day": here_today * recent,
+        "your moves from here/from the previous": (source == X.poi[h.before_last][q])
+        * recent,
         "your routine/opens the day": opens_day * recent,
     }
     latest = h.last_visit
@@ -95,11 +106,13 @@ def own_features(history: History) -> tuple[Features, Features]:
         "your visits/steps since first": np.log1p(h.steps_ago[h.first_visit]),
         "recent visits/steps since": np.log1p(h.steps_ago[latest]),
         "recent visits/time since": np.log1p(days_ago[latest] * 24),
+        "recent visits/time since first": np.log1p(days_ago[h.first_visit]),
+        "recent visits/time since the one before": np.log1p(
+            days_ago[h.visit_before[latest]] * 24
+        ),
         "recent visits/is current": h.steps_ago[latest] == 0,
         "recent visits/is previous": h.steps_ago[latest] == 1,
     }
-    novel = np.zeros(len(q))
-    novel[h.first_visit] = 1
     stayed = source == h.poi
     moved = _log_km(distance_km(xyz[source], xyz[h.poi]))
     context = {
@@ -107,6 +120,12 @@ def own_features(history: History) -> tuple[Features, Features]:
         "context/novelty": h.mean(novel, h.follows),
         "context/recent novelty": h.mean(novel, np.exp2(-h.steps_ago / 8)),
         "context/stays": h.mean(stayed, h.follows * recent),
+        "context/returns": h.mean(h.visit_before == np.arange(len(q)) - 2, recent),
+        "context/routine": h.mean(source[h.visit_before] == source, recent * ~novel),
+        "context/same day": h.mean(~opens_day, recent),
+        "context/same day from here": h.mean(~opens_day, from_here * recent),
+        "context/novelty from here": h.mean(novel, from_near * recent),
+        "context/busy lately": np.log(np.bincount(q, np.exp2(-days_ago / 10), h.size)),
         "context/usual move": h.mean(moved, h.follows * recent),
         "context/usual gap": h.mean(gap, h.follows * recent),
         "context/usual gap from here": h.mean(gap - 6, from_here * recent),
@@ -174,6 +193,8 @@ def crowd_features(
         "popularity/check-ins": count,
         "popularity/visitors": visitors,
         "popularity/loyalty": count - visitors,
+        "popularity/returning": (s.returning[poi] + 0.5) / (s.visitors[poi] + 2),
+        "popularity/lingering": np.log(s.lingering[poi] + 0.2) - count,
         **{
             f"trending/{days} days": np.log1p(
                 until_now - s.checkins_before(poi, day - days)

@@ -25,13 +25,16 @@ class History:
         self.steps_ago = (self.last[self.query] - self.index).astype(np.float32)
         self.poi = X.poi[self.index]
         # One entry for each place of each query.
-        self.place_keys, first, self.place = np.unique(
-            pair_key(self.query, self.poi), return_index=True, return_inverse=True
-        )
+        keys = pair_key(self.query, self.poi)
+        order = np.argsort(keys, kind="stable")
+        first = np.diff(keys[order], prepend=-1) > 0
+        self.first_visit, self.last_visit = order[first], order[np.roll(first, -1)]
+        self.place_keys = keys[self.first_visit]
         self.place_query, self.place_poi = split_key(self.place_keys)
-        self.first_visit = first
-        self.last_visit = np.zeros_like(first)
-        np.maximum.at(self.last_visit, self.place, np.arange(len(self.place)))
+        # For each visit: its place, and the visit there before it (else itself).
+        self.place, self.visit_before = np.empty((2, len(keys)), dtype=int)
+        self.place[order] = np.cumsum(first) - 1
+        self.visit_before[order] = np.where(first, order, np.roll(order, 1))
         self.weight = self.per_place(0.25 + np.exp2(-self.steps_ago / 15))
         # The places that matter most, best first.
         self.haunts = best_in_group(self.place_query, self.weight, _HAUNTS)

@@ -48,7 +48,7 @@ class RankerLesson:
         held_out = rng.random(group.max() + 1)[group[rows]] < 0.1
         self.training, self.validation = rows[~held_out], rows[held_out]
         self.n_validation = len(self.validation)
-        self.batch_size = int(np.clip(len(rows) // 40, 16, 128))
+        self.batch_size = int(np.clip(len(rows) // 40, 16, 64))
         self.timeless = [
             torch.tensor([float("/at " not in name) for name in names])
             for names in (lists.names, lists.context_names)

@@ -1,8 +1,8 @@
 """Candidate lists with their features: what the ranker reads."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Self
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -26,7 +26,7 @@ from poiest.recommenders._mobility._statistics import Statistics, pair_key, spli
 Layout = tuple[list[str], list[str]]  # the names of pair and of context features
 
 _FROM_SEQUENCE_MODEL = 30
-_NEW_PLACES_KEPT = float(__import__("os").environ.get("KEEP", 0.3))
+_NEW_PLACES_KEPT = 0.3
 
 
 @dataclass(frozen=True)
@@ -64,15 +64,12 @@ class Lists:
     @classmethod
     def join(cls, parts: Sequence[Self]) -> Self:
         """Put lists one after another."""
-        return cls(
-            offsets_of(np.concatenate([np.diff(part.offsets) for part in parts])),
-            *(
-                np.concatenate([getattr(part, field) for part in parts])
-                for field in ("poi", "prior", "features", "context")
-            ),
-            names=parts[0].names,
-            context_names=parts[0].context_names,
-        )
+        sizes = np.concatenate([np.diff(part.offsets) for part in parts])
+        arrays: dict[str, Any] = {
+            field: np.concatenate([getattr(part, field) for part in parts])
+            for field in ("poi", "prior", "features", "context")
+        }
+        return replace(parts[0], offsets=offsets_of(sizes), **arrays)
 
 
 @dataclass(frozen=True)
@@ -118,7 +115,7 @@ class ListMaker:
         keys = keys[np.diff(keys, prepend=-1) > 0]
         place = np.searchsorted(history.place_keys[:-1], keys)
         visited = history.place_keys[place] == keys
-        boost, target = np.float32(0), np.full(len(queries), -1)
+        boost, target = np.zeros(len(keys)), np.full(len(queries), -1)
         if rng is not None:
             query, poi = split_key(keys)
             right = poi == X.poi[queries.stop][query]

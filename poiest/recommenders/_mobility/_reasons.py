@@ -8,6 +8,12 @@ from poiest.recommenders._mobility._statistics import pair_key
 from poiest.recommenders._net import Net
 
 _MOST_REASONS = 3
+_OF_VISITED_PLACES = [
+    "your visits",
+    "recent visits",
+    "your moves from here",
+    "your routine",
+]
 _LEAST_LIFT = 0.1  # in log odds
 
 
@@ -41,6 +47,9 @@ def strongest_signals(
     visited = lists.features[pair, lists.names.index("your visits/any")] > 0
     source = np.where(visited, "your visits", "popularity")[:, None] == signals
     lift += source * (lists.prior[pair] - usual_prior[query])[:, None]
+
+    # What a user has never done can lift a place too, but it is no reason to show.
+    lift[~visited[:, None] & np.isin(signals, _OF_VISITED_PLACES)] = -np.inf
 
     order = np.argsort(-lift, axis=1, kind="stable")[:, :_MOST_REASONS]
     strong = np.take_along_axis(lift, order, axis=1) >= _LEAST_LIFT

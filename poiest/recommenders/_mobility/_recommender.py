@@ -50,9 +50,9 @@ class MobilityRecommender(BaseRecommender):
         The ranker trains on at most this many check-ins, each user's latest.
     hidden : int, default=64
         The width of the ranker's first layer.
-    learning_rate : float, default=0.004
+    learning_rate : float, default=0.002
         Adam's step size.
-    max_epochs : int, default=12
+    max_epochs : int, default=8
         Passes over the queries, at most; training stops early on a tenth of them.
     verbose : int or bool, default=0
         Show a progress bar on stderr.
@@ -101,8 +101,8 @@ class MobilityRecommender(BaseRecommender):
         max_history: int = 500,
         n_queries: int = 50_000,
         hidden: int = 64,
-        learning_rate: float = 0.004,
-        max_epochs: int = 12,
+        learning_rate: float = 0.002,
+        max_epochs: int = 8,
         verbose: int = 0,
         random_state: Any = None,
     ) -> None:
@@ -142,7 +142,9 @@ class MobilityRecommender(BaseRecommender):
         queries = X.timed(X.queries_for(targets), X.time[targets])
         dense = self.sequence_model_ is not None
         rows = list(chunks(X, queries.latest(self.max_history), dense=dense))
-        parts, target = zip(*(maker.for_training(X, queries[r], rng) for r in rows), strict=True)
+        parts, target = zip(
+            *(maker.for_training(X, queries[r], rng) for r in rows), strict=True
+        )
         user = queries.user[np.concatenate(rows)]
         return RankerLesson(Lists.join(parts), np.concatenate(target), user, rng)
 

@@ -11,7 +11,7 @@ from poiest._arrays import best_in_group, expand_ranges
 from poiest._sequences import Sequences
 from poiest._time import DAY, HOUR, is_weekend
 
-_NEIGHBOURS = int(__import__("os").environ.get("NB", 50))
+_NEIGHBOURS = 50
 _SUCCESSORS = 25
 _COVISIT_PAIRS = 12_000_000
 _LOW = 2**32 - 1
@@ -70,6 +70,8 @@ class Statistics:
 
     count: np.ndarray  # check-ins
     visitors: np.ndarray  # distinct users
+    returning: np.ndarray  # users who came back
+    lingering: np.ndarray  # check-ins straight after one at the same POI
     popular: np.ndarray  # codes of the POIs with most visitors
     hourly: np.ndarray  # (n + 1, 24) log lift of each hour
     weekend: np.ndarray  # log lift of the weekend
@@ -87,7 +89,8 @@ class Statistics:
     def of(cls, X: Sequences) -> Self:
         """Count the check-ins of ``X``."""
         n, owner, poi = X.n_known + 1, X.owner, X.poi
-        first = ~pd.Index(pair_key(owner, poi)).duplicated()
+        visit, _ = pd.factorize(pair_key(owner, poi))
+        first = ~pd.Index(visit).duplicated()
         visitors = np.bincount(poi[first], minlength=n).astype(np.float32)
         after = X.followers()
         move, moves = pd.factorize(pair_key(poi[after - 1], poi[after]))
@@ -99,6 +102,10 @@ class Statistics:
         return cls(
             count=np.bincount(poi, minlength=n).astype(np.float32),
             visitors=visitors,
+            returning=np.bincount(poi[first][np.bincount(visit) > 1], minlength=n),
+            lingering=np.bincount(
+                poi[after][poi[after] == poi[after - 1]], minlength=n
+            ),
             popular=np.argsort(-visitors[:-1], kind="stable")[:20],
             hourly=_lift(poi, X.clock // HOUR % 24, 24, category, blur=0.5),
             weekend=_lift(poi, is_weekend(X.clock), 2, category, blur=0),

@@ -1,0 +1,69 @@
+"""Measure poiest's three models, with their defaults, beside counting."""
+
+import numpy as np
+import pandas as pd
+from experiment import Experiment, tabulate, yardsticks
+
+from poiest import (
+    make_mobility,
+    make_sanst,
+    make_stuic_san,
+    plot_comparison,
+    split_by_time,
+)
+
+
+def with_time_given(results):
+    """Add a row for each model that can use the time of the question."""
+    timed = {
+        f"{name}, told the time": [run | {"full": run["timed"]} for run in runs]
+        for name, runs in results.items()
+        if "timed" in runs[0]
+    }
+    return results | timed
+
+
+def last(experiment):
+    """Each user's last check-in is held out."""
+    models = {"sanst": make_sanst(), "stuic_san": make_stuic_san()}
+    results = with_time_given(experiment.run(models | yardsticks(), repeated=models))
+    table = tabulate(results, "frequency")
+    for name, runs in results.items():
+        ranks = pd.concat(run["full"] for run in runs)
+        gains = (ranks["rank"] <= 10) / np.log2(1 + ranks["rank"])
+        table.loc[name, "revisits"] = gains[ranks["revisit"]].mean()
+        table.loc[name, "first_visits"] = gains[~ranks["revisit"]].mean()
+    experiment.write("last", table, plot_comparison(table).figure)
+
+
+def temporal(experiment):
+    """The last 10% by time is held out; then again without repeated rows and ties."""
+    everything = experiment.checkins
+    for stem, checkins in [
+        ("temporal", everything),
+        ("temporal_untied", everything.drop_duplicates(["user", "time"])),
+    ]:
+        results = with_time_given(
+            experiment.run(yardsticks(), split=split_by_time(checkins))
+        )
+        experiment.write(
+            stem, tabulate(results, "frequency", metrics=["hit@1", "ndcg@10"])
+        )
+
+
+def signal(experiment):
+    """What SANST adds to the mobility model."""
+    models = {
+        "mobility": make_mobility(),
+        "with sanst": make_mobility(sequence_model=make_sanst()),
+    }
+    experiment.write(
+        "signal", tabulate(with_time_given(experiment.run(models)), "mobility")
+    )
+
+
+if __name__ == "__main__":
+    parts = {part.__name__: part for part in (last, temporal, signal)}
+    experiment = Experiment(__doc__, list(parts))
+    for name in experiment.args.parts:
+        parts[name](experiment)

@@ -1,0 +1,38 @@
+"""Imports point one way, and the reference lists the whole API."""
+
+import ast
+from pathlib import Path
+
+import poiest
+
+ROOT = Path(__file__).parents[1]
+# A module imports only from its own entry and earlier ones.
+LAYERS = """
+_limits _arrays _geo _time _ids _table _pois nn _sequences _ranking datasets
+preprocessing recommenders _steps _filters _explain _dask _topk pipeline _presets
+metrics model_selection persistence plotting __init__ cli __main__
+""".split()  # noqa: SIM905
+
+
+def imports(file):
+    for node in ast.walk(ast.parse(file.read_text(encoding="utf-8"))):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            yield from (f"{node.module}.{alias.name}" for alias in node.names)
+
+
+def test_imports_point_one_way():
+    for file in (ROOT / "poiest").rglob("*.py"):
+        layer = file.relative_to(ROOT / "poiest").parts[0].removesuffix(".py")
+        for package, _, rest in (name.partition(".") for name in imports(file)):
+            if package == "poiest":
+                source = rest.partition(".")[0]
+                source = source if source in LAYERS else "__init__"
+                assert LAYERS.index(source) <= LAYERS.index(layer), (file, rest)
+            assert layer != "nn" or package not in ("pandas", "sklearn", "skorch"), file
+
+
+def test_every_public_name_is_in_the_reference():
+    reference = (ROOT / "docs" / "api.md").read_text(encoding="utf-8")
+    assert [name for name in poiest.__all__ if f"`{name}" not in reference] == []

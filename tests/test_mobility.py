@@ -1,0 +1,220 @@
+"""What is particular to MobilityRecommender."""
+
+from itertools import pairwise
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from models import small, table
+from sklearn.model_selection import GridSearchCV
+
+from poiest import (
+    CheckinSequencer,
+    LeaveLastOut,
+    compare,
+    evaluate,
+    make_checkins,
+    make_mobility,
+    read_checkins,
+    split_by_time,
+    split_last,
+)  # fmt: skip
+from poiest._arrays import best_in_group
+from poiest._time import DAY
+from poiest.recommenders._mobility._features import distance_features, own_features
+from poiest.recommenders._mobility._history import History
+from poiest.recommenders._mobility._statistics import Statistics, pair_key
+
+
+@pytest.fixture(scope="module")
+def split():
+    return split_by_time(make_checkins(150, 400, 8_000), 0.1)
+
+
+@pytest.fixture(scope="module")
+def model(split):
+    return make_mobility(max_epochs=4, random_state=0).fit(split[0])
+
+
+def test_it_beats_counting_and_gains_from_the_time(model, split):
+    train, test = split
+    counting = small("frequency").fit(train)
+    assert counting.score(test) + 0.01 < model.score(test)
+    assert model.score(test) + 0.05 < model.score(test, query_time=True)
+    ours, theirs = (
+        evaluate(m, test, breakdown=True)["first_visit_mrr"] for m in (model, counting)
+    )
+    assert ours > 1.3 * theirs
+
+
+def test_at_is_query_time(model, split):
+    first = split[1].groupby("user").head(1)
+    ranked = model.predict_topk(
+        users=first["user"], k=1, at=first.set_index("user")["time"]
+    )
+    hits = ranked["poi"].to_numpy() == first["poi"].to_numpy()
+    assert hits.mean() == evaluate(model, first, query_time=True)["hit@1"]
+
+
+def test_a_withheld_time_is_not_seen(model, split):
+    first = split[1].groupby("user").head(1)
+    assert model.score(first) == model.score(
+        first.assign(time=first["time"] + pd.Timedelta("7h"))
+    )
+
+
+def test_reasons_name_signals(model):
+    morning = model.predict_topk(
+        users=range(50), k=1, at="2024-12-02 09:00", explain=True
+    )
+    assert morning["reasons"].str.contains("the time asked").mean() > 0.5
+    new = model.predict_topk(users=range(50), exclude_visited=True, explain=True)
+    assert not new["reasons"].str.contains("your visits|recent visits").any()
+
+
+def test_a_poi_first_seen_in_the_history_is_recommended_to_that_user_alone(
+    model, split
+):
+    history = split[0][split[0]["user"] < 2].copy()
+    history.loc[history.index[-9:], ["poi", "name"]] = [10**6, "New cafe"]
+    ranked = model.predict_topk(history, k=999).query("name == 'New cafe'")
+    assert ranked["user"].tolist() == [1]
+    assert ranked["rank"].item() <= 3
+
+
+def test_partial_fit_updates_the_counts_and_not_the_ranker(train):
+    pipe = small("mobility").fit(train)
+    net = pipe[-1].net_
+    crowd = (
+        train.tail(1)
+        .loc[np.repeat(train.index[-1], 300)]
+        .assign(poi=10**6, user=range(100, 400))
+    )
+    ranked = pipe.partial_fit(crowd).predict_topk(
+        users=[39], k=10, exclude_visited=True
+    )
+    assert pipe[-1].net_ is net
+    assert 10**6 in set(ranked["poi"])
+
+
+def test_with_too_little_data_it_is_the_frequency_baseline():
+    checkins = table("abacadbbae", user=list("xxxxxxyyyy"))
+    ours, theirs = (
+        small(name).fit(checkins).predict_topk(checkins)
+        for name in ("mobility", "frequency")
+    )
+    assert ours["poi"].tolist() == theirs["poi"].tolist()
+
+
+def test_the_ranker_does_not_learn_a_leak():
+    # Every move is a coin toss among 60 POIs, so no ranker can do better than chance.
+    rng = np.random.default_rng(0)
+    noise = table(
+        "a" * 3000, user=np.arange(3000) // 30, poi=rng.integers(60, size=3000)
+    )
+    history = make_mobility(max_epochs=3, random_state=0).fit(noise)[-1].net_.history
+    assert min(history[:, "valid_loss"]) > 0.95 * np.log(60)
+
+
+def test_the_sequence_model_is_a_searchable_signal(train):
+    grid = {"model__sequence_model__model__dim": [4, 8]}
+    search = GridSearchCV(
+        small("mobility_with_sanst"), grid, cv=LeaveLastOut(), error_score="raise"
+    ).fit(train)
+    assert len(set(search.cv_results_["mean_test_score"])) == 2
+    assert "sequence model/log" in search.best_estimator_[-1].feature_names_
+
+
+@given(st.lists(st.sampled_from("abcd"), min_size=1, max_size=12))
+def test_own_features_against_plain_counting(pois):
+    X = CheckinSequencer().fit_transform(table(pois))
+    history = History(X, X.queries_after())
+    places, _ = own_features(history)
+    km = distance_features(history, history.place_keys)["near you now/km"]
+    moves = list(pairwise(pois))
+    for i, poi in enumerate(X.pois.ids[history.place_poi]):
+        counts = {
+            "your visits/count": pois.count(poi),
+            "your moves from here/count": moves.count((pois[-1], poi)),
+            "recent visits/3 steps": sum(
+                0.5 ** (n / 3) for n, p in enumerate(pois[::-1]) if p == poi
+            ),
+        }
+        assert {
+            name: np.expm1(places[name][i]) / 10 for name in counts
+        } == pytest.approx(counts, rel=1e-5)
+        assert np.expm1(places["recent visits/steps since"][i]) == pytest.approx(
+            pois[::-1].index(poi), rel=1e-5
+        )
+        assert np.exp(km[i]) - 0.02 == pytest.approx(
+            1.112 * abs(ord(poi) - ord(pois[-1])), abs=1e-3
+        )
+
+
+def test_statistics_against_pandas(train):
+    X = CheckinSequencer().fit_transform(train)
+    statistics = Statistics.of(X)
+    rows = train.assign(poi=X.pois.ids.get_indexer(train["poi"]))
+    assert (
+        statistics.visitors[:-1].tolist()
+        == rows.groupby("poi")["user"].nunique().tolist()
+    )
+    moves = (
+        rows.assign(to=rows.groupby("user")["poi"].shift(-1))
+        .dropna()
+        .astype({"to": int})
+    )
+    for ours, theirs in [
+        (statistics.transitions, "size"),
+        (statistics.travellers, "nunique"),
+    ]:
+        expected = moves.groupby(["poi", "to"])["user"].agg(theirs).reset_index()
+        assert (
+            ours.keys.tolist()
+            == pair_key(expected["poi"].to_numpy(), expected["to"].to_numpy()).tolist()
+        )
+        assert ours.values.tolist() == expected["user"].tolist()
+    poi, day = np.arange(X.n_known), pd.Timestamp("2024-06-01").value // 1000 // DAY
+    in_may = statistics.checkins_before(poi, day) - statistics.checkins_before(
+        poi, day - 31
+    )
+    assert (
+        in_may.tolist()
+        == np.bincount(
+            rows["poi"][rows["time"].dt.month == 5], minlength=X.n_known
+        ).tolist()
+    )
+
+
+@given(
+    st.lists(st.tuples(st.integers(0, 4), st.floats(-2, 2) | st.just(1.0))),
+    st.integers(1, 4),
+)
+def test_best_in_group(items, n):
+    frame = pd.DataFrame(items, columns=["group", "score"]).astype(
+        {"group": int, "score": float}
+    )
+    expected = (
+        frame.sort_values(["group", "score"], ascending=[True, False])
+        .groupby("group")
+        .head(n)
+    )
+    assert (
+        best_in_group(frame["group"].to_numpy(), frame["score"].to_numpy(), n).tolist()
+        == expected.index.tolist()
+    )
+
+
+@pytest.mark.parametrize("name", ["gowalla_cambridge.csv", "flickr_toronto_visits.csv"])
+def test_it_keeps_up_with_counting_on_small_real_sets(name, real_data):
+    options = {
+        "pois": real_data / "raw/flickr_toronto_pois.csv",
+        "columns": {"time": "startTime"},
+    }
+    checkins = read_checkins(
+        real_data / "raw" / name, **(options if "flickr" in name else {})
+    )
+    result = compare({"mobility": make_mobility(random_state=0)}, *split_last(checkins))
+    assert result.loc["mobility", "gain"] > -0.01
