@@ -30,9 +30,9 @@ def settings(pipe):
 
 
 def fit_and_rank(key, pipe, train, test):
-    start = time.perf_counter()
+    start = time.process_time()
     pipe = clone(pipe).fit(train)
-    result = {"seconds": time.perf_counter() - start}
+    result = {"seconds": time.process_time() - start}
     result["epochs"] = len(pipe[-1].net_.history) if hasattr(pipe[-1], "net_") else 0
     result["full"] = poiest.rank_targets(pipe, test)
     result["sampled"] = poiest.rank_targets(pipe, test, negatives=100)
@@ -139,7 +139,7 @@ class Experiment:
 
 
 def tabulate(results, reference, protocol="full", metrics=("hit@10", "ndcg@10")):
-    """Return `compare_ranks`' table, with mean fit times and epochs."""
+    """Return `compare_ranks`' table, with mean CPU seconds and epochs of the fits."""
     ranks = {name: [run[protocol] for run in runs] for name, runs in results.items()}
     table = poiest.compare_ranks(ranks, reference, metrics=metrics)
     for column in ("seconds", "epochs"):

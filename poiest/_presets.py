@@ -32,7 +32,7 @@ _PAPER_TRAINING = {
     "train_on": "last",
     "averaging": 0.0,
     "max_epochs": 200,
-    "patience": 20,
+    "patience": 15,
 }
 _STUIC_SAN_PAPER = _PAPER_TRAINING | {
     "dropout": 0.2,
@@ -43,7 +43,7 @@ _STUIC_SAN_PAPER = _PAPER_TRAINING | {
 _SANST_PAPER = _PAPER_TRAINING | {
     "dropout": 0.3,
     "learning_rate": 0.005,
-    "l2": 0.0005,  # the paper's 0.001 is TensorFlow's, which halves the squared norm
+    "l2": 0.001 / (128 * 100),  # eq. 4 sums over a batch's targets; our loss averages
     "batch_size": 128,
 }
 
