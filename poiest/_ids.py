@@ -9,7 +9,7 @@ _WHOLE_NUMBER = r"0|-?[1-9][0-9]{0,17}"
 
 def as_ids(values: ArrayLike, what: str) -> pd.Index:
     """Return ids as a plain Index, refusing a mixture of text and numbers."""
-    ids = pd.Index(values, tupleize_cols=False, name=None).rename(None)
+    ids = pd.Index(values, tupleize_cols=False)
     if isinstance(ids, pd.CategoricalIndex):
         ids = ids.categories.take(ids.codes)
     if ids.dtype == object:
@@ -47,7 +47,9 @@ def align_ids(ids: pd.Index, known: pd.Index, what: str) -> pd.Index:
 def _kind(ids: pd.Index) -> str:
     if ids.dtype.kind in "iuf":
         return "numbers"
-    return "text" if isinstance(ids[0], str) else f"{type(ids[0]).__name__} objects"
+    if isinstance(ids.dtype, pd.StringDtype):
+        return "text"
+    return f"{type(ids[0]).__name__} objects"
 
 
 def _spell_integers(ids: pd.Index) -> bool:

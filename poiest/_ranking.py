@@ -10,7 +10,6 @@ from typing import Protocol
 import numpy as np
 import torch
 
-from poiest._arrays import best_in_group
 from poiest._sequences import Queries, Sequences
 
 Scorer = Callable[[Sequences, Queries], np.ndarray]
@@ -119,12 +118,9 @@ def best_of(scores: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
         for row in np.flatnonzero((cut == values[:, k]) & (cut > -np.inf)):
             above = np.count_nonzero(values[row] > cut[row])
             columns[row, above:k] = np.flatnonzero(scores[row] == cut[row])[: k - above]
-    columns = np.sort(columns[:, :k], axis=1).ravel()
-    rows = np.repeat(np.arange(len(scores)), k)
-    values = scores[rows, columns]
-    order = best_in_group(rows, values, k)
-    order = order[values[order] > -np.inf]
-    return rows[order], columns[order]
+    order = np.lexsort((columns[:, :k], -values[:, :k]))
+    rows, place = np.nonzero(values[:, :k] > -np.inf)
+    return rows, columns[rows, order[rows, place]]
 
 
 def top_k(

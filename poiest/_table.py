@@ -99,12 +99,12 @@ class CheckinTable:
     def ids(self, role: str) -> tuple[np.ndarray, pd.Index]:
         """Return each row's position among the distinct ids, and those ids."""
         codes, distinct = pd.factorize(self.column(role).array)
-        self.refuse(role, codes < 0, "is a missing id. Fill it in or drop the row")
-        ids = as_ids(distinct, self.describe(role))
-        if len(ids) and isinstance(ids[0], str) and "" in ids:
-            blank = codes == ids.get_loc("")
-            self.refuse(role, blank, "is a missing id. Fill it in or drop the row")
-        return codes, ids
+        values = np.asarray(distinct)
+        blank = codes < 0
+        if values.dtype == object and (empty := np.flatnonzero(values == "")).size:
+            blank |= codes == empty[0]
+        self.refuse(role, blank, "is a missing id. Fill it in or drop the row")
+        return codes, as_ids(distinct, self.describe(role))
 
     @cached_property
     def times(self) -> tuple[np.ndarray, bool]:

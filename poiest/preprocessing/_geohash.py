@@ -31,7 +31,7 @@ class GeohashEncoder(TransformerMixin, BaseEstimator):
     --------
     >>> from poiest import GeohashEncoder
     >>> GeohashEncoder(precision=7).encode(lat=[1.2834], lon=[103.8607]).tolist()
-    ['w21z79h']
+    ['w21z73t']
     """
 
     _parameter_constraints = {"precision": [Interval(Integral, 1, 12, closed="both")]}

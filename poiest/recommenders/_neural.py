@@ -228,9 +228,9 @@ class NeuralRecommender(BaseRecommender):
         )
 
     def _scorer(self) -> ModuleScorer:
-        module = self.net_.module_.eval()
+        module = self.net_.module_
         if module not in _VECTORS:
-            _VECTORS[module] = embed_all(module, len(self.poi_ids_))
+            _VECTORS[module] = embed_all(module.eval(), len(self.poi_ids_))
         return ModuleScorer(module, _VECTORS[module])
 
 
