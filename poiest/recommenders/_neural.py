@@ -106,8 +106,8 @@ class NeuralRecommender(BaseRecommender):
     learning_rate: float = 0.01
     l2: float = 3e-5
     batch_size: int = 32
-    max_epochs: int = 40
-    patience: int | None = 4
+    max_epochs: int = 30
+    patience: int | None = 3
     averaging: float = 2.0
     warm_start: bool = False
     callbacks: list | None = None
