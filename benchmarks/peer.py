@@ -43,9 +43,7 @@ if __name__ == "__main__":
     parser.add_argument("rectools_python")
     parser.add_argument("--target", type=float, default=0.155)
     parser.add_argument("--give-up", type=float, default=10)
-    parser.add_argument(
-        "--losses", nargs="+", default=["softmax", "sampled_softmax", "BCE"]
-    )
+    parser.add_argument("--losses", nargs="+", default=["softmax", "BCE"])
     args = parser.parse_args()
     train, test = split_last(read_checkins(args.checkins))
 

@@ -1,6 +1,7 @@
 """Give every baseline the same small budget: three settings, on validation data.
 
-The winners on gowalla_nyc are `make_baseline`'s defaults for all data.
+The winners on gowalla_nyc are `make_baseline`'s defaults for all data. SASRec and
+TiSASRec keep the defaults of the encoder that they share with the papers' models.
 """
 
 import pandas as pd
@@ -11,13 +12,11 @@ from poiest import make_baseline, split_last
 L2 = [{"l2": l2} for l2 in (1e-6, 1e-5, 1e-4)]
 STRENGTH = [{"strength": strength} for strength in (0.1, 0.25, 0.5)]
 BUDGET = {
-    "sasrec": L2,
-    "tisasrec": L2,
     "sasrec_wf": STRENGTH,
     "sasrec_kde": STRENGTH,
     "ucf": [{"n_neighbours": n} for n in (3, 10, 50)],
     "fpmc": L2,
-    "fpmc_lr": [l2 | {"region_km": 10.0} for l2 in L2],
+    "fpmc_lr": L2,
     "prme_g": L2,
     "poi2vec": L2,
     "strnn": L2,
