@@ -12,6 +12,8 @@ def as_ids(values: ArrayLike, what: str) -> pd.Index:
     ids = pd.Index(values, tupleize_cols=False)
     if isinstance(ids, pd.CategoricalIndex):
         ids = ids.categories.take(ids.codes)
+    if isinstance(ids.dtype, pd.ArrowDtype):
+        ids = pd.Index(ids.to_numpy(), tupleize_cols=False)
     if ids.dtype == object:
         ids = ids.infer_objects()
     if ids.dtype == object and ids.inferred_type.startswith("mixed"):
@@ -30,6 +32,8 @@ def align_ids(ids: pd.Index, known: pd.Index, what: str) -> pd.Index:
 
     Where the conversion could merge or miss ids, as with "007", it is refused.
     """
+    if known.dtype.kind in "iu" and ids.dtype.kind == "f" and (ids % 1 == 0).all():
+        return ids.astype(np.int64)
     if not len(ids) or not len(known) or _kind(ids) == _kind(known):
         return ids
     if (_kind(ids), _kind(known)) == ("text", "numbers") and _spell_integers(ids):
@@ -42,6 +46,19 @@ def align_ids(ids: pd.Index, known: pd.Index, what: str) -> pd.Index:
         f"fitted on {_kind(known)} such as {known[:1].tolist()[0]!r}. "
         "Convert the ids to the type used in fit."
     )
+
+
+def find_users(ids: pd.Index, known: pd.Index, what: str) -> np.ndarray:
+    """Return each user's position in ``known``, or -1 for a new user.
+
+    A user called "guest" is plainly new to a model of numbered users, and so is user
+    7 to one of named users.
+    """
+    if len(ids) and len(known) and {_kind(ids), _kind(known)} == {"text", "numbers"}:
+        text = ids if _kind(ids) == "text" else known
+        if pd.to_numeric(text, errors="coerce").isna().all():
+            return np.full(len(ids), -1)
+    return known.get_indexer(align_ids(ids, known, what))
 
 
 def _kind(ids: pd.Index) -> str:

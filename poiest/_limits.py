@@ -3,8 +3,11 @@
 MAX_LEN = 2_048  # check-ins in an attention window
 MAX_BUCKETS = 1_000_000  # rows of a time or distance table
 MAX_DIM = 2_048  # width of an embedding
-MAX_BLOCKS = 64
-MAX_NEGATIVES = 100_000
+MAX_BLOCKS = 16
+MAX_HEADS = 32
+MAX_DAYS = 10_000  # SANST's time window
+MAX_TRAINING_NEGATIVES = 4_096
+MAX_NEGATIVES = 1_000_000  # in an evaluation
 MAX_HISTORY = 100_000  # check-ins that the mobility model reads for one query
 MAX_QUERIES = 200_000  # lists that the mobility ranker trains on
 MAX_K = 10_000_000

@@ -93,8 +93,8 @@ class CheckinTable:
         return values
 
     def optional(self, role: str) -> pd.Series | None:
-        """Return a column that may be absent, unless the caller mapped it."""
-        return self.column(role) if role in self or role in self.mapped else None
+        """Return a column that may be absent."""
+        return self.column(role) if role in self else None
 
     def ids(self, role: str) -> tuple[np.ndarray, pd.Index]:
         """Return each row's position among the distinct ids, and those ids."""

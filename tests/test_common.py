@@ -132,6 +132,7 @@ def test_only_real_pois_are_recommended(model, train):
     [
         pytest.param(lambda h: h.assign(user=999), id="new user"),
         pytest.param(lambda h: h.assign(poi=[*h["poi"][:-1], 10**6]), id="unknown POI"),
+        pytest.param(lambda h: h.assign(user="guest"), id="new user with a name"),
         pytest.param(lambda h: h.head(1), id="one check-in"),
         pytest.param(lambda h: h.assign(time=h["time"].min()), id="equal times"),
         pytest.param(lambda h: h.assign(poi=h["poi"].iloc[0]), id="one place"),

@@ -216,3 +216,26 @@ def test_describe_checkins():
         0.5,
     ]
     assert list(summary["problems"].values()) == [1, 1, 1, 1, 1]
+
+
+def test_a_wrong_mapping_is_an_error(train):
+    with pytest.raises(ValueError, match="Column 'kind' is missing"):
+        CheckinSequencer(columns={"category": "kind"}).fit(train)
+    sequencer = CheckinSequencer(columns={"user": "who"})
+    with pytest.raises(ValueError, match="Column 'who' is missing"):
+        sequencer.fit(train.rename(columns={"user": "who"})).transform_history(train)
+
+
+@pytest.mark.parametrize("backend", ["pyarrow", "numpy_nullable"])
+def test_other_pandas_dtypes(backend, train):
+    train = train.assign(
+        poi="p" + train["poi"].astype(str), time=train["time"].dt.tz_localize("UTC")
+    )
+    theirs = train.convert_dtypes(dtype_backend=backend)
+    expected = small("frequency").fit(train).predict_topk(train)["poi"].tolist()
+    assert (
+        small("frequency").fit(theirs).predict_topk(theirs)["poi"].tolist() == expected
+    )
+    assert (
+        small("frequency").fit(train).predict_topk(theirs)["poi"].tolist() == expected
+    )

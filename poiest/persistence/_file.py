@@ -69,6 +69,8 @@ def _write_atomically(path: Path, content: bytes) -> None:
         raise FileNotFoundError(
             f"The folder {path.parent} does not exist. Create it first."
         )
+    if path.exists() and not path.is_file():
+        raise ValueError(f"{path} is not a regular file. Name a file to write.")
     handle, temporary = tempfile.mkstemp(dir=path.parent, suffix=".part")  # mode 0o600
     try:
         with os.fdopen(handle, "wb") as file:

@@ -1,5 +1,6 @@
 """An interactive map."""
 
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -145,4 +146,4 @@ def _text(value: object) -> str:
     holds HTML. Character references are inert in all three.
     """
     text = f"{value:.4g}" if isinstance(value, float) else str(value)
-    return "".join(c if c.isalnum() or c in " .,-" else f"&#{ord(c)};" for c in text)
+    return re.sub(r"[^A-Za-z0-9 .,-]", lambda match: f"&#{ord(match[0])};", text)

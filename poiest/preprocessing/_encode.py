@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from poiest._arrays import offsets_of
-from poiest._ids import align_ids
+from poiest._ids import align_ids, find_users
 from poiest._pois import POITable
 from poiest._sequences import Queries, Sequences
 from poiest._table import CheckinTable
@@ -71,7 +71,10 @@ def encode_for_fit(table: CheckinTable, old: Sequences | None, max_len: int) -> 
     time, aware = table.times
     lat, lon = table.coordinates(required=old is None)
     user_code, poi_code = np.full(len(user_ids), -1), np.full(len(poi_ids), -1)
-    if old is not None:
+    if old is None:
+        for role in table.mapped:  # a misspelt optional column must not pass unseen
+            table.column(role)
+    else:
         user_ids = align_ids(user_ids, old.users, table.describe("user"))
         poi_ids = align_ids(poi_ids, old.pois.ids, table.describe("poi"))
         user_code = old.users.get_indexer(user_ids)
@@ -108,9 +111,8 @@ def encode_for_query(
 ) -> Rows:
     """Encode rows to predict from, leaving the fitted codes as they are."""
     user_codes = np.full(len(users), -1)
-    if users[0] is not None and len(fitted.users):
-        aligned = align_ids(users, fitted.users, table.describe("user"))
-        user_codes = fitted.users.get_indexer(aligned)
+    if users[0] is not None:
+        user_codes = find_users(users, fitted.users, table.describe("user"))
     pois, n_known = fitted.pois, fitted.n_known
     if not len(table):
         return Rows(

@@ -13,7 +13,7 @@ from sklearn.utils._param_validation import Interval
 from sklearn.utils.validation import check_is_fitted
 
 from poiest._arrays import expand_ranges, offsets_of
-from poiest._ids import align_ids, as_ids
+from poiest._ids import as_ids, find_users
 from poiest._limits import MAX_LEN
 from poiest._sequences import Sequences
 from poiest._table import CheckinTable
@@ -108,7 +108,8 @@ class CheckinSequencer(TransformerMixin, BaseEstimator):
         """Return one query for each user, about the visit after exactly these rows."""
         check_is_fitted(self)
         table = CheckinTable(history, self.columns, allow_empty=True)
-        if "user" in table and len(table):
+        # A "user" column where another was mapped is a mistake, not one user's history.
+        if len(table) and ("user" in table or "user" in table.frame):
             user, users = table.ids("user")
         else:
             user, users = np.zeros(len(table), dtype=np.int64), pd.Index([None])
@@ -131,7 +132,7 @@ class CheckinSequencer(TransformerMixin, BaseEstimator):
         fitted = self._remembered()
         given = as_ids(users if pd.api.types.is_list_like(users) else [users], "users=")
         given = given.unique()
-        code = fitted.users.get_indexer(align_ids(given, fitted.users, "users="))
+        code = find_users(given, fitted.users, "users=")
         if (code < 0).any():
             warnings.warn(
                 f"users= names {(code < 0).sum()} user(s) with no remembered check-ins, "

@@ -13,7 +13,7 @@ from sklearn.base import clone
 from sklearn.utils._param_validation import Interval, StrOptions
 
 from poiest._ids import align_ids
-from poiest._limits import MAX_DIM, MAX_NEGATIVES, MAX_PARAMETERS
+from poiest._limits import MAX_DIM, MAX_PARAMETERS, MAX_TRAINING_NEGATIVES
 from poiest._ranking import popularity
 from poiest._sequences import Queries, Sequences
 from poiest.nn import LOSSES, NextPOIModule
@@ -82,7 +82,10 @@ class NeuralRecommender(BaseRecommender):
         "dim": [Interval(Integral, 1, MAX_DIM, closed="both")],
         "dropout": [Interval(Real, 0, 1, closed="left")],
         "loss": [StrOptions(set(LOSSES))],
-        "n_negatives": [Interval(Integral, 1, MAX_NEGATIVES, closed="both"), None],
+        "n_negatives": [
+            Interval(Integral, 1, MAX_TRAINING_NEGATIVES, closed="both"),
+            None,
+        ],
         "train_on": [StrOptions({"all", "last"})],
         "learning_rate": [Interval(Real, 0, None, closed="neither")],
         "l2": [Interval(Real, 0, None, closed="left")],

@@ -9,7 +9,7 @@ import torch
 from sklearn.utils._param_validation import Interval
 
 from poiest._geo import geohash_digits
-from poiest._limits import MAX_BLOCKS, MAX_BUCKETS, MAX_DIM
+from poiest._limits import MAX_BLOCKS, MAX_DAYS, MAX_DIM, MAX_HEADS
 from poiest._sequences import Queries, Sequences
 from poiest.nn import SANSTModule, STUICSANModule
 from poiest.recommenders._neural import (
@@ -38,7 +38,7 @@ class SelfAttentionRecommender(NeuralRecommender):
     _parameter_constraints = {
         **NeuralRecommender._parameter_constraints,
         "n_blocks": [Interval(Integral, 1, MAX_BLOCKS, closed="both")],
-        "n_heads": [Interval(Integral, 1, MAX_DIM, closed="both")],
+        "n_heads": [Interval(Integral, 1, MAX_HEADS, closed="both")],
     }
 
     n_blocks: int = 1
@@ -136,7 +136,7 @@ class SANSTRecommender(SelfAttentionRecommender):
 
     _parameter_constraints = {
         **SelfAttentionRecommender._parameter_constraints,
-        "time_window": [Interval(Integral, 0, MAX_BUCKETS, closed="both")],
+        "time_window": [Interval(Integral, 0, MAX_DAYS, closed="both")],
         "char_dim": [Interval(Integral, 1, MAX_DIM, closed="both")],
         "geohash_dim": [Interval(Integral, 1, MAX_DIM, closed="both")],
     }

@@ -9,6 +9,7 @@ import torch
 from scipy.spatial import KDTree
 from sklearn.pipeline import Pipeline
 from sklearn.utils._param_validation import Interval
+from tqdm.auto import tqdm
 
 from poiest._arrays import rank_in_run
 from poiest._limits import MAX_DIM, MAX_HISTORY, MAX_QUERIES
@@ -142,8 +143,9 @@ class MobilityRecommender(BaseRecommender):
         queries = X.timed(X.queries_for(targets), X.time[targets])
         dense = self.sequence_model_ is not None
         rows = list(chunks(X, queries.latest(self.max_history), dense=dense))
+        progress = tqdm(rows, "candidates", unit="batch", disable=not self.verbose)
         parts, target = zip(
-            *(maker.for_training(X, queries[r], rng) for r in rows), strict=True
+            *(maker.for_training(X, queries[r], rng) for r in progress), strict=True
         )
         user = queries.user[np.concatenate(rows)]
         return RankerLesson(Lists.join(parts), np.concatenate(target), user, rng)
