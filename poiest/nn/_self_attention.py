@@ -68,8 +68,13 @@ class GeohashLSTM(nn.Module):
 
     def forward(self, digits: Tensor) -> Tensor:
         """Map (C, precision) digits to (C, 2 * hidden_dim)."""
-        _, (final, _) = self.lstm(self.characters(digits.T.long()))
-        return torch.cat(final.unbind(), 1)
+        # The CPU kernel keeps megabytes of buffers for every batch size that it has
+        # seen, so sizes are rounded up to one of eight for each power of two.
+        size = len(digits)
+        padding = -size % 2 ** max(size.bit_length() - 4, 4)
+        padded = nn.functional.pad(digits.T.long(), (0, padding))
+        _, (final, _) = self.lstm(self.characters(padded))
+        return torch.cat(final.unbind(), 1)[:size]
 
 
 class SANSTModule(SelfAttentionModule):
