@@ -24,6 +24,8 @@ from poiest.recommenders._mobility._signal import fit_signal, signal_scorer
 from poiest.recommenders._mobility._statistics import Statistics
 from poiest.recommenders._net import Net, draw_seed, early_stopping, seeded_torch
 
+_FOLDS = 4
+_RECOUNTED_CHECKINS = 2_000_000  # a larger table loses little to one fold
 _FEWEST_LISTS = 100
 
 # Derived from the POI table, so kept out of pickles and model files.
@@ -47,13 +49,13 @@ class MobilityRecommender(BaseRecommender):
     max_history : int, default=500
         How many of a history's latest check-ins are read. The sequencer's ``max_len``
         does not apply.
-    n_queries : int, default=50000
+    n_queries : int, default=75000
         The ranker trains on at most this many check-ins, each user's latest.
     hidden : int, default=64
         The width of the ranker's first layer.
     learning_rate : float, default=0.002
         Adam's step size.
-    max_epochs : int, default=8
+    max_epochs : int, default=7
         Passes over the queries, at most; training stops early on a tenth of them.
     verbose : int or bool, default=0
         Show a progress bar on stderr.
@@ -100,10 +102,10 @@ class MobilityRecommender(BaseRecommender):
         *,
         sequence_model: Pipeline | None = None,
         max_history: int = 500,
-        n_queries: int = 50_000,
+        n_queries: int = 75_000,
         hidden: int = 64,
         learning_rate: float = 0.002,
-        max_epochs: int = 8,
+        max_epochs: int = 7,
         verbose: int = 0,
         random_state: Any = None,
     ) -> None:
@@ -120,35 +122,44 @@ class MobilityRecommender(BaseRecommender):
         seed = draw_seed(self.random_state)
         rng = np.random.default_rng(seed)
         targets = choose_targets(X, self.n_queries, rng)
-        # The ranker learns from signals that have not seen its targets. Otherwise it
-        # would learn to trust a count that already includes the answer.
-        rest = X.without(targets)
         self.sequence_model_ = None
         if self.sequence_model is not None:
-            self.sequence_model_ = fit_signal(self.sequence_model, rest, seed)
-        self._train(self._lesson(X, targets, Statistics.of(rest), rng), seed)
+            self.sequence_model_ = fit_signal(
+                self.sequence_model, X.without(targets), seed
+            )
+        self._train(self._lesson(X, targets, rng), seed)
         self.refresh(X)
 
     def _lesson(
-        self,
-        X: Sequences,
-        targets: np.ndarray,
-        statistics: Statistics,
-        rng: np.random.Generator,
+        self, X: Sequences, targets: np.ndarray, rng: np.random.Generator
     ) -> RankerLesson:
-        maker = self._list_maker(X, statistics)
+        """Make lists from statistics that have not counted their targets.
+
+        Otherwise the ranker would learn to trust counts that include the answer. Each
+        fold of users hides only its own targets, so that most of the data still counts.
+        """
         if not len(targets):  # one list without a target still names the features
+            maker = self._list_maker(X, Statistics.of(X))
             lists = maker.for_prediction(X, X.queries_after()[:1])
             return RankerLesson(lists, np.array([-1]), np.array([0]), rng)
         queries = X.timed(X.queries_for(targets), X.time[targets])
-        dense = self.sequence_model_ is not None
-        rows = list(chunks(X, queries.latest(self.max_history), dense=dense))
-        progress = tqdm(rows, "candidates", unit="batch", disable=not self.verbose)
-        parts, target = zip(
-            *(maker.for_training(X, queries[r], rng) for r in progress), strict=True
+        fold = queries.user % np.clip(_RECOUNTED_CHECKINS // len(X.poi), 1, _FOLDS)
+        dense, parts = self.sequence_model_ is not None, []
+        with tqdm(
+            desc="candidates", total=len(queries), disable=not self.verbose
+        ) as bar:
+            for f in np.unique(fold):
+                some = queries[fold == f]
+                maker = self._list_maker(X, Statistics.of(X.without(some.stop)))
+                for rows in chunks(X, some.latest(self.max_history), dense=dense):
+                    parts.append(
+                        (*maker.for_training(X, some[rows], rng), some.user[rows])
+                    )
+                    bar.update(len(rows))
+        made, target, user = zip(*parts, strict=True)
+        return RankerLesson(
+            Lists.join(made), np.concatenate(target), np.concatenate(user), rng
         )
-        user = queries.user[np.concatenate(rows)]
-        return RankerLesson(Lists.join(parts), np.concatenate(target), user, rng)
 
     def _train(self, lesson: RankerLesson, seed: int) -> None:
         lists = lesson.lists
