@@ -4,7 +4,7 @@
     python benchmarks/scale.py --one-user    # one user with 100,000 check-ins
 
 A neural fit is one epoch, with preparation and validation. `evaluate` and
-`predict_topk` take 3,000 users, or 10,000 at full size.
+`predict_topk` take 3,000 users; at full size `predict_topk` takes 10,000.
 """
 
 import argparse
@@ -31,7 +31,7 @@ def simulate(millions, path):
         sizes = (round(n * millions / 6.4) for n in (107_000, 2_050_000, 6_400_000))
         checkins = poiest.make_checkins(*sizes)
     checkins[COLUMNS].to_parquet(path)
-    return {"checkins": len(checkins), **checkins[["user", "poi"]].nunique()}
+    return {"checkins": len(checkins), **checkins[["user", "poi"]].nunique().to_dict()}
 
 
 def run(name, path, n_users):
@@ -44,7 +44,7 @@ def run(name, path, n_users):
     )
     del checkins
     model, row = MODELS[name](), {}
-    history, test = train[train["user"] < n_users], test[test["user"] < n_users]
+    history, test = train[train["user"] < n_users], test[test["user"] < 3_000]
     stages = {
         "fit": lambda: model.fit(train),
         "evaluate": lambda: poiest.evaluate(model, test),
