@@ -3,8 +3,10 @@
 import numpy as np
 import pandas as pd
 from experiment import Experiment, tabulate, yardsticks
+from tune_baselines import BUDGET
 
 from poiest import (
+    make_baseline,
     make_mobility,
     make_sanst,
     make_stuic_san,
@@ -62,8 +64,16 @@ def signal(experiment):
     )
 
 
+def baselines(experiment):
+    """Every baseline, on each user's last check-in."""
+    models = {
+        name: make_baseline(name) for name in ["popular", *BUDGET, "sasrec", "tisasrec"]
+    }
+    experiment.write("baselines", tabulate(experiment.run(models), "popular"))
+
+
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (last, temporal, signal)}
+    parts = {part.__name__: part for part in (last, temporal, signal, baselines)}
     experiment = Experiment(__doc__, list(parts))
     for name in experiment.args.parts:
         parts[name](experiment)
