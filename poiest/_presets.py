@@ -25,25 +25,27 @@ from poiest.recommenders import (
     WeightedSASRecRecommender,
 )
 
-# Neither paper gives a number of epochs, so both stop early on validation.
+# Neither paper gives a number of epochs, so both stop early on validation. Their
+# penalties stand beside a sum over a batch's targets, and our loss is a mean.
 _PAPER_TRAINING = {
     "n_blocks": 2,
     "loss": "bce",
     "train_on": "last",
     "averaging": 0.0,
     "max_epochs": 200,
-    "patience": 15,
 }
 _STUIC_SAN_PAPER = _PAPER_TRAINING | {
     "dropout": 0.2,
     "learning_rate": 0.001,
-    "l2": 0.00005,
+    "l2": 0.00005 / (200 * 100),
+    "patience": 40,  # at this learning rate, validation first dips for many epochs
     "batch_size": 200,
 }
 _SANST_PAPER = _PAPER_TRAINING | {
     "dropout": 0.3,
     "learning_rate": 0.005,
-    "l2": 0.001 / (128 * 100),  # eq. 4 sums over a batch's targets; our loss averages
+    "l2": 0.001 / (128 * 100),
+    "patience": 15,
     "batch_size": 128,
 }
 
