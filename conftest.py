@@ -1,14 +1,20 @@
 """Settings for the tests and the doctests alike."""
 
+import os
+
 import matplotlib.pyplot as plt
 import pytest
 import torch
 from hypothesis import settings
+from threadpoolctl import threadpool_limits
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40)
 settings.load_profile("seeded")
 plt.switch_backend("agg")
-torch.set_num_threads(1)  # the models are tiny, and the tests run in parallel
+# Tests run in parallel, and threads that share a busy core spend their time waiting.
+torch.set_num_threads(1)
+threadpool_limits(1)
+os.environ["OMP_NUM_THREADS"] = "1"  # for the programs that tests start
 
 
 @pytest.fixture(autouse=True)

@@ -89,7 +89,8 @@ def test_a_parallel_search_in_which_every_parameter_matters(kind, train, held_ou
     assert predict_topk(search, train).equals(predict_topk(best, train))
 
 
-def test_parallel_jobs_share_the_cores():
+def test_parallel_jobs_share_the_cores(monkeypatch):
+    monkeypatch.delenv("OMP_NUM_THREADS")
     threads = joblib.Parallel(n_jobs=2)(
         joblib.delayed(torch.get_num_threads)() for _ in range(2)
     )
