@@ -1,15 +1,15 @@
 """Predict which place a person visits next."""
 
+from poiest._data.sequences import Sequences
 from poiest._presets import make_baseline, make_mobility, make_sanst, make_stuic_san
-from poiest._sequences import Sequences
 from poiest.datasets import (
     describe_checkins,
     fetch_brightkite,
     fetch_foursquare,
     fetch_gowalla,
     make_checkins,
-    read_checkins,
 )
+from poiest.io import read_checkins
 from poiest.metrics import evaluate, rank_targets, ranking_scorer
 from poiest.model_selection import (
     LeaveLastOut,

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
-from poiest._sequences import Sequences
+from poiest._data.sequences import Sequences
 from poiest.preprocessing import CheckinSequencer
 from poiest.recommenders import BaseRecommender
 

@@ -4,8 +4,8 @@ from typing import Any, Self
 
 from sklearn import pipeline
 
+from poiest._inference.topk import predict_topk
 from poiest._steps import steps_of
-from poiest._topk import predict_topk
 
 __all__ = ["Pipeline", "predict_topk"]
 

@@ -8,7 +8,7 @@ from sklearn.metrics.pairwise import cosine_similarity, haversine_distances
 from torch.testing import assert_close
 
 from poiest import CheckinSequencer, make_baseline
-from poiest._sequences import Queries
+from poiest._data.sequences import Queries
 from poiest.nn import LOSSES
 from poiest.nn.baselines._lstpm import nearest_earlier, run_along, time_slot
 from poiest.nn.baselines._poi2vec import assign_leaves

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from models import table
 
 from poiest import GeohashEncoder, interval_matrices, make_stuic_san
-from poiest._geo import distance_km, unit_vectors
+from poiest._primitives.geo import distance_km, unit_vectors
 from poiest.nn import pairwise_km
 
 SPHERE = Geodesic(6_371_008.8, 0)

@@ -22,9 +22,9 @@ from poiest import (
     split_by_time,
     split_last,
 )  # fmt: skip
-from poiest._arrays import best_in_group, pair_key
+from poiest._primitives.arrays import best_in_group, pair_key
+from poiest._primitives.time import DAY
 from poiest._steps import steps_of
-from poiest._time import DAY
 from poiest.recommenders._mobility._features import distance_features, own_features
 from poiest.recommenders._mobility._history import History
 from poiest.recommenders._mobility._signal import fit_signal, signal_scorer

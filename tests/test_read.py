@@ -16,7 +16,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from pandas.testing import assert_frame_equal
 
-from poiest.datasets._read import read_checkins
+from poiest.io._read import read_checkins
 
 HEADER = ["user", "poi", "time", "lat", "lon", "name"]
 ROWS = [

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from poiest.datasets._read import read_checkins
+from poiest.io._read import read_checkins
 
 quick = settings(derandomize=True, deadline=None, max_examples=12)
 MINUTES = st.datetimes(datetime(1981, 1, 1), datetime(2060, 1, 1)).map(

@@ -10,7 +10,7 @@ from models import table
 from sklearn.exceptions import NotFittedError
 
 from poiest import make_baseline, predict_topk
-from poiest._ranking import best_of, rank_among
+from poiest._inference.ranking import best_of, rank_among
 
 # Popularity: a 5, b 4, c 3, d 2, e 1. Neighbouring letters are 1.11 km apart.
 CROWD = table("aaaaabbbbcccdde", user="bob")

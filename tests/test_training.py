@@ -10,9 +10,9 @@ from torch.nn.functional import cross_entropy, logsigmoid
 from torch.testing import assert_close
 
 from poiest import CheckinSequencer, load, make_sanst, make_stuic_san, save
+from poiest._training.windows import SequenceLesson
 from poiest.nn import LOSSES, RowwiseAdam, STUICSANModule
 from poiest.recommenders import _neural
-from poiest.recommenders._lesson import SequenceLesson
 
 
 def lesson_of(X, **options):

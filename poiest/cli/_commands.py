@@ -11,8 +11,8 @@ import numpy as np
 import pandas as pd
 
 import poiest
-from poiest._ids import align_ids
 from poiest._presets import BASELINES
+from poiest._primitives.ids import align_ids
 from poiest._steps import steps_of
 from poiest.cli._output import FORMATS
 from poiest.recommenders import STRATEGIES

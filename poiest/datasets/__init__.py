@@ -2,7 +2,6 @@
 
 from poiest.datasets._describe import describe_checkins
 from poiest.datasets._fetch import fetch_brightkite, fetch_foursquare, fetch_gowalla
-from poiest.datasets._read import read_checkins
 from poiest.datasets._simulate import make_checkins
 
 __all__ = [
@@ -11,5 +10,4 @@ __all__ = [
     "fetch_foursquare",
     "fetch_gowalla",
     "make_checkins",
-    "read_checkins",
 ]

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from poiest._table import CheckinTable
+from poiest._data.table import CheckinTable
 
 
 def describe_checkins(

@@ -11,8 +11,8 @@ from typing import Literal
 import pandas as pd
 import pooch
 
-from poiest.datasets._files import DAMAGE
-from poiest.datasets._read import read_checkins
+from poiest.io._files import DAMAGE
+from poiest.io._read import read_checkins
 
 
 @dataclass(frozen=True)

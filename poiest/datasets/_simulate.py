@@ -8,7 +8,7 @@ import pandas as pd
 from scipy.spatial import KDTree
 from sklearn.utils import check_scalar
 
-from poiest._arrays import offsets_of, pair_key, split_key
+from poiest._primitives.arrays import offsets_of, pair_key, split_key
 
 # Each category's share of the POIs, and the hour at which people go there.
 _CATEGORIES = {

@@ -11,10 +11,10 @@ import numpy as np
 import pandas as pd
 from sklearn.utils import check_scalar
 
-from poiest._arrays import pair_key
-from poiest._limits import MAX_NEGATIVES
-from poiest._ranking import ndcg, queries_to_score, target_ranks
-from poiest._sequences import Sequences
+from poiest._data.sequences import Sequences
+from poiest._inference.ranking import ndcg, queries_to_score, target_ranks
+from poiest._primitives.arrays import pair_key
+from poiest._primitives.limits import MAX_NEGATIVES
 from poiest._steps import steps_of
 
 

@@ -9,8 +9,8 @@ import numpy as np
 from sklearn.model_selection import BaseCrossValidator
 from sklearn.utils import _safe_indexing, check_scalar
 
-from poiest._arrays import rank_in_run
-from poiest._table import CheckinTable
+from poiest._data.table import CheckinTable
+from poiest._primitives.arrays import rank_in_run
 
 Fold = tuple[np.ndarray, np.ndarray]
 

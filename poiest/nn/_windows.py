@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from poiest._geo import EARTH_RADIUS_KM
+from poiest._primitives.geo import EARTH_RADIUS_KM
 
 
 @dataclass(frozen=True)

@@ -16,12 +16,12 @@ from sklearn import pipeline
 from sklearn.base import BaseEstimator
 
 from poiest import nn, preprocessing, recommenders
-from poiest._pois import POITable
-from poiest._sequences import Queries, Sequences
+from poiest._data.pois import POITable
+from poiest._data.sequences import Queries, Sequences
+from poiest._training.net import Net, seeded_torch
 from poiest.nn import baselines
 from poiest.pipeline import Pipeline
 from poiest.recommenders._mobility._statistics import PairTable, Statistics
-from poiest.recommenders._net import Net, seeded_torch
 
 
 def _classes(base: type, *packages: Any) -> dict[str, type]:

@@ -1,8 +1,8 @@
 """Pictures. They need the ``plot`` extra, which is imported on first use."""
 
 from poiest.plotting._charts import plot_comparison, plot_search, plot_training
-from poiest.plotting._inside import plot_attention, plot_regression
 from poiest.plotting._map import plot_map
+from poiest.plotting._papers import plot_attention, plot_regression
 
 __all__ = [
     "plot_attention",

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from poiest._table import CheckinTable, as_pandas
+from poiest._data.table import CheckinTable, as_pandas
 from poiest.plotting._canvas import require
 
 _HISTORY, _RANKED = "#1f77b4", "#d6402b"

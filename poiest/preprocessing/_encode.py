@@ -7,12 +7,12 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from poiest._arrays import offsets_of, pair_key
-from poiest._ids import align_ids, find_users
-from poiest._pois import POITable
-from poiest._sequences import Queries, Sequences
-from poiest._table import CheckinTable
-from poiest._time import to_clock, to_instant
+from poiest._data.pois import POITable
+from poiest._data.sequences import Queries, Sequences
+from poiest._data.table import CheckinTable
+from poiest._primitives.arrays import offsets_of, pair_key
+from poiest._primitives.ids import align_ids, find_users
+from poiest._primitives.time import to_clock, to_instant
 
 
 @dataclass(frozen=True)

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from sklearn.utils import _safe_indexing, check_scalar
 
-from poiest._arrays import pair_key, split_key
-from poiest._table import CheckinTable
+from poiest._data.table import CheckinTable
+from poiest._primitives.arrays import pair_key, split_key
 
 
 def filter_checkins(

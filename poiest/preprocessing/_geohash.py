@@ -10,8 +10,8 @@ from sklearn.base import BaseEstimator, TransformerMixin, _fit_context
 from sklearn.utils._param_validation import Interval
 from sklearn.utils.validation import check_is_fitted
 
-from poiest._geo import GEOHASH_ALPHABET, geohash_digits
-from poiest._sequences import Sequences, check_sequences
+from poiest._data.sequences import Sequences, check_sequences
+from poiest._primitives.geo import GEOHASH_ALPHABET, geohash_digits
 
 
 class GeohashEncoder(TransformerMixin, BaseEstimator):

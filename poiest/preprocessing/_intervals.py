@@ -10,8 +10,8 @@ from sklearn.base import BaseEstimator, TransformerMixin, _fit_context
 from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.validation import check_is_fitted
 
-from poiest._limits import MAX_BUCKETS
-from poiest._sequences import Sequences, check_sequences
+from poiest._data.sequences import Sequences, check_sequences
+from poiest._primitives.limits import MAX_BUCKETS
 from poiest.nn import DistanceCap, Intervals, group_statistic, pairwise_km
 
 

@@ -12,11 +12,11 @@ from sklearn.base import BaseEstimator, TransformerMixin, _fit_context
 from sklearn.utils._param_validation import Interval
 from sklearn.utils.validation import check_is_fitted
 
-from poiest._arrays import expand_ranges, offsets_of
-from poiest._ids import as_ids, find_users
-from poiest._limits import MAX_LEN
-from poiest._sequences import Sequences
-from poiest._table import CheckinTable
+from poiest._data.sequences import Sequences
+from poiest._data.table import CheckinTable
+from poiest._primitives.arrays import expand_ranges, offsets_of
+from poiest._primitives.ids import as_ids, find_users
+from poiest._primitives.limits import MAX_LEN
 from poiest.preprocessing._encode import Rows, encode_for_fit, encode_for_query
 
 

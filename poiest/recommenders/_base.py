@@ -7,8 +7,8 @@ from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, _fit_context
 from sklearn.utils.validation import check_is_fitted
 
-from poiest._ranking import ndcg, queries_to_score, target_ranks, top_k
-from poiest._sequences import Queries, Sequences, check_sequences
+from poiest._data.sequences import Queries, Sequences, check_sequences
+from poiest._inference.ranking import ndcg, queries_to_score, target_ranks, top_k
 
 
 class BaseRecommender(BaseEstimator):

@@ -7,8 +7,8 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils._param_validation import Interval, StrOptions
 
-from poiest._ranking import popularity
-from poiest._sequences import Queries, Sequences
+from poiest._data.sequences import Queries, Sequences
+from poiest._inference.ranking import popularity
 from poiest.recommenders._base import BaseRecommender
 
 STRATEGIES = ("popular", "frequency", "recency", "markov")

@@ -12,21 +12,21 @@ import torch
 from sklearn.base import clone
 from sklearn.utils._param_validation import Interval, StrOptions
 
-from poiest._ids import align_ids
-from poiest._limits import MAX_DIM, MAX_PARAMETERS, MAX_TRAINING_NEGATIVES
-from poiest._ranking import popularity
-from poiest._sequences import Queries, Sequences
-from poiest.nn import LOSSES, NextPOIModule
-from poiest.recommenders._base import BaseRecommender
-from poiest.recommenders._lesson import SequenceLesson
-from poiest.recommenders._net import (
+from poiest._data.sequences import Queries, Sequences
+from poiest._inference.ranking import popularity
+from poiest._primitives.ids import align_ids
+from poiest._primitives.limits import MAX_DIM, MAX_PARAMETERS, MAX_TRAINING_NEGATIVES
+from poiest._training.net import (
     Net,
     draw_seed,
     early_stopping,
     pick_device,
     seeded_torch,
 )
-from poiest.recommenders._scorer import ModuleScorer, embed_all
+from poiest._training.scoring import ModuleScorer, embed_all
+from poiest._training.windows import SequenceLesson
+from poiest.nn import LOSSES, NextPOIModule
+from poiest.recommenders._base import BaseRecommender
 
 Blueprint = tuple[type[NextPOIModule], dict[str, Any]]
 

@@ -8,9 +8,9 @@ import numpy as np
 import torch
 from sklearn.utils._param_validation import Interval
 
-from poiest._geo import geohash_digits
-from poiest._limits import MAX_BLOCKS, MAX_DAYS, MAX_DIM, MAX_HEADS
-from poiest._sequences import Queries, Sequences
+from poiest._data.sequences import Queries, Sequences
+from poiest._primitives.geo import geohash_digits
+from poiest._primitives.limits import MAX_BLOCKS, MAX_DAYS, MAX_DIM, MAX_HEADS
 from poiest.nn import SANSTModule, STUICSANModule
 from poiest.recommenders._neural import (
     TRAINING_PARAMETERS,

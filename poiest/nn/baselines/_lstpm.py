@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from poiest._time import HOUR, is_weekend
+from poiest._primitives.time import HOUR, is_weekend
 from poiest.nn._module import new_table
 from poiest.nn._windows import Windows, pairwise_km
 from poiest.nn.baselines._base import BaselineModule

@@ -9,8 +9,8 @@ import torch
 from scipy import sparse
 from sklearn.utils._param_validation import Interval
 
-from poiest._sequences import Sequences
-from poiest._time import HOUR
+from poiest._data.sequences import Sequences
+from poiest._primitives.time import HOUR
 from poiest.nn import baselines
 from poiest.recommenders._baselines._walks import meta_path_neighbours
 from poiest.recommenders._neural import Blueprint, NeuralRecommender

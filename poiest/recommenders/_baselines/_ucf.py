@@ -8,9 +8,9 @@ from scipy import sparse
 from sklearn.preprocessing import normalize
 from sklearn.utils._param_validation import Interval
 
-from poiest._arrays import best_in_group
-from poiest._ranking import popularity
-from poiest._sequences import Queries, Sequences
+from poiest._data.sequences import Queries, Sequences
+from poiest._inference.ranking import popularity
+from poiest._primitives.arrays import best_in_group
 from poiest.recommenders._base import BaseRecommender
 
 

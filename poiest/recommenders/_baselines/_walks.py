@@ -5,8 +5,14 @@ from collections.abc import Callable
 import numpy as np
 from scipy.spatial import KDTree
 
-from poiest._arrays import best_in_group, offsets_of, pair_key, rank_in_run, split_key
-from poiest._sequences import Sequences
+from poiest._data.sequences import Sequences
+from poiest._primitives.arrays import (
+    best_in_group,
+    offsets_of,
+    pair_key,
+    rank_in_run,
+    split_key,
+)
 
 _WALKS, _STEPS = 16, 2
 _NEAREST = 10

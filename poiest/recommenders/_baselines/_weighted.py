@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from sklearn.utils._param_validation import Interval, StrOptions
 
-from poiest._sequences import Queries, Sequences
+from poiest._data.sequences import Queries, Sequences
 from poiest.nn import pairwise_km
 from poiest.recommenders._self_attention import SANSTRecommender
 

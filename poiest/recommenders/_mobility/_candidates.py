@@ -6,8 +6,8 @@ import numpy as np
 from scipy import sparse
 from scipy.spatial import KDTree
 
-from poiest._arrays import best_in_group, offsets_of, pair_key, split_key
-from poiest._geo import EARTH_RADIUS_KM
+from poiest._primitives.arrays import best_in_group, offsets_of, pair_key, split_key
+from poiest._primitives.geo import EARTH_RADIUS_KM
 from poiest.recommenders._mobility._history import History
 from poiest.recommenders._mobility._statistics import Statistics, look_up
 

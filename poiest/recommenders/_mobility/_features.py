@@ -8,9 +8,9 @@ reason; ``context`` features describe the query alone, and details that start wi
 import numpy as np
 import torch
 
-from poiest._arrays import rank_in_run, split_key
-from poiest._geo import EARTH_RADIUS_KM, distance_km
-from poiest._time import DAY, HOUR, MINUTE, is_weekend
+from poiest._primitives.arrays import rank_in_run, split_key
+from poiest._primitives.geo import EARTH_RADIUS_KM, distance_km
+from poiest._primitives.time import DAY, HOUR, MINUTE, is_weekend
 from poiest.recommenders._mobility._history import History
 from poiest.recommenders._mobility._statistics import PairTable, Statistics
 

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from poiest._arrays import best_in_group, pair_key, rank_in_run, split_key
-from poiest._sequences import Queries, Sequences
+from poiest._data.sequences import Queries, Sequences
+from poiest._primitives.arrays import best_in_group, pair_key, rank_in_run, split_key
 
 _HAUNTS = 48
 

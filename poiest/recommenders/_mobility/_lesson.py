@@ -8,11 +8,11 @@ import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
-from poiest._arrays import expand_ranges
-from poiest._ranking import ndcg
-from poiest._sequences import Sequences
+from poiest._data.sequences import Sequences
+from poiest._inference.ranking import ndcg
+from poiest._primitives.arrays import expand_ranges
+from poiest._training.net import Net
 from poiest.recommenders._mobility._lists import Lists
-from poiest.recommenders._net import Net
 
 Batch = tuple[tuple[Tensor, Tensor, Tensor], Tensor]
 

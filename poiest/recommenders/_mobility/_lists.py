@@ -9,9 +9,9 @@ import torch
 from scipy.spatial import KDTree
 from torch import Tensor
 
-from poiest._arrays import offsets_of, pair_key, split_key
-from poiest._ranking import Scorer, best_of
-from poiest._sequences import Queries, Sequences
+from poiest._data.sequences import Queries, Sequences
+from poiest._inference.ranking import Scorer, best_of
+from poiest._primitives.arrays import offsets_of, pair_key, split_key
 from poiest.recommenders._mobility._candidates import Similarity, retrieve
 from poiest.recommenders._mobility._features import (
     Features,

@@ -3,9 +3,9 @@
 import numpy as np
 import torch
 
-from poiest._arrays import pair_key
+from poiest._primitives.arrays import pair_key
+from poiest._training.net import Net
 from poiest.recommenders._mobility._lists import Lists
-from poiest.recommenders._net import Net
 
 _MOST_REASONS = 3
 _OF_VISITED_PLACES = [

@@ -11,10 +11,11 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils._param_validation import Interval
 from tqdm.auto import tqdm
 
-from poiest._arrays import rank_in_run
-from poiest._limits import MAX_DIM, MAX_HISTORY, MAX_QUERIES
-from poiest._ranking import chunks
-from poiest._sequences import Queries, Sequences
+from poiest._data.sequences import Queries, Sequences
+from poiest._inference.ranking import chunks
+from poiest._primitives.arrays import rank_in_run
+from poiest._primitives.limits import MAX_DIM, MAX_HISTORY, MAX_QUERIES
+from poiest._training.net import Net, draw_seed, early_stopping, seeded_torch
 from poiest.nn import RankerModule
 from poiest.recommenders._base import BaseRecommender
 from poiest.recommenders._mobility._lesson import RankerLesson, choose_targets
@@ -22,7 +23,6 @@ from poiest.recommenders._mobility._lists import ListMaker, Lists
 from poiest.recommenders._mobility._reasons import strongest_signals
 from poiest.recommenders._mobility._signal import fit_signal, signal_scorer
 from poiest.recommenders._mobility._statistics import Statistics
-from poiest.recommenders._net import Net, draw_seed, early_stopping, seeded_torch
 
 _FOLDS = 4
 _RECOUNTED_CHECKINS = 2_000_000  # a larger table loses little to one fold

@@ -6,8 +6,8 @@ import numpy as np
 from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 
-from poiest._ranking import Scorer
-from poiest._sequences import Queries, Sequences
+from poiest._data.sequences import Queries, Sequences
+from poiest._inference.ranking import Scorer
 from poiest.preprocessing import CheckinSequencer
 from poiest.recommenders._base import BaseRecommender
 

@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from poiest._arrays import best_in_group, expand_ranges, pair_key, split_key
-from poiest._sequences import Sequences
-from poiest._time import DAY, HOUR, is_weekend
+from poiest._data.sequences import Sequences
+from poiest._primitives.arrays import best_in_group, expand_ranges, pair_key, split_key
+from poiest._primitives.time import DAY, HOUR, is_weekend
 
 _NEIGHBOURS = 50
 _SUCCESSORS = 25

@@ -3,10 +3,10 @@
 import numpy as np
 import pandas as pd
 
-from poiest._arrays import expand_ranges, pair_key
-from poiest._geo import distance_km
-from poiest._ranking import chunks
-from poiest._sequences import Queries, Sequences
+from poiest._data.sequences import Queries, Sequences
+from poiest._inference.ranking import chunks
+from poiest._primitives.arrays import expand_ranges, pair_key
+from poiest._primitives.geo import distance_km
 from poiest.recommenders import BaseRecommender
 
 

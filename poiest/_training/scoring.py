@@ -6,8 +6,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from poiest._geo import geohash_digits
-from poiest._sequences import Queries, Sequences
+from poiest._data.sequences import Queries, Sequences
+from poiest._primitives.geo import geohash_digits
 from poiest.nn import NextPOIModule, Windows
 
 

@@ -6,8 +6,8 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from poiest._arrays import best_in_group, pair_key, split_key
-from poiest._geo import unit_vectors
+from poiest._primitives.arrays import best_in_group, pair_key, split_key
+from poiest._primitives.geo import unit_vectors
 
 
 def freeze_arrays(container: object) -> None:

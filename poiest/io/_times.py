@@ -3,7 +3,7 @@
 import pandas as pd
 import pyarrow as pa
 
-from poiest.datasets._table import TEXT, Table, as_numbers, as_text
+from poiest.io._cells import TEXT, Table, as_numbers, as_text
 
 _PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 # Epoch numbers give their unit away by falling in 1980 to 2100. Spreadsheet serials

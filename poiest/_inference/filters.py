@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from poiest._geo import distance_km, unit_vectors
-from poiest._ids import align_ids, as_ids
-from poiest._sequences import Queries, Sequences
+from poiest._data.sequences import Queries, Sequences
+from poiest._primitives.geo import distance_km, unit_vectors
+from poiest._primitives.ids import align_ids, as_ids
 
 
 class Filters:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 import pandas as pd
 
-from poiest.datasets._table import TEXT, Table, as_numbers
+from poiest.io._cells import TEXT, Table, as_numbers
 
 
 @dataclass(frozen=True)

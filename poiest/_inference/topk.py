@@ -9,16 +9,16 @@ import numpy as np
 import pandas as pd
 from sklearn.utils import check_scalar
 
-from poiest._arrays import rank_in_run
-from poiest._dask import is_dask_frame, map_users
-from poiest._explain import explain_pairs
-from poiest._filters import Filters
-from poiest._ids import align_ids, as_ids
-from poiest._limits import MAX_K, MAX_RESULT_ROWS
-from poiest._ranking import top_k
-from poiest._sequences import Queries, Sequences
+from poiest._data.sequences import Queries, Sequences
+from poiest._inference.dask import is_dask_frame, map_users
+from poiest._inference.explain import explain_pairs
+from poiest._inference.filters import Filters
+from poiest._inference.ranking import top_k
+from poiest._primitives.arrays import rank_in_run
+from poiest._primitives.ids import align_ids, as_ids
+from poiest._primitives.limits import MAX_K, MAX_RESULT_ROWS
+from poiest._primitives.time import parse_times, to_clock, to_instant
 from poiest._steps import best_pipeline, steps_of
-from poiest._time import parse_times, to_clock, to_instant
 
 
 def predict_topk(

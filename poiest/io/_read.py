@@ -8,11 +8,11 @@ from typing import Any, Literal
 
 import pandas as pd
 
-from poiest.datasets._columns import NAMES, check_columns, check_found, select_columns
-from poiest.datasets._files import from_frame, open_table
-from poiest.datasets._layouts import LAYOUTS
-from poiest.datasets._table import TEXT, Table, as_numbers, as_text
-from poiest.datasets._times import parse_times
+from poiest.io._cells import TEXT, Table, as_numbers, as_text
+from poiest.io._columns import NAMES, check_columns, check_found, select_columns
+from poiest.io._files import from_frame, open_table
+from poiest.io._layouts import LAYOUTS
+from poiest.io._times import parse_times
 
 _DEGREES = {"lat": ("latitude", 90), "lon": ("longitude", 180)}
 _MAX_LISTED = 100  # pandas copies attrs at every operation

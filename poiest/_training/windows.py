@@ -8,12 +8,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from poiest._arrays import expand_ranges
-from poiest._ranking import ndcg, rank_among, score_chunks
-from poiest._sequences import Sequences
+from poiest._data.sequences import Sequences
+from poiest._inference.ranking import ndcg, rank_among, score_chunks
+from poiest._primitives.arrays import expand_ranges
+from poiest._training.net import Net
+from poiest._training.scoring import ModuleScorer, embed_all
 from poiest.nn import Windows
-from poiest.recommenders._net import Net
-from poiest.recommenders._scorer import ModuleScorer, embed_all
 
 _WANTED_VALIDATION, _MOST_VALIDATION = 1_000, 3_000
 

@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 import torch
 
-from poiest._arrays import expand_ranges, rank_in_run
-from poiest._pois import POITable, freeze_arrays
-from poiest._time import HOUR, MINUTE, to_clock
+from poiest._data.pois import POITable, freeze_arrays
+from poiest._primitives.arrays import expand_ranges, rank_in_run
+from poiest._primitives.time import HOUR, MINUTE, to_clock
 from poiest.nn import Intervals, Windows
 
 _PAIRS_IN_A_BATCH = 2**22

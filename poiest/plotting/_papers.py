@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from poiest._sequences import Sequences
+from poiest._data.sequences import Sequences
 from poiest._steps import steps_of
 from poiest.nn import group_statistic, pairwise_km
 from poiest.plotting._canvas import axes

@@ -8,8 +8,8 @@ import narwhals as nw
 import numpy as np
 import pandas as pd
 
-from poiest._ids import as_ids
-from poiest._time import parse_times
+from poiest._primitives.ids import as_ids
+from poiest._primitives.time import parse_times
 
 REQUIRED = ("user", "poi", "time", "lat", "lon")
 OPTIONAL = ("category", "name")

@@ -6,7 +6,7 @@ from typing import Any
 
 import pandas as pd
 
-from poiest.datasets._table import Table, as_text
+from poiest.io._cells import Table, as_text
 
 Columns = Mapping[str, Any]
 

@@ -10,7 +10,7 @@ from typing import Protocol
 import numpy as np
 import torch
 
-from poiest._sequences import Queries, Sequences
+from poiest._data.sequences import Queries, Sequences
 
 Scorer = Callable[[Sequences, Queries], np.ndarray]
 

@@ -20,9 +20,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from python_calamine import CalamineError
 
-from poiest.datasets._columns import Columns, by_position, find_header
-from poiest.datasets._layouts import Layout, recognise
-from poiest.datasets._table import TEXT, Table
+from poiest.io._cells import TEXT, Table
+from poiest.io._columns import Columns, by_position, find_header
+from poiest.io._layouts import Layout, recognise
 
 DAMAGE = (OSError, EOFError, zipfile.BadZipFile, zlib.error, lzma.LZMAError)
 # A few names among many numbers are too little to tell other code pages apart.

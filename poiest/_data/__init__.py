@@ -1,0 +1,1 @@
+"""The checked table, the POIs, sequences and queries."""

@@ -1,0 +1,1 @@
+"""Arrays, geometry, time, ids and limits: nothing here knows of check-ins."""

@@ -1,0 +1,1 @@
+"""The skorch net that every learned model trains with, and its batches."""
