@@ -9,6 +9,7 @@ from poiest.datasets import (
     fetch_gowalla,
     make_checkins,
 )
+from poiest.exceptions import InputError, InputWarning, LeakError
 from poiest.io import read_checkins
 from poiest.metrics import evaluate, rank_targets, ranking_scorer
 from poiest.model_selection import (
@@ -52,7 +53,10 @@ __all__ = [
     "CheckinSequencer",
     "CountingRecommender",
     "GeohashEncoder",
+    "InputError",
+    "InputWarning",
     "IntervalMatrixBuilder",
+    "LeakError",
     "LeaveLastOut",
     "MobilityRecommender",
     "Pipeline",

@@ -1,4 +1,4 @@
-"""A caller's table of check-ins, read and checked one column at a time."""
+"""A caller's table, read and checked one column at a time."""
 
 from collections.abc import Mapping
 from functools import cached_property, partial
@@ -9,29 +9,64 @@ import numpy as np
 import pandas as pd
 
 from poiest._primitives.ids import as_ids
-from poiest._primitives.time import parse_times
+from poiest._primitives.people import ONE_PERSON, possible_user_column
+from poiest._primitives.time import MINUTE
+from poiest._primitives.time_parsing import parse_times
+from poiest.exceptions import Argument, InputError
 
-REQUIRED = ("user", "poi", "time", "lat", "lon")
-OPTIONAL = ("category", "name")
+ROLES = (
+    *("user", "poi", "time", "lat", "lon"),
+    *("category", "name", "end", "utc_offset", "private"),
+)
+NO_TIME = np.iinfo(np.int64).min  # NaT, as microseconds
+
+_FLAGS = {"true": 1, "yes": 1, "y": 1, "t": 1, "1": 1, "1.0": 1}
+_FLAGS |= {"false": 0, "no": 0, "n": 0, "f": 0, "0": 0, "0.0": 0, "": 0}
+_FILL = "Fill it in or drop the row."
 
 
 def as_pandas(X: Any) -> pd.DataFrame:
-    """Return a pandas, Polars or Arrow table as a pandas DataFrame."""
+    """Return a pandas, GeoPandas, Polars or Arrow table as a pandas DataFrame."""
     if isinstance(X, pd.DataFrame):
-        return X
-    frame = nw.from_native(X, eager_only=True, pass_through=True)
+        return _without_geometry(X) if hasattr(type(X), "set_geometry") else X
+    frame = nw.from_native(X, pass_through=True)
+    if isinstance(frame, nw.LazyFrame) and frame.implementation.is_polars():
+        frame = frame.collect()
     if not isinstance(frame, nw.DataFrame):
-        raise TypeError(
-            f"Expected a table of check-ins with the columns {', '.join(REQUIRED)}, "
-            f"got {type(X).__name__}. Pass a pandas, Polars or Arrow table."
-        )
+        cure = "Pass a pandas, Polars or Arrow table."
+        if isinstance(frame, nw.LazyFrame):
+            cure = "Load it into memory first, as with .compute() in Dask."
+        elif isinstance(X, str) or hasattr(X, "__fspath__"):
+            cure = "Read a file with read_checkins first."
+        raise TypeError(f"Expected a table, got {type(X).__name__}. {cure}")
     return frame.to_pandas()
+
+
+def _without_geometry(X: Any) -> pd.DataFrame:
+    """Replace a GeoDataFrame's geometry by degrees; a shape counts as its centre."""
+    if X.active_geometry_name is None:
+        return pd.DataFrame(X)
+    plain = pd.DataFrame(X).drop(columns=X.active_geometry_name)
+    points = X.geometry
+    if (points.geom_type.dropna() != "Point").any():
+        points = points.set_crs(None, allow_override=True).centroid.set_crs(X.crs)
+    if X.crs is not None:
+        points = points.to_crs(4326)
+    elif points.x.abs().max() > 180 or points.y.abs().max() > 90:
+        raise InputError(
+            "The GeoDataFrame has no CRS, and its coordinates are not degrees.",
+            "Name its CRS with set_crs.",
+            column=X.active_geometry_name,
+        )
+    return plain.assign(lat=points.y.to_numpy(), lon=points.x.to_numpy())
 
 
 class CheckinTable:
     """Checked, read-only access to the columns of ``X``.
 
-    ``columns`` maps our column names to the caller's.
+    ``columns`` maps roles to the caller's column names, or to None to leave one out.
+    A level of the index counts as a column. ``where`` names the table in messages,
+    if it is not the check-ins.
     """
 
     def __init__(
@@ -40,61 +75,96 @@ class CheckinTable:
         columns: Mapping[str, Any] | None = None,
         *,
         allow_empty: bool = False,
+        where: str | None = None,
     ) -> None:
-        self.frame = as_pandas(X)
-        self.names = {role: role for role in REQUIRED + OPTIONAL}
+        self.frame, self.where = as_pandas(X), where
         self.mapped = dict(columns or {})
-        if unknown := [role for role in self.mapped if role not in self.names]:
-            raise ValueError(
-                f"The keys of columns= must be among {list(self.names)}, got "
-                f"{unknown[0]!r}. Write it as columns={{'user': 'your_column'}}."
+        if unknown := [role for role in self.mapped if role not in ROLES]:
+            raise InputError(
+                [
+                    "The keys of ",
+                    Argument("columns"),
+                    f" must be among {list(ROLES)}, got {unknown[0]!r}.",
+                ],
+                ["Write it as ", Argument("columns", {"user": "your_column"}), "."],
+                parameter="columns",
             )
-        self.names.update(self.mapped)
+        # A column that was given one role does not also play the one it is named after.
+        taken = set(self.mapped.values())
+        self.names = {role: None if role in taken else role for role in ROLES}
+        self.names |= self.mapped
+        self._labels = {*self.frame.columns, *self.frame.index.names} - {None}
         if not len(self) and not allow_empty:
-            raise ValueError("The table of check-ins is empty. Pass at least one row.")
+            raise InputError("The table is empty.", "Pass at least one row.")
 
     def __len__(self) -> int:
         return len(self.frame)
 
     def __contains__(self, role: str) -> bool:
-        return self.names[role] in self.frame.columns
+        return self.names.get(role, role) in self._labels
+
+    def name(self, role: str) -> Any:
+        """Return the caller's name for a column."""
+        return role if self.names.get(role) is None else self.names[role]
 
     def describe(self, role: str) -> str:
         """Name a column for a message."""
-        return f"Column {self.names[role]!r}"
+        return f"Column {self.name(role)!r}" + (f" of {self.where}" * bool(self.where))
+
+    def label(self, position: int) -> Any:
+        """Return a row's index label."""
+        return self.frame.index[position : position + 1].tolist()[0]
 
     def row_label(self, position: int) -> str:
         """Name a row for a message, by its index label and position."""
-        label = self.frame.index[position : position + 1].tolist()[0]
+        label = self.label(position)
         return f"row {label!r}" + ("" if label == position else f" (iloc {position})")
 
-    def refuse(self, role: str, bad: np.ndarray, problem: str) -> None:
+    def refuse(self, role: str, bad: np.ndarray, problem: str, cure: str) -> None:
         """Raise for the first row that ``bad`` marks, if any."""
         if bad.any():
             first = int(np.argmax(bad))
             value = self.column(role).iloc[first : first + 1].tolist()[0]
             more = f" (first of {bad.sum():,} such rows)" if bad.sum() > 1 else ""
-            raise ValueError(
+            raise InputError(
                 f"{self.describe(role)}, {self.row_label(first)}: "
-                f"{value!r}{more} {problem}" + ("" if problem[-1] == "?" else ".")
+                f"{value!r}{more} {problem}",
+                cure,
+                column=self.name(role),
+                row=self.label(first),
             )
 
     def column(self, role: str) -> pd.Series:
         """Return a column as the caller gave it."""
+        name = self.name(role)
         if role not in self:
-            raise ValueError(
+            naming = Argument("columns", {role: "your_column"})
+            raise InputError(
                 f"{self.describe(role)} is missing; the table has "
-                f"{list(self.frame.columns)}. Add it, or name yours with "
-                f"columns={{{role!r}: 'your_column'}}."
+                f"{list(self.frame.columns)}.",
+                ["Add it, or name yours with ", naming, "."]
+                if role in ROLES
+                else "Add it.",
+                column=name,
             )
-        values = self.frame[self.names[role]]
+        if name not in self.frame.columns:
+            return pd.Series(self.frame.index.get_level_values(name), self.frame.index)
+        values = self.frame[name]
         if values.ndim > 1:
-            raise ValueError(f"{self.describe(role)} occurs twice. Keep one.")
+            raise InputError(
+                f"{self.describe(role)} occurs twice.", "Keep one.", column=name
+            )
         return values
 
     def optional(self, role: str) -> pd.Series | None:
         """Return a column that may be absent."""
         return self.column(role) if role in self else None
+
+    def check_mapped(self) -> None:
+        """Refuse a name in ``columns`` that the table lacks, even an optional one."""
+        for role, name in self.mapped.items():
+            if name is not None:
+                self.column(role)
 
     def ids(self, role: str) -> tuple[np.ndarray, pd.Index]:
         """Return each row's position among the distinct ids, and those ids."""
@@ -103,40 +173,119 @@ class CheckinTable:
         blank = codes < 0
         if values.dtype == object and (empty := np.flatnonzero(values == "")).size:
             blank |= codes == empty[0]
-        self.refuse(role, blank, "is a missing id. Fill it in or drop the row")
+        self.refuse(role, blank, "is a missing id.", _FILL)
         return codes, as_ids(distinct, self.describe(role))
+
+    def users(self, known: pd.Index | None = None) -> tuple[np.ndarray, pd.Index]:
+        """Return `ids` of the users. A table with no user column is one person's."""
+        if "user" in self:
+            return self.ids("user")
+        self.check_one_person(known)
+        return np.zeros(len(self), dtype=np.int64), pd.Index([ONE_PERSON])
+
+    def check_one_person(self, known: pd.Index | None = None) -> None:
+        """Refuse a table without users in which another column may be the user."""
+        if self.mapped.get("user", "") is None:
+            return
+        used = {self.names[role] for role in ROLES if role != "user"}
+        frame = self.frame
+        if frame.index.nlevels > 1 or frame.index.name is not None:
+            frame = frame.reset_index(allow_duplicates=True)
+        elif frame.index.dtype.kind == "O":  # labels, rather than row numbers
+            frame = frame.reset_index(names="the index")
+        unused = [name for name in frame.columns if name not in used]
+        suspect = possible_user_column(frame, unused, self.optional("poi"), known)
+        if suspect is not None:
+            raise InputError(
+                f"{self.describe('user')} is missing, but {suspect!r} may tell several "
+                "people apart.",
+                [
+                    f"Rename it to {self.name('user')!r}, or name it with ",
+                    Argument("columns", {"user": suspect}),
+                    ". If the rows are one person's, drop it or add a user column.",
+                ],
+                column=suspect,
+            )
 
     @cached_property
     def times(self) -> tuple[np.ndarray, bool]:
         """Microseconds, and whether they are instants rather than clock readings."""
         return parse_times(self.column("time"), partial(self.refuse, "time"))
 
+    def ends(self) -> np.ndarray | None:
+        """Return when visits ended, in the kind of `times`; `NO_TIME` marks a gap."""
+        if "end" not in self:
+            return None
+        column, (time, aware) = self.column("end"), self.times
+        given = np.flatnonzero(column.notna().to_numpy())
+        end = np.full(len(self), NO_TIME)
+
+        def refuse(bad: np.ndarray, problem: str, cure: str) -> None:
+            rows = np.zeros(len(self), dtype=bool)
+            rows[given[bad]] = True
+            self.refuse("end", rows, problem, cure)
+
+        if len(given):
+            end[given], end_aware = parse_times(column.iloc[given], refuse)
+            refuse(
+                np.full(len(given), end_aware != aware),
+                "differs from the time in having a time zone or not.",
+                "Give both or neither one.",
+            )
+            refuse(
+                end[given] < time[given],
+                "is before the visit's time.",
+                "Correct it, or leave it empty.",
+            )
+        return end
+
+    def utc_offsets(self) -> np.ndarray | None:
+        """Return how many microseconds local clocks were ahead of UTC, or NaN."""
+        if "utc_offset" not in self:
+            return None
+        cure = "Give the minutes that local clocks are ahead of UTC."
+        minutes = self.numbers("utc_offset", cure)
+        self.refuse("utc_offset", np.abs(minutes) > 15 * 60, "is no offset.", cure)
+        return minutes * MINUTE
+
     def coordinates(self, *, required: bool = True) -> tuple[np.ndarray, np.ndarray]:
         """Return latitudes and longitudes; NaN marks a gap if not ``required``."""
         if not required and "lat" not in self and "lon" not in self:
             return np.full(len(self), np.nan), np.full(len(self), np.nan)
-        lat, lon = (self._degrees(role, required) for role in ("lat", "lon"))
+        lat, lon = (self.numbers(r, "Give decimal degrees.") for r in ("lat", "lon"))
+        needed = required | ~(np.isnan(lat) & np.isnan(lon))
+        self.refuse("lat", np.isnan(lat) & needed, "is missing.", _FILL)
+        self.refuse("lon", np.isnan(lon) & needed, "is missing.", _FILL)
         self.refuse(
-            "lat", np.abs(lat) > 90, "is outside [-90, 90]. Are lat and lon swapped?"
+            "lat", np.abs(lat) > 90, "is outside [-90, 90].", "Are lat and lon swapped?"
         )
         self.refuse(
             "lon",
             np.abs(lon) > 180,
-            "is outside [-180, 180]. Give degrees, with west negative",
+            "is outside [-180, 180].",
+            "Give degrees, with west negative.",
         )
         return lat, lon
 
-    def _degrees(self, role: str, required: bool) -> np.ndarray:
+    def numbers(self, role: str, cure: str) -> np.ndarray:
+        """Return a column as floats, with NaN for its gaps."""
         given = self.column(role)
         if given.dtype == np.float64:
-            degrees = given.to_numpy()
-        else:
-            numbers = pd.to_numeric(given.astype(object), errors="coerce")
-            degrees = numbers.to_numpy(dtype=float, na_value=np.nan)
-            not_number = np.isnan(degrees) & given.notna().to_numpy()
-            self.refuse(role, not_number, "is not a number. Give decimal degrees")
-        if required:
-            self.refuse(
-                role, np.isnan(degrees), "is missing. Fill it in or drop the row"
-            )
-        return degrees
+            return given.to_numpy()
+        parsed = pd.to_numeric(given.astype(object), errors="coerce")
+        numbers = parsed.to_numpy(dtype=float, na_value=np.nan)
+        not_number = np.isnan(numbers) & given.notna().to_numpy()
+        self.refuse(role, not_number, "is not a number.", cure)
+        return numbers
+
+    def flags(self, role: str) -> np.ndarray:
+        """Return a column of true and false; a gap, or no such column, is false."""
+        if role not in self:
+            return np.zeros(len(self), dtype=bool)
+        codes, distinct = pd.factorize(self.column(role).array)
+        meaning = [_FLAGS.get(str(value).strip().lower(), -1) for value in distinct]
+        flags = np.array([*meaning, 0])[codes]
+        self.refuse(
+            role, flags < 0, "is neither true nor false.", "Give True or False."
+        )
+        return flags > 0

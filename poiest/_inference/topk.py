@@ -17,7 +17,8 @@ from poiest._inference.ranking import top_k
 from poiest._primitives.arrays import rank_in_run
 from poiest._primitives.ids import align_ids, as_ids
 from poiest._primitives.limits import MAX_K, MAX_RESULT_ROWS
-from poiest._primitives.time import parse_times, to_clock, to_instant
+from poiest._primitives.time import to_clock, to_instant
+from poiest._primitives.time_parsing import parse_times
 from poiest._steps import best_pipeline, steps_of
 
 
@@ -129,9 +130,9 @@ def predict_topk(
 def _asked_at(X: Sequences, at: Any) -> Queries:
     """Return the queries, told the time of the visit."""
 
-    def refuse(bad: np.ndarray, problem: str) -> None:
+    def refuse(bad: np.ndarray, problem: str, cure: str) -> None:
         if bad.any():
-            raise ValueError(f"at={times.iloc[np.argmax(bad)]!r} {problem}.")
+            raise ValueError(f"at={times.iloc[np.argmax(bad)]!r} {problem} {cure}")
 
     if isinstance(at, Mapping | pd.Series):
         times = pd.Series(at)

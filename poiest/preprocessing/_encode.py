@@ -150,7 +150,8 @@ def _require_coordinates(
     table.refuse(
         "poi",
         unknown & np.isnan(lat + lon),
-        "is unknown to the model and has no coordinates. Give its lat and lon",
+        "is unknown to the model and has no coordinates.",
+        "Give its lat and lon.",
     )
 
 
