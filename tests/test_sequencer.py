@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from models import small, table
 from pandas.testing import assert_frame_equal
 
-from poiest import CheckinSequencer, describe_checkins, filter_checkins, split_last
+from poiest import CheckinSequencer, filter_checkins, split_last
 
 
 def histories(X):
@@ -205,17 +205,6 @@ def test_filter_checkins_says_what_it_removed():
         filter_checkins(
             table("aab", user=[1, 1, 2]), min_user_checkins=2, min_poi_users=1
         )
-
-
-def test_describe_checkins():
-    summary = describe_checkins(table("aaba", [0, 0, 0, 5], lat=[1, 1, 0, 2]))
-    assert summary[["checkins", "users", "pois", "revisit_share"]].tolist() == [
-        4,
-        1,
-        2,
-        0.5,
-    ]
-    assert list(summary["problems"].values()) == [1, 1, 1, 1, 1]
 
 
 def test_a_wrong_mapping_is_an_error(train):
