@@ -35,6 +35,7 @@ from poiest.preprocessing import (
     GeohashEncoder,
     IntervalMatrixBuilder,
     RegressionSpatialClipper,
+    VisitFinder,
     filter_checkins,
     interval_matrices,
 )
@@ -65,6 +66,7 @@ __all__ = [
     "STUICSANRecommender",
     "Sequences",
     "TemporalSplit",
+    "VisitFinder",
     "compare",
     "compare_ranks",
     "describe_checkins",

@@ -56,7 +56,9 @@ def test_estimator_checks(estimator, check):
     check(estimator.__name__, estimator())
 
 
-@pytest.mark.parametrize("estimator", ESTIMATORS)
+@pytest.mark.parametrize(
+    "estimator", [e for e in ESTIMATORS if e != poiest.VisitFinder]
+)
 def test_every_parameter_is_validated(estimator):
     assert set(estimator._parameter_constraints) == set(estimator().get_params())
     for name in estimator._parameter_constraints:

@@ -8,12 +8,14 @@ from poiest.preprocessing._intervals import (
     interval_matrices,
 )
 from poiest.preprocessing._sequencer import CheckinSequencer
+from poiest.preprocessing._visits import VisitFinder
 
 __all__ = [
     "CheckinSequencer",
     "GeohashEncoder",
     "IntervalMatrixBuilder",
     "RegressionSpatialClipper",
+    "VisitFinder",
     "filter_checkins",
     "interval_matrices",
 ]
