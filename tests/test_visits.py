@@ -177,7 +177,10 @@ def test_bad_fixes_are_left_out_and_counted():
 
 def test_a_wild_fix_before_a_silence_is_no_stay_but_an_errand_is():
     wild = trace([0, 0, 90_000, 0, 0], [0, 30, 31, 200, 230])
-    assert spans(quietly(VisitFinder().fit_transform, wild)) == [(0, 230)]
+    with pytest.warns(InputWarning, match=r"The first is row 2 \(iloc 0\)"):
+        assert spans(VisitFinder().fit_transform(wild.take([2, 4, 0, 1, 3]))) == [
+            (0, 230)
+        ]
     errand = trace([0, 0, 900, 0, 0], [0, 30, 40, 200, 230])
     assert spans(VisitFinder().fit_transform(errand)) == [
         (0, 40),
@@ -228,7 +231,7 @@ def test_zones_and_offsets_are_kept():
     fixes["time"] = fixes["time"].dt.tz_localize("America/Chicago")
     with_offsets = fixes.assign(utc_offset=[-300] * 3 + [-240] * 3)
     finder = VisitFinder()
-    visits = finder.fit_transform(with_offsets)
+    visits = finder.fit_transform(with_offsets[::-1])
     assert visits["utc_offset"].tolist() == [-300, -240]
     assert str(visits["end"][0]) == "2022-05-09 13:30:00-05:00"
     as_text = finder.transform(fixes.astype({"time": str}))

@@ -23,7 +23,7 @@ class Window(NamedTuple):
 
 
 class Fixes(NamedTuple):
-    """The columns that the kernels read, in the caller's order."""
+    """The columns that the kernels read."""
 
     user: np.ndarray
     time: np.ndarray
@@ -56,7 +56,9 @@ def find_stays(table: CheckinTable, window: Window, known_users: pd.Index) -> St
     if not len(table):
         return _no_stays(table, known_users[:0])
     fixes, users = _read_fixes(table, known_users)
-    rows = _usable_rows(table, fixes, window)
+    fixes, origin = _by_user_and_time(fixes)
+    rows, left_out = _usable_rows(fixes, window)
+    _warn_of_fixes(table, {why: origin[at] for why, at in left_out.items() if len(at)})
     start, stop, end = find_windows(rows, *fixes, *window)
     first, offsets = rows[start], table.utc_offsets()
     stays = Stays(
@@ -66,7 +68,9 @@ def find_stays(table: CheckinTable, window: Window, known_users: pd.Index) -> St
         end=_as_times(end, table),
         xyz=normalize(sum_unit_vectors(rows, fixes.lat, fixes.lon, start, stop)),
         n_fixes=stop - start,
-        utc_offset=first * np.nan if offsets is None else offsets[first] / MINUTE,
+        utc_offset=first * np.nan
+        if offsets is None
+        else offsets[origin[first]] / MINUTE,
     )
     _warn_of_absent_users(stays)
     return stays
@@ -115,11 +119,24 @@ def _read_only(values: np.ndarray) -> np.ndarray:
     return view
 
 
-def _usable_rows(table: CheckinTable, fixes: Fixes, window: Window) -> np.ndarray:
-    """Return the positions of the sound fixes, in order of user and time."""
+def _by_user_and_time(fixes: Fixes) -> tuple[Fixes, pd.Index]:
+    """Return the sorted fixes and where each came from; sorted ones are not copied."""
+    user, time = fixes.user, fixes.time
+    same_user = user[1:] == user[:-1]
+    if np.where(same_user, time[1:] >= time[:-1], user[1:] > user[:-1]).all():
+        return fixes, pd.RangeIndex(len(user))
+    order = np.argsort(time)  # `_drop_repeats` settles the ties
+    order = order[np.argsort(user[order], kind="stable")]
+    ordered = Fixes(*(_read_only(column[order]) for column in fixes))
+    return ordered, pd.Index(order, copy=False)
+
+
+def _usable_rows(
+    fixes: Fixes, window: Window
+) -> tuple[np.ndarray, dict[str, np.ndarray]]:
+    """Return the positions of the sound fixes, and of the others by their fault."""
     missing, zero = np.isnan(fixes.lat), (fixes.lat == 0) & (fixes.lon == 0)
-    rows = _by_user_and_time(fixes)
-    rows, repeated = _drop_repeats(rows[~(missing | zero)[rows]], fixes)
+    rows, repeated = _drop_repeats(np.flatnonzero(~(missing | zero)), fixes)
     jump = find_jumps(rows, *fixes, window.radius_km, window.min_stay)
     left_out = {
         "without coordinates": np.flatnonzero(missing),
@@ -127,16 +144,7 @@ def _usable_rows(table: CheckinTable, fixes: Fixes, window: Window) -> np.ndarra
         "repeated": repeated,
         "that jumped away and back": rows[jump],
     }
-    _warn_of_fixes(table, {why: at for why, at in left_out.items() if len(at)})
-    return rows[~jump]
-
-
-def _by_user_and_time(fixes: Fixes) -> np.ndarray:
-    user, time = fixes.user, fixes.time
-    same_user = user[1:] == user[:-1]
-    if np.where(same_user, time[1:] >= time[:-1], user[1:] > user[:-1]).all():
-        return np.arange(len(user))
-    return np.lexsort((time, user))
+    return rows[~jump], left_out
 
 
 def _drop_repeats(rows: np.ndarray, fixes: Fixes) -> tuple[np.ndarray, np.ndarray]:
@@ -168,7 +176,7 @@ def _as_times(microseconds: np.ndarray, table: CheckinTable) -> pd.DatetimeIndex
     return times.tz_localize("UTC").tz_convert(zone or "UTC")
 
 
-def _warn_of_fixes(table: CheckinTable, left_out: dict[str, np.ndarray]) -> None:
+def _warn_of_fixes(table: CheckinTable, left_out: dict[str, pd.Index]) -> None:
     if not left_out:
         return
     rows = np.concatenate(list(left_out.values()))

@@ -30,8 +30,9 @@ def serial_ids(n: int, taken: pd.Index) -> pd.Index:
     >>> serial_ids(2, pd.Index([7, 8])).tolist()
     [-1, -2]
     """
+    used = _spelled_like_ours(taken)
     ids = (_spell(number, taken) for number in count(1))
-    return _like(taken, islice((poi for poi in ids if poi not in taken), n))
+    return _like(taken, islice((poi for poi in ids if poi not in used), n))
 
 
 def hashed_ids(
@@ -51,15 +52,15 @@ def hashed_ids(
     cells = np.rint(xyz * EARTH_RADIUS_KM / cell_km).astype(np.int64).tolist()
     names = [f"{user} {cell}" for user, cell in zip(users, cells, strict=True)]
     ids: list[Any] = []
-    given: set[Any] = set()
+    used = _spelled_like_ours(taken)
     for name in names:
         for attempt in count():
             poi = _spell(_hash(f"{name} {attempt}", key), taken)
-            if poi not in taken and poi not in given:
+            if poi not in used:
                 break
         ids.append(poi)
         if distinct:
-            given.add(poi)
+            used.add(poi)
     return _like(taken, ids)
 
 
@@ -70,6 +71,11 @@ def _hash(text: str, key: np.ndarray) -> int:
 
 def _spell(number: int, like: pd.Index) -> int | str:
     return -number if like.dtype.kind == "i" else f"place-{number}"
+
+
+def _spelled_like_ours(ids: pd.Index) -> set[Any]:
+    similar = ids < 0 if ids.dtype.kind == "i" else ids.str.startswith("place-")
+    return set(ids[similar].tolist())
 
 
 def _like(other: pd.Index, ids: Iterable[Any]) -> pd.Index:

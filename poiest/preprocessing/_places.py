@@ -21,6 +21,7 @@ from poiest.preprocessing._spatial import (
     cluster,
     degrees_of,
     earliest,
+    in_latitudes,
     nearest,
     per_user,
     xyz_of,
@@ -119,25 +120,27 @@ class Places:
             one_person=False,
         )
 
-    def _flag(self, name: str) -> np.ndarray:
+    def _array(self, name: str) -> np.ndarray:
         return self.table[name].to_numpy()
 
     @property
     def _public(self) -> np.ndarray:
         """Mark the found places that anyone may be given."""
-        return ~self._flag("listed") & ~self._flag("private")
+        return ~self._array("listed") & ~self._array("private")
 
     def _nearest(self, among: np.ndarray, xyz: np.ndarray, km: float) -> np.ndarray:
-        rows = np.flatnonzero(among)
+        """Return the nearest of the marked places within a distance of each point."""
+        # One history needs a tree of its surroundings, not of a whole catalogue.
+        rows = np.flatnonzero(among & in_latitudes(self._array("lat"), xyz, km))
         targets = xyz_of(self.table[["lat", "lon"]].take(rows))
         return np.append(rows, -1)[nearest(targets, xyz, km)]
 
     def _venue(self, stays: Stays) -> np.ndarray:
         """Return each stay's nearest open venue, unless that is private to others."""
-        usable = self._flag("listed") & ~self._flag("closed")
+        usable = self._array("listed") & ~self._array("closed")
         venue = self._nearest(usable, stays.xyz, self.radius_km)
         is_owner = self.one_person & stays.users.isin([ONE_PERSON])[stays.user]
-        is_private = np.append(self._flag("private"), False)[venue]
+        is_private = np.append(self._array("private"), False)[venue]
         return np.where(is_private & ~is_owner, -1, venue)
 
     def _own_place(self, stays: Stays) -> np.ndarray:
@@ -145,15 +148,15 @@ class Places:
         owner, known = pd.factorize(self.visitors["user"])
         user = find_users(stays.users, known, "The user column")
         theirs = np.flatnonzero(np.isin(owner, user))
-        place = self.ids.get_indexer(self.visitors["poi"].take(theirs))
-        found = ~self._flag("listed")[place]
-        theirs, place = theirs[found], place[found]
+        found = np.flatnonzero(~self._array("listed"))
+        among_found = self.ids[found].get_indexer(self.visitors["poi"].take(theirs))
+        theirs, place = theirs[among_found >= 0], found[among_found[among_found >= 0]]
         personal = per_user(xyz_of(self.visitors.take(theirs)), owner[theirs])
         points = per_user(stays.xyz, user[stays.user])
         return np.append(place, -1)[earliest(personal, points, self.radius_km)]
 
     def _near_private_venue(self, xyz: np.ndarray) -> np.ndarray:
-        private = self._flag("listed") & self._flag("private")
+        private = self._array("listed") & self._array("private")
         return self._nearest(private, xyz, self.radius_km) >= 0
 
     def _join_or_found(
@@ -161,7 +164,7 @@ class Places:
     ) -> tuple[Self, np.ndarray]:
         """Find or add a place for each personal place, whose first stay is ``leader``."""
         place = _first_of(
-            self._nearest(~self._flag("listed"), xyz, self.share_radius_km),
+            self._nearest(~self._array("listed"), xyz, self.share_radius_km),
             self._nearest(self._public, xyz, self.radius_km),
         )
         new = np.flatnonzero(place < 0)
@@ -194,8 +197,8 @@ class Places:
     def _with_visitors(self, visitors: pd.DataFrame) -> Self:
         """Replace the visitors. Counts change by the difference, as some are nameless."""
         change = self._count(visitors) - self._count(self.visitors)
-        n_visitors = self.table["n_visitors"].to_numpy() + change
-        found, private = ~self._flag("listed"), self._flag("private").copy()
+        n_visitors = self._array("n_visitors") + change
+        found, private = ~self._array("listed"), self._array("private").copy()
         private[found] = n_visitors[found] < self.min_visitors
         private[found] |= self._near_private_venue(xyz_of(self.table[found]))
         table = self.table.assign(n_visitors=n_visitors, private=private)
@@ -203,8 +206,8 @@ class Places:
 
     def _recentred(self, pois: pd.Series) -> Self:
         """Move found places to the centre of their visitors, where all are known."""
-        all_known = self._count(self.visitors) == self.table["n_visitors"].to_numpy()
-        moving = self.ids[self.ids.isin(pois) & all_known & ~self._flag("listed")]
+        all_known = self._count(self.visitors) == self._array("n_visitors")
+        moving = self.ids[self.ids.isin(pois) & all_known & ~self._array("listed")]
         visitors = self.visitors[self.visitors["poi"].isin(moving)]
         label, rows = pd.factorize(self.ids.get_indexer(visitors["poi"]))
         table = self.table.copy()

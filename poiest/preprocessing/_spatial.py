@@ -34,16 +34,19 @@ def centroids(xyz: np.ndarray, label: np.ndarray) -> np.ndarray:
     return normalize(np.column_stack([np.bincount(label, axis) for axis in xyz.T]))
 
 
+def in_latitudes(lat: np.ndarray, points: np.ndarray, radius_km: float) -> np.ndarray:
+    """Mark the latitudes that may lie within the radius of a point; NaN does not."""
+    theirs, margin = degrees_of(points)["lat"], np.degrees(radius_km / EARTH_RADIUS_KM)
+    south, north = theirs.min(initial=np.inf), theirs.max(initial=-np.inf)
+    return (lat >= south - margin) & (lat <= north + margin)
+
+
 def nearest(targets: np.ndarray, points: np.ndarray, radius_km: float) -> np.ndarray:
     """Return the position of each point's nearest target in the radius, or -1."""
     if not len(targets) or not len(points):
         return np.full(len(points), -1)
-    reach = _chord(radius_km)
-    # One history needs a tree of its own surroundings, not of a whole catalogue.
-    low, high = points.min(axis=0) - reach, points.max(axis=0) + reach
-    around = np.flatnonzero(((targets >= low) & (targets <= high)).all(axis=1))
-    _, found = _tree(targets[around]).query(points, distance_upper_bound=reach)
-    return np.append(around, -1)[found]
+    _, found = _tree(targets).query(points, distance_upper_bound=_chord(radius_km))
+    return np.where(found < len(targets), found, -1)
 
 
 def earliest(targets: np.ndarray, points: np.ndarray, radius_km: float) -> np.ndarray:

@@ -1,7 +1,7 @@
 """Stay point detection with the sliding window of Li et al. (2008).
 
-The kernels read the fixes through ``rows``, which orders them by user and time, so
-that no column is copied. Times and durations are microseconds.
+The kernels read only the fixes at ``rows``, which are in order of user and time, so
+that leaving some out copies no column. Times and durations are microseconds.
 """
 
 import math
