@@ -1,59 +1,90 @@
-"""Reading a column of times, as microseconds since 1970."""
+"""The one parser of times, for files and DataFrames alike."""
 
 from collections.abc import Callable
 
 import numpy as np
 import pandas as pd
-from pandas.api.types import is_bool_dtype, is_datetime64_any_dtype, is_numeric_dtype
+
+from poiest._primitives.text import as_numbers, as_text, sample
+from poiest._primitives.time_column import NO_TIME, Cause, TimeColumn, from_datetimes
+from poiest._primitives.time_numbers import UNITS, from_numbers
+from poiest._primitives.time_text import from_pattern, from_plain_iso, from_text
 
 # Raises if the mask marks any row; it is given the problem and the cure.
 Refuse = Callable[[np.ndarray, str, str], None]
 
-_ENDS_IN_OFFSET = r"\d:\d\d(?:[.,]\d+)?\s?(?:Z|[+-]\d\d(?::?\d\d)?)$"
+_CONVERT = "Convert the column with pandas.to_datetime, giving "
+_AS_TEXT = "Write it in ISO 8601, or convert it with pandas.to_datetime and a format."
+_CURES = {
+    Cause.UNREADABLE: _AS_TEXT,
+    Cause.MIXED_ZONES: "Give all or none an offset.",
+    Cause.MIXED_UNITS: "Use one unit throughout.",
+    Cause.DATE_ORDER: _AS_TEXT,
+    Cause.SERIALS: _CONVERT
+    + "the unit 'D' and the origin '1899-12-30', or the unit 's'.",
+    Cause.DIGITS: _CONVERT + "that format, or the unit 's'.",
+    Cause.NOT_EPOCHS: _CONVERT + "its unit or format.",
+    Cause.SMALL_EPOCHS: _CONVERT + "its unit or format.",
+    Cause.ROUNDED: "Load the times again as int64 or float64; float32 rounds them.",
+}
 
 
 def parse_times(values: pd.Series, refuse: Refuse) -> tuple[np.ndarray, bool]:
     """Return microseconds, and whether they are instants rather than clock readings.
 
-    ``refuse`` raises if the mask marks any row.
+    ``refuse`` raises if the mask marks any row. Small numbers, as in ``[0, 60, 120]``,
+    are seconds since 1970.
     """
-    refuse(values.isna().to_numpy(), "is missing.", "Fill it in or drop the row.")
-    if values.dtype == object or isinstance(values.dtype, pd.CategoricalDtype):
-        values = values.astype(object).infer_objects()
-    if is_numeric_dtype(values) and not is_bool_dtype(values):
-        return _from_epoch(values, refuse), True
-    if not is_datetime64_any_dtype(values):
-        text = values.astype(str).str.strip()
-        aware = text.str.contains(_ENDS_IN_OFFSET).to_numpy(dtype=bool)
-        values = pd.to_datetime(text, format="ISO8601", utc=True, errors="coerce")
-        refuse(
-            values.isna().to_numpy(),
-            "is not an ISO 8601 time.",
-            "Convert it with pandas.to_datetime and a format.",
-        )
-        refuse(
-            aware != aware[0],
-            "mixes times with and without a UTC offset.",
-            "Give all or none an offset.",
-        )
-        return pd.DatetimeIndex(values).as_unit("us").asi8, bool(aware[0])
-    index = pd.DatetimeIndex(values)
-    return index.as_unit("us").asi8, index.tz is not None
-
-
-def _from_epoch(values: pd.Series, refuse: Refuse) -> np.ndarray:
-    numbers = values.to_numpy(dtype=float)
-    size = np.abs(numbers)
-    # 1e11 seconds is the year 5138 and 1e11 milliseconds is 1973, so the typical
-    # size tells seconds, milliseconds, microseconds and nanoseconds apart.
-    step = int(np.searchsorted([1e11, 1e14, 1e17], np.median(size), side="right"))
-    too_small = (size < 1e8 * 1000.0**step) & (step > 0)
     refuse(
-        (size >= 1e11 * 1000.0**step) | too_small,
-        "is not an epoch time in the unit of the other rows.",
-        "Use one unit throughout.",
+        np.asarray(pd.isna(values.array)), "is missing.", "Fill it in or drop the row."
     )
-    if values.dtype.kind in "iu":
-        whole = values.to_numpy(dtype=np.int64)
-        return whole // 1000 if step == 3 else whole * 1000 ** (2 - step)
-    return np.round(numbers * 1000.0 ** (2 - step)).astype(np.int64)
+    values = _with_plain_type(values)
+    times = read_times(values)
+    for rows, cause, problem in times.faults:
+        if cause is not Cause.SMALL_EPOCHS or values.dtype.kind not in "iuf":
+            refuse(rows, f"{problem}.", _CURES[cause])
+    return times.micros, times.aware
+
+
+def read_times(
+    values: pd.Series, *, dayfirst: bool | None = None, time_format: str | None = None
+) -> TimeColumn:
+    """Read a column of times, and list its faults for the caller to judge.
+
+    ``time_format`` is a ``strptime`` pattern, an epoch unit or "excel". Gaps are no
+    fault.
+    """
+    values = _with_plain_type(values)
+    if values.dtype.kind == "M":
+        return from_datetimes(values)
+    if time_format is None and (times := from_plain_iso(values)):
+        return times
+    if time_format in UNITS or (time_format is None and _is_numeric(values)):
+        times = from_numbers(values, time_format)
+    elif time_format is not None:
+        times = from_pattern(_without_decimals(values), time_format)
+    else:
+        times = from_text(as_text(values), dayfirst)
+    unread = (times.micros == NO_TIME) & np.asarray(pd.notna(values.array))
+    problem = (
+        f"does not match {time_format!r}" if time_format else "is not a date and time"
+    )
+    return times.fault(unread, Cause.UNREADABLE, problem)
+
+
+def _with_plain_type(values: pd.Series) -> pd.Series:
+    if values.dtype == object or isinstance(values.dtype, pd.CategoricalDtype):
+        return values.astype(object).infer_objects()
+    return values
+
+
+def _is_numeric(values: pd.Series) -> bool:
+    if values.dtype.kind in "iuf":
+        return True
+    numbers = as_numbers(sample(values))
+    return 2 * int(np.isfinite(numbers).sum()) > len(numbers)
+
+
+def _without_decimals(values: pd.Series) -> pd.Series:
+    """Return text in which a float such as 20240115.0 is a run of digits."""
+    return as_text(values).str.replace(r"^(\d+)\.0$", r"\1", regex=True)

@@ -1,0 +1,79 @@
+"""Columns of text, with one behaviour in every supported version of pandas."""
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+# Arrow strings whose gaps are NaN. pandas 2.2 has them under another name.
+TEXT = (
+    pd.StringDtype("pyarrow_numpy")
+    if pd.__version__.startswith("2.2.")
+    else pd.StringDtype("pyarrow", na_value=np.nan)
+)
+
+_NUMBER = r"^[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?$"
+
+
+def to_arrow(text: pd.Series) -> pa.Array | pa.ChunkedArray:
+    """Return the Arrow array behind a column of `TEXT`."""
+    return pa.array(text.array)
+
+
+def from_arrow(strings: pa.Array | pa.ChunkedArray, like: pd.Series) -> pd.Series:
+    """Return Arrow strings as `TEXT`, with the index and name of another column."""
+    return pd.Series(pd.array(strings, dtype=TEXT), like.index, name=like.name)
+
+
+def matches(text: pd.Series, pattern: str) -> np.ndarray:
+    """Tell which cells contain a regular expression. A gap contains none."""
+    found = pc.match_substring_regex(to_arrow(text), pattern)
+    return np.array(found.fill_null(False), dtype=bool)
+
+
+def extract(text: pd.Series, pattern: str) -> pd.DataFrame:
+    """Return a column for each named group, with gaps where nothing matches."""
+    groups = pc.extract_regex(to_arrow(text), pattern)
+    names = [group.name for group in groups.type]
+    return pd.DataFrame(
+        {name: from_arrow(pc.struct_field(groups, name), text) for name in names}
+    )
+
+
+def sample(cells: pd.Series) -> pd.Series:
+    """Return up to a thousand cells that are not blank, from all over a column."""
+    given = cells.dropna()
+    return as_text(given.iloc[:: len(given) // 1000 + 1]).dropna()
+
+
+def as_text(cells: pd.Series) -> pd.Series:
+    """Return cells as trimmed text in one Unicode form, blank ones as gaps."""
+    strings = pc.utf8_trim_whitespace(to_arrow(cells.astype(TEXT)))
+    if pc.any(blank := pc.equal(strings, "")).as_py():
+        strings = pc.if_else(blank, None, strings)
+    text = from_arrow(strings, cells)
+    accented = ~np.array(pc.string_is_ascii(strings).fill_null(True), dtype=bool)
+    if accented.any():
+        plain = text[accented].str.normalize("NFC")
+        text[accented] = plain.str.replace("[\xa0\u202f]", " ", regex=True).array
+    return text
+
+
+def as_numbers(cells: pd.Series) -> np.ndarray:
+    """Return cells as floats, NaN where they are not finite numbers.
+
+    A comma is a decimal one, as no coordinate or epoch has a thousands separator.
+    """
+    if cells.dtype.kind in "iuf":
+        numbers = cells.to_numpy(dtype=float, na_value=np.nan)
+    else:
+        numbers = np.asarray(_to_floats(as_text(cells)))
+    return np.where(np.isfinite(numbers), numbers, np.nan)
+
+
+def _to_floats(text: pd.Series) -> pa.Array | pa.ChunkedArray:
+    try:
+        return to_arrow(text).cast(pa.float64())
+    except pa.ArrowInvalid:
+        text = text.str.replace(",", ".").str.replace("\N{MINUS SIGN}", "-")
+        return to_arrow(text.where(matches(text, _NUMBER))).cast(pa.float64())
