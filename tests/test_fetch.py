@@ -56,6 +56,13 @@ def test_bad_rows_are_skipped_aloud(server):
         assert len(fetch_brightkite(url=server.url, progress=False)) == 1
 
 
+def test_a_bomb_is_not_kept(server, tmp_path):
+    server.reply = 200, gzip.compress(b"\n" * 20_000_000), None
+    with pytest.raises(ValueError, match="times its size"):
+        fetch_gowalla(url=server.url, progress=False)
+    assert list(tmp_path.iterdir()) == []
+
+
 def test_foursquare_cities_share_a_download(server):
     row = "1\t{}\tc\tCafé\t1.5\t2.5\t540\tFri May 04 03:02:01 +0000 2012\r\n"
     buffer = io.BytesIO()
@@ -68,7 +75,7 @@ def test_foursquare_cities_share_a_download(server):
         checkins = fetch_foursquare(city, url=server.url, progress=False)
         assert checkins.loc[0, ["poi", "category"]].tolist() == [code, "Café"]
         assert "Yang" in checkins.attrs["citation"]
-    with pytest.raises(ValueError, match="city must be one of"):
+    with pytest.raises(ValueError, match="city='paris' is not allowed"):
         fetch_foursquare("paris", url=server.url)
     assert server.n_requests == 1
 

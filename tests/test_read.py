@@ -5,7 +5,6 @@ import csv
 import gzip
 import json
 import lzma
-import zipfile
 from datetime import datetime
 from pathlib import Path
 
@@ -16,7 +15,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from pandas.testing import assert_frame_equal
 
-from poiest.io._read import read_checkins
+from poiest.exceptions import Argument, InputError, InputWarning
+from poiest.io import read_checkins
+
+pytestmark = pytest.mark.filterwarnings("error::poiest.exceptions.InputWarning")
 
 HEADER = ["user", "poi", "time", "lat", "lon", "name"]
 ROWS = [
@@ -77,6 +79,11 @@ def write(tmp_path):
         pytest.param(CLEAN.replace("-73", "\N{MINUS SIGN}73"), id="minus-sign"),
         pytest.param(CLEAN.replace("Opera", "Opera\0\0"), id="nul-padding"),
         pytest.param("Name,Export\nDate,today\n\n" + CLEAN, id="details-above"),
+        pytest.param("Exported,2024-05-01 10:00\n" + CLEAN, id="dated-title"),
+        pytest.param(
+            CLEAN.replace("\nNA", f"\n{','.join(HEADER)}\nNA"), id="header-again"
+        ),
+        pytest.param(CLEAN + "\N{BOM}" + ",".join(HEADER), id="header-again-with-bom"),
     ],
 )
 def test_ordinary_files_give_the_clean_table(write, content):
@@ -89,35 +96,40 @@ def test_ordinary_files_give_the_clean_table(write, content):
 def test_compressed(write, suffix, codec):
     data = codec.compress(CLEAN.encode())
     check(read_checkins(write(data, f"v.csv.{suffix}")))
-    with pytest.raises(ValueError, match="whole file"):
+    with pytest.raises(InputError, match="whole file"):
         read_checkins(write(data[:-9], f"v.csv.{suffix}"))
 
 
-def test_zip_must_hold_one_file(tmp_path):
-    path = tmp_path / "v.zip"
-    with zipfile.ZipFile(path, "w") as archive:
-        archive.writestr("v.csv", CLEAN)
-    check(read_checkins(path))
-    with zipfile.ZipFile(path, "a") as archive:
-        archive.writestr("more.csv", CLEAN)
-    with pytest.raises(ValueError, match=r"more\.csv.*unpack"):
-        read_checkins(path)
-
-
-def test_code_pages(write):
-    with pytest.warns(UserWarning, match="Windows-1252.*encoding="):
-        check(read_checkins(write(CLEAN.encode("cp1252"))))
-    path = write(CLEAN.replace("Zoé", "Зои").encode("cp1251"))
-    assert read_checkins(path, encoding="cp1251")["name"][0] == "Chez Зои, Paris"
-    with pytest.raises(ValueError, match="encoding="):
+@pytest.mark.parametrize(
+    ("encoding", "names"),
+    [
+        ("cp1252", ["Quill Café", "Top", "Opera"]),
+        ("cp1252", ["Bäckerei Müller", "Straße", "Crêperie à l'été"]),
+        ("gbk", ["北京大学", "故宫博物院", "星巴克咖啡"]),
+        ("shift_jis", ["東京駅", "すし屋", "ラーメン横丁"]),
+        ("cp1251", ["Красная площадь", "Кафе Пушкин", "Большой театр"]),
+    ],
+)
+def test_code_pages_are_detected_aloud(write, encoding, names):
+    expected = table().assign(name=names)
+    path = write(expected.to_csv(index=False).encode(encoding))
+    with pytest.warns(InputWarning, match="not Unicode.*encoding="):
+        check(read_checkins(path), expected)
+    check(read_checkins(path, encoding=encoding), expected)
+    with pytest.raises(InputError, match="encoding="):
         read_checkins(path, encoding="utf-8")
+
+
+def test_an_accent_far_down_counts(write):
+    text = "poi,time\n" + "a,2024-01-15 08:30\n" * 20_000 + "é,2024-01-15 08:30\n"
+    assert read_checkins(write(text))["poi"].iloc[-1] == "é"
 
 
 def test_json_lines(write):
     lines = [json.dumps(dict(zip(HEADER, r, strict=True)), default=str) for r in ROWS]
     lines[0] = lines[0].replace('"1"', "1")
     check(read_checkins(write("\n\n".join(lines), "v.jsonl")))
-    with pytest.raises(ValueError, match="line 4: not a JSON object"):
+    with pytest.raises(InputError, match="line 4: not a JSON object"):
         read_checkins(write("\n".join([*lines, '{"user"']), "v.jsonl"))
 
 
@@ -134,9 +146,9 @@ def test_excel(tmp_path):
 
     book.copy_worksheet(book.active)["E5"] = "north"
     book.save(path)
-    with pytest.raises(ValueError, match="sheet='Sheet'"):
+    with pytest.raises(InputError, match="sheet='Sheet'"):
         read_checkins(path)
-    with pytest.raises(ValueError, match="row 5: column 'lat': 'north'"):
+    with pytest.raises(InputError, match="row 5: column 'lat': 'north'"):
         read_checkins(path, sheet="Sheet Copy")
 
 
@@ -151,7 +163,7 @@ def test_parquet_ids_keep_their_type(tmp_path):
     assert_frame_equal(read_checkins(path).iloc[:, :5], expected.iloc[:, :5])
 
     tokyo.assign(user=pd.Series([2**60 + 1, None, 3], dtype=object)).to_parquet(path)
-    with pytest.warns(UserWarning, match="row 2: column 'user' is empty"):
+    with pytest.warns(InputWarning, match="row 2: column 'user' is empty"):
         users = read_checkins(path, on_bad_rows="skip")["user"]
     assert users.dtype == "int64"
     assert users.tolist() == [2**60 + 1, 3]
@@ -172,9 +184,14 @@ def test_table_of_pois(write):
     check(read_checkins(visits, pois=write(pd.concat([pois] * 2).to_csv(), "p.csv")))
     renamed = pois.rename(columns={"lat": "y"})
     check(read_checkins(visits, pois=renamed, columns={"lat": "y"}))
-    with pytest.raises(ValueError, match="line 2: column 'poi': '1' has no coord"):
-        read_checkins(visits, pois=pois[:2])
-    with pytest.raises(ValueError, match=r"pois, row 4: .* other details"):
+    with pytest.warns(InputWarning, match="lacks 1 POI of visits.csv, such as '1'"):
+        lats = read_checkins(visits, pois=pois[:2])["lat"]
+    assert lats.isna().tolist() == [True, False, False]
+    with pytest.warns(InputWarning, match=r"without coordinates, but \['y', 'x'\]"):
+        read_checkins(
+            visits, pois=renamed.rename(columns={"lon": "x"})[["id", "y", "x"]]
+        )
+    with pytest.raises(InputError, match=r"POIs, row 4: .* other details"):
         read_checkins(visits, pois=pd.concat([pois, pois.assign(lat=0)]))
 
 
@@ -185,11 +202,143 @@ def test_prose_of_several_lines_is_not_a_stray_quote(write):
     )
 
 
+@pytest.mark.parametrize("separator", [",", ", ", "; ", "\t"])
+@pytest.mark.parametrize(("opened", "closed"), [(5, 5), (1, 1), (1, 5), (5, 0), (0, 0)])
+def test_a_stray_quote_never_swallows_rows(write, separator, opened, closed):
+    rows = [
+        ["u", f"p{i}", f"2024-01-1{i} 08:30", "1.5", "2.5", "Bar"] for i in range(4)
+    ]
+    rows[1][opened] = '"' + rows[1][opened]
+    rows[2][closed] += '"'
+    path = write("\n".join(map(separator.join, [HEADER, *rows])))
+    with pytest.raises(InputError, match="line 3: a quote runs on"):
+        read_checkins(path, on_bad_rows="skip")
+
+
+@pytest.mark.parametrize("position", [1, 2, 3])
+def test_rows_above_the_header_are_data(write, position):
+    header, *rows = CLEAN.splitlines()
+    rows.insert(position, header)
+    with pytest.warns(InputWarning, match=f"{position} rows? above it"):
+        check(read_checkins(write("\n".join(["My visits", *rows]))))
+
+
+def test_brightkites_placeholder_is_no_place(write):
+    line = "7\t2010-05-04T03:02:00Z\t{0}\t{0}\t{1}\n"
+    path = write(line.format(0.0, "0" * 32) + line.format(1.5, "0") * 2, "set.txt")
+    with pytest.warns(InputWarning, match="1 entry that has no place"):
+        checkins = read_checkins(path)
+    assert checkins["poi"].tolist() == ["0", "0"]
+    assert checkins.attrs == {"n_without_place": 1}
+
+
+def test_whole_ids_lose_their_point_and_nothing_else(write):
+    written = ["7.0", "7", "007", "1.10", "007.0", "-3.00", f"{2**53 + 1}.0", "4e10"]
+    path = write("user,poi,time\n" + "".join(f"{i},{i},2024-01-15\n" for i in written))
+    expected = ["7", "7", "007", "1.10", "007.0", "-3", str(2**53 + 1), "4e10"]
+    checkins = read_checkins(path)
+    assert checkins["user"].tolist() == checkins["poi"].tolist() == expected
+    assert read_checkins(write("poi;time\n7,0;2024-01-15"))["poi"].tolist() == ["7"]
+
+
+@pytest.mark.parametrize("suffix", [".parquet", ".xlsx", ".csv"])
+def test_float_ids_are_whole_or_refused(tmp_path, suffix):
+    path = tmp_path / f"v{suffix}"
+    save = {".parquet": "to_parquet", ".xlsx": "to_excel", ".csv": "to_csv"}[suffix]
+    getattr(table().assign(poi=[7.0, None, 2.0**49]), save)(path, index=False)
+    with pytest.warns(InputWarning, match="no place"):
+        assert read_checkins(path)["poi"].astype(str).tolist() == ["7", str(2**49)]
+    getattr(table().assign(poi=[7.0, 8.0, 2.0**60]), save)(path, index=False)
+    with pytest.raises(InputError, match=r"rounded.*as text"):
+        read_checkins(path)
+
+
+@pytest.mark.parametrize("history", [False, True])
+@pytest.mark.parametrize("column", ["driver", "Fahrer", "name"])
+def test_people_are_never_merged(write, column, history):
+    path = write(f"{column},poi,time\n" + "ann,a,2024-01-15\nbo,a,2024-01-16\n" * 2)
+    with pytest.raises(InputError, match="may tell several people apart") as raised:
+        read_checkins(path, history=history)
+    assert str(Argument("columns", {"user": column})) in raised.value.cure
+    named = read_checkins(path, history=history, columns={"user": column})
+    assert named["user"].tolist() == ["ann", "bo"] * 2
+    alone = read_checkins(path, history=history, columns={"user": None})
+    assert list(alone.get("user", [])) == ([] if history else ["me"] * 4)
+
+
+@pytest.mark.parametrize("name", ["driver", None])
+def test_a_parquet_index_may_be_people(tmp_path, name):
+    table().set_index("user").iloc[[0, 1, 0]].assign(poi="a").rename_axis(
+        name
+    ).to_parquet(tmp_path / "v.pq")
+    with pytest.raises(InputError, match="may tell several people apart"):
+        read_checkins(tmp_path / "v.pq", columns={"name": None})
+
+
+def test_facts_about_visits_are_not_people(write):
+    path = write(
+        "poi,time,rating,spent\n" + "a,2024-01-15,4,1.5\na,2024-01-16,5,2\n" * 2
+    )
+    assert read_checkins(path)["user"].tolist() == ["me"] * 4
+
+
+def test_further_columns_are_kept(write, tmp_path):
+    path = write("user,poi,time,Trip,age,zip\nu,a,2024-01-15,1_2,34,02134\n")
+    row = read_checkins(path, keep=["zip", "Trip", "age"]).iloc[0]
+    assert row.iloc[3:].to_dict() == {"zip": "02134", "Trip": "1_2", "age": 34}
+    table().assign(code=["1", "2", " 3"]).to_parquet(tmp_path / "v.pq")
+    assert read_checkins(tmp_path / "v.pq", keep=["code"])["code"].tolist() == [
+        "1",
+        "2",
+        " 3",
+    ]
+
+
+@pytest.mark.parametrize("suffix", [".csv", ".parquet", ".jsonl", ".json"])
+def test_every_column_comes_back_as_it_was_written(tmp_path, suffix):
+    expected = table()
+    expected["time"] = expected["time"].dt.tz_localize("UTC")
+    expected.loc[1, ["lat", "lon"]] = None
+    expected["end"] = (expected["time"] + pd.Timedelta("90min")).where(
+        [True, False, True]
+    )
+    expected = expected.assign(utc_offset=[60, -300, 345], private=[False, True, False])
+    path = tmp_path / f"v{suffix}"
+    if "json" in suffix:
+        expected.to_json(
+            path, orient="records", date_format="iso", lines=suffix == ".jsonl"
+        )
+    else:
+        getattr(expected, f"to_{suffix[1:]}")(path)
+    check(read_checkins(path), expected)
+
+
+def test_json_may_wrap_its_rows(write):
+    rows = [{"place": {"id": 1.10}, "time": "2024-01-15"}]
+    document = json.dumps({"user": "ann", "tags": [{"a": 1}], "data": {"visits": rows}})
+    checkins = read_checkins(write(document.replace("1.1", "1.10"), "v.json"))
+    assert checkins.iloc[0].tolist() == ["ann", "1.10", pd.Timestamp("2024-01-15")]
+    with pytest.raises(InputError, match="each of the keys"):
+        read_checkins(write(json.dumps({"ann": rows, "bo": rows}), "v.json"))
+
+
+def test_one_name_is_one_poi_only_nearby(write):
+    lats = [41.1004, 41.1006, 41.102, 41.2, 5.0]
+    rows = [
+        f"{name},2024-01-15,{lat},2" for name, lat in zip("AAAAB", lats, strict=True)
+    ]
+    with pytest.warns(InputWarning, match="1 name in several places"):
+        checkins = read_checkins(write("\n".join(["venue_name,time,lat,lon", *rows])))
+    assert checkins["poi"].tolist() == ["A (41.100, 2.000)"] * 3 + [
+        "A (41.200, 2.000)",
+        "B",
+    ]
+
+
 def test_history(write):
     path = write("poi,time\n1,2024-01-15 08:30\n")
     check(read_checkins(path, history=True), table()[["poi", "time"]][:1])
-    with pytest.raises(ValueError, match=r"No user column.*history=True"):
-        read_checkins(path)
+    assert read_checkins(path)["user"].tolist() == ["me"]
     path = write("poi,time,lat,lon\n1,2024-01-15,,\n2,2024-01-16,1,2\n")
     assert read_checkins(path, history=True)["lat"].isna().tolist() == [True, False]
     empty = read_checkins(write("poi,date,time\n"), history=True)
@@ -212,9 +361,11 @@ def test_history(write):
 def test_bad_rows(write, row, reason):
     # A title, a blank line and a cell of two lines all count towards the line number.
     path = write("Visits\n\n" + CLEAN.replace("Opera", '"Opera\nHouse"') + row)
-    with pytest.raises(ValueError, match=f"line 8: {reason}.*on_bad_rows='skip'"):
+    with pytest.raises(InputError, match=f"line 8: {reason}.*'skip'") as raised:
         read_checkins(path)
-    with pytest.warns(UserWarning, match="Skipped 1 bad row"):
+    assert raised.value.row == 8
+    assert raised.value.column == (reason.split("'")[1] if "'" in reason else None)
+    with pytest.warns(InputWarning, match="Skipped 1 bad row"):
         checkins = read_checkins(path, on_bad_rows="skip")
     check(checkins, table().replace("Opera", "Opera\nHouse"))
     attrs = json.loads(json.dumps(checkins.attrs))
@@ -228,31 +379,38 @@ def test_bad_rows(write, row, reason):
         ("", {}, "is empty"),
         ("user,poi,time,lat,lon\n", {}, "no check-ins"),
         ("a,b,c\n1,2,3\n", {}, "no header.*columns="),
-        ("user,poi,time\na,b,2024-01-01\n", {}, "No lat column.*pois="),
+        ("poi,time,lon\nb,2024-01-01,2\n", {}, "No lat column.*columns="),
         (CLEAN.replace("name", "timestamp"), {}, "'time' and 'timestamp'.*columns="),
         (CLEAN.replace("name", "lat"), {"columns": {"lat": "lat"}}, "several columns"),
-        (CLEAN.replace("Opera", '"Opera'), {}, "close the quote"),
+        (CLEAN.replace("Opera", '"Opera'), {}, "line 4: a quote runs on"),
         (CLEAN.replace('Paris"', "Paris"), {}, "line 2: a quote runs on"),
         (gzip.compress(CLEAN.encode()), {}, "not text"),
         (CLEAN, {"columns": {"name": "title"}}, "'title', which is not in"),
-        (CLEAN, {"columns": {"guest": "user"}}, "columns must map"),
-        (CLEAN, {"format": "csv"}, "format must be one of"),
-        (CLEAN, {"on_bad_rows": "warn"}, "on_bad_rows must be one of"),
+        (CLEAN, {"columns": {"guest": "user"}}, "columns= must map"),
+        (CLEAN, {"format": "csv"}, "format='csv' is not allowed"),
+        (CLEAN, {"on_bad_rows": "warn"}, "on_bad_rows='warn' is not allowed"),
+        (CLEAN, {"timezone": "Mars/Olympus"}, "timezone=.* is not allowed"),
+        (CLEAN, {"encoding": "klingon"}, "encoding=.* is not allowed"),
+        (CLEAN, {"keep": ["trip"]}, "keep= names 'trip'"),
+        (CLEAN, {"keep": ["name"]}, "read whenever"),
+        (CLEAN + "user,poi,time,lon,lat,name\n", {}, "line 5: a second header"),
         (CLEAN, {"format": "snap", "on_bad_rows": "skip"}, "no row .* is usable"),
     ],
     ids=lambda value: value if isinstance(value, str) and "\n" not in value else "",
 )
 def test_mistakes_are_one_line(write, content, options, message):
-    with pytest.raises(ValueError, match=message) as raised:
+    with pytest.raises(InputError, match=message) as raised:
         read_checkins(write(content), **options)
     assert "\n" not in str(raised.value)
+    assert raised.value.cure
+    assert "=" not in raised.value.worded(lambda argument: argument.name)
 
 
 @pytest.mark.parametrize("name", ["v.xlsx", "v.parquet", "v.jsonl", "v.csv.gz"])
 def test_file_is_missing_or_not_what_it_is_called(write, tmp_path, name):
     with pytest.raises(FileNotFoundError, match=name):
         read_checkins(tmp_path / name)
-    with pytest.raises(ValueError, match=name):
+    with pytest.raises(InputError, match=name):
         read_checkins(write(CLEAN, name))
 
 
@@ -291,6 +449,7 @@ def test_reads_what_the_csv_module_writes(tmp_path_factory, rows, delimiter):
 def test_layouts_without_a_header(write, format, line, time):
     for chosen in (None, format):
         row = read_checkins(write(line, "set.txt"), format=chosen).iloc[0]
+        assert set(row.index) <= {*HEADER, "category"}
         assert row.tolist()[:5] == ["7", "p", pd.Timestamp(time), 1.5, -2.5]
 
 
@@ -348,9 +507,9 @@ def test_other_published_files():
     ]
 
     name, pois = "flickr_toronto_visits.csv", "flickr_toronto_pois.csv"
-    with pytest.raises(ValueError, match=r"'startTime' and 'endTime'.*columns="):
-        read_checkins(RAW / name, pois=RAW / pois)
-    visits = read_checkins(RAW / name, pois=RAW / pois, columns={"time": "startTime"})
+    visits = read_checkins(RAW / name, pois=RAW / pois)
+    ends = [int(r["endTime"]) for r in records(name)]
+    assert [end.timestamp() for end in visits["end"]] == ends
     lats = {r["poiID"]: float(r["poiLat"]) for r in records(pois)}
     assert [(row.time.timestamp(), row.lat) for row in visits.itertuples()] == [
         (int(r["startTime"]), lats[r["poiID"]]) for r in records(name)

@@ -11,8 +11,16 @@ from typing import Literal
 import pandas as pd
 import pooch
 
-from poiest.io._files import DAMAGE
-from poiest.io._read import read_checkins
+from poiest._primitives.parameters import check_parameter
+from poiest.exceptions import Argument, InputError
+from poiest.io import read_checkins
+from poiest.io._errors import DAMAGE
+from poiest.io._limits import Allowance
+from poiest.io._sources import find_sources
+
+
+class DownloadError(InputError, OSError):
+    """A data set could not be fetched."""
 
 
 @dataclass(frozen=True)
@@ -66,8 +74,8 @@ def fetch_gowalla(
 
     Raises
     ------
-    OSError
-        If the download fails. Nothing of it is kept.
+    InputError
+        If the download fails; it is then also an ``OSError``. Nothing of it is kept.
 
     Examples
     --------
@@ -86,6 +94,9 @@ def fetch_brightkite(
     progress: bool = True,
 ) -> pd.DataFrame:
     """Load the worldwide Brightkite set.
+
+    Check-ins at its placeholder POI, whose id is all zeros, are left out and counted
+    in ``attrs["n_without_place"]``.
 
     Parameters
     ----------
@@ -134,14 +145,16 @@ def fetch_foursquare(
     >>> list(fetch_foursquare("tokyo"))  # doctest: +SKIP
     ['user', 'poi', 'time', 'lat', 'lon', 'category']
     """
-    if city not in _CITIES:
-        raise ValueError(f"city must be one of {list(_CITIES)}; got {city!r}.")
+    check_parameter("city", city, [set(_CITIES)])
     path = _download(_FOURSQUARE, data_home, url, progress)
-    with zipfile.ZipFile(path) as archive, tempfile.TemporaryDirectory() as folder:
-        members = {Path(name).name: name for name in archive.namelist()}
-        if _CITIES[city] not in members:
-            raise OSError(f"{path} lacks {_CITIES[city]}; delete it and fetch again.")
-        file = Path(archive.extract(members[_CITIES[city]], folder))
+    cure = "Delete it and fetch again."
+    with tempfile.TemporaryDirectory() as folder:
+        with find_sources(path) as members:
+            found = [m for m in members if m.path.name == _CITIES[city]]
+            if not found:
+                raise DownloadError(f"{path} lacks {_CITIES[city]}.", cure)
+            file = Path(folder, _CITIES[city])
+            file.write_bytes(found[0].read())
         return _read(_FOURSQUARE, file, "tsmc2014", encoding="latin-1")
 
 
@@ -174,18 +187,27 @@ def _download(
     try:
         return Path(cache.fetch(path.name, downloader=download))
     except DAMAGE as error:
-        raise OSError(
-            f"Could not download {url} ({error}); try again, pass a mirror as url=, "
-            f"or save the file as {path}."
+        raise DownloadError(
+            f"Could not download {url} ({error}).",
+            [
+                "Try again, name a mirror with ",
+                Argument("url"),
+                f", or save the file as {path}.",
+            ],
+            parameter="url",
         ) from error
 
 
 def _check_archive(path: str, suffix: str) -> None:
+    allowance = Allowance("The download", os.path.getsize(path))
     if suffix == ".zip":
         with zipfile.ZipFile(path) as archive:
+            allowance.spend(sum(member.file_size for member in archive.infolist()))
             if damaged := archive.testzip():
                 raise zipfile.BadZipFile(f"{damaged} is damaged")
     else:
         with gzip.open(path) as file:
-            if not file.seek(0, os.SEEK_END):
+            while chunk := file.read(2**22):
+                allowance.spend(len(chunk))
+            if not file.tell():
                 raise EOFError("the file is empty")

@@ -1,66 +1,141 @@
-"""A table on its way in, and the record of its bad rows."""
+"""A table on its way in, with the record of the rows that it will lose."""
 
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-TEXT = pd.StringDtype("pyarrow", na_value=np.nan)
+from poiest._primitives.text import TEXT
+from poiest.exceptions import InputWarning, Text
+from poiest.io._sources import Source
+
+NO_VISIT, NO_FIX, NO_PLACE = "n_not_visits", "n_not_fixes", "n_without_place"
+
+_LINES = 2**32  # a row's label is its file's number times this, plus its line
 
 
-def as_text(cells: pd.Series) -> pd.Series:
-    """Return cells as trimmed text in one Unicode form, blank ones as missing."""
-    text = cells.astype(TEXT).str.strip()
-    accented = text.str.contains(r"[^\x00-\x7f]")
-    if accented.any():
-        plain = text[accented].str.normalize("NFC")
-        plain = plain.str.replace("[\xa0\u202f]", " ", regex=True)  # no-break spaces
-        text = text.mask(accented, plain)
-    return text.mask(text == "")
+@dataclass(frozen=True)
+class Conventions:
+    """What a format settles that its cells do not show."""
+
+    columns: Mapping[str, Any] = field(default_factory=dict)  # where the table has them
+    timezone: str | None = None  # as the argument, for a format that needs it
+    naive_is_utc: bool = False
+    true_zones: bool = False  # so that no argument may overrule them
+    one_device: bool = False  # one person's rows, whose offsets are local
+    typed: bool = False  # so that text which looks like a number is still text
+    crs: str | None = None  # of the geometry
+    pois_suffix: str | None = None  # of the table of POIs that lies beside the file
 
 
-def as_numbers(cells: pd.Series) -> pd.Series:
-    """Return cells as floats, NaN where they are not numbers."""
-    if pd.api.types.is_numeric_dtype(cells):
-        return cells.astype(float)
-    # No coordinate or epoch has a thousands separator, so a comma is a decimal one.
-    text = as_text(cells).str.replace(",", ".").str.replace("\N{MINUS SIGN}", "-")
-    valid = text.str.fullmatch(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?")
-    return text.where(valid).astype("float64[pyarrow]").astype(float)
+PHONE_EXPORT = Conventions(naive_is_utc=True, true_zones=True, one_device=True)
+
+
+class Rejection(NamedTuple):
+    """Rows that are bad for one reason."""
+
+    cells: pd.Series  # those at fault, or just their rows if it has no name
+    problem: str
+    cure: Text
 
 
 @dataclass
 class Table:
-    """The cells of a file, indexed by the number of the line that they start on."""
+    """The cells of a file, or of several with the same columns.
 
-    source: str
+    Rows are labelled by their file and line, in a way that sorts them.
+    """
+
+    sources: dict[int, str]
     cells: pd.DataFrame
     unit: str = "line"
-    _problems: list[pd.Series] = field(default_factory=list, init=False)
+    conventions: Conventions = field(default_factory=Conventions)
+    warnings: list[InputWarning] = field(default_factory=list)
+    left_out: Counter[str] = field(default_factory=Counter)  # entries with no row
+    rejections: list[Rejection] = field(default_factory=list)
+    pois: "Table | None" = None  # from the file that lies beside this one
 
-    def locate(self, line: object) -> str:
-        """Name a place in the file, for a message."""
-        return f"{self.source}, {self.unit} {line}"
+    @classmethod
+    def of(cls, source: Source, cells: pd.DataFrame, **fields: Any) -> "Table":
+        """Make the table of a file from cells that are indexed by their line."""
+        labels = cells.index.to_numpy(dtype=np.int64) + source.number * _LINES
+        return cls({source.number: source.name}, cells.set_axis(labels), **fields)
+
+    @classmethod
+    def concat(cls, tables: Sequence["Table"]) -> "Table":
+        """Join tables that have the same columns and conventions."""
+        first = tables[0]
+        if len(tables) == 1:
+            return first
+        return cls(
+            {number: name for t in tables for number, name in t.sources.items()},
+            pd.concat([table.cells for table in tables]),
+            first.unit,
+            first.conventions,
+            [warning for table in tables for warning in table.warnings],
+            sum((table.left_out for table in tables), Counter()),
+            [rejection for table in tables for rejection in table.rejections],
+            first.pois,
+        )
+
+    @property
+    def source(self) -> str:
+        """The name of the file, or of the first of them."""
+        return next(iter(self.sources.values()))
+
+    def label(self, line: int) -> int:
+        """Return the label of a line in the first file."""
+        return next(iter(self.sources)) * _LINES + line
+
+    def place(self, label: int) -> tuple[str, int]:
+        """Return the file and the line of a row."""
+        number, line = divmod(int(label), _LINES)
+        return self.sources[number], line
+
+    def locate(self, label: int) -> str:
+        """Name a row for a message."""
+        source, line = self.place(label)
+        return f"{source}, {self.unit} {line}"
 
     def reject(
-        self, bad: pd.Series, reason: str, cells: pd.Series | None = None
+        self,
+        bad: np.ndarray,
+        problem: str,
+        cells: pd.Series | None = None,
+        cure: Text = "Correct it",
     ) -> None:
-        """Record why the rows marked `bad` are unusable, quoting their `cells`."""
-        lines = bad.index[bad.to_numpy(dtype=bool)]
-        if lines.empty:
-            return
-        reasons = pd.Series(reason, index=lines, dtype=TEXT)
-        if cells is not None:
-            values = as_text(cells.loc[lines]).str[:40].str.replace("\n", " ")
-            column = f"column {cells.name!r}"
-            reasons = (f"{column}: '" + values + f"' {reason}").fillna(
-                f"{column} is empty"
-            )
-        self._problems.append(reasons)
+        """Record why the rows that a mask marks are unusable, quoting their cells."""
+        if bad.any():
+            at_fault = pd.Series(index=self.cells.index) if cells is None else cells
+            self.rejections.append(Rejection(at_fault[bad], problem, cure))
 
-    def problems(self) -> pd.Series:
-        """Return the first problem of each bad row, by line."""
-        if not self._problems:
-            return pd.Series([], index=self.cells.index[:0], dtype=TEXT)
-        reasons = pd.concat(self._problems)
-        return reasons[~reasons.index.duplicated()].sort_index()
+    def rejected(self) -> np.ndarray:
+        """Return the mask of the bad rows."""
+        bad = np.zeros(len(self.cells), dtype=bool)
+        for rejection in self.rejections:
+            bad |= self.cells.index.isin(rejection.cells.index)
+        return bad
+
+
+def file_numbers(labels: pd.Index) -> np.ndarray:
+    """Return the number of the file that each row comes from."""
+    return labels.to_numpy() // _LINES
+
+
+def text_cells(
+    rows: Sequence[Any], lines: Sequence[int], columns: Sequence[Any] | None = None
+) -> pd.DataFrame:
+    """Return rows, which are sequences or dicts, as columns of text."""
+    return pd.DataFrame(rows, lines, columns, dtype=object).astype(TEXT)
+
+
+def typed_cells(frame: pd.DataFrame) -> pd.DataFrame:
+    """Return a frame with numbered rows, whose index of labels has become columns."""
+    if frame.index.names == [None] and frame.index.dtype.kind == "O":
+        frame = frame.rename_axis("index")
+    levels = [name for name in frame.index.names if name and name not in frame]
+    cells = frame.reset_index(levels) if levels else frame
+    return cells.set_axis(pd.RangeIndex(1, len(cells) + 1))

@@ -1,183 +1,190 @@
-"""Tell which row is the header and which column plays which role."""
+"""Tell which column of a table plays which role."""
 
-import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import pandas as pd
 
-from poiest.io._cells import Table, as_text
+from poiest._primitives.text import matches, sample
+from poiest.exceptions import Argument, InputError
+from poiest.io._cells import Table
+from poiest.io._errors import FIND_VISITS, UnrelatedFileError, mention
+from poiest.io._geometry import holds_geometry
+from poiest.io._names import CHECKINS, DATES, MAYBE_OFFSETS, NAMES, key
+from poiest.io._offsets import holds_offsets
+from poiest.io._options import Options, as_list
 
-Columns = Mapping[str, Any]
-
-_PLACES = ("poi", "venue", "place", "location", "loc", "spot", "item", "business")
-
-
-def _of_place(*words: str) -> set[str]:
-    return {place + word for place in ("", *_PLACES) for word in words}
-
-
-_DATES = {"date", "day", "checkindate", "visitdate", "localdate", "utcdate"}
-_TIMES = {
-    name
-    for word in ("time", "timestamp", "datetime", "date")
-    for kind in ("", "utc", "local", "unix", "checkin", "visit", "start", "end")
-    for name in (kind + word, word + kind)
-} | {"ts", "epoch", "utc", "createdat", "visitedat", "checkedinat", "arrivaltime"}
-
-# Each role's usual names, in tiers: a later tier counts only if no earlier one does.
-NAMES: dict[str, list[set[str]]] = {
-    "user": [
-        {"user", "userid", "uid"},
-        {"visitorid", "personid", "customerid", "memberid"},
-        {"username", "visitor", "person", "customer", "member"},
-    ],
-    "poi": [
-        {"poi"} | _of_place("id") - {"id"},
-        set(_PLACES),
-        _of_place("name") - {"name"},
-    ],
-    "time": [_TIMES],
-    "lat": [_of_place("lat", "latitude")],
-    "lon": [_of_place("lon", "lng", "long", "longitude")],
-    "category": [
-        {"category"},
-        _of_place("categoryname", "catname"),
-        _of_place("category", "cat", "categories"),
-    ],
-    "name": [_of_place("name") - {"name"}, {"name"}],
-}
-_KNOWN = _DATES.union(*(tier for tiers in NAMES.values() for tier in tiers))
+_CLOCK = r"^\d\d?(:\d\d|\s*[AaPp]\.?[Mm])"
+_A_TIME = r"\d\D+\d|\d{5}|\d\s*[AaPp]\.?[Mm]"
 
 
-def _key(name: object) -> str:
-    """Reduce ``User ID``, ``lat (deg)`` or RecBole's ``item_id:token`` to a word."""
-    return re.sub(r"\(.*\)|\[.*\]|:(token|float)\w*|[\W_]", "", str(name).casefold())
+class Roles:
+    """The columns of a table by their roles.
 
+    A column that the caller named may belong to the other table, of check-ins or of
+    POIs, so `check_named` judges its absence.
+    """
 
-def _as_list(choice: object) -> list[Any]:
-    if choice is None:
-        return []
-    return list(choice) if isinstance(choice, list | tuple) else [choice]
+    def __init__(self, table: Table, options: Options) -> None:
+        self.table, self.options = table, options
+        usual = table.conventions.columns.items()
+        present = {r: n for r, n in usual if n is None or find_column(table, n)}
+        self.named = present | dict(options.columns)
+        self.positions: dict[str, list[int]] = {}
+        self._taken = {i for role in self.named for i in self._named(role)}
+        for role in sorted(options.schema.names, key=lambda role: role != "geometry"):
+            self._assign(role)
 
+    def __contains__(self, role: str) -> bool:
+        return role in self.positions
 
-def _chosen(columns: Columns) -> list[Any]:
-    return [name for choice in columns.values() for name in _as_list(choice)]
+    def __getitem__(self, role: str) -> pd.Series:
+        return self.columns(role)[0]
 
+    def columns(self, role: str) -> list[pd.Series]:
+        """Return the one column of a role, or its date and its clock."""
+        return [self._column(i) for i in self.positions[role]]
 
-def check_columns(columns: Columns) -> None:
-    """Refuse a `columns` argument that does not map roles to columns."""
-    if not isinstance(columns, Mapping) or not set(columns) <= set(NAMES):
-        raise ValueError(
-            f"columns must map some of {', '.join(NAMES)} to the file's columns, "
-            f"as in columns={{'user': 'guest'}}; got {columns!r}."
+    def unused(self) -> list[int]:
+        """Return the positions of the columns that have no role."""
+        used = {i for found in self.positions.values() for i in found}
+        return [i for i in range(self.table.cells.shape[1]) if i not in used]
+
+    @property
+    def located(self) -> bool:
+        """Whether the table has both coordinates, or a geometry."""
+        return "geometry" in self or ("lat" in self and "lon" in self)
+
+    def check_required(self) -> None:
+        """Refuse a table that lacks a column that the reader cannot do without."""
+        for role in self.options.schema.required:
+            if role not in self and not (role in ("lat", "lon") and self.located):
+                raise self.missing(role)
+
+    def missing(self, role: str) -> UnrelatedFileError:
+        """Return the error for a role that no column plays."""
+        cure = mention("Name it with {}.", Argument("columns", {role: "your_column"}))
+        if role == "poi" and self.options.schema is CHECKINS and self.located:
+            cure.append(f" If it is a GPS trace, {FIND_VISITS}")
+        return UnrelatedFileError(
+            f"No {role} column in {self.table.source}, whose columns are "
+            f"{list(self.table.cells.columns)}.",
+            cure,
+            column=role,
+            parameter="columns",
         )
-    for role, choice in columns.items():
-        if len(_as_list(choice)) > (2 if role == "time" else 1):
-            raise ValueError(
-                f"columns[{role!r}] must be one column (or, for the time, a date "
-                f"column and a clock column); got {choice!r}."
+
+    def _column(self, position: int) -> pd.Series:
+        return self.table.cells.iloc[:, position]
+
+    def _assign(self, role: str) -> None:
+        found = self._named(role)
+        if role not in self.named or (role == "poi" and not found):
+            found = self._usual(role)
+        if found:
+            self.positions[role] = found
+        if role in ("geometry", "time"):  # a POI's name may also be its id
+            self._taken.update(found)
+
+    def _named(self, role: str) -> list[int]:
+        names = as_list(self.named.get(role))
+        found = [i for name in names for i in find_column(self.table, name)]
+        if len(found) > len(names):
+            raise InputError(
+                f"{self.table.source}: several columns are called {self.named[role]!r}.",
+                "Rename one in the file.",
+                column=self.named[role],
             )
+        return found if len(found) == len(names) else []
+
+    def _usual(self, role: str) -> list[int]:
+        """Return the column, or the date and the clock, that is named as usual."""
+        header = enumerate(self.table.cells.columns)
+        keys = {i: key(name) for i, name in header if i not in self._taken}
+        if role == "geometry":
+            return self._geometry(keys)
+        tiers = self.options.schema.names[role]
+        named = ([i for i in keys if keys[i] in tier] for tier in tiers)
+        fitting = ([i for i in tier if self._fits(role, i)] for tier in named)
+        found: list[int] = next(filter(None, fitting), [])
+        if role in ("time", "end") and self.table.cells.empty:
+            return found[:1]
+        if role in ("time", "end") and (
+            pair := self._date_and_clock(role, found, keys)
+        ):
+            return pair
+        return self._only(role, found)
+
+    def _date_and_clock(
+        self, role: str, found: list[int], keys: dict[int, str]
+    ) -> list[int]:
+        """Return the two columns that make up a time, if it is split in two."""
+        days = [i for i in keys if keys[i] in DATES] if role == "time" else []
+        clocks = [i for i in found if is_clock(self._column(i))]
+        dates = [i for i in found if i not in clocks] or days
+        if not clocks and days and dates == days:  # the clock may have a vaguer name
+            for tier in NAMES["time"][1:]:
+                named = [i for i in keys if keys[i] in tier]
+                clocks = clocks or [i for i in named if is_clock(self._column(i))]
+        return dates + clocks if len(dates) == len(clocks) == 1 else []
+
+    def _fits(self, role: str, position: int) -> bool:
+        """Tell whether a column with a vague name has the values of a role."""
+        column = self._column(position)
+        if role == "utc_offset" and key(column.name) in MAYBE_OFFSETS:
+            return holds_offsets(column)
+        if role == "end":
+            return bool(matches(sample(column), _A_TIME).any())
+        return True
+
+    def _geometry(self, keys: dict[int, str]) -> list[int]:
+        """Return the column of shapes, unless there are columns of degrees."""
+        has_degrees = all(NAMES[r][0] & set(keys.values()) for r in ("lat", "lon"))
+        if has_degrees or "lat" in self.named or "lon" in self.named:
+            return []
+        found = [i for i in keys if keys[i] in NAMES["geometry"][0]]
+        found = found or [i for i in keys if holds_geometry(self._column(i))]
+        return self._only("geometry", found)
+
+    def _only(self, role: str, found: list[int]) -> list[int]:
+        """Refuse to choose between columns that differ."""
+        columns = [self._column(i) for i in found]
+        if all(column.equals(columns[0]) for column in columns[1:]):
+            return found[:1]
+        names = [column.name for column in columns]
+        pair = ", or name a date and a clock" if role == "time" else ""
+        raise InputError(
+            f"{self.table.source}: {' and '.join(map(repr, names))} could each be "
+            f"the {role}.",
+            ["Choose with ", Argument("columns", {role: names[0]}), f"{pair}."],
+            column=names[0],
+            parameter="columns",
+        )
 
 
-def by_position(columns: Columns) -> bool:
-    """Tell whether `columns` describes a file with no header."""
-    chosen = _chosen(columns)
-    return bool(chosen) and all(isinstance(name, int) for name in chosen)
-
-
-def find_header(rows: Iterable[Sequence[str]], columns: Columns) -> int | None:
-    """Return the position of the first row that names the most columns, if any does."""
-    known = _KNOWN | {_key(name) for name in _chosen(columns)}
-    scores = [len(known & {_key(cell) for cell in row} - {""}) for row in rows]
-    return scores.index(max(scores)) if any(scores) else None
+def is_clock(cells: pd.Series) -> bool:
+    """Tell whether most of a column is clock times with no date."""
+    some = sample(cells)
+    clocks = matches(some, _CLOCK) & ~matches(some, r"\d[-/.]\d+[-/.]\d|\s\d{4}$")
+    return 2 * int(clocks.sum()) > len(some)
 
 
 def find_column(table: Table, name: object) -> list[int]:
-    """Return the positions of the columns called `name`, exactly or else loosely."""
+    """Return the positions of the columns called ``name``, exactly or else loosely."""
     header = list(table.cells.columns)
     exact = [i for i, label in enumerate(header) if label == name]
-    return exact or [i for i, label in enumerate(header) if _key(label) == _key(name)]
+    return exact or [i for i, label in enumerate(header) if key(label) == key(name)]
 
 
-def _is_clock(cells: pd.Series) -> bool:
-    sample = as_text(cells.head(100)).dropna()
-    return bool(sample.str.match(r"\d\d?(:\d\d|\s*[AaPp]\.?[Mm])").mean() > 0.5)
-
-
-def _usual(table: Table, role: str, keys: dict[int, str], is_pois: bool) -> list[int]:
-    """Return the positions of the column, or date and clock, named as `role` is."""
-    tiers = NAMES[role]
-    if is_pois and role == "poi":
-        tiers = [tiers[0], {"id"}, *tiers[1:], {"name"}]
-    matches = ([i for i, key in keys.items() if key in tier] for tier in tiers)
-    found = next(filter(None, matches), [])
-    if role == "time":
-        if table.cells.empty:
-            return found[:1]
-        clocks = [i for i in found if _is_clock(table.cells.iloc[:, i])]
-        dates = [i for i in found if i not in clocks]
-        dates = dates or [i for i, key in keys.items() if key in _DATES]
-        if len(dates) == len(clocks) == 1:
-            return dates + clocks
-    if len(found) > 1:
-        names = [table.cells.columns[i] for i in found]
-        pair = ", or a (date, clock) pair" if role == "time" else ""
-        raise ValueError(
-            f"{table.source}: {' and '.join(map(repr, names))} could each be the "
-            f"{role}; choose with columns={{{role!r}: {names[0]!r}}}{pair}."
-        )
-    return found
-
-
-def select_columns(
-    table: Table, columns: Columns, *, is_pois: bool = False
-) -> dict[str, list[pd.Series]]:
-    """Return the cells of each role that the table has.
-
-    A column named in `columns` may belong to the other table, of check-ins or of
-    POIs, so its absence is for the caller to judge.
-    """
-    taken = {i for name in _chosen(columns) for i in find_column(table, name)}
-    keys = {i: _key(name) for i, name in enumerate(table.cells) if i not in taken}
-    selected = {}
-    for role in NAMES:
-        if is_pois and role in ("user", "time"):
-            continue
-        names = _as_list(columns.get(role))
-        found = [i for name in names for i in find_column(table, name)]
-        if len(found) > len(names):
-            raise ValueError(
-                f"{table.source}: several columns are called {columns[role]!r}; "
-                "rename one in the file."
-            )
-        if role not in columns or (role == "poi" and not found):
-            found = _usual(table, role, keys, is_pois)
-        if found:
-            selected[role] = [table.cells.iloc[:, i] for i in found]
-    return selected
-
-
-def check_found(
-    tables: Sequence[Table], columns: Columns, missing: Sequence[str] = ()
-) -> None:
-    """Refuse names in `columns` that no table has, and `missing` roles."""
-    sources = " or ".join(table.source for table in tables)
-    header = [name for table in tables for name in table.cells.columns]
-    for name in _chosen(columns):
+def check_named(tables: Sequence[Table], names: Sequence[Any], parameter: str) -> None:
+    """Refuse a column that an argument names and that none of the tables has."""
+    for name in names:
         if not any(find_column(table, name) for table in tables):
-            raise ValueError(
-                f"columns= names {name!r}, which is not in {sources}; "
-                f"the columns are {header}."
+            sources = " or ".join(table.source for table in tables)
+            header = [label for table in tables for label in table.cells.columns]
+            raise InputError(
+                [Argument(parameter), f" names {name!r}, which is not in {sources}."],
+                f"Choose among {header}.",
+                column=name,
+                parameter=parameter,
             )
-    if missing:
-        role = missing[0]
-        other = {
-            "user": ", or pass history=True for one user's history",
-            "lat": ", or give a table of POIs with pois=",
-            "lon": ", or give a table of POIs with pois=",
-        }.get(role, "")
-        raise ValueError(
-            f"No {role} column in {sources}, whose columns are {header}; "
-            f"name it with columns={{{role!r}: ...}}{other}."
-        )

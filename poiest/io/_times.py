@@ -1,191 +1,198 @@
-"""Read a column of times, letting the whole column settle how they are written."""
+"""Read a table's times, ends and offsets from UTC."""
 
+from typing import Any
+
+import numpy as np
 import pandas as pd
-import pyarrow as pa
 
-from poiest.io._cells import TEXT, Table, as_numbers, as_text
-
-_PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
-# Epoch numbers give their unit away by falling in 1980 to 2100. Spreadsheet serials
-# and digits such as 202401150830 fall there in no unit.
-_PLAUSIBLE_SECONDS = (315_532_800, 4_102_444_800)
-_LIMIT_SECONDS = 9e9  # of datetime64[ns]
-
-_ISO = r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d+)?)?(Z|[+-]\d\d:?\d\d)?)?"
-_PARTS = (
-    r"(?i)^(?P<before>|.*?[\s,T])(?P<hour>\d\d?)"
-    r"(?:(?P<clock>:\d\d(?::\d\d(?:[.,]\d+)?)?)\s*(?:(?P<half>[ap])\.?m\.?)?"
-    r"|\s*(?P<bare_half>[ap])\.?m\.?)"
-    r"\s*(?P<utc>Z|UTC|GMT)?(?P<offset>[+-]\d\d?(?::?\d\d)?)?(?P<after>$|[\s,].*)"
+from poiest._primitives.text import as_text
+from poiest._primitives.time_column import (
+    MAX_SECONDS,
+    NO_TIME,
+    SECOND,
+    Cause,
+    TimeColumn,
 )
-_FILLER = r"(?i)\b(mon|tue|wed|thu|fri|sat|sun)[a-z]*|\bat\b|T$"
-_CLEAR_DATES = ["%Y %m %d", "%d %b %Y", "%b %d %Y", "%d %b %y", "%b %d %y"]
-_ORDERS = {
-    "day-first": ["%d %m %Y", "%d %m %y"],
-    "month-first": ["%m %d %Y", "%m %d %y"],
-    "year-first": ["%y %m %d"],
+from poiest._primitives.time_parsing import read_times
+from poiest._primitives.time_text import written_offsets
+from poiest.exceptions import Argument, InputError, Text
+from poiest.io._cells import Table
+from poiest.io._columns import Roles, is_clock
+from poiest.io._errors import mention
+from poiest.io._offsets import parse_offsets
+from poiest.io._values import or_leave_out, without_gaps
+from poiest.io._zones import LOCAL, Zone, Zoned, apply_zone, shift, zone_of_header
+
+_DAY = 86_400 * SECOND
+_UNIT = mention(
+    "Say what the numbers are: {} for a spreadsheet's serials, {} for seconds, or a "
+    "pattern such as {}.",
+    *(Argument("time_format", value) for value in ("excel", "s", "%Y%m%d%H")),
+)
+_PATTERN = mention("Correct it, give its pattern with {}", Argument("time_format"))
+# These faults are the whole column's, so that skipping rows is no cure.
+_CURES: dict[Cause, Text] = {
+    Cause.DATE_ORDER: mention(
+        "Give the order with {} or {}, or a pattern with {}.",
+        Argument("dayfirst", True),
+        Argument("dayfirst", False),
+        Argument("time_format"),
+    ),
+    Cause.SERIALS: _UNIT,
+    Cause.DIGITS: _UNIT,
+    Cause.NOT_EPOCHS: _UNIT,
+    Cause.SMALL_EPOCHS: _UNIT,
+    Cause.ROUNDED: "Export the times again with all their digits, or as text.",
 }
 
 
-def parse_times(
+def parse_time_columns(
+    roles: Roles, lon: np.ndarray, placeless: np.ndarray
+) -> dict[str, Any]:
+    """Return ``time``, and ``end`` and ``utc_offset`` where the table gives them."""
+    table, options = roles.table, roles.options
+    cells = _joined(roles.columns("time"))
+    times = _read(table, cells, options.dayfirst, options.time_format, _PATTERN)
+    table.reject(cells.isna().to_numpy(), "is missing", cells)
+    offsets = np.full(len(cells), np.nan)
+    if "utc_offset" in roles:
+        offsets = parse_offsets(table, roles["utc_offset"], lon)
+
+    said, implied = _said(roles), _implied(table, cells)
+    if not times.aware and not (said or implied) and _any(offsets):
+        raise _zone_in_doubt(table, cells, roles["utc_offset"])
+    start = apply_zone(table, times, cells, said, implied)
+    found = {"time": start}
+    if "end" in roles:
+        found["end"] = _parse_ends(roles, times, start, said, implied)
+
+    if not start.aware and _any(offsets):
+        table.reject(np.isnan(offsets), "is missing", roles["utc_offset"])
+        found = {r: Zoned(shift(z.micros, -offsets), True) for r, z in found.items()}
+    elif start.aware and _needs_own_offsets(roles, lon[~placeless]):
+        own = written_offsets(times) if start.offsets is None else start.offsets
+        offsets = np.where(np.isnan(offsets) & _any(own), own, offsets)
+    columns = {role: _as_datetimes(zoned) for role, zoned in found.items()}
+    return columns | ({"utc_offset": offsets} if found["time"].aware else {})
+
+
+def _any(offsets: np.ndarray) -> bool:
+    return bool((np.abs(offsets) > 0).any())
+
+
+def _needs_own_offsets(roles: Roles, lon: np.ndarray) -> bool:
+    """Tell whether the offsets that come with the times are worth a column.
+
+    They are if a device wrote them, or if no coordinates can tell the local clock.
+    """
+    if roles.named.get("utc_offset", "") is None:
+        return False
+    return roles.table.conventions.one_device or bool(np.isnan(lon).any())
+
+
+def _joined(columns: list[pd.Series]) -> pd.Series:
+    """Return one column of times, from one column or from a date and a clock."""
+    if len(columns) == 1:
+        return columns[0] if columns[0].dtype.kind in "iufM" else as_text(columns[0])
+    # Spreadsheets store a date as its midnight.
+    dates = as_text(columns[0]).str.replace(r"[T ]00:00(:00(\.0+)?)?$", "", regex=True)
+    name = " ".join(str(column.name) for column in columns)
+    return (dates + " " + as_text(columns[1])).rename(name)
+
+
+def _read(
     table: Table,
-    columns: list[pd.Series],
+    cells: pd.Series,
     dayfirst: bool | None,
     time_format: str | None,
-) -> pd.Series:
-    """Return the times in one column, or in a date and a clock column."""
-    cells = columns[0]
-    if len(columns) == 2:
-        # Spreadsheets store a date as its midnight.
-        dates = as_text(cells).str.replace(r"[T ]00:00:00(\.0+)?$", "", regex=True)
-        name = " ".join(str(column.name) for column in columns)
-        cells = (dates + " " + as_text(columns[1])).rename(name)
-
-    reason = "is not a date and time that can be read without time_format="
-    if time_format is not None:
-        reason = f"does not match time_format={time_format!r}"
-    if pd.api.types.is_datetime64_any_dtype(cells):
-        times = cells
-    elif time_format in (*_PER_SECOND, "excel") or (
-        time_format is None and _is_numeric(cells)
-    ):
-        times = _from_numbers(table, cells, time_format)
-    elif time_format is not None:
-        times = _from_format(as_text(cells), time_format)
-    else:
-        times = _from_text(table, as_text(cells), dayfirst)
-
-    if times.dt.tz is not None:
-        times = times.dt.tz_convert("UTC")
-    elif "utc" in str(cells.name).lower():
-        times = times.dt.tz_localize("UTC")
-    valid = times.dt.year.between(1678, 2261)
-    table.reject(~valid, reason, cells)
-    return times.where(valid).dt.as_unit("ns")
-
-
-def _is_numeric(cells: pd.Series) -> bool:
-    sample = as_text(cells.iloc[:: len(cells) // 1000 + 1]).dropna()
-    return bool(as_numbers(sample).notna().mean() > 0.5)
-
-
-def _from_numbers(table: Table, cells: pd.Series, unit: str | None) -> pd.Series:
-    numbers = as_numbers(cells)
-    if unit == "excel":
-        # Days since 30 December 1899, on the local clock.
-        seconds = ((numbers - 25569) * 86400).round()
-        return pd.to_datetime(seconds.where(seconds.abs() < _LIMIT_SECONDS), unit="s")
-
-    if unit is None:
-        fits = {
-            name: (numbers / scale).between(*_PLAUSIBLE_SECONDS).sum()
-            for name, scale in _PER_SECOND.items()
-        }
-        unit = max(fits, key=fits.__getitem__)
-        if not fits[unit]:
-            line = numbers.first_valid_index()
-            raise ValueError(
-                f"{table.locate(line)}: column {cells.name!r} holds numbers such as "
-                f"{cells[line]} that are not epoch times; set time_format= to 'excel' "
-                "for spreadsheet serials, 's' for seconds or a pattern like '%Y%m%d'."
+    cure: Text,
+) -> TimeColumn:
+    times = read_times(cells, dayfirst=dayfirst, time_format=time_format)
+    for rows, cause, problem in times.faults:
+        if cause in _CURES:
+            label, value = cells.index[rows.argmax()], cells.iloc[rows.argmax()]
+            raise InputError(
+                f"{table.locate(label)}: column {cells.name!r}: {str(value)!r} {problem}.",
+                _CURES[cause],
+                column=cells.name,
+                row=table.place(label)[1],
+                parameter="dayfirst" if cause is Cause.DATE_ORDER else "time_format",
             )
-        if unit != "s":  # a number a thousand times too small is in another unit
-            numbers = numbers.where(
-                numbers.abs() > _LIMIT_SECONDS * _PER_SECOND[unit] / 1000
-            )
-    numbers = numbers.where(numbers.abs() < _LIMIT_SECONDS * _PER_SECOND[unit])
-    micros = (numbers * (10**6 / _PER_SECOND[unit])).round().astype("Int64")
-    return pd.to_datetime(micros, unit="us", utc=True)
+        table.reject(
+            rows, problem, cells, cure if cause is Cause.UNREADABLE else "Correct it"
+        )
+    far = np.abs(times.micros) > MAX_SECONDS * SECOND
+    table.reject(far, "is centuries away", cells)
+    times.micros = np.where(far, NO_TIME, times.micros)
+    return times
 
 
-def _from_format(text: pd.Series, time_format: str) -> pd.Series:
-    try:
-        if "%" not in time_format:
-            raise ValueError("no % directive")
-        aware = "%z" in time_format.lower()
-        return pd.to_datetime(text, format=time_format, errors="coerce", utc=aware)
-    except ValueError as error:
-        raise ValueError(
-            "time_format must be 's', 'ms', 'us', 'ns', 'excel' or a strptime pattern "
-            f"such as '%d/%m/%Y %H:%M'; got {time_format!r} ({error})."
-        ) from error
+def _said(roles: Roles) -> str | None:
+    """Return the zone that overrules the file's own marks, if any."""
+    zone, conventions = roles.options.timezone, roles.table.conventions
+    if not conventions.true_zones:
+        return zone or conventions.timezone
+    if zone not in (None, "UTC"):
+        raise InputError(
+            [
+                f"{roles.table.source} has exact times, which ",
+                Argument("timezone", zone),
+                " would move.",
+            ],
+            "Leave it out: local clocks come from the file's offsets or coordinates.",
+            parameter="timezone",
+        )
+    return None
 
 
-def _from_text(table: Table, text: pd.Series, dayfirst: bool | None) -> pd.Series:
-    iso = text
-    other = ~text.str.fullmatch(_ISO) & text.notna()
-    if other.any():
-        iso = text.mask(other, _to_iso(table, text[other], dayfirst))
-    times = pd.to_datetime(iso, format="ISO8601", utc=True, errors="coerce")
-
-    aware = iso.str.contains(r":.*[Z+-]") & times.notna()
-    naive = ~aware & times.notna()
-    if aware.sum() > naive.sum():
-        table.reject(naive, "has no UTC offset, unlike the other times", text)
-        return times
-    table.reject(aware, "has a UTC offset, unlike the other times", text)
-    return times.dt.tz_localize(None)
+def _implied(table: Table, cells: pd.Series) -> Zone:
+    return "UTC" if table.conventions.naive_is_utc else zone_of_header(cells.name)
 
 
-def _to_iso(table: Table, text: pd.Series, dayfirst: bool | None) -> pd.Series:
-    """Rewrite times in ISO 8601; those that make no sense come out missing."""
-    parts = text.astype(pd.ArrowDtype(pa.string())).str.extract(_PARTS).astype(TEXT)
-    dates = (parts["before"].str.strip() + " " + parts["after"]).fillna(text)
-    parts = parts.fillna({"hour": "0"}).fillna("")
-
-    hour = as_numbers(parts["hour"]).astype(int)
-    half = (parts["half"] + parts["bare_half"]).str.lower()
-    hour = hour.mask((half != "") & (hour <= 12), hour % 12 + 12 * (half == "p"))
-    clock = parts["clock"].replace("", ":00").str.replace(",", ".")
-    offset = parts["offset"].mask((parts["offset"] == "") & (parts["utc"] != ""), "Z")
-    days = _read_dates(table, dates.str.strip().rename(text.name), dayfirst)
-    return days + "T" + hour.astype(TEXT).str.zfill(2) + clock + offset
-
-
-def _parse(words: pd.Series, formats: list[str]) -> pd.Series:
-    days = pd.Series(pd.NaT, index=words.index, dtype="datetime64[us]")
-    for pattern in formats:
-        days = days.fillna(pd.to_datetime(words, format=pattern, errors="coerce"))
-    return days
-
-
-def _read_dates(table: Table, dates: pd.Series, dayfirst: bool | None) -> pd.Series:
-    """Rewrite dates as year-month-day, reading each distinct one once."""
-    distinct = dates.drop_duplicates()
-    words = (
-        distinct.str.replace(_FILLER, "", regex=True)
-        .str.replace(r"(\d)(st|nd|rd|th)\b", r"\1", regex=True)
-        .str.replace(r"([A-Za-z]{3})[a-z]+", r"\1", regex=True)
-        .str.replace(r"^(\d{4})(\d\d)(\d\d)$", r"\1 \2 \3", regex=True)
-        .str.replace(r"[\s,./-]+", " ", regex=True)
-        .str.strip()
+def _zone_in_doubt(table: Table, times: pd.Series, offsets: pd.Series) -> InputError:
+    return InputError(
+        f"{table.source} has offsets in {offsets.name!r}, but {times.name!r} could be "
+        "UTC or the local clock.",
+        mention(
+            "Say which with {} or {}.",
+            Argument("timezone", "UTC"),
+            Argument("timezone", LOCAL),
+        ),
+        column=times.name,
+        parameter="timezone",
     )
-    readings = pd.DataFrame({order: _parse(words, f) for order, f in _ORDERS.items()})
-    if dayfirst is None:
-        order = _settle_order(table, distinct, readings.dropna(how="all"))
+
+
+def _parse_ends(
+    roles: Roles, times: TimeColumn, start: Zoned, said: str | None, implied: Zone
+) -> Zoned:
+    """Read the ends in the order of day and month, and in the zone, of the starts."""
+    table, options, cure = roles.table, roles.options, or_leave_out("end")
+    cells = _joined([without_gaps(column) for column in roles.columns("end")])
+    if is_clock(cells):
+        ends = _on_the_same_day(table, cells, times)
     else:
-        order = "day-first" if dayfirst else "month-first"
-    days = _parse(words, _CLEAR_DATES).fillna(readings[order]).dt.strftime("%Y-%m-%d")
-    return dates.map(days.set_axis(distinct)).astype(TEXT)
+        dayfirst = times.dayfirst if options.dayfirst is None else options.dayfirst
+        ends = _read(table, cells, dayfirst, options.time_format, cure)
+    end = apply_zone(table, ends, cells, said, zone_of_header(cells.name) or implied)
+    given = (end.micros != NO_TIME) & (start.micros != NO_TIME)
+    problem = f"has {'a' if end.aware else 'no'} time zone, unlike the start"
+    table.reject(given & (end.aware != start.aware), problem, cells, cure)
+    table.reject(
+        given & (end.micros < start.micros), "is before the start", cells, cure
+    )
+    return Zoned(end.micros, start.aware)
 
 
-def _settle_order(table: Table, dates: pd.Series, readings: pd.DataFrame) -> str:
-    """Return the order of day, month and year that fits every date."""
-    cure = "pass dayfirst=True or dayfirst=False, or a time_format="
-    fitting = readings.dropna(axis=1)
-    if fitting.columns.empty:
-        day, month = (readings[order].isna().idxmax() for order in list(_ORDERS)[:2])
-        raise ValueError(
-            f"{table.source}: column {dates.name!r} mixes orders, as {dates[day]!r} "
-            f"({table.unit} {day}) is not day-first and {dates[month]!r} "
-            f"({table.unit} {month}) is not month-first; correct the file, or {cure}."
-        )
-    disputed = fitting.ne(fitting.iloc[:, 0], axis=0).any(axis=1)
-    if disputed.any():
-        line = disputed.idxmax()
-        raise ValueError(
-            f"{table.locate(line)}: {dates[line]!r} could be "
-            f"{' or '.join(fitting.columns)}, and no date in column {dates.name!r} "
-            f"settles it; {cure}."
-        )
-    return str(fitting.columns[0])
+def _on_the_same_day(table: Table, clocks: pd.Series, starts: TimeColumn) -> TimeColumn:
+    """Return the first time from each start at which the clock shows its end."""
+    dated = ("1970-01-01 " + as_text(clocks)).rename(clocks.name)
+    ends = _read(table, dated, None, None, or_leave_out("end"))
+    known = (ends.micros != NO_TIME) & (starts.micros != NO_TIME)
+    micros = starts.micros + (ends.micros - starts.micros) % _DAY
+    return TimeColumn(np.where(known, micros, NO_TIME), ends.aware, written=dated)
+
+
+def _as_datetimes(times: Zoned) -> Any:
+    index = pd.DatetimeIndex(times.micros.view("datetime64[us]")).as_unit("ns")
+    return (index.tz_localize("UTC") if times.aware else index).array

@@ -2,11 +2,16 @@
 
 import re
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, replace
 
+import numpy as np
 import pandas as pd
 
-from poiest.io._cells import TEXT, Table, as_numbers
+from poiest._primitives.text import TEXT, as_numbers
+from poiest.io._cells import Conventions, Table
+
+# Research code expects these sets to give the same few columns.
+_PLAIN = {"utc_offset": None, "private": None}
 
 
 @dataclass(frozen=True)
@@ -16,7 +21,7 @@ class Layout:
     first_line: str
     delimiter: str = "\t"
     header: tuple[str, ...] | None = None  # for files that come without one
-    columns: dict[str, str] = field(default_factory=dict)
+    conventions: Conventions = Conventions(_PLAIN)  # noqa: RUF009 (it is frozen)
     prepare: Callable[[Table], None] | None = None
 
 
@@ -24,17 +29,25 @@ def _prepare_yuan(table: Table) -> None:
     """Split ``lat,lon``, and count day numbers from 1 January 1970."""
     cells = table.cells
     days = as_numbers(cells["day"])
-    valid = days.between(0, 100_000) & (days % 1 == 0)
+    valid = (days >= 0) & (days <= 100_000) & (days % 1 == 0)
     table.reject(~valid, "is not a day number", cells["day"])
+    dates = np.where(valid, days, 0).astype(np.int64).astype("datetime64[D]")
     table.cells = cells.assign(
         lat=cells["lat,lon"].str.replace(r",.*", "", regex=True),
         lon=cells["lat,lon"].str.replace(r"^[^,]*,?", "", regex=True),
-        day=pd.to_datetime(days.where(valid), unit="D").astype(TEXT),
+        day=pd.array(dates.astype(str), dtype=TEXT),
     )
+
+
+def _prepare_libcity(table: Table) -> None:
+    """Notice the POIs of LibCity's Foursquare sets, whose ``Z`` is false."""
+    if "venue_category_id" in table.cells:
+        table.conventions = replace(table.conventions, timezone="local")
 
 
 _ID = r"[^\t]+"
 _DEGREES = r"-?\d+(\.\d+)?"
+_LIBCITY = {"user": "entity_id", "poi": "geo_id", "geometry": "coordinates"}
 
 LAYOUTS = {
     "snap": Layout(
@@ -54,9 +67,18 @@ LAYOUTS = {
     "getnext": Layout(
         r"user_id,POI_id,POI_catid,.*,UTC_time,local_time\b.*",
         delimiter=",",
-        columns={"time": "UTC_time"},
+        conventions=Conventions(_PLAIN | {"time": "UTC_time"}),
     ),
-    "recbole": Layout(r"(\w+:(token|float)(_seq)?(\t|$))+"),
+    "recbole": Layout(
+        r"(\w+:(token|float)(_seq)?(\t|$))+",
+        conventions=Conventions(_PLAIN, pois_suffix=".item"),
+    ),
+    "libcity": Layout(
+        r"(dyna_id,type,time,entity_id|geo_id,type,coordinates)\b.*",
+        delimiter=",",
+        conventions=Conventions(_LIBCITY, pois_suffix=".geo"),
+        prepare=_prepare_libcity,
+    ),
 }
 
 

@@ -1,0 +1,115 @@
+"""The names that columns usually go by."""
+
+import re
+from dataclasses import dataclass
+
+# A role's names come in tiers: a later tier counts only if no earlier one does.
+Tiers = list[set[str]]
+
+_PLACES = ("poi", "venue", "place", "location", "loc", "spot", "item", "business")
+_NESTS = ("venuelocation", "placelocation", "position", "coords", "coordinates", "gps")
+
+
+def key(name: object) -> str:
+    """Reduce ``User ID``, ``lat (deg)`` or RecBole's ``item_id:token`` to a word."""
+    extras = r"\(.*\)|\[.*\]|:(token|float)\w*|(?<=utc|gmt) ?[+-]\d[\d:]*$|[\W_]"
+    return re.sub(extras, "", str(name)[:200].casefold())
+
+
+def _of_place(*words: str, owners: tuple[str, ...] = _PLACES) -> set[str]:
+    return {owner + word for owner in ("", *owners) for word in words}
+
+
+def _times(*kinds: str) -> set[str]:
+    names = {
+        name
+        for word in ("time", "timestamp", "datetime", "date")
+        for kind in kinds
+        for name in (kind + word, word + kind)
+    }
+    return _in_any_zone(*names)
+
+
+def _in_any_zone(*names: str) -> set[str]:
+    zones = ("", "utc", "gmt", "local")
+    return {both for n in names for zone in zones for both in (zone + n, n + zone)}
+
+
+_PLACE_NAMES = _of_place("name") - {"name"}
+_PLACE_IDS = {"poi"} | _of_place("id") - {"id"}
+_STARTS = _times("", "unix", "checkin", "visit", "start") | {"ts", "epoch", "utc"}
+_STARTS |= _in_any_zone("createdat", "visitedat", "checkedinat", "arrivaltime")
+_STARTS |= _in_any_zone("startedat", "arrivedat", "trackedat", "recordedat", "fixtime")
+_ENDS = _times("end")
+_MORE_ENDS = _in_any_zone("end", "endedat", "finishedat", "departure", "departedat")
+_MORE_ENDS |= _times("departure", "checkout", "leaving") | {"leftat"}
+_OFFSETS = {
+    zone + "offset" + unit
+    for zone in ("utc", "gmt", "tz", "timezone")
+    for unit in ("", "min", "minutes", "hours", "seconds")
+}
+
+DATES = {"date", "day", "checkindate", "visitdate", "localdate", "utcdate"}
+MAYBE_OFFSETS = {"offset", "timezone", "tz"}
+NAMES: dict[str, Tiers] = {
+    "user": [
+        {"user", "userid", "uid"},
+        {"visitorid", "personid", "customerid", "memberid"},
+        {"username", "visitor", "person", "customer", "member"},
+    ],
+    "poi": [_PLACE_IDS, set(_PLACES), {"pid"}, _PLACE_NAMES],
+    "time": [_STARTS, _in_any_zone("start", "arrival", "gpstime"), _ENDS],
+    "lat": [_of_place("lat", "latitude", owners=_PLACES + _NESTS)],
+    "lon": [_of_place("lon", "lng", "long", "longitude", owners=_PLACES + _NESTS)],
+    "category": [
+        {"category"},
+        _of_place("categoryname", "catname"),
+        _of_place("category", "cat", "categories"),
+    ],
+    "name": [_PLACE_NAMES, {"name"}],
+    "end": [{"end"}, _ENDS, _MORE_ENDS],
+    "utc_offset": [{"utcoffset"}, _OFFSETS, MAYBE_OFFSETS],
+    "private": [{"private"}, _of_place("private", "isprivate")],
+    "accuracy": [{"accuracy"}, {"horizontalaccuracy", "accuracymeters", "acc"}],
+    "closed": [{"closed"}, {"isclosed", "permanentlyclosed"}],
+    "opening_hours": [{"openinghours"}],
+    "geometry": [{"geometry", "geom", "thegeom", "wkt", "geometrycoordinates"}],
+}
+KNOWN = DATES.union(*(tier for tiers in NAMES.values() for tier in tiers))
+
+
+@dataclass(frozen=True)
+class Schema:
+    """What a reader returns: its roles in order, and their names in a file."""
+
+    noun: str
+    names: dict[str, Tiers]
+    required: tuple[str, ...]
+
+
+def _schema(noun: str, roles: str, required: tuple[str, ...], **own: Tiers) -> Schema:
+    names = {role: NAMES[role] for role in [*roles.split(), "geometry"]}
+    return Schema(noun, names | own, required)
+
+
+CHECKINS = _schema(
+    "check-ins",
+    "user poi time lat lon category name end utc_offset private",
+    required=("poi", "time"),
+)
+FIXES = _schema(
+    "GPS fixes",
+    "user time lat lon accuracy utc_offset",
+    required=("time", "lat", "lon"),
+)
+_POI_IDS = [_PLACE_IDS, {"id"}, set(_PLACES), {"pid"}, _PLACE_NAMES, {"name"}]
+POIS = _schema(
+    "POIs",
+    "poi lat lon category name closed private opening_hours",
+    required=("poi",),
+    poi=_POI_IDS,
+)
+# What a table of POIs can tell about check-ins.
+POI_DETAILS = _schema(
+    "POIs", "poi lat lon category name private", required=("poi",), poi=_POI_IDS
+)

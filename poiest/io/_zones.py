@@ -1,0 +1,147 @@
+"""Settle what a column of times means: UTC, the local clock, or another zone's."""
+
+import re
+import zoneinfo
+from datetime import timedelta, timezone, tzinfo
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from poiest._primitives.time_column import NO_TIME, SECOND, TimeColumn
+from poiest._primitives.time_text import offset_minutes, written_offsets
+from poiest.exceptions import Argument, InputError, InputWarning
+from poiest.io._cells import Table
+from poiest.io._errors import counted, mention
+
+LOCAL = "local"
+Zone = str | tzinfo | None  # a name, LOCAL, a fixed offset, or unknown
+
+_MINUTE = 60 * SECOND
+_UTC = r"(?:^|[^a-z]|time|date|stamp)(?:utc|gmt|zulu)(?=$|[^a-z]|time|date|stamp)"
+_OFFSET = rf"(?:{_UTC}|[(\[])\s*([+-])\s*(\d\d?(?::?\d\d)?|\d\d?\.\d+)(?![\d.])"
+
+
+class Zoned(NamedTuple):
+    """Instants or local clock readings, in microseconds."""
+
+    micros: np.ndarray
+    aware: bool
+    offsets: np.ndarray | None = None  # minutes, if they took a zone to work out
+
+
+def zone_of_header(name: object) -> Zone:
+    """Return the zone in a header such as ``time (UTC+8)`` or ``utcTime``."""
+    header = str(name).replace("\N{MINUS SIGN}", "-")
+    words = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", header).lower()
+    if found := re.search(_OFFSET, words):
+        sign, size = found.groups()
+        minutes = offset_minutes(pd.Series([sign + size]))[0]
+        minutes = float(sign + size) * 60 if "." in size else minutes
+        if abs(minutes) <= 14 * 60:
+            return timezone(timedelta(minutes=minutes))
+    if (found := re.search(r"[A-Z]\w+/[\w/-]+", header)) and (
+        found[0] in zoneinfo.available_timezones()
+    ):
+        return found[0]
+    if "local" in words:
+        return LOCAL
+    return "UTC" if re.search(rf"{_UTC}(?![ _]?[1-9])", words) else None
+
+
+def apply_zone(
+    table: Table, times: TimeColumn, cells: pd.Series, said: str | None, implied: Zone
+) -> Zoned:
+    """Return what times mean.
+
+    The zone that the caller or the format has ``said`` overrules a mark of UTC. The
+    one that a header has ``implied`` speaks only for times with no mark.
+    """
+    if not times.aware:
+        return _localize(table, times.micros, cells, said or implied)
+    if said is None and implied != LOCAL:
+        return Zoned(times.micros, True)
+    offsets = np.nan_to_num(written_offsets(times))
+    if said is None:
+        table.warnings += [] if offsets.any() else [_local_but_marked(table, cells)]
+    elif said == LOCAL:
+        return Zoned(shift(times.micros, offsets), False)
+    elif not offsets.any() and times.written is not None:
+        return _localize(table, times.micros, cells, said)
+    else:  # real offsets and epochs are never false
+        moved = (_offsets_at(times.micros, said) != offsets) & (times.micros != NO_TIME)
+        if moved.any():
+            raise _contradiction(table, cells, int(moved.argmax()), said)
+    return Zoned(times.micros, True)
+
+
+def shift(micros: np.ndarray, minutes: np.ndarray) -> np.ndarray:
+    """Add minutes to times; a gap in either gives a gap."""
+    known = (micros != NO_TIME) & ~np.isnan(minutes)
+    step = np.round(np.where(known, minutes, 0) * _MINUTE).astype(np.int64)
+    return np.where(known, micros + step, NO_TIME)
+
+
+def _index(micros: np.ndarray) -> pd.DatetimeIndex:
+    return pd.DatetimeIndex(micros.view("datetime64[us]"))
+
+
+def _offsets_at(instants: np.ndarray, zone: str) -> np.ndarray:
+    clocks = _index(instants).tz_localize("UTC").tz_convert(zone).tz_localize(None)
+    return (clocks.asi8 - instants) / _MINUTE
+
+
+def _localize(table: Table, clocks: np.ndarray, cells: pd.Series, zone: Zone) -> Zoned:
+    if zone is None or zone == LOCAL:
+        return Zoned(clocks, False)
+    if zone == "UTC":
+        return Zoned(clocks, True, np.zeros(len(clocks)))
+    first, second = (
+        _index(clocks).tz_localize(zone, np.full(len(clocks), summer), "NaT").asi8
+        for summer in (True, False)
+    )
+    problem = f"is in the hour that clocks skip in {zone}"
+    table.reject((first == NO_TIME) & (clocks != NO_TIME), problem, cells)
+    if (twice := first != second).any():
+        label = cells.index[twice.argmax()]
+        table.warnings.append(
+            InputWarning(
+                f"Clocks in {zone} show {counted(int(twice.sum()), 'time')} twice, as at "
+                f"{table.locate(label)}. Without an offset, the earlier is taken.",
+                "Write such times with their offsets to choose.",
+                column=cells.name,
+                row=table.place(label)[1],
+            )
+        )
+    instants = np.minimum(first, second)
+    offsets = np.where(instants == NO_TIME, np.nan, (clocks - instants) / _MINUTE)
+    return Zoned(instants, True, offsets)
+
+
+def _local_but_marked(table: Table, cells: pd.Series) -> InputWarning:
+    return InputWarning(
+        f"{table.source}: column {cells.name!r} is called local, but is marked as UTC.",
+        ["If the mark is false, say so with ", Argument("timezone", LOCAL), "."],
+        column=cells.name,
+        parameter="timezone",
+    )
+
+
+def _contradiction(table: Table, cells: pd.Series, row: int, zone: str) -> InputError:
+    label = cells.index[row]
+    return InputError(
+        [
+            f"{table.locate(label)}: {str(cells.iloc[row])!r} is already an exact "
+            "instant, which ",
+            Argument("timezone", zone),
+            " would move.",
+        ],
+        mention(
+            "Leave {} out, or keep just the clock times with {}.",
+            Argument("timezone"),
+            Argument("timezone", LOCAL),
+        ),
+        column=cells.name,
+        row=table.place(label)[1],
+        parameter="timezone",
+    )
