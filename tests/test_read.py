@@ -282,6 +282,12 @@ def test_facts_about_visits_are_not_people(write):
     assert read_checkins(path)["user"].tolist() == ["me"] * 4
 
 
+def test_binary_and_nested_columns_are_not_people(tmp_path):
+    others = {"photo": [b"\xff", b"\xfe", b"\xfd"], "with": [["a"], ["b"], None]}
+    table().drop(columns="user").assign(**others).to_parquet(tmp_path / "v.pq")
+    check(read_checkins(tmp_path / "v.pq"), table().assign(user="me"))
+
+
 def test_further_columns_are_kept(write, tmp_path):
     path = write("user,poi,time,Trip,age,zip\nu,a,2024-01-15,1_2,34,02134\n")
     row = read_checkins(path, keep=["zip", "Trip", "age"]).iloc[0]
@@ -342,7 +348,11 @@ def test_history(write):
     path = write("poi,time,lat,lon\n1,2024-01-15,,\n2,2024-01-16,1,2\n")
     assert read_checkins(path, history=True)["lat"].isna().tolist() == [True, False]
     empty = read_checkins(write("poi,date,time\n"), history=True)
-    assert empty.shape == (0, 2)
+    assert (
+        empty.shape
+        == read_checkins(write("[]", "v.json"), history=True).shape
+        == (0, 2)
+    )
     assert empty["time"].dtype == "datetime64[ns]"
 
 

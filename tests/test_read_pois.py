@@ -54,6 +54,14 @@ def test_catalogue(write):
     ]
 
 
+def test_parquet_columns_keep_their_types(tmp_path):
+    columns = {"poi": [1.0, 2.0], "seats": pd.array([3, None]), "code": ["1", "2"]}
+    pd.DataFrame(columns | {"logo": [b"\xff", b"\xfe"]}).to_parquet(tmp_path / "p.pq")
+    pois = read_pois(tmp_path / "p.pq")
+    assert pois.iloc[0].tolist() == [1, 3, "1", b"\xff"]
+    assert [pois[name].dtype for name in ("poi", "seats")] == ["int64", "Int64"]
+
+
 def test_the_catalogue_fills_checkins(write):
     visits = write("poi,time\n007,2024-01-15\n7,2024-01-16", "visits.csv")
     for pois in (write(CATALOGUE), read_pois(write(CATALOGUE))):

@@ -48,6 +48,8 @@ def sample(cells: pd.Series) -> pd.Series:
 
 def as_text(cells: pd.Series) -> pd.Series:
     """Return cells as trimmed text in one Unicode form, blank ones as gaps."""
+    if cells.dtype == object and pd.api.types.infer_dtype(cells) == "bytes":
+        cells = cells.str.decode("utf-8", "backslashreplace")
     strings = pc.utf8_trim_whitespace(to_arrow(cells.astype(TEXT)))
     if pc.any(blank := pc.equal(strings, "")).as_py():
         strings = pc.if_else(blank, None, strings)

@@ -12,7 +12,7 @@ from poiest.exceptions import Argument, InputError
 from poiest.io._cells import NO_PLACE, Table
 from poiest.io._columns import check_named, find_column
 from poiest.io._options import Options
-from poiest.io._own_columns import decimal_mark, with_own_type
+from poiest.io._own_columns import with_own_types
 from poiest.io._users import check_one_person
 
 
@@ -36,10 +36,8 @@ def concat(
 ) -> pd.DataFrame:
     """Return the rows of all parts in order, with the columns that hold anything."""
     filled = [i for i, frame in enumerate(frames) if len(frame)] or [0]
-    tables, frames = (
-        [tables[i] for i in filled],
-        [frames[i].infer_objects() for i in filled],
-    )
+    tables = [tables[i] for i in filled]
+    frames = [frames[i].infer_objects() for i in filled]
     if "time" in options.schema.names:
         _check_one_kind_of_time(tables, frames)
         if not options.one_person:
@@ -49,10 +47,8 @@ def concat(
         result = result.sort_index()
     roles = [role for role in options.schema.names if _is_wanted(result, role)]
     own = [c for c in result if c in options.kept or c not in options.schema.names]
-    columns = {name: result[name] for name in roles + own}
-    if own and not all(table.conventions.typed for table in tables):
-        decimal = decimal_mark(tables)
-        columns |= {name: with_own_type(result[name], decimal) for name in own}
+    columns = {role: result[role] for role in roles}
+    columns |= with_own_types(result[own], tables)
     return pd.DataFrame(columns, copy=False).reset_index(drop=True)
 
 

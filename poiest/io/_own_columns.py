@@ -1,6 +1,7 @@
 """Give the user's own columns their types, where that loses nothing."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -16,7 +17,23 @@ _NUMBER = r"^-?(0|[1-9]\d*)(\.\d+([eE][+-]?\d+)?|[eE][+-]\d+|,\d\d?|,\d{4,})?$"
 _THOUSANDS = {".": "[, ]", ",": "[. ]"}
 
 
-def decimal_mark(tables: Sequence[Table]) -> str | None:
+def with_own_types(
+    frame: pd.DataFrame, tables: Sequence[Table]
+) -> dict[Any, pd.Series]:
+    """Return the further columns of some tables, with the types that they show."""
+    if all(table.conventions.typed for table in tables):
+        return {name: _without_objects(cells) for name, cells in frame.items()}
+    decimal = _decimal_mark(tables) if frame.shape[1] else None
+    return {name: with_own_type(cells, decimal) for name, cells in frame.items()}
+
+
+def _without_objects(cells: pd.Series) -> pd.Series:
+    """Give whole numbers and flags that have gaps a nullable type."""
+    kind = pd.api.types.infer_dtype(cells) if cells.dtype == object else None
+    return cells.convert_dtypes() if kind in ("integer", "boolean") else cells
+
+
+def _decimal_mark(tables: Sequence[Table]) -> str | None:
     """Return the point or the comma, if the first rows clearly use just one."""
     heads = [table.cells.head(100) for table in tables]
     columns = [c for head in heads for _, c in head.items() if c.dtype == TEXT]

@@ -29,7 +29,7 @@ _UNIT = mention(
     "pattern such as {}.",
     *(Argument("time_format", value) for value in ("excel", "s", "%Y%m%d%H")),
 )
-_PATTERN = mention("Correct it, give its pattern with {}", Argument("time_format"))
+_PATTERN = mention("Correct it or give its pattern with {}", Argument("time_format"))
 # These faults are the whole column's, so that skipping rows is no cure.
 _CURES: dict[Cause, Text] = {
     Cause.DATE_ORDER: mention(

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import pandas as pd
 
 from poiest._primitives.people import possible_user_column
+from poiest._primitives.text import as_text
 from poiest.exceptions import Argument, InputError
 from poiest.io._cells import Table, file_numbers
 from poiest.io._columns import Roles
@@ -52,7 +53,8 @@ def parse_users(roles: Roles, poi: pd.Series | None = None) -> dict[str, pd.Seri
 
 
 def _may_be_users(cells: pd.Series, poi: pd.Series | None) -> bool:
-    frame = with_own_type(cells).to_frame(cells.name)
+    values = as_text(cells) if cells.dtype == object else cells
+    frame = with_own_type(values).to_frame(cells.name)
     return possible_user_column(frame, frame.columns, poi) is not None
 
 

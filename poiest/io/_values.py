@@ -71,4 +71,7 @@ def parse_flags(table: Table, cells: pd.Series, role: str) -> np.ndarray:
 
 def or_leave_out(role: str) -> list[str | Argument]:
     """Return the cure for a bad cell in a column that check-ins can do without."""
-    return ["Correct it, leave the column out with ", Argument("columns", {role: None})]
+    return [
+        "Correct it or leave the column out with ",
+        Argument("columns", {role: None}),
+    ]

@@ -56,9 +56,8 @@ def _point(location: Any) -> tuple[Any, Any]:
     """Split ``geo:41.1,-87.9`` or ``41.1°, -87.9°``, alone or under ``latLng``."""
     if isinstance(location, dict):
         location = location.get("latLng")
-    lat, _, lon = (
-        str(location or "").removeprefix("geo:").replace("°", "").partition(",")
-    )
+    pair = str(location or "").removeprefix("geo:").replace("°", "")
+    lat, _, lon = pair.partition(",")
     return lat, lon
 
 

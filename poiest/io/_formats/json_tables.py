@@ -47,6 +47,8 @@ def read(source: Source, options: Options) -> Table:
         crs = geojson.crs_of(document)
         entries, unit = enumerate(_rows_of(source, document, options), 1), "entry"
     cells, broken = _to_cells(source, entries, len(data))
+    if cells.shape == (0, 0):
+        cells = text_cells([], [], options.schema.required)
     table = Table.of(
         source, cells, unit=unit, warnings=warnings, conventions=Conventions(crs=crs)
     )
@@ -171,6 +173,8 @@ def _to_cells(
             source.name, (UnicodeError,), "Correct the escape in the file."
         ):
             frames.append(text_cells(rows, list(chunk)))
+    if not frames:
+        return pd.DataFrame(), []
     if not names:
         raise _no_table(source)
     cells = pd.concat(frames).astype(TEXT)
