@@ -76,7 +76,10 @@ class Experiment:
         self.memory = joblib.Memory(self.args.out / "cache", verbose=0)
 
     def prepare(self, pipe, seed=0):
-        pipe = clone(pipe).set_params(model__random_state=seed)
+        """Seed a copy. As in the papers, every POI is ranked, however few go there."""
+        pipe = clone(pipe).set_params(
+            model__random_state=seed, sequence__min_visitors=1
+        )
         if self.args.max_epochs and "max_epochs" in pipe[-1].get_params():
             pipe.set_params(model__max_epochs=self.args.max_epochs)
         return pipe

@@ -1,6 +1,9 @@
 """Predict which place a person visits next."""
 
+from poiest._data.pois import POITable
+from poiest._data.queries import Queries
 from poiest._data.sequences import Sequences
+from poiest._inference.candidates import Candidates
 from poiest._presets import make_baseline, make_mobility, make_sanst, make_stuic_san
 from poiest.datasets import (
     describe_checkins,
@@ -10,7 +13,8 @@ from poiest.datasets import (
     make_checkins,
 )
 from poiest.exceptions import InputError, InputWarning, LeakError
-from poiest.io import read_checkins
+from poiest.features import CandidateBatch, FeatureGroup, POIColumn, UserColumn
+from poiest.io import read_checkins, read_pois, read_positions
 from poiest.metrics import evaluate, rank_targets, ranking_scorer
 from poiest.model_selection import (
     LeaveLastOut,
@@ -43,16 +47,20 @@ from poiest.recommenders import (
     BaseRecommender,
     CountingRecommender,
     MobilityRecommender,
+    NeuralRecommender,
     SANSTRecommender,
     STUICSANRecommender,
 )
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "BaseRecommender",
+    "CandidateBatch",
+    "Candidates",
     "CheckinSequencer",
     "CountingRecommender",
+    "FeatureGroup",
     "GeohashEncoder",
     "InputError",
     "InputWarning",
@@ -60,12 +68,17 @@ __all__ = [
     "LeakError",
     "LeaveLastOut",
     "MobilityRecommender",
+    "NeuralRecommender",
+    "POIColumn",
+    "POITable",
     "Pipeline",
+    "Queries",
     "RegressionSpatialClipper",
     "SANSTRecommender",
     "STUICSANRecommender",
     "Sequences",
     "TemporalSplit",
+    "UserColumn",
     "VisitFinder",
     "compare",
     "compare_ranks",
@@ -92,6 +105,8 @@ __all__ = [
     "rank_targets",
     "ranking_scorer",
     "read_checkins",
+    "read_pois",
+    "read_positions",
     "save",
     "split_by_time",
     "split_last",

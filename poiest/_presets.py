@@ -2,6 +2,9 @@
 
 from typing import Any
 
+from poiest._primitives.parameters import check_parameter
+from poiest.exceptions import InputError
+from poiest.features import UserColumn
 from poiest.pipeline import Pipeline
 from poiest.preprocessing import (
     CheckinSequencer,
@@ -67,10 +70,23 @@ BASELINES: dict[str, tuple[type, dict[str, Any]]] = {
 }
 
 
+_SEQUENCER_PARAMETERS = ("columns", "pois", "min_visitors", "max_len", "user_columns")
+
+
 def _recipe(preset: str | None, paper: dict[str, Any]) -> dict[str, Any]:
-    if preset not in (None, "paper"):
-        raise ValueError(f"preset must be None or 'paper', got {preset!r}.")
-    return paper if preset else {}
+    return paper if check_parameter("preset", preset, [{"paper"}, None]) else {}
+
+
+def _sequencer(params: dict[str, Any]) -> CheckinSequencer:
+    """Build the sequencer from its parameters, and take them out of ``params``."""
+    given = {name: params.pop(name) for name in _SEQUENCER_PARAMETERS if name in params}
+    features = params.get("features")
+    if isinstance(features, list | tuple):
+        about_users = [
+            group.column for group in features if isinstance(group, UserColumn)
+        ]
+        given.setdefault("user_columns", about_users or None)
+    return CheckinSequencer(**given)
 
 
 def make_stuic_san(*, preset: str | None = None, **params: Any) -> Pipeline:
@@ -81,7 +97,8 @@ def make_stuic_san(*, preset: str | None = None, **params: Any) -> Pipeline:
     preset : {None, "paper"}, default=None
         "paper" is the paper's recipe; None is what validates best.
     **params
-        Passed to `STUICSANRecommender`.
+        ``pois``, ``columns``, ``min_visitors`` and ``max_len`` go to the
+        `CheckinSequencer`, and all others to `STUICSANRecommender`.
 
     Examples
     --------
@@ -89,11 +106,12 @@ def make_stuic_san(*, preset: str | None = None, **params: Any) -> Pipeline:
     >>> make_stuic_san(preset="paper")["model"].loss
     'bce'
     """
+    sequencer = _sequencer(params)
     model = STUICSANRecommender(**_recipe(preset, _STUIC_SAN_PAPER) | params)
     intervals = IntervalMatrixBuilder(**_recipe(preset, {"distance_unit": 1.0}))
     return Pipeline(
         [
-            ("sequence", CheckinSequencer()),
+            ("sequence", sequencer),
             ("intervals", intervals),
             ("clip", RegressionSpatialClipper()),
             ("model", model),
@@ -109,7 +127,8 @@ def make_sanst(*, preset: str | None = None, **params: Any) -> Pipeline:
     preset : {None, "paper"}, default=None
         "paper" is the paper's recipe; None is what validates best.
     **params
-        Passed to `SANSTRecommender`.
+        ``pois``, ``columns``, ``min_visitors`` and ``max_len`` go to the
+        `CheckinSequencer`, and all others to `SANSTRecommender`.
 
     Examples
     --------
@@ -117,10 +136,11 @@ def make_sanst(*, preset: str | None = None, **params: Any) -> Pipeline:
     >>> sans = make_sanst(time_window=0)
     >>> sant = make_sanst().set_params(geohash="passthrough")
     """
+    sequencer = _sequencer(params)
     model = SANSTRecommender(**_recipe(preset, _SANST_PAPER) | params)
     return Pipeline(
         [
-            ("sequence", CheckinSequencer()),
+            ("sequence", sequencer),
             ("geohash", GeohashEncoder()),
             ("model", model),
         ]
@@ -133,7 +153,8 @@ def make_mobility(**params: Any) -> Pipeline:
     Parameters
     ----------
     **params
-        Passed to `MobilityRecommender`.
+        ``pois``, ``columns``, ``min_visitors`` and ``max_len`` go to the
+        `CheckinSequencer`, and all others to `MobilityRecommender`.
 
     Examples
     --------
@@ -141,8 +162,9 @@ def make_mobility(**params: Any) -> Pipeline:
     >>> pipe = make_mobility(sequence_model=make_sanst())
     >>> pipe = pipe.set_params(model__sequence_model__model__dim=32)
     """
+    sequencer = _sequencer(params)
     model = MobilityRecommender(**params)
-    return Pipeline([("sequence", CheckinSequencer()), ("model", model)])
+    return Pipeline([("sequence", sequencer), ("model", model)])
 
 
 def make_baseline(name: str, *, preset: str | None = None, **params: Any) -> Pipeline:
@@ -158,8 +180,9 @@ def make_baseline(name: str, *, preset: str | None = None, **params: Any) -> Pip
         "paper" gives the SASRec family the SANST paper's recipe, and "tisasrec" the
         STUIC-SAN paper's.
     **params
-        Passed to the model. The neural ones take `STUICSANRecommender`'s training
-        parameters.
+        ``pois``, ``columns``, ``min_visitors`` and ``max_len`` go to the
+        `CheckinSequencer`, and all others to the model. The neural ones take the
+        parameters of `NeuralRecommender`.
 
     Examples
     --------
@@ -167,14 +190,15 @@ def make_baseline(name: str, *, preset: str | None = None, **params: Any) -> Pip
     >>> make_baseline("fpmc_lr", region_km=5)["model"].region_km
     5
     """
-    if name not in BASELINES:
-        raise ValueError(f"name must be one of {list(BASELINES)}, got {name!r}.")
-    model, settings = BASELINES[name]
+    model, settings = BASELINES[check_parameter("name", name, [set(BASELINES)])]
     paper = {"tisasrec": _STUIC_SAN_PAPER}.get(name, _SANST_PAPER)
     if preset is not None and "sasrec" not in name:
-        raise ValueError(f"{name!r} has no preset. Leave preset= out.")
+        raise InputError(
+            f"{name!r} has no preset.", "Leave it out.", parameter="preset"
+        )
+    sequencer = _sequencer(params)
     steps = [
-        ("sequence", CheckinSequencer()),
+        ("sequence", sequencer),
         ("model", model(**settings | _recipe(preset, paper) | params)),
     ]
     if name == "tisasrec":

@@ -6,8 +6,10 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
 from poiest._data.sequences import Sequences
+from poiest._primitives.snapshots import snapshot
+from poiest.exceptions import InputError
 from poiest.preprocessing import CheckinSequencer
-from poiest.recommenders import BaseRecommender
+from poiest.recommenders._base import BaseRecommender, SequenceEstimator
 
 
 class Steps(NamedTuple):
@@ -16,7 +18,7 @@ class Steps(NamedTuple):
     before: list[Any]
     sequencer: CheckinSequencer
     after: list[Any]
-    model: BaseRecommender
+    model: Any
 
     def prepare(self, table: Any) -> Any:
         """Pass a table through the steps before the sequencer."""
@@ -34,33 +36,53 @@ class Steps(NamedTuple):
         """Return what the model reads to predict each row of a table."""
         return self.finish(self.sequencer.transform(self.prepare(table)))
 
+    def histories(self, history: Any, users: Any) -> Sequences:
+        """Return what the model reads of a supplied history, or else of its memory."""
+        if history is None:
+            return self.finish(self.sequencer.transform_users(users))
+        return self.finish(self.sequencer.transform_history(self.prepare(history)))
+
 
 def best_pipeline(model: Any) -> Any:
     """Return a fitted search's best pipeline, or ``model`` if it is no search."""
     if hasattr(model, "refit") and hasattr(model, "estimator"):
         check_is_fitted(model)
         if not hasattr(model, "best_estimator_"):
-            raise ValueError(
-                "This search has no best_estimator_. Fit it with refit on."
+            raise InputError(
+                "This search has no best_estimator_.", "Fit it with refit on."
             )
         return model.best_estimator_
     return model
 
 
-def steps_of(model: Any) -> Steps:
-    """Take apart a fitted poiest or scikit-learn pipeline, or a search over one."""
-    steps = _flatten(best_pipeline(model))
+def steps_of(model: Any, kind: type = BaseRecommender) -> Steps:
+    """Take apart a snapshot of a fitted pipeline, or of a search's best one."""
+    steps = own_steps(snapshot(best_pipeline(model)))
+    if not isinstance(steps.model, kind):
+        raise TypeError(
+            f"The pipeline ends in a {type(steps.model).__name__}, but this needs a "
+            f"{kind.__name__}. See the make_* functions."
+        )
+    return steps
+
+
+def own_steps(pipeline: Any) -> Steps:
+    """Take apart a fitted poiest or scikit-learn pipeline, to change its steps."""
+    steps = leaves(pipeline)
     at = [i for i, step in enumerate(steps) if isinstance(step, CheckinSequencer)]
-    if len(at) != 1 or not isinstance(steps[-1], BaseRecommender):
+    if len(at) != 1 or not isinstance(steps[-1], SequenceEstimator):
         raise TypeError(
             "Expected a Pipeline with a CheckinSequencer and, last, a recommender, or "
-            f"a search over one; got {type(model).__name__}. See the make_* functions."
+            f"a search over one; got {type(pipeline).__name__}. See the make_* functions."
         )
-    check_is_fitted(steps[-1])
-    return Steps(steps[: at[0]], steps[at[0]], steps[at[0] + 1 : -1], steps[-1])
+    sequencer, model = steps[at[0]], steps[-1]
+    model._check_fitted()
+    model._check_fingerprint(sequencer._fitted().fingerprint)
+    return Steps(steps[: at[0]], sequencer, steps[at[0] + 1 : -1], model)
 
 
-def _flatten(step: Any) -> list[Any]:
+def leaves(step: Any) -> list[Any]:
+    """Return the steps of a pipeline and of those inside it, less the empty ones."""
     if isinstance(step, Pipeline):
-        return [leaf for _, inner in step.steps for leaf in _flatten(inner)]
+        return [leaf for _, inner in step.steps for leaf in leaves(inner)]
     return [] if step is None or step == "passthrough" else [step]

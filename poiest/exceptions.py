@@ -66,6 +66,11 @@ class _Report(Exception):
         """What to do about it."""
         return _join(self._cure, str)
 
+    @property
+    def parts(self) -> tuple[Text, Text]:
+        """The problem and the cure, with their arguments not yet spelled."""
+        return self._problem, self._cure
+
     def worded(self, spell: Callable[[Argument], str]) -> str:
         """Return the message, with each argument in it spelled by a function."""
         return f"{_join(self._problem, spell)} {_join(self._cure, spell)}".strip()
@@ -134,3 +139,13 @@ class InputWarning(_Report, UserWarning):
     >>> with warnings.catch_warnings():
     ...     warnings.simplefilter("error", InputWarning)
     """
+
+
+def cannot_hand_on(step: object, reason: str) -> InputError:
+    """Return the error for a part of a model that cannot be made safe to hand on."""
+    problem = f"A {type(step).__name__} cannot be saved with "
+    return InputError(
+        [problem, Argument("histories", False), f". {reason}"],
+        "Hand on another model.",
+        parameter="histories",
+    )

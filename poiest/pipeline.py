@@ -3,22 +3,35 @@
 from typing import Any, Self
 
 from sklearn import pipeline
+from sklearn.utils.metaestimators import available_if
 
-from poiest._inference.topk import predict_topk
-from poiest._steps import steps_of
+from poiest._predict import predict_topk
+from poiest._primitives.snapshots import snapshot, transaction
+from poiest._steps import own_steps
 
 __all__ = ["Pipeline", "predict_topk"]
 
 
+def _final_step_has(method: str) -> Any:
+    return available_if(lambda self: hasattr(self.steps[-1][1], method))
+
+
 class Pipeline(pipeline.Pipeline):
-    """scikit-learn's `Pipeline`, with `predict_topk` and `partial_fit`.
+    """scikit-learn's `Pipeline`, with `predict_topk`, `partial_fit` and `forget`.
+
+    It changes in one step or not at all. After a failure or Ctrl-C it is as it was, and
+    other threads can ask it questions while it is being fitted or updated.
 
     Parameters
     ----------
     steps : list of (name, estimator)
-        A `CheckinSequencer`, any other transformers, and a recommender.
+        A `CheckinSequencer`, any other transformers, and a recommender or forecaster.
     transform_input, memory, verbose
         As in scikit-learn.
+
+    See Also
+    --------
+    make_mobility, make_sanst, make_stuic_san, make_baseline : Ready-made pipelines.
 
     Examples
     --------
@@ -28,23 +41,70 @@ class Pipeline(pipeline.Pipeline):
     10
     """
 
+    def fit(self, X: Any, y: None = None, **params: Any) -> Self:
+        """Fit every step on a table of check-ins."""
+        with transaction(self) as draft:
+            pipeline.Pipeline.fit(draft, X, y, **params)
+        return self
+
+    def partial_fit(self, X: Any = None, y: None = None, *, pois: Any = None) -> Self:
+        """Take in new check-ins and changes to the catalogue, training no network.
+
+        On a pipeline that is not fitted yet, this is `fit`.
+
+        Parameters
+        ----------
+        X : DataFrame, default=None
+            New check-ins. Rows that are already remembered count once, so a batch can
+            be retried.
+        y : None
+            Ignored.
+        pois : DataFrame, default=None
+            New venues, and changes to known ones. An empty cell changes nothing.
+        """
+        with transaction(self) as draft:
+            if not draft.__sklearn_is_fitted__():
+                pipeline.Pipeline.fit(draft, X)
+                X = None
+            steps = own_steps(draft)
+            for step in steps.before if X is not None else []:
+                if getattr(step, "learns_incrementally", False):
+                    step.partial_fit(X)
+                X = step.transform(X)
+            change = steps.sequencer._update(X, pois)
+            steps.model._take_in(change.through(steps.finish))
+        return self
+
+    def forget(self, users: Any) -> Self:
+        """Remove people: their check-ins, ids, vectors, own places and part in counts.
+
+        A counting model then equals one that was fitted without them. A network's
+        shared weights keep a trace of them until the next `fit`.
+
+        Parameters
+        ----------
+        users : list of ids
+            An id that the model does not remember gives a warning.
+        """
+        with transaction(self) as draft:
+            steps = own_steps(draft)
+            for step in steps.before:
+                if hasattr(step, "forget"):
+                    step.forget(users)
+            if removal := steps.sequencer._forget(users):
+                steps.model._take_out(removal.through(steps.finish))
+        return self
+
     def predict_topk(self, history: Any = None, k: int = 10, **options: Any) -> Any:
         """Rank each user's next POIs; see `poiest.predict_topk` for the options."""
         return predict_topk(self, history, k, **options)
 
-    def partial_fit(self, X: Any, y: None = None) -> Self:
-        """Take in new users, POIs and visits without training any network again.
+    @_final_step_has("predict")
+    def predict(self, X: Any, **params: Any) -> Any:
+        """Return the best POI's id for each row, from what came before that row."""
+        return pipeline.Pipeline.predict(snapshot(self), X, **params)
 
-        ``X`` holds new check-ins only: a row given twice counts twice. On a pipeline
-        that is not fitted yet, this is `fit`.
-        """
-        if not self.__sklearn_is_fitted__():
-            return self.fit(X)
-        steps = steps_of(self)
-        steps.sequencer.partial_fit(steps.prepare(X))
-        steps.model.refresh(steps.finish(steps.sequencer.sequences_))
-        return self
-
+    @_final_step_has("score")
     def score(
         self,
         X: Any,
@@ -55,7 +115,8 @@ class Pipeline(pipeline.Pipeline):
         **params: Any,
     ) -> float:
         """Return the rows' mean NDCG@10; ``query_time`` tells the model their times."""
+        pipe = snapshot(self)
         if not query_time:
-            return super().score(X, y, sample_weight, **params)
-        steps = steps_of(self)
+            return pipeline.Pipeline.score(pipe, X, y, sample_weight, **params)
+        steps = own_steps(pipe)
         return steps.model.score(steps.transform(X), y, sample_weight, query_time=True)

@@ -9,6 +9,7 @@ from models import small, table
 from torch.testing import assert_close
 
 from poiest import CheckinSequencer
+from poiest._data.windows import to_windows
 from poiest.nn import Relation
 from poiest.nn._encoder import View, attend
 from poiest.nn._intervals import day_relation
@@ -73,7 +74,7 @@ def test_the_whole_network_matches_the_papers_equations(name, train):
     module = pipe[-1].net_.module_
     encoder = module.encoder
     X = pipe[1:-1].transform(pipe[0].transform_history(history))
-    windows = X.windows(X.queries)
+    windows = to_windows(X, X.queries)
     vectors = module.poi_table
     if name == "sanst":  # eq. 5
         vectors = torch.cat([vectors, module.spatial(module.geohash)], 1)
@@ -106,7 +107,7 @@ def test_the_whole_network_matches_the_papers_equations(name, train):
 
 def test_days_are_calendar_days_clipped_to_the_window():
     X = CheckinSequencer().fit_transform(table("abcd", [0, 1439, 1441, 9000]))
-    buckets = day_relation(X.windows(X.queries_after()), 3).buckets[0]
+    buckets = day_relation(to_windows(X, X.queries_after()), 3).buckets[0]
     assert buckets.tolist() == [[0, 0, 0, 0], [0, 0, 0, 0], [1, 1, 0, 0], [3, 3, 3, 0]]
 
 

@@ -8,7 +8,8 @@ from sklearn.metrics.pairwise import cosine_similarity, haversine_distances
 from torch.testing import assert_close
 
 from poiest import CheckinSequencer, make_baseline
-from poiest._data.sequences import Queries
+from poiest._data.queries import Queries
+from poiest._data.windows import to_windows
 from poiest.nn import LOSSES
 from poiest.nn.baselines._lstpm import nearest_earlier, run_along, time_slot
 from poiest.nn.baselines._poi2vec import assign_leaves
@@ -30,7 +31,7 @@ class Case:
         if hasattr(self.pipe[-1], "net_"):
             self.module = self.pipe[-1].net_.module_.requires_grad_(False)
             self.table = self.module.poi_table.numpy()
-            self.windows = X.windows(X.queries)
+            self.windows = to_windows(X, X.queries)
 
     @property
     def user(self):
@@ -92,7 +93,7 @@ def test_fpmc_lr_learns_nothing_from_a_move_out_of_its_region(loss):
     criterion = LOSSES[loss](torch.tensor(X.pois.count), 8)
 
     def loss_of(first, last):
-        windows = X.windows(Queries(*np.array([[0], [first], [last]])))
+        windows = to_windows(X, Queries(*np.array([[0], [first], [last]])))
         torch.manual_seed(0)
         return criterion(
             module, windows, torch.tensor(X.poi[None, first + 1 : last + 1])
@@ -171,7 +172,10 @@ def test_lstpm_links_a_check_in_to_the_nearest_earlier_one_of_its_day(train):
     X = CheckinSequencer().fit_transform(
         table("azbyc" + "ad", [0, 1, 2, 3, 4, 2000, 2001])
     )
-    windows, session = X.windows(X.queries_after()), torch.tensor([[0] * 5 + [1] * 2])
+    windows, session = (
+        to_windows(X, X.queries_after()),
+        torch.tensor([[0] * 5 + [1] * 2]),
+    )
     parent = nearest_earlier(windows, session)
     assert parent.tolist() == [[0, 0, 0, 1, 2, 5, 5]]
     cell, x = (
@@ -194,7 +198,7 @@ def test_lstpm_short_term_preference_is_of_the_last_day_alone(train):
     state = None
     for step in x:
         state = module.current(step, state)
-    alone = case.X.windows(case.X.queries.latest(today.sum()))
+    alone = to_windows(case.X, case.X.queries.latest(today.sum()))
     dilated = run_along(module.dilated, x[None], nearest_earlier(alone, 0 * alone.poi))
     short = (state[0] + dilated[0, -1]) / 2
     expected = module.out(torch.cat([torch.zeros(8), short]))
@@ -256,7 +260,7 @@ def test_arnn_attends_to_neighbours(train):
 
 
 def test_unknown_names_and_presets():
-    with pytest.raises(ValueError, match="name must be one of"):
+    with pytest.raises(ValueError, match="'best' is not allowed"):
         make_baseline("best")
     with pytest.raises(ValueError, match="has no preset"):
         make_baseline("ucf", preset="paper")

@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 from models import table
 
-from poiest import load, save
+from poiest import load, make_baseline, save
 from poiest.cli import main
 
 NAMES = ["=1+1", "-2+3", "<b>Tom & Jerry's</b>", "red\x1b[31m"]
@@ -59,8 +59,8 @@ def test_evaluate(run):
         "recency",
         "markov",
     }
-    _, out, err = run("evaluate visits.csv --saved model --format json")
-    assert json.loads(out)[0]["n_targets"] == 14
+    status, out, err = run("evaluate visits.csv --saved model --format json")
+    assert (status, out) == (1, "")
     assert "flatter" in err
 
 
@@ -93,7 +93,8 @@ def test_the_other_formats(run):
 
 
 def test_a_bare_history_and_a_model_without_histories(run):
-    save(load("model"), "shared", histories=False)
+    crowd = table("aaabbcd" * 5, user=sorted("vwxyz" * 7))
+    save(make_baseline("frequency").fit(crowd), "shared", histories=False)
     table("ddc")[["poi", "time"]].to_csv("mine.csv", index=False)
     rows = json.loads(run("recommend shared mine.csv --format json")[1])
     assert [row["poi"] for row in rows] == list("dcab")
@@ -111,9 +112,9 @@ def test_a_bare_history_and_a_model_without_histories(run):
         ("fit visits.csv -o m --set depth=3", "depth"),
         ("fit visits.csv -o m --set hidden=many", "hidden"),
         ("recommend visits.csv", "not a poiest model"),
-        ("recommend model -k 0", "k == 0"),
+        ("recommend model -k 0", "k=0"),
         ("recommend model --at noon", "--at='noon'"),
-        ("recommend model --near 1 1", "--near needs --radius-km too"),
+        ("recommend model --near 100 1", "swapped"),
         ("recommend model visits.csv --user 7", "no check-ins"),
         ("recommend model --format map", "--user"),
     ],

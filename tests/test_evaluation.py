@@ -29,7 +29,9 @@ from poiest import (
 
 
 def test_metrics_worked_out_by_hand():
-    model = make_baseline("popular").fit(table("aaabbc", user=list("xxxxxy")))
+    model = make_baseline("popular", min_visitors=1).fit(
+        table("aaabbc", user=list("xxxxxy"))
+    )
     test = table("acz", [900, 901, 902], user="x")  # ranks 1, 3 and a miss
     result = evaluate(model, test, k=(1, 3), breakdown=True)
     expected = {
@@ -46,7 +48,7 @@ def test_metrics_worked_out_by_hand():
 
 
 def test_ndcg_agrees_with_scikit_learn(train, held_out):
-    model = small("sanst").fit(train)
+    model = small("sanst").set_params(sequence__min_visitors=1).fit(train)
     held_out = held_out[held_out["poi"].isin(train["poi"])]
     scores = model.predict_topk(users=held_out["user"], k=999).pivot(
         index="user", columns="poi", values="score"

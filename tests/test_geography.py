@@ -85,7 +85,7 @@ def test_the_regression_is_least_squares_within_each_group(group_by, train):
     windows = []
     for user, rows in train.groupby("user"):
         for stop in range(len(rows), 0, -8):
-            time, km = plain_intervals(rows.iloc[max(stop - 8, 0) : stop], 4096)
+            time, km = plain_intervals(rows.iloc[max(stop - 8, 0) : stop], np.inf)
             pair = np.tril_indices(len(time), -1)
             windows.append((user, len(time), time[pair], km[pair], km))
     windows = pd.DataFrame(windows, columns=["user", "length", "t", "s", "km"])

@@ -8,9 +8,9 @@ import poiest
 ROOT = Path(__file__).parents[1]
 # A module imports only from its own entry and earlier ones.
 LAYERS = """
-exceptions _primitives nn _data io datasets preprocessing _training recommenders
-_steps _inference pipeline _presets
-metrics model_selection persistence plotting __init__ cli __main__
+exceptions _primitives nn _data io datasets preprocessing _inference _training features
+recommenders _steps _predict pipeline _presets metrics model_selection persistence
+plotting testing __init__ cli __main__
 """.split()  # noqa: SIM905
 
 
@@ -26,7 +26,7 @@ def test_imports_point_one_way():
     for file in (ROOT / "poiest").rglob("*.py"):
         layer = file.relative_to(ROOT / "poiest").parts[0].removesuffix(".py")
         for package, _, rest in (name.partition(".") for name in imports(file)):
-            if package == "poiest" and "_inference.ranking" not in rest:
+            if package == "poiest":
                 source = rest.partition(".")[0]
                 source = source if source in LAYERS else "__init__"
                 assert LAYERS.index(source) <= LAYERS.index(layer), (file, rest)

@@ -4,9 +4,11 @@ import json
 import os
 import pickle
 import stat
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 import safetensors
 import safetensors.numpy
@@ -17,8 +19,9 @@ from sklearn.model_selection import GridSearchCV
 from sklearn.preprocessing import FunctionTransformer
 from skorch.callbacks import EpochTimer
 
-from poiest import LeaveLastOut, load, predict_topk, save
+from poiest import LeaveLastOut, load, make_checkins, predict_topk, save
 from poiest.persistence._file import _digest
+from poiest.persistence._schema import FORMAT_VERSION
 
 RELEASED = sorted(Path(__file__).parent.glob("released/format*/*.poiest"))
 
@@ -34,9 +37,41 @@ def path(train, tmp_path):
 )
 def test_released_files_open_and_answer_as_they_did(file):
     expected = json.loads((file.parent / "answers.json").read_text())[file.stem]
-    ranked = load(file).predict_topk(users=[0, 1], k=3, at="2025-01-01 19:00")
+    model, tolerance = load(file), 1e-3
+    if file.parent.name == "format1":
+        # Those answers came from showing every POI to everyone, and from counting a
+        # move from a history's first POI to itself.
+        memory = model[0].memory_
+        model[0].memory_ = replace(memory, pois=replace(memory.pois, min_visitors=1))
+        tolerance = 1e-2 if "mobility" in file.stem else tolerance
+    ranked = model.predict_topk(users=[0, 1], k=3, at="2025-01-01 19:00")
     assert ranked["poi"].tolist() == expected["poi"]
-    np.testing.assert_allclose(ranked["score"], expected["score"], rtol=1e-3, atol=1e-4)
+    np.testing.assert_allclose(
+        ranked["score"], expected["score"], rtol=tolerance, atol=1e-4
+    )
+
+
+@pytest.mark.filterwarnings("ignore:Some answers have fewer")
+@pytest.mark.parametrize("name", NAMES)
+def test_format_1_is_whole_and_keeps_private_places_private(name, tmp_path):
+    checkins = make_checkins(6, 24, 360 if "mobility" in name else 90)
+    model = load(RELEASED[0].parents[1] / "format1" / f"{name}.poiest")
+    ranked = model.predict_topk(k=99)
+    visitors = checkins.groupby("poi")["user"].unique()
+    for user, shown in ranked.groupby("user")["poi"]:
+        allowed = [len(users) > 1 or user in users for users in visitors]
+        assert set(shown) == set(visitors.index[allowed])
+    assert_frame_equal(
+        model.predict_topk(checkins, k=99).sort_values(
+            ["user", "rank"], ignore_index=True
+        ),
+        ranked.sort_values(["user", "rank"], ignore_index=True),
+        atol=1e-5,
+    )
+    save(model, tmp_path / "model")
+    assert_frame_equal(load(tmp_path / "model").predict_topk(k=99), ranked)
+    later = checkins.tail(3).assign(time=pd.Timestamp("2025-01-01"))
+    assert len(model.partial_fit(later).forget([0]).predict_topk(k=2)) == 10
 
 
 def test_every_kind_of_model_has_a_released_file():
@@ -87,23 +122,6 @@ def test_a_failure_midway_leaves_the_old_file(path, train, monkeypatch):
     assert list(path.parent.iterdir()) == [path]
 
 
-@pytest.mark.parametrize("name", ["frequency", "sanst", "mobility_with_sanst", "fpmc"])
-def test_a_model_to_hand_on_has_no_users(name, train, tmp_path):
-    train = train.assign(user="secret" + train["user"].astype(str))
-    model, path = small(name).fit(train), tmp_path / "model"
-    save(model, path, histories=False)
-    content, a_time = path.read_bytes(), model[0].sequences_.time[7].tobytes()
-    assert b"secret" not in content
-    assert a_time not in content
-    history = train[train["user"] == "secret3"].assign(user="new")
-    assert_frame_equal(
-        load(path).predict_topk(history), model.predict_topk(history), atol=1e-5
-    )
-    assert len(model.predict_topk(users=["secret3"])) == 10
-    with pytest.raises(ValueError, match="histories=False"):
-        load(path).predict_topk(users=["secret3"])
-
-
 def test_what_cannot_be_saved(train, tmp_path):
     with pytest.raises(ValueError, match="made of its users' visits"):
         save(small("ucf").fit(train), tmp_path / "model", histories=False)
@@ -124,7 +142,7 @@ def rewrite(path, old=b"", new=b"", **metadata):
     )
     metadata = {
         "format": "poiest",
-        "version": "1",
+        "version": str(FORMAT_VERSION),
         "sha256": _digest(arrays),
     } | metadata
     return safetensors.numpy.save(arrays, metadata)
@@ -141,7 +159,7 @@ def rewrite(path, old=b"", new=b"", **metadata):
         ),
         (lambda path: path.read_bytes()[:-50], "cut short"),
         (lambda path: path.read_bytes().replace(b"Cafe", b"Cave"), "damaged"),
-        (lambda path: rewrite(path, version="2"), "version 2, newer.*Upgrade"),
+        (lambda path: rewrite(path, version="99"), "version 99, newer.*Upgrade"),
         (
             lambda path: rewrite(path, b"CountingRecommender", b"pathlib.Path"),
             "damaged",

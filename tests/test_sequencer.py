@@ -34,10 +34,11 @@ def frame(triples):
 
 @given(rows, rows)
 def test_a_history_is_the_fitted_past_then_the_earlier_rows(fitted, asked):
+    asked = [row for row in asked if row not in fitted] or [(0, "a", 7)]
     expected = []
     for i, (user, _, time) in enumerate(asked):
         first = min(t for u, _, t in asked if u == user)
-        past = [(t, p) for u, p, t in fitted if u == user and t < first]
+        past = [(t, p) for u, p, t in fitted if u == user and t <= first]
         past += [
             (t, p)
             for j, (u, p, t) in enumerate(asked)
@@ -52,9 +53,13 @@ def test_a_history_is_the_fitted_past_then_the_earlier_rows(fitted, asked):
 
 @given(rows, rows)
 def test_partial_fit_remembers_what_one_fit_would(first, second):
+    new = list(reversed(second))
+    for row in first:  # a row that is remembered already counts once
+        if row in new:
+            new.remove(row)
     users = sorted({user for user, _, _ in first + second})
     in_parts = CheckinSequencer().partial_fit(frame(first)).partial_fit(frame(second))
-    at_once = CheckinSequencer().fit(frame(first + second))
+    at_once = CheckinSequencer().fit(frame(first + new[::-1]))
     assert histories(in_parts.transform_users(users)) == histories(
         at_once.transform_users(users)
     )
@@ -73,7 +78,7 @@ def test_a_poi_gets_its_commonest_then_earliest_description():
     checkins = table("aaabb", [0, 1, 2, 9, 8], lat=[1, 2, 2, 3, 4], lon=[5, 6, 6, 7, 8])
     checkins["category"] = [None, None, "Bar", "Gym", "Spa"]
     pois = CheckinSequencer().fit(checkins).sequences_.pois
-    described = pd.DataFrame(pois.columns(np.arange(2))).sort_values("poi")
+    described = pd.DataFrame(pois.describe(np.arange(2))).sort_values("poi")
     assert described.to_numpy().tolist() == [["a", 2, 6, "Bar"], ["b", 4, 8, "Spa"]]
 
 
@@ -146,12 +151,12 @@ def test_bad_tables_name_the_column_and_row(change, message):
         CheckinSequencer().fit(change(table("abc").set_axis([10, 11, 12])))
 
 
-def test_an_unknown_poi_needs_coordinates_and_keeps_them():
+def test_an_unknown_poi_keeps_its_coordinates_which_some_models_need():
     sequencer = CheckinSequencer().fit(table("ab"))
     X = sequencer.transform_history(table("az"))
     assert X.pois.lat[X.poi].tolist() == [0, 0.25]
-    with pytest.raises(ValueError, match=r"row 1: 'z' is unknown.*no coordinates"):
-        sequencer.transform_history(table("az")[["poi", "time"]])
+    with pytest.raises(ValueError, match=r"SANSTRecommender needs coordinates.*'z'"):
+        small("sanst").fit(table("abab")).predict_topk(table("az")[["poi", "time"]])
 
 
 @pytest.mark.parametrize(

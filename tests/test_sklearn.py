@@ -4,7 +4,6 @@ import joblib
 import numpy as np
 import pytest
 import sklearn
-import torch
 from models import small
 from sklearn import pipeline
 from sklearn.base import BaseEstimator, clone
@@ -18,7 +17,14 @@ from sklearn.preprocessing import FunctionTransformer
 from sklearn.utils import estimator_checks
 
 import poiest
-from poiest import LeaveLastOut, Pipeline, evaluate, predict_topk, ranking_scorer
+from poiest import (
+    InputError,
+    LeaveLastOut,
+    Pipeline,
+    evaluate,
+    predict_topk,
+    ranking_scorer,
+)
 
 ESTIMATORS = [
     found
@@ -60,10 +66,11 @@ def test_estimator_checks(estimator, check):
     "estimator", [e for e in ESTIMATORS if e != poiest.VisitFinder]
 )
 def test_every_parameter_is_validated(estimator):
-    assert set(estimator._parameter_constraints) == set(estimator().get_params())
-    for name in estimator._parameter_constraints:
-        with pytest.raises(ValueError, match=f"The '{name}' parameter"):
+    assert set(estimator._allowed) == set(estimator().get_params())
+    for name in set(estimator._allowed) - {"pois"}:
+        with pytest.raises(InputError, match=name) as caught:
             estimator(**{name: object()}).fit(None)
+        assert caught.value.parameter == name
 
 
 @pytest.mark.parametrize("name", [*GRID, "model__n_blocks", "model__n_negatives"])
@@ -91,10 +98,10 @@ def test_a_parallel_search_in_which_every_parameter_matters(kind, train, held_ou
     assert predict_topk(search, train).equals(predict_topk(best, train))
 
 
-def test_parallel_jobs_share_the_cores(monkeypatch):
+def test_workers_make_lists_on_their_share_of_the_cores(monkeypatch):
     monkeypatch.delenv("OMP_NUM_THREADS")
     threads = joblib.Parallel(n_jobs=2)(
-        joblib.delayed(torch.get_num_threads)() for _ in range(2)
+        joblib.delayed(small("mobility")[-1]._n_threads)() for _ in range(2)
     )
     assert max(threads) <= max(joblib.cpu_count() // 2, 1)
 

@@ -10,7 +10,8 @@ from models import table
 from sklearn.exceptions import NotFittedError
 
 from poiest import make_baseline, predict_topk
-from poiest._inference.ranking import best_of, rank_among
+from poiest._inference.ranking import rank_among
+from poiest._primitives.selection import best_in_rows
 
 # Popularity: a 5, b 4, c 3, d 2, e 1. Neighbouring letters are 1.11 km apart.
 CROWD = table("aaaaabbbbcccdde", user="bob")
@@ -19,7 +20,7 @@ HISTORY = table("dcd")
 
 @pytest.fixture(scope="module")
 def popular():
-    return make_baseline("popular").fit(CROWD)
+    return make_baseline("popular", min_visitors=1).fit(CROWD)
 
 
 def order(ranked):
@@ -35,7 +36,7 @@ def order(ranked):
     st.integers(1, 35),
 )
 def test_top_k_and_ranks_follow_a_stable_sort(scores, k):
-    rows, columns = best_of(scores, k)
+    rows, columns = best_in_rows(scores, k)
     for row, line in enumerate(scores):
         expected = [i for i in np.argsort(-line, kind="stable") if line[i] > -np.inf]
         assert columns[rows == row].tolist() == expected[:k]
@@ -57,12 +58,15 @@ def test_top_k_and_ranks_follow_a_stable_sort(scores, k):
 )
 def test_counting_baselines(name, history, expected):
     assert (
-        order(make_baseline(name).fit(CROWD).predict_topk(table(history))) == expected
+        order(
+            make_baseline(name, min_visitors=1).fit(CROWD).predict_topk(table(history))
+        )
+        == expected
     )
 
 
 def test_visits_fade_with_a_half_life():
-    model = make_baseline("frequency", half_life=1).fit(CROWD)
+    model = make_baseline("frequency", half_life=1, min_visitors=1).fit(CROWD)
     ranked = model.predict_topk(table("ddce"))
     assert order(ranked) == "ecdab"
     counts, share = [1, 1 / 2, 1 / 4 + 1 / 8, 0, 0], np.array([1, 3, 2, 5, 4]) / 15
@@ -123,16 +127,16 @@ def test_unknown_users_and_candidates_are_reported(popular):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"k": 0}, "k == 0"),
-        ({"k": 10**9}, "must be <= "),
+        ({"k": 0}, "k=0 is not allowed"),
+        ({"k": 10**9}, "at most 10,000,000"),
         ({"users": ["bob"]}, "not both"),
-        ({"near": (0, 0)}, "needs radius_km"),
+        ({"spread_km": 1}, "around a point"),
         ({"near": (103, 1), "radius_km": 1}, "swapped"),
-        ({"radius_km": -1}, "radius_km must be"),
+        ({"radius_km": -1}, "radius_km=-1 is not allowed"),
         ({"candidates": [1]}, "Convert the ids"),
         ({"at": "tomorrow"}, "at='tomorrow' is not"),
         ({"at": "2020-01-01"}, "before the last check-in of user 'ann'"),
-        ({"at": {"eve": "2025-01-01"}}, "one time for each user"),
+        ({"at": {"eve": "2025-01-01"}}, "one entry for each user"),
     ],
 )
 def test_bad_options(popular, options, message):

@@ -10,21 +10,21 @@ from torch.nn.functional import cross_entropy, logsigmoid
 from torch.testing import assert_close
 
 from poiest import CheckinSequencer, load, make_sanst, make_stuic_san, save
-from poiest._training.windows import SequenceLesson
+from poiest._training.windows import WindowSet
 from poiest.nn import LOSSES, RowwiseAdam, STUICSANModule
 from poiest.recommenders import _neural
 
 
-def lesson_of(X, **options):
+def window_set(X, **options):
     options = {"batch_size": 8, "whole_history": True, "validate": False} | options
-    return SequenceLesson(X, np.random.default_rng(0), **options)
+    return WindowSet(X, np.random.default_rng(0), **options)
 
 
 @pytest.fixture
 def batch(train):
     torch.manual_seed(0)
     X = CheckinSequencer(max_len=30).fit_transform(train)
-    _, (windows, targets) = next(lesson_of(X, batch_size=64).batches("cpu"))
+    _, (windows, targets) = next(window_set(X, batch_size=64).batches("cpu"))
     module = STUICSANModule(X.n_known, 30, 8, 1, 1, 0.0, None)
     module.poi_table.data *= 4
     logits = module(module.poi_table[windows.poi], windows) @ module.poi_table.T
@@ -96,9 +96,9 @@ def test_large_catalogues_learn_with_sparse_steps(name, train, monkeypatch):
 )
 def test_an_epoch_has_each_target_once_and_never_a_held_out_one(options, expected):
     X = CheckinSequencer(max_len=4).fit_transform(table("abcdefghij"))
-    lesson = lesson_of(X, **options)
+    data = window_set(X, **options)
     for _ in range(5):
-        targets = torch.cat([t[w.mask] for _, (w, t) in lesson.batches("cpu")])
+        targets = torch.cat([t[w.mask] for _, (w, t) in data.batches("cpu")])
         assert "".join(sorted(X.pois.ids[targets.numpy()])) == expected
 
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from models import NAMES, small
 
 from poiest import make_checkins, save
-from poiest.persistence._file import FORMAT_VERSION
+from poiest.persistence._schema import FORMAT_VERSION
 
 if __name__ == "__main__":
     folder = Path(__file__).parent / "released" / f"format{FORMAT_VERSION}"

@@ -1,55 +1,107 @@
 """The table of POIs that sequences point into."""
 
-from dataclasses import dataclass, replace
-from typing import Self
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
-from poiest._primitives.arrays import best_in_group, pair_key, split_key
+from poiest._data.opening_hours import Schedules
+from poiest._primitives.frozen import Frozen
 from poiest._primitives.geo import unit_vectors
+from poiest._primitives.ids import Ids
+from poiest._primitives.selection import best_in_runs
+from poiest._primitives.spatial import SpatialIndex
+from poiest._primitives.text import TEXT
 
-
-def freeze_arrays(container: object) -> None:
-    """Make the arrays that a dataclass holds read-only."""
-    for value in vars(container).values():
-        if isinstance(value, np.ndarray):
-            value.flags.writeable = False
+# The arrays with an entry for each POI, and what they hold for one that is new.
+BLANK: dict[str, Any] = {
+    "lat": np.nan,
+    "lon": np.nan,
+    "count": 0,
+    "visitors": 0,
+    "category": -1,
+    "home": False,
+    "listed": False,
+    "listed_private": np.int8(-1),
+    "closed": False,
+    "hours": -1,
+}
+_N_POPULAR = 200
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class POITable:
-    """One entry for each POI; its position is the POI's code.
+class POITable(Frozen):
+    """What a model knows of each POI. A POI's position is its code.
+
+    The first ``n_known`` POIs come from the fitted check-ins and the catalogue. Any
+    others were first seen in the histories that the model is being asked about.
 
     Attributes
     ----------
     ids : pandas.Index
         The caller's ids.
     lat, lon : ndarray of shape (n_pois,)
-        Degrees.
+        Degrees, or NaN.
     xyz : ndarray of shape (n_pois, 3)
         The same places as unit vectors.
-    count : ndarray of shape (n_pois,)
-        Fitted check-ins.
+    count, visitors : ndarray of shape (n_pois,)
+        Fitted check-ins, and the distinct users who made them.
     category : ndarray of shape (n_pois,)
         Position in ``categories``, or -1.
     categories : pandas.Index
         The distinct categories, as text.
-    names : pandas.Index or None
-        Display names, if the check-ins had any.
+    attributes : dict of str to ndarray of shape (n_pois,)
+        ``name`` and the catalogue's own columns: floats, or objects with None for gaps.
+    home : ndarray of shape (n_pois,)
+        Whether its source marks it as someone's home.
+    listed, closed : ndarray of shape (n_pois,)
+        Whether the catalogue has it, and says that it has closed for good.
+    listed_private : ndarray of shape (n_pois,)
+        1 or 0 where the catalogue says whether it is private, else -1.
+    hours : ndarray of shape (n_pois,)
+        Position in ``schedules``, or -1 for a POI that is always open.
+    min_visitors : int
+        Outside the catalogue, a POI with fewer visitors is private.
+
+    Examples
+    --------
+    >>> from poiest import CheckinSequencer, make_checkins
+    >>> pois = CheckinSequencer().fit_transform(make_checkins(20, 50, 600)).pois
+    >>> int(pois.count.sum()), bool((pois.visitors[pois.private] == 1).all())
+    (600, True)
     """
 
-    ids: pd.Index
+    id_codes: Ids
     lat: np.ndarray
     lon: np.ndarray
     xyz: np.ndarray
     count: np.ndarray
+    visitors: np.ndarray
     category: np.ndarray
-    categories: pd.Index
-    names: pd.Index | None
+    home: np.ndarray
+    listed: np.ndarray
+    listed_private: np.ndarray
+    closed: np.ndarray
+    hours: np.ndarray
+    spatial: SpatialIndex
+    min_visitors: int
+    categories: pd.Index = field(default_factory=lambda: pd.Index([], dtype=object))
+    attributes: dict[str, np.ndarray] = field(default_factory=dict)
+    schedules: Schedules = field(default_factory=Schedules)
+    fitted: "POITable | None" = None  # the first rows, if unknown POIs follow them
 
-    def __post_init__(self) -> None:
-        freeze_arrays(self)
+    @classmethod
+    def blank(cls, ids: Ids, min_visitors: int) -> Self:
+        """Return a table that knows nothing of its POIs but their ids."""
+        arrays: dict[str, Any] = {
+            name: np.full(len(ids), value) for name, value in BLANK.items()
+        }
+        xyz = np.full((len(ids), 3), np.nan)
+        return cls(
+            ids, **arrays, xyz=xyz, spatial=SpatialIndex(xyz), min_visitors=min_visitors
+        )
 
     def __len__(self) -> int:
         return len(self.lat)
@@ -57,85 +109,174 @@ class POITable:
     def __repr__(self) -> str:
         return f"POITable({len(self):,} POIs)"
 
-    @classmethod
-    def from_rows(
-        cls,
-        ids: pd.Index,
-        rows: np.ndarray,
-        poi: np.ndarray,
-        lat: np.ndarray,
-        lon: np.ndarray,
-        category: pd.Series | None,
-        name: pd.Series | None,
-    ) -> Self:
-        """Describe POIs from the check-ins at ``rows``, whose codes are ``poi``.
+    @property
+    def ids(self) -> pd.Index:
+        return self.id_codes.index
 
-        A POI with several coordinates, categories or names gets the one on most of
-        its rows. Of equally frequent ones, the first in ``rows`` wins.
-        """
-        n = len(ids)
-        place, places = _most_common(poi, lon[rows] + 1j * lat[rows], n)
-        kinds, categories = np.full(n, -1), pd.Index([], dtype="str")
-        if category is not None:
-            kinds, labels = _most_common(poi, category.array[rows], n)
-            categories = pd.Index(labels).astype(str)
-        names = None
-        if name is not None:
-            codes, labels = _most_common(poi, name.array[rows], n)
-            names = pd.Index(labels).astype(str).append(_no_names(1)).take(codes)
-        lat, lon = places.imag[place], places.real[place]
-        count = np.zeros(n, dtype=np.int64)
-        return cls(
-            ids, lat, lon, unit_vectors(lat, lon), count, kinds, categories, names
+    @property
+    def known(self) -> "POITable":
+        """The table without its unknown POIs."""
+        return self if self.fitted is None else self.fitted
+
+    @property
+    def n_known(self) -> int:
+        """The number of POIs from the fitted check-ins and the catalogue."""
+        return len(self.known)
+
+    @cached_property
+    def private(self) -> np.ndarray:
+        """Whether each POI is shown only to people whose history has it."""
+        unstated = self.home | (~self.listed & (self.visitors < self.min_visitors))
+        return np.where(self.listed_private < 0, unstated, self.listed_private > 0)
+
+    @cached_property
+    def public(self) -> np.ndarray:
+        """Whether each POI may be recommended to anyone."""
+        return ~self.private & ~self.closed
+
+    @cached_property
+    def located(self) -> np.ndarray:
+        """The codes of the POIs that have coordinates."""
+        return np.flatnonzero(~np.isnan(self.lat))
+
+    @cached_property
+    def share(self) -> np.ndarray:
+        """Each POI's share of the fitted check-ins."""
+        return self.count / max(self.count.sum(), 1)
+
+    @cached_property
+    def busiest(self) -> np.ndarray:
+        """The codes of the public POIs with most check-ins, best first."""
+        return self._best(self.count)
+
+    @cached_property
+    def most_visitors(self) -> np.ndarray:
+        """The codes of the public POIs with most visitors, best first."""
+        return self._best(self.visitors)
+
+    def _best(self, numbers: np.ndarray) -> np.ndarray:
+        score = np.where(self.public, numbers, -np.inf)
+        return best_in_runs(np.array([0, len(self)]), score, _N_POPULAR)
+
+    @cached_property
+    def memo(self) -> dict[Any, Any]:
+        """Results that others derive from this table alone, kept as long as it is."""
+        return {}
+
+    @cached_property
+    def usual_place(self) -> tuple[float, float]:
+        """The coordinates of the busiest POI that has any, or NaN."""
+        if not len(self.located):
+            return np.nan, np.nan
+        code = self.located[np.argmax(self.count[self.located])]
+        return self.lat[code], self.lon[code]
+
+    def has(self, name: str) -> bool:
+        """Tell whether `column` has such a column."""
+        return (
+            len(self.categories) > 0 if name == "category" else name in self.attributes
         )
 
-    def append(self, other: "POITable") -> Self:
-        """Return a table with the other's POIs after these."""
-        categories = self.categories.append(other.categories).unique()
-        recode = np.append(categories.get_indexer(other.categories), -1)
-        names = None
-        if self.names is not None or other.names is not None:
-            names = self._names().append(other._names())
-        return replace(
-            self,
-            ids=self.ids.append(other.ids),
-            category=np.concatenate([self.category, recode[other.category]]),
-            categories=categories,
-            names=names,
-            **{
-                field: np.concatenate([getattr(self, field), getattr(other, field)])
-                for field in ("lat", "lon", "xyz", "count")
-            },
-        )
+    def column(self, name: str, codes: Any = slice(None)) -> np.ndarray:
+        """Return ``category``, ``name`` or one of the catalogue's own columns."""
+        if name == "category":
+            return np.append(self.categories.to_numpy(object), [None])[
+                self.category[codes]
+            ]
+        return self.attributes[name][codes]
 
-    def _names(self) -> pd.Index:
-        return _no_names(len(self)) if self.names is None else self.names
-
-    def columns(self, codes: np.ndarray) -> dict[str, object]:
+    def describe(self, codes: np.ndarray) -> dict[str, Any]:
         """Return the columns that describe the given POIs to a caller."""
-        columns = {"poi": self.ids.take(codes)}
+        columns = {"poi": self.id_codes.take(codes)}
         columns |= {"lat": self.lat[codes], "lon": self.lon[codes]}
-        if len(self.categories):
-            labels = self.categories.append(_no_names(1))
-            columns["category"] = labels.take(self.category[codes])
-        if self.names is not None:
-            columns["name"] = self.names.take(codes)
+        for name in filter(self.has, ("category", "name")):
+            columns[name] = pd.array(self.column(name, codes), dtype=TEXT)
         return columns
 
+    def grown(self, ids: Ids) -> Self:
+        """Return the table with blank rows for the ids that follow its own."""
+        if len(ids) == len(self):
+            return self
 
-def _no_names(n: int) -> pd.Index:
-    return pd.Index([None] * n, dtype="str")
+        def longer(array: np.ndarray, blank: Any) -> np.ndarray:
+            more = np.full((len(ids) - len(self), *array.shape[1:]), blank, array.dtype)
+            return np.concatenate([array, more])
+
+        arrays: dict[str, Any] = {
+            name: longer(getattr(self, name), BLANK[name]) for name in BLANK
+        }
+        attributes = {name: longer(a, None) for name, a in self.attributes.items()}
+        xyz = longer(self.xyz, np.nan)
+        return replace(
+            self,
+            id_codes=ids,
+            xyz=xyz,
+            spatial=self.spatial.extended(xyz, len(self)),
+            attributes=attributes,
+            **arrays,
+        )
+
+    def with_unknown(self, ids: Ids, codes: np.ndarray) -> Self:
+        """Return the table followed by a blank row for each of ``ids`` at ``codes``."""
+        values = np.concatenate([ids.values[: len(self)], ids.values[codes]])
+        return replace(self.grown(Ids(values, ids.dtype)), fitted=self)
+
+    def take(self, codes: np.ndarray) -> Self:
+        """Return some POIs under new codes, with no trace of the others."""
+        arrays = {name: getattr(self, name)[codes] for name in [*BLANK, "xyz"]}
+        arrays["category"], categories = _used(arrays["category"])
+        arrays["hours"], schedules = _used(arrays["hours"])
+        return replace(
+            self,
+            id_codes=Ids(self.id_codes.values[codes], self.id_codes.dtype),
+            spatial=SpatialIndex(arrays["xyz"]),
+            categories=self.categories[categories],
+            attributes={name: a[codes] for name, a in self.attributes.items()},
+            schedules=Schedules(tuple(self.schedules.items[i] for i in schedules)),
+            **arrays,
+        )
+
+    def with_values(self, name: str, codes: np.ndarray, values: Any) -> Self:
+        """Return the table with some entries of one array replaced."""
+        if not len(codes):
+            return self
+        array = getattr(self, name).copy()
+        array[codes] = values
+        return replace(self, **{name: array})
+
+    def with_labels(self, name: str, codes: np.ndarray, labels: np.ndarray) -> Self:
+        """Return the table with some POIs' ``category`` or ``name`` replaced."""
+        if name != "category":
+            return self.with_attribute(name, codes, labels)
+        known = self.categories.to_numpy(object)
+        numbers, distinct = pd.factorize(np.concatenate([known, labels]))
+        table = replace(self, categories=pd.Index(distinct, dtype=object))
+        return table.with_values("category", codes, numbers[len(known) :])
+
+    def with_attribute(self, name: str, codes: np.ndarray, values: np.ndarray) -> Self:
+        """Return the table with some entries of an attribute replaced, or a new one."""
+        if name not in self.attributes:
+            array = np.full(len(self), None, dtype=values.dtype)
+        elif len(codes):
+            array = self.attributes[name].astype(
+                np.result_type(self.attributes[name], values)
+            )
+        else:
+            return self
+        array[codes] = values
+        return replace(self, attributes=self.attributes | {name: array})
+
+    def with_coordinates(self, codes: np.ndarray, lat: Any, lon: Any) -> Self:
+        """Return the table with some POIs placed."""
+        if not len(codes):
+            return self
+        xyz = self.xyz.copy()
+        xyz[codes] = unit_vectors(lat, lon)
+        table = self.with_values("lat", codes, lat).with_values("lon", codes, lon)
+        return replace(table, xyz=xyz, spatial=self.spatial.extended(xyz, codes.min()))
 
 
-def _most_common(
-    poi: np.ndarray, values: np.ndarray, n_pois: int
-) -> tuple[np.ndarray, np.ndarray]:
-    """Return each POI's commonest value as a code (-1 if none), and the values."""
-    codes, distinct = pd.factorize(values)
-    given = codes >= 0
-    pair, pairs = pd.factorize(pair_key(poi[given], codes[given]))
-    owner, code = split_key(pairs)
-    best = best_in_group(owner, np.bincount(pair), 1)
-    result = np.full(n_pois, -1)
-    result[owner[best]] = code[best]
-    return result, distinct
+def _used(codes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Renumber the codes that occur, keeping -1; also return their old numbers."""
+    used = np.unique(codes[codes >= 0])
+    return np.where(codes < 0, -1, used.searchsorted(codes)), used

@@ -1,73 +1,41 @@
 """The container that flows through a pipeline."""
 
-from collections.abc import Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pandas as pd
-import torch
 
-from poiest._data.pois import POITable, freeze_arrays
-from poiest._primitives.arrays import expand_ranges, rank_in_run
-from poiest._primitives.time import HOUR, MINUTE, to_clock
-from poiest.nn import Intervals, Windows
+from poiest._data.checkins import Checkins
+from poiest._data.pois import POITable
+from poiest._data.queries import Queries
+from poiest._primitives.arrays import expand_ranges, offsets_of
+from poiest._primitives.distinct import DistinctInRuns
+from poiest._primitives.time import NO_TIME, to_clock
+from poiest.exceptions import InputError
 
-_PAIRS_IN_A_BATCH = 2**22
+if TYPE_CHECKING:
+    from poiest.nn import Intervals
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class Queries:
-    """Questions of the form "where does this user go after this point?".
+@dataclass(frozen=True)
+class Encoding:
+    """How a sequence model reads check-ins; each transformer adds its part."""
 
-    Attributes
-    ----------
-    user : ndarray of shape (n_queries,)
-        The user's position in ``Sequences.users``.
-    start, stop : ndarray of shape (n_queries,)
-        The history is this range of the flat arrays. A target, if any, is at ``stop``.
-    time, clock : ndarray of shape (n_queries,) or None
-        When the visit takes place, if the model may know.
-    """
-
-    user: np.ndarray
-    start: np.ndarray
-    stop: np.ndarray
-    time: np.ndarray | None = None
-    clock: np.ndarray | None = None
-
-    def __post_init__(self) -> None:
-        freeze_arrays(self)
-
-    def __len__(self) -> int:
-        return len(self.user)
-
-    def __getitem__(self, rows: Any) -> Self:
-        return replace(
-            self, **{k: v[rows] for k, v in vars(self).items() if v is not None}
-        )
-
-    @property
-    def length(self) -> np.ndarray:
-        """The number of check-ins in each history."""
-        return self.stop - self.start
-
-    def latest(self, n: int) -> Self:
-        """Return the same queries with histories cut to their last n check-ins."""
-        return replace(self, start=np.maximum(self.start, self.stop - n))
-
-    def history(self) -> tuple[np.ndarray, np.ndarray]:
-        """Return the query and the flat index of every check-in of every history."""
-        return expand_ranges(self.start, self.stop)
+    max_len: int
+    intervals: "Intervals | None" = None
+    geohash_precision: int | None = None
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Sequences:
-    """Users' check-ins in time order, and the questions to answer about them.
+class Sequences(Checkins):
+    """Users' check-ins in time order.
 
-    `CheckinSequencer` makes it, other transformers add their part, and a recommender
-    scores its queries. It is immutable and picklable; its length is that of
-    ``queries``.
+    `CheckinSequencer` makes it, other transformers add to its ``encoding``, and a
+    recommender scores its ``queries``. It is immutable and picklable, and its length
+    is that of ``queries``.
 
     Attributes
     ----------
@@ -75,29 +43,32 @@ class Sequences:
         Positions in ``pois``.
     time, clock : ndarray of shape (n_checkins,)
         Microseconds since 1970 of the instant and of the local clock.
+    end : ndarray of shape (n_checkins,) or None
+        When each visit ended, on the timeline of ``time``. The lowest integer is a gap.
+    user_columns : dict of str to ndarray of shape (n_checkins,)
+        The columns that the sequencer's ``user_columns`` names.
     offsets : ndarray of shape (n_users + 1,)
         User u has the check-ins ``offsets[u]:offsets[u + 1]``.
     users : pandas.Index
         The caller's user ids.
     user_codes : ndarray of shape (n_users,)
         Each user's position among the fitted users, or -1.
+    aware : bool
+        Whether ``time`` is UTC. If not, it follows the local clock.
     pois : POITable
         The ``n_known`` fitted POIs, then the unknown ones. An unknown POI has one
         entry for each user who visits it, so users cannot affect each other.
-    n_known : int
-        The number of fitted POIs.
-    aware : bool
-        Whether ``time`` is UTC. If not, it equals ``clock``.
-    max_len : int
-        The longest window that a sequence model sees.
     queries : Queries
         One for each row of the table, or one for each user of a history.
-    leak : str or None
-        Why scoring these queries would measure a model that saw the future.
-    intervals : Intervals or None
-        The part that `IntervalMatrixBuilder` and `RegressionSpatialClipper` add.
-    geohash_precision : int or None
-        The part that `GeohashEncoder` adds.
+    encoding : Encoding
+        The sequencer's ``max_len``, and the ``intervals`` and ``geohash_precision``
+        that later transformers add.
+    fingerprint : int
+        Tells the fit of the sequencer that gave the POIs and users their codes.
+
+    See Also
+    --------
+    POITable, Queries
 
     Examples
     --------
@@ -106,23 +77,14 @@ class Sequences:
     Sequences(5 users, 100 check-ins, ... POIs, 100 queries)
     """
 
-    poi: np.ndarray
-    time: np.ndarray
-    clock: np.ndarray
     offsets: np.ndarray
     users: pd.Index
     user_codes: np.ndarray
-    pois: POITable
-    n_known: int
     aware: bool
-    max_len: int
+    pois: POITable
     queries: Queries
-    leak: str | None = None
-    intervals: Intervals | None = None
-    geohash_precision: int | None = None
-
-    def __post_init__(self) -> None:
-        freeze_arrays(self)
+    encoding: Encoding
+    fingerprint: int
 
     def __len__(self) -> int:
         return len(self.queries)
@@ -134,9 +96,24 @@ class Sequences:
         )
 
     @property
+    def n_known(self) -> int:
+        """The number of POIs from the fitted check-ins and the catalogue."""
+        return self.pois.n_known
+
+    @property
+    def max_len(self) -> int:
+        """The longest window that a sequence model sees."""
+        return self.encoding.max_len
+
+    @property
     def owner(self) -> np.ndarray:
         """The user's position for each check-in."""
         return np.repeat(np.arange(len(self.users)), np.diff(self.offsets))
+
+    @cached_property
+    def places(self) -> DistinctInRuns:
+        """Each user's distinct POIs, in the order of their first visits."""
+        return DistinctInRuns(self.offsets, self.poi)
 
     def followers(self) -> np.ndarray:
         """Return the flat indices of the check-ins that are not their user's first."""
@@ -149,7 +126,21 @@ class Sequences:
 
     def queries_after(self) -> Queries:
         """Return one query for each user, about the visit after the last."""
-        return Queries(np.arange(len(self.users)), self.offsets[:-1], self.offsets[1:])
+        return queries_after(self.offsets)
+
+    def has_visited(self, queries: Queries, query: Any, poi: np.ndarray) -> np.ndarray:
+        """Tell for (query, POI) pairs whether the user had been there by then."""
+        place = self.places.find(queries.user[query], poi)
+        if not len(self.poi):
+            return place >= 0
+        return (place >= 0) & (self.places.first[place] < queries.stop[query])
+
+    def visited(self, queries: Queries) -> tuple[np.ndarray, np.ndarray]:
+        """Return every (query, POI) pair for which `has_visited` holds."""
+        places = self.places
+        stop = places.first.searchsorted(queries.stop)
+        query, place = expand_ranges(places.offsets[queries.user], stop)
+        return query, places.code[place]
 
     def timed(self, queries: Queries, time: np.ndarray) -> Queries:
         """Tell queries the time of the visit.
@@ -157,74 +148,108 @@ class Sequences:
         The clock is that at the last check-in: the target's would betray its zone.
         """
         clock = time.copy()
+        rows = np.flatnonzero(queries.length)
+        last = queries.stop[rows] - 1
+        clock[rows] += self.clock[last] - self.time[last]
         if self.aware:
-            rows = queries.length > 0
-            here = self.poi[queries.stop[rows] - 1]
-            clock[rows] = to_clock(time[rows], self.pois.lat[here], self.pois.lon[here])
+            lat, lon = self.pois.lat[self.poi[last]], self.pois.lon[self.poi[last]]
+            placed = ~np.isnan(lat)
+            clock[rows[placed]] = to_clock(time[rows[placed]], lat[placed], lon[placed])
         return replace(queries, time=time, clock=clock)
 
+    def regrouped(self, index: np.ndarray, sizes: np.ndarray, user: Any) -> Self:
+        """Return new histories of the given sizes and users, from flat indices."""
+        offsets = offsets_of(sizes)
+        return replace(
+            self,
+            **vars(self.rows(index)),
+            offsets=offsets,
+            users=self.users[user],
+            user_codes=self.user_codes[user],
+            queries=queries_after(offsets),
+        )
+
     def without(self, index: np.ndarray) -> Self:
-        """Return the same users and POIs, less the check-ins at some flat indices."""
+        """Return the same users and POIs as if some check-ins had never been fitted."""
         keep = np.ones(len(self.poi), dtype=bool)
         keep[index] = False
-        kept_before = np.concatenate([[0], np.cumsum(keep)])
-        count = np.bincount(self.poi[keep], minlength=len(self.pois))
-        part = replace(
-            self,
-            poi=self.poi[keep],
-            time=self.time[keep],
-            clock=self.clock[keep],
-            offsets=kept_before[self.offsets],
-            pois=replace(self.pois, count=count),
+        sizes = np.diff(offsets_of(keep)[self.offsets])
+        rest = self.regrouped(np.flatnonzero(keep), sizes, slice(None))
+        return replace(rest, pois=recounted(self.pois, self, rest))
+
+    def require_coordinates(
+        self, step: object, codes: np.ndarray | None = None
+    ) -> None:
+        """Refuse POIs without coordinates, for a step that needs them."""
+        codes = np.arange(len(self.pois)) if codes is None else codes
+        if len(lacking := np.unique(codes[np.isnan(self.pois.lat[codes])])):
+            raise InputError(
+                f"{type(step).__name__} needs coordinates, which {len(lacking):,} POI(s) "
+                f"lack, first {self.pois.id_codes.take(lacking[:1]).tolist()[0]!r}.",
+                "Give their lat and lon, or use make_mobility or a counting baseline.",
+                column="lat",
+            )
+
+    @property
+    def has_ends(self) -> bool:
+        """Whether any visit has an end."""
+        return self.end is not None and bool((self.end != NO_TIME).any())
+
+
+@dataclass(frozen=True)
+class Change:
+    """What `Pipeline.partial_fit` changed.
+
+    ``before`` and ``after`` hold the whole histories of the users who have new
+    check-ins, so any sum over users changes by their difference. ``everything``
+    gathers all remembered check-ins, at a cost that grows with the table.
+    """
+
+    before: Sequences
+    after: Sequences
+    everything: Callable[[], Sequences]
+
+    def through(self, transform: Callable[[Sequences], Sequences]) -> "Change":
+        """Return the change as a step after some transformers sees it."""
+        return Change(
+            transform(self.before),
+            transform(self.after),
+            lambda: transform(self.everything()),
         )
-        return replace(part, queries=part.queries_after())
 
-    def tile(self, queries: Queries, last_size: np.ndarray | None = None) -> Queries:
-        """Cut histories into windows of ``max_len``, counting from their ends.
 
-        ``last_size`` gives each history's latest window another size.
-        """
-        n = self.max_len
-        slack = (
-            np.zeros(len(queries), dtype=int) if last_size is None else n - last_size
-        )
-        pieces = np.where(queries.length > 0, -(-(queries.length + slack) // n), 0)
-        source = np.repeat(np.arange(len(queries)), pieces)
-        stop = (queries.stop + slack)[source] - n * rank_in_run(source)
-        return Queries(
-            queries.user[source],
-            np.maximum(stop - n, queries.start[source]),
-            np.minimum(stop, queries.stop[source]),
-        )
+@dataclass(frozen=True)
+class Removal:
+    """What is left when users are forgotten, or a model is made fit to hand on.
 
-    def flat_index(self, queries: Queries) -> np.ndarray:
-        """Return (n_queries, n) indices of non-empty histories, the last repeated."""
-        steps = np.arange(queries.length.max())
-        return np.minimum(queries.start[:, None] + steps, queries.stop[:, None] - 1)
+    ``pois`` and ``users`` give the old code of each one that stays. ``X`` has the new
+    codes, and its visits to POIs from ``n_known`` on must not be counted. A model to
+    hand on keeps no user, and nothing that rests on fewer than ``min_people``.
+    """
 
-    def windows(self, queries: Queries, device: Any = "cpu") -> Windows:
-        """Return the last ``max_len`` check-ins of non-empty histories as tensors."""
-        queries = queries.latest(self.max_len)
-        index = self.flat_index(queries)
-        poi = self.poi[index]
-        arrays = (
-            poi,
-            self.time[index] // MINUTE,
-            self.clock[index] // HOUR,
-            self.pois.xyz[poi],
-            queries.length,
-            self.user_codes[queries.user],
-        )
-        return Windows(*(torch.from_numpy(array).to(device) for array in arrays))
+    X: Sequences
+    pois: np.ndarray
+    users: np.ndarray
+    min_people: int = 1
 
-    def batches(self, queries: Queries, batch_size: int) -> Iterator[np.ndarray]:
-        """Yield positions of queries, in batches of similar length and bounded memory."""
-        length = np.minimum(queries.length, self.max_len)
-        order = np.argsort(-length, kind="stable")
-        while len(order):
-            fits = max(1, _PAIRS_IN_A_BATCH // max(1, int(length[order[0]])) ** 2)
-            batch, order = np.split(order, [min(batch_size, fits)])
-            yield batch
+    def through(self, transform: Callable[[Sequences], Sequences]) -> "Removal":
+        """Return the removal as a step after some transformers sees it."""
+        return replace(self, X=transform(self.X))
+
+
+def queries_after(offsets: np.ndarray) -> Queries:
+    """Return one query for each run of check-ins, about the visit after its last."""
+    return Queries(np.arange(len(offsets) - 1), offsets[:-1], offsets[1:])
+
+
+def recounted(pois: POITable, before: Sequences | None, after: Sequences) -> POITable:
+    """Return POIs whose counts hold some users' histories ``after``, not ``before``."""
+    count, visitors = pois.count.copy(), pois.visitors.copy()
+    for X, sign in [(before, -1), (after, 1)]:
+        if X is not None:
+            np.add.at(count, X.poi, sign)
+            np.add.at(visitors, X.places.code, sign)
+    return replace(pois, count=count, visitors=visitors)
 
 
 def check_sequences(X: object, step: object) -> Sequences:

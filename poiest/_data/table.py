@@ -1,5 +1,6 @@
 """A caller's table, read and checked one column at a time."""
 
+import re
 from collections.abc import Mapping
 from functools import cached_property, partial
 from typing import Any
@@ -8,9 +9,9 @@ import narwhals as nw
 import numpy as np
 import pandas as pd
 
-from poiest._primitives.ids import as_ids
+from poiest._primitives.ids import Ids, as_ids
 from poiest._primitives.people import ONE_PERSON, possible_user_column
-from poiest._primitives.time import MINUTE
+from poiest._primitives.time import MINUTE, NO_TIME
 from poiest._primitives.time_parsing import parse_times
 from poiest.exceptions import Argument, InputError
 
@@ -18,17 +19,17 @@ ROLES = (
     *("user", "poi", "time", "lat", "lon"),
     *("category", "name", "end", "utc_offset", "private"),
 )
-NO_TIME = np.iinfo(np.int64).min  # NaT, as microseconds
 
 _FLAGS = {"true": 1, "yes": 1, "y": 1, "t": 1, "1": 1, "1.0": 1}
 _FLAGS |= {"false": 0, "no": 0, "n": 0, "f": 0, "0": 0, "0.0": 0, "": 0}
+_LATITUDE = re.compile(r"latitude|(^|[\W_])lat($|[\W_])|^geom", re.IGNORECASE)
 _FILL = "Fill it in or drop the row."
 
 
 def as_pandas(X: Any) -> pd.DataFrame:
     """Return a pandas, GeoPandas, Polars or Arrow table as a pandas DataFrame."""
     if isinstance(X, pd.DataFrame):
-        return _without_geometry(X) if hasattr(type(X), "set_geometry") else X
+        return _without_geometry(X) if hasattr(type(X), "active_geometry_name") else X
     frame = nw.from_native(X, pass_through=True)
     if isinstance(frame, nw.LazyFrame) and frame.implementation.is_polars():
         frame = frame.collect()
@@ -37,9 +38,25 @@ def as_pandas(X: Any) -> pd.DataFrame:
         if isinstance(frame, nw.LazyFrame):
             cure = "Load it into memory first, as with .compute() in Dask."
         elif isinstance(X, str) or hasattr(X, "__fspath__"):
-            cure = "Read a file with read_checkins first."
+            cure = "Read the file first, as with read_checkins."
         raise TypeError(f"Expected a table, got {type(X).__name__}. {cure}")
     return frame.to_pandas()
+
+
+def as_flags(column: pd.Series) -> np.ndarray:
+    """Return 1 for true, 0 for false or a gap, and -1 for anything else."""
+    codes, distinct = pd.factorize(column.array)
+    meaning = [_FLAGS.get(str(value).strip().lower(), -1) for value in distinct]
+    return np.array([*meaning, 0])[codes]
+
+
+def take_rows(X: Any, positions: np.ndarray) -> Any:
+    """Return some rows of a table, as a table of the same kind."""
+    if isinstance(X, pd.DataFrame):
+        return X.take(positions)
+    frame = nw.from_native(X)
+    frame = frame.collect() if isinstance(frame, nw.LazyFrame) else frame
+    return frame[positions].to_native()
 
 
 def _without_geometry(X: Any) -> pd.DataFrame:
@@ -93,12 +110,13 @@ class CheckinTable:
         taken = set(self.mapped.values())
         self.names = {role: None if role in taken else role for role in ROLES}
         self.names |= self.mapped
-        self._labels = {*self.frame.columns, *self.frame.index.names} - {None}
+        self._labels = {*self.frame.columns.tolist(), *self.frame.index.names} - {None}
+        self._length = len(self.frame)
         if not len(self) and not allow_empty:
             raise InputError("The table is empty.", "Pass at least one row.")
 
     def __len__(self) -> int:
-        return len(self.frame)
+        return self._length
 
     def __contains__(self, role: str) -> bool:
         return self.names.get(role, role) in self._labels
@@ -176,14 +194,14 @@ class CheckinTable:
         self.refuse(role, blank, "is a missing id.", _FILL)
         return codes, as_ids(distinct, self.describe(role))
 
-    def users(self, known: pd.Index | None = None) -> tuple[np.ndarray, pd.Index]:
+    def users(self, known: Ids | None = None) -> tuple[np.ndarray, pd.Index]:
         """Return `ids` of the users. A table with no user column is one person's."""
         if "user" in self:
             return self.ids("user")
         self.check_one_person(known)
         return np.zeros(len(self), dtype=np.int64), pd.Index([ONE_PERSON])
 
-    def check_one_person(self, known: pd.Index | None = None) -> None:
+    def check_one_person(self, known: Ids | None = None) -> None:
         """Refuse a table without users in which another column may be the user."""
         if self.mapped.get("user", "") is None:
             return
@@ -194,7 +212,10 @@ class CheckinTable:
         elif frame.index.dtype.kind == "O":  # labels, rather than row numbers
             frame = frame.reset_index(names="the index")
         unused = [name for name in frame.columns if name not in used]
-        suspect = possible_user_column(frame, unused, self.optional("poi"), known)
+        if not unused:
+            return
+        users = None if known is None else known.index
+        suspect = possible_user_column(frame, unused, self.optional("poi"), users)
         if suspect is not None:
             raise InputError(
                 f"{self.describe('user')} is missing, but {suspect!r} may tell several "
@@ -267,6 +288,22 @@ class CheckinTable:
         )
         return lat, lon
 
+    def check_no_coordinates(self) -> None:
+        """Refuse a table that seems to have coordinates under other names."""
+        if "lat" in self or "lat" in self.mapped:
+            return
+        for name in self.frame.columns:
+            if _LATITUDE.search(str(name)):
+                raise InputError(
+                    f"{self.describe('lat')} is missing, but the table has {name!r}.",
+                    [
+                        "Rename the coordinates to 'lat' and 'lon', or name them with ",
+                        Argument("columns", {"lat": name, "lon": "your_column"}),
+                        ".",
+                    ],
+                    column=name,
+                )
+
     def numbers(self, role: str, cure: str) -> np.ndarray:
         """Return a column as floats, with NaN for its gaps."""
         given = self.column(role)
@@ -282,9 +319,7 @@ class CheckinTable:
         """Return a column of true and false; a gap, or no such column, is false."""
         if role not in self:
             return np.zeros(len(self), dtype=bool)
-        codes, distinct = pd.factorize(self.column(role).array)
-        meaning = [_FLAGS.get(str(value).strip().lower(), -1) for value in distinct]
-        flags = np.array([*meaning, 0])[codes]
+        flags = as_flags(self.column(role))
         self.refuse(
             role, flags < 0, "is neither true nor false.", "Give True or False."
         )

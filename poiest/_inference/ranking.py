@@ -1,69 +1,122 @@
-"""From a recommender's scores to ranks and top-k lists.
+"""From a recommender's candidates to ranks and top-k lists.
 
 Everywhere a higher score wins, and of equal scores the lower POI code. Codes are a
 fixed shuffle, so a tie earns what chance would.
 """
 
-from collections.abc import Callable, Iterator
-from typing import Protocol
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import NamedTuple, Protocol
 
 import numpy as np
-import torch
 
-from poiest._data.sequences import Queries, Sequences
+from poiest._data.queries import Queries
+from poiest._data.sequences import Sequences
+from poiest._inference.candidates import Candidates
+from poiest._inference.eligibility import is_eligible, rule_out
+from poiest._primitives.selection import best_in_rows
+from poiest._primitives.time import NO_TIME
 
-Scorer = Callable[[Sequences, Queries], np.ndarray]
-
-_SCORES_IN_A_CHUNK = 2**25
-_CHECKINS_IN_A_CHUNK = 2**22
-_QUERIES_IN_A_CHUNK = 256
-
-
-class Restriction(Protocol):
-    """Sets to -inf, in place, the scores of POIs that may not be recommended."""
-
-    def __call__(self, scores: np.ndarray, queries: Queries) -> None: ...
+_SCORES_IN_A_CHUNK = 2**24
+_CHECKINS_IN_A_CHUNK = 2**21
+_QUERIES_IN_A_CHUNK = 512
+_LEAST_PROBABILITY = 1e-300
 
 
-def popularity(X: Sequences, queries: Queries) -> np.ndarray:
-    """Score each fitted POI by its share of the fitted check-ins."""
-    count = X.pois.count[: X.n_known]
-    return np.tile(count / count.sum(), (len(queries), 1))
+class Ranker(Protocol):
+    """What ranking asks of a recommender."""
+
+    def score_candidates(self, X: Sequences, queries: Queries) -> Candidates: ...
+
+    def score_newcomers(self, X: Sequences, queries: Queries) -> Candidates: ...
 
 
-def chunks(
-    X: Sequences, queries: Queries, *, dense: bool = True
-) -> Iterator[np.ndarray]:
-    """Yield positions of non-empty histories, of similar length and bounded in memory.
+class Ranking(NamedTuple):
+    """Each query's best POIs, by query and then by rank."""
 
-    ``dense`` says that each query needs a score for every POI.
+    query: np.ndarray
+    poi: np.ndarray
+    score: np.ndarray
+
+
+def chunks(queries: Queries) -> Iterator[tuple[np.ndarray, Queries]]:
+    """Yield positions of queries and those queries, in chunks of bounded memory.
+
+    Within a chunk, histories have a similar length and are all empty or all not, and
+    all queries or none tell the time.
     """
     length = queries.length
-    order = np.argsort(-length, kind="stable")[: np.count_nonzero(length)]
-    while len(order):
-        fits = _CHECKINS_IN_A_CHUNK // length[order[0]]
-        size = min(fits, _rows_of_scores(X) if dense else _QUERIES_IN_A_CHUNK)
-        chunk, order = np.split(order, [max(size, 1)])
-        yield chunk
+    kind = 2 * (length > 0)
+    if queries.time is not None:
+        kind += queries.time != NO_TIME
+    for number in sorted(set(kind.tolist())):
+        order = np.flatnonzero(kind == number)
+        order = order[np.argsort(-length[order], kind="stable")]
+        while len(order):
+            fits = _CHECKINS_IN_A_CHUNK // max(length[order[0]], 1)
+            size = min(max(fits, 1), _QUERIES_IN_A_CHUNK)
+            rows, order = order[:size], order[size:]
+            chunk = queries[rows]
+            yield rows, chunk if number % 2 else replace(chunk, time=None, clock=None)
 
 
-def _rows_of_scores(X: Sequences) -> int:
-    return min(max(_SCORES_IN_A_CHUNK // len(X.pois), 1), _QUERIES_IN_A_CHUNK)
+def dense_chunks(X: Sequences, rows: np.ndarray) -> Iterator[np.ndarray]:
+    """Split rows so that a score for every POI in each part fits in memory."""
+    size = max(_SCORES_IN_A_CHUNK // len(X.pois), 1)
+    return (rows[start : start + size] for start in range(0, len(rows), size))
 
 
-def score_chunks(
-    scorer: Scorer, X: Sequences, queries: Queries
+def _shortlists(model: Ranker, X: Sequences, queries: Queries) -> Candidates:
+    """Return a chunk's candidates, less those that are ineligible or might be beaten."""
+    score = model.score_candidates if queries.length[0] else model.score_newcomers
+    candidates = score(X, queries)
+    _refuse_nan(candidates.score)
+    query, column = np.nonzero(candidates.score > candidates.ceiling[:, None])
+    eligible = is_eligible(X, queries, query, candidates.poi[query, column])
+    kept = query[eligible], column[eligible]
+    scores = np.full(candidates.score.shape, -np.inf)
+    scores[kept] = candidates.score[kept]
+    return replace(candidates, score=scores)
+
+
+def _full_scores(
+    candidates: Candidates, X: Sequences, queries: Queries, rows: np.ndarray
 ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """Yield positions of queries and their scores. No history means popularity."""
-    empty, size = np.flatnonzero(queries.length == 0), _rows_of_scores(X)
-    for start in range(0, len(empty), size):
-        chunk = empty[start : start + size]
-        yield chunk, popularity(X, queries[chunk])
-    for chunk in chunks(X, queries):
-        scores = scorer(X, queries[chunk])
-        if np.isnan(scores.max()):
-            raise FloatingPointError("The model gave a score of NaN. Fit it again.")
-        yield chunk, scores
+    """Yield some rows of a chunk, and their score for each POI that is eligible."""
+    for part in dense_chunks(X, rows):
+        scores = np.asarray(candidates.score_all(part))
+        if scores.dtype.kind != "f" or not scores.flags.writeable:
+            scores = scores.astype(float)
+        _refuse_nan(scores)
+        rule_out(X, queries[part], scores)
+        yield part, scores
+
+
+def _refuse_nan(scores: np.ndarray) -> None:
+    if np.isnan(scores.max(initial=0)):
+        raise FloatingPointError("The model gave a score of NaN. Fit it again.")
+
+
+def top_k(model: Ranker, X: Sequences, queries: Queries, k: int) -> Ranking:
+    """Return each query's k best eligible POIs."""
+    parts = [(np.empty(0, int), np.empty(0, int), np.empty(0))]
+    for rows, chunk in chunks(queries):
+        candidates = _shortlists(model, X, chunk)
+        row, column = best_in_rows(candidates.score, k)
+        short = np.bincount(row, minlength=len(rows)) < k
+        short &= candidates.ceiling > -np.inf
+        row, column = row[~short[row]], column[~short[row]]
+        found = [(row, candidates.poi[row, column], candidates.score[row, column])]
+        for part, scores in _full_scores(candidates, X, chunk, np.flatnonzero(short)):
+            row, poi = best_in_rows(scores, min(k, scores.shape[1]))
+            found.append((part[row], poi, scores[row, poi]))
+        for row, poi, score in found:
+            if candidates.in_logs:
+                score = np.maximum(np.exp(score), _LEAST_PROBABILITY)
+            parts.append((rows[row], poi, score))
+    query, poi, score = map(np.concatenate, zip(*parts, strict=True))
+    order = np.argsort(query, kind="stable")
+    return Ranking(query[order], poi[order], score[order])
 
 
 def rank_among(scores: np.ndarray, target: int) -> float:
@@ -74,81 +127,56 @@ def rank_among(scores: np.ndarray, target: int) -> float:
     return float(1 + ahead + np.count_nonzero(scores[target:] > scores[target]))
 
 
-def target_ranks(
-    scorer: Scorer,
-    X: Sequences,
-    queries: Queries,
-    negatives: int | None = None,
-    seed: int = 0,
-) -> np.ndarray:
-    """Rank each query's target among all POIs, or among sampled unvisited ones."""
-    ranks = np.empty(len(queries))
-    for rows, scores in score_chunks(scorer, X, queries):
-        for row, line in zip(rows.tolist(), scores, strict=True):
-            start, stop = queries.start[row], queries.stop[row]
-            target = int(X.poi[stop])
-            if negatives is not None and target < len(line):
-                rng = np.random.default_rng([seed, row])
-                rivals = _sample_outside(
-                    X.poi[start : stop + 1], X.n_known, negatives, rng
-                )
-                kept = np.sort(np.append(rivals[rivals < len(line)], target))
-                line, target = line[kept], int(np.searchsorted(kept, target))
-            ranks[row] = rank_among(line, target)
+def target_ranks(model: Ranker, X: Sequences, queries: Queries) -> np.ndarray:
+    """Rank each query's target among the eligible POIs."""
+    ranks = np.full(len(queries), np.inf)
+    for rows, chunk in chunks(queries):
+        candidates, target = _shortlists(model, X, chunk), X.poi[chunk.stop]
+        listed = (candidates.poi == target[:, None]) & (candidates.score > -np.inf)
+        for row, column in zip(*np.nonzero(listed), strict=True):
+            ranks[rows[row]] = rank_among(candidates.score[row], column)
+        unlisted = ~listed.any(axis=1) & (candidates.ceiling > -np.inf)
+        unlisted &= is_eligible(X, chunk, np.arange(len(chunk)), target)
+        for part, scores in _full_scores(
+            candidates, X, chunk, np.flatnonzero(unlisted)
+        ):
+            ranks[rows[part]] = list(map(rank_among, scores, target[part]))
     return ranks
 
 
-def _sample_outside(
-    visited: np.ndarray, n_pois: int, size: int, rng: np.random.Generator
-) -> np.ndarray:
-    taken = np.unique(visited[visited < n_pois])
-    free = n_pois - len(taken)
-    nth = rng.choice(free, min(size, free), replace=False)
-    return nth + np.searchsorted(taken - np.arange(len(taken)), nth, side="right")
+def sampled_ranks(
+    model: Ranker, X: Sequences, queries: Queries, negatives: int, seed: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Rank targets among eligible POIs drawn from outside their histories.
+
+    Also return how many there were to draw, up to ``negatives``.
+    """
+    ranks, drawn = np.empty(len(queries)), np.empty(len(queries), dtype=np.int64)
+    for rows, chunk in chunks(queries):
+        candidates, everyone = _shortlists(model, X, chunk), np.arange(len(chunk))
+        for part, scores in _full_scores(candidates, X, chunk, everyone):
+            for row, line in zip(rows[part].tolist(), scores, strict=True):
+                free = np.flatnonzero(_unvisited(X, queries[[row]]))
+                drawn[row] = min(negatives, len(free))
+                rng, target = (
+                    np.random.default_rng([seed, row]),
+                    X.poi[queries.stop[row]],
+                )
+                rivals = rng.choice(free, drawn[row], replace=False)
+                kept = np.sort(np.append(rivals[rivals < len(line)], target))
+                column = int(kept.searchsorted(target))
+                ranks[row] = rank_among(line[kept[kept < len(line)]], column)
+    return ranks, drawn
 
 
-def best_of(scores: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
-    """Return the row and column of each row's k best finite scores, best first."""
-    k = min(k, scores.shape[1])
-    values, columns = (
-        t.numpy() for t in torch.from_numpy(scores).topk(min(k + 1, scores.shape[1]))
-    )
-    if values.shape[1] > k:  # topk cuts a tie anywhere: redo the rows where it had to
-        cut = values[:, k - 1]
-        for row in np.flatnonzero((cut == values[:, k]) & (cut > -np.inf)):
-            above = np.count_nonzero(values[row] > cut[row])
-            columns[row, above:k] = np.flatnonzero(scores[row] == cut[row])[: k - above]
-    order = np.lexsort((columns[:, :k], -values[:, :k]))
-    rows, place = np.nonzero(values[:, :k] > -np.inf)
-    return rows, columns[rows, order[rows, place]]
-
-
-def top_k(
-    scorer: Scorer,
-    X: Sequences,
-    queries: Queries,
-    k: int,
-    restrict: Restriction | None = None,
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Return the query, POI and score of each query's k best, by query and rank."""
-    parts = [(np.empty(0, int), np.empty(0, int), np.empty(0))]
-    for chunk, scores in score_chunks(scorer, X, queries):
-        if restrict is not None:
-            restrict(scores, queries[chunk])
-        rows, columns = best_of(scores, k)
-        parts.append((chunk[rows], columns, scores[rows, columns]))
-    query, poi, score = map(np.concatenate, zip(*parts, strict=True))
-    order = np.argsort(query, kind="stable")
-    return query[order], poi[order], score[order]
+def _unvisited(X: Sequences, query: Queries) -> np.ndarray:
+    """Mark the eligible POIs outside one query's history and target."""
+    scores = np.zeros((1, len(X.pois)), dtype=np.float32)
+    rule_out(X, query, scores)
+    scores[0, X.poi[query.start[0] : query.stop[0] + 1]] = -np.inf
+    return scores[0] == 0
 
 
 def ndcg(ranks: np.ndarray, k: int) -> np.ndarray:
     """Return each target's NDCG@k."""
     return np.where(ranks <= k, 1 / np.log2(1 + ranks), 0.0)
-
-
-def queries_to_score(X: Sequences, query_time: bool) -> Queries:
-    """Return the queries of held-out rows, unless the model has seen their future."""
-    if X.leak is not None:
-        raise ValueError(X.leak)
-    return X.timed(X.queries, X.time[X.queries.stop]) if query_time else X.queries

@@ -1,164 +1,147 @@
-"""The answer to "where next?"."""
+"""The table that `predict_topk` returns."""
 
-from collections.abc import Mapping
-from functools import partial
-from numbers import Integral
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.utils import check_scalar
 
-from poiest._data.sequences import Queries, Sequences
-from poiest._inference.dask import is_dask_frame, map_users
-from poiest._inference.explain import explain_pairs
-from poiest._inference.filters import Filters
-from poiest._inference.ranking import top_k
+from poiest._data.queries import Queries
+from poiest._data.sequences import Sequences
+from poiest._inference.conditions import ask
+from poiest._inference.explain import explain_ranking
+from poiest._inference.ranking import Ranking, top_k
+from poiest._inference.requests import Requests
 from poiest._primitives.arrays import rank_in_run
-from poiest._primitives.ids import align_ids, as_ids
-from poiest._primitives.limits import MAX_K, MAX_RESULT_ROWS
-from poiest._primitives.time import to_clock, to_instant
-from poiest._primitives.time_parsing import parse_times
-from poiest._steps import best_pipeline, steps_of
+from poiest._primitives.ids import Ids, as_ids
+from poiest._primitives.limits import MAX_RESULT_ROWS
+from poiest._primitives.warn import warn
+from poiest.exceptions import Argument, InputError, InputWarning
 
 
-def predict_topk(
-    model: Any,
-    history: Any = None,
-    k: int = 10,
-    *,
-    users: Any = None,
-    at: Any = None,
-    candidates: Any = None,
-    exclude_visited: bool = False,
-    near: tuple[float, float] | None = None,
-    radius_km: float | None = None,
-    explain: bool = False,
-) -> Any:
-    """Rank the POIs that each user is most likely to visit next.
-
-    Filters apply before the cut to k, so k rows come back whenever k POIs qualify.
-
-    Parameters
-    ----------
-    model : Pipeline or search
-        Fitted; poiest's `Pipeline` or scikit-learn's.
-    history : DataFrame, default=None
-        Check-ins; the answer rests on exactly these rows. One user's history needs no
-        ``user`` column, and known POIs need no coordinates. An empty one gives the
-        most popular POIs. A Dask DataFrame gives a lazy Dask DataFrame.
-    k : int, default=10
-        POIs for each user.
-    users : list of ids, default=None
-        In place of ``history``: use these users' remembered check-ins.
-    at : time, or dict or Series of times by user, default=None
-        When the visit takes place. A naive time is the local clock at the user's last
-        check-in. Only `MobilityRecommender` uses it.
-    candidates : list of ids, default=None
-        Rank only these POIs.
-    exclude_visited : bool, default=False
-        Leave out the POIs in the user's history.
-    near : (lat, lon), default=None
-        The centre for ``radius_km``; by default each user's last check-in.
-    radius_km : float, default=None
-        Rank only the POIs within this distance.
-    explain : bool, default=False
-        Add the user's ``visits`` to the POI, the time ``since_last_visit`` (up to
-        ``at``, or else the last check-in) and ``distance_km`` from the last check-in.
-        `MobilityRecommender` also adds ``reasons``: the signals that lifted it most.
-
-    Returns
-    -------
-    ranked : DataFrame
-        ``user``, ``rank`` (from 1), ``poi``, ``score``, ``lat`` and ``lon``, then
-        ``category`` and ``name`` if the check-ins had them. Users come in their order
-        of appearance. Scores order one user's POIs and mean nothing across models.
-
-    Examples
-    --------
-    >>> from poiest import make_baseline, make_checkins, predict_topk
-    >>> checkins = make_checkins(20, 50, 600)
-    >>> model = make_baseline("frequency").fit(checkins)
-    >>> predict_topk(model, checkins[checkins.user == 3], k=2)[["user", "rank"]]
-       user  rank
-    0     3     1
-    1     3     2
-    """
-    check_scalar(k, "k", Integral, min_val=1, max_val=MAX_K)
-    if (history is None) == (users is None):
-        raise ValueError("Pass either history= or users=, and not both.")
-    steps = steps_of(model)
-    if is_dask_frame(history):
-        answer = partial(
-            predict_topk,
-            best_pipeline(model),
-            k=k,
-            candidates=candidates,
-            exclude_visited=exclude_visited,
-            near=near,
-            radius_km=radius_km,
-            explain=explain,
+def ranked_table(
+    model: Any, X: Sequences, requests: Requests, k: int, explain: bool
+) -> pd.DataFrame:
+    """Answer requests, or else one for each user, from the histories in ``X``."""
+    queries = queries_of(X, requests)
+    if len(queries) * min(k, len(X.pois)) > MAX_RESULT_ROWS:
+        raise InputError(
+            [
+                Argument("k", k),
+                f" for {len(queries):,} requests is past the limit of "
+                f"{MAX_RESULT_ROWS:,} rows.",
+            ],
+            "Lower it, or make fewer requests in one call.",
+            parameter="k",
         )
-        # An empty history has no last check-in or user, but tells the result's columns.
-        meta = answer(history._meta, k=1, near=None, radius_km=None).iloc[:0]
-        user = (steps.sequencer.columns or {}).get("user", "user")
-        return map_users(partial(answer, at=at), history, user, meta)
-    if users is None:
-        X = steps.sequencer.transform_history(steps.prepare(history))
-    else:
-        X = steps.sequencer.transform_users(users)
-    if len(X) * min(k, len(X.pois)) > MAX_RESULT_ROWS:
-        raise ValueError(
-            f"k={k:,} for {len(X):,} users is past the limit of {MAX_RESULT_ROWS:,} "
-            "rows. Lower k, or ask for fewer users in one call."
-        )
-    X = steps.finish(X)
-    queries = X.queries if at is None else _asked_at(X, at)
-    filters = Filters(X, candidates, exclude_visited, near, radius_km)
-    query, poi, score = top_k(steps.model.score_pois, X, queries, k, filters)
-    described = X.pois.columns(poi)
+    queries, good = ask(X, queries, requests), requests.good()
+    queries = queries[good] if requests.bad else queries
+    ranking = top_k(model, X, queries, k)
+    _warn_of_private_places(X, queries, ranking, k)
+    request, described = good[ranking.query], X.pois.describe(ranking.poi)
     columns = {
-        "user": X.users.take(query),
-        "rank": rank_in_run(query) + 1,
+        "user": requests.users.take(request),
+        "rank": rank_in_run(request) + 1,
         "poi": described.pop("poi"),
-        "score": score,
+        "score": ranking.score,
     }
-    facts = explain_pairs(steps.model, X, queries, query, poi) if explain else {}
-    return pd.DataFrame(columns | described | facts, copy=False)
+    if requests.table is not None:
+        columns = {
+            "request": requests.table.frame.index.to_flat_index()[request]
+        } | columns
+    facts = explain_ranking(model, X, queries, ranking) if explain else {}
+    table = pd.DataFrame(columns | described | facts, copy=False)
+    table.attrs.update(requests.report())
+    return table
 
 
-def _asked_at(X: Sequences, at: Any) -> Queries:
-    """Return the queries, told the time of the visit."""
+def named_users(requests: Requests) -> pd.Index | None:
+    """Return the distinct users that a table of requests names, if it has them."""
+    column = requests.column("user")
+    if column is None:
+        return None
+    return as_ids(column.dropna().unique(), "Column 'user' of the requests")
 
-    def refuse(bad: np.ndarray, problem: str, cure: str) -> None:
-        if bad.any():
-            raise ValueError(f"at={times.iloc[np.argmax(bad)]!r} {problem} {cure}")
 
-    if isinstance(at, Mapping | pd.Series):
-        times = pd.Series(at)
-        keys = align_ids(as_ids(times.index, "at="), X.users, "at=")
-        if not keys.is_unique or ((source := keys.get_indexer(X.users)) < 0).any():
-            raise ValueError(
-                "at= must have exactly one time for each user, by user id."
-            )
-    elif pd.api.types.is_list_like(at):
-        raise TypeError(
-            "at= must be one time, or a dict or Series of times by user id."
+def queries_of(X: Sequences, requests: Requests) -> Queries:
+    """Return a query for each request, and note its user in ``requests``."""
+    named = named_users(requests)
+    if requests.table is None:
+        requests.users, queries = X.users, X.queries
+    else:
+        user = _positions(X, requests, named)
+        start, stop = (np.where(user < 0, 0, X.offsets[user + end]) for end in (0, 1))
+        queries = Queries(np.maximum(user, 0), start, stop)
+    if not queries.length.all():
+        _warn_of_newcomers(
+            requests.users[(queries.length == 0) & requests.users.notna()]
+        )
+    return queries
+
+
+def _positions(X: Sequences, requests: Requests, named: pd.Index | None) -> np.ndarray:
+    """Return the position of each request's user in ``X``, or -1."""
+    assert requests.table is not None
+    only = 0 if len(X.users) == 1 else -1
+    if named is None:
+        if only < 0 and len(requests):
+            requests.table.column("user")
+        requests.users = X.users.take(np.zeros(len(requests), dtype=int))
+        return np.zeros(len(requests), dtype=int)
+    column = requests.table.column("user")
+    requests.reject(column.isna(), "user", "It has no user.", "Fill it in.")
+    which = pd.factorize(column.array)[0]
+    requests.users = (
+        named.take(which) if (which >= 0).all() else pd.Index(column.astype(object))
+    )
+    if only < 0 or X.users[0] is not None:
+        found = Ids.of(X.users).find_users(named, requests.table.describe("user"))
+    elif len(named) > 1 and len(X.poi):
+        raise InputError(
+            "The requests name several users, but the history has no user column.",
+            "Add one.",
+            column="user",
         )
     else:
-        times, source = pd.Series([at]), np.zeros(len(X), dtype=int)
-    given, aware = parse_times(times, refuse)
-    time = given[source]
-    rows = np.flatnonzero(X.queries.length)
-    last = X.queries.stop[rows] - 1
-    if aware != X.aware:
-        convert = to_clock if aware else to_instant
-        time[rows] = convert(
-            time[rows], X.pois.lat[X.poi[last]], X.pois.lon[X.poi[last]]
+        found = np.zeros(len(named), dtype=int)
+    return np.append(found, -1)[which]
+
+
+def _warn_of_newcomers(users: pd.Index) -> None:
+    if len(users):
+        warning = InputWarning(
+            f"{users.nunique()} user(s) have no remembered check-ins, first "
+            f"{users.tolist()[0]!r}. They get the most popular POIs.",
+            [
+                "Pass their check-ins as ",
+                Argument("history"),
+                " for a personal answer.",
+            ],
+            parameter="users",
         )
-    if len(early := rows[time[rows] < X.time[last]]):
-        raise ValueError(
-            f"at={times.iloc[source[early[0]]]!r} is before the last check-in of user "
-            f"{X.users[early].tolist()[0]!r}. Ask about a later time, or cut the history."
+        warn(warning)
+
+
+def _warn_of_private_places(
+    X: Sequences, queries: Queries, ranking: Ranking, k: int
+) -> None:
+    """Say so where it is the privacy rule that leaves a table too few POIs."""
+    if len(ranking.query) == k * len(queries):
+        return
+    pois = X.pois.known
+    n_public, hidden = int(pois.public.sum()), pois.private & ~pois.closed
+    query, poi = X.visited(queries)
+    own = np.bincount(
+        query[np.append(hidden, False)[poi.clip(max=len(pois))]], minlength=len(queries)
+    )
+    if ((own < hidden.sum()) & (n_public + own < k)).any():
+        warning = InputWarning(
+            f"Some answers have fewer than {k:,} POIs: {hidden.sum():,} of the model's "
+            f"{len(pois):,} are private, and shown only to people who have been there.",
+            [
+                "List public venues in a catalogue, as ",
+                Argument("pois"),
+                f", or lower the sequencer's min_visitors from {pois.min_visitors}.",
+            ],
+            parameter="k",
         )
-    return X.timed(X.queries, time)
+        warn(warning)

@@ -5,7 +5,18 @@ import numpy as np
 
 def offsets_of(sizes: np.ndarray) -> np.ndarray:
     """Return where each run starts, followed by the total length."""
-    return np.concatenate([[0], np.cumsum(sizes, dtype=np.int64)])
+    offsets = np.zeros(len(sizes) + 1, dtype=np.int64)
+    np.add.accumulate(sizes, out=offsets[1:], dtype=np.int64)
+    return offsets
+
+
+def run_offsets(owner: np.ndarray, n_runs: int) -> np.ndarray:
+    """Return `offsets_of` the runs 0 to ``n_runs - 1``; ``owner`` is sorted.
+
+    >>> run_offsets(np.array([0, 0, 2]), 3)
+    array([0, 2, 2, 3])
+    """
+    return owner.searchsorted(np.arange(n_runs + 1))
 
 
 def expand_ranges(start: np.ndarray, stop: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -15,8 +26,8 @@ def expand_ranges(start: np.ndarray, stop: np.ndarray) -> tuple[np.ndarray, np.n
     (array([0, 0, 1]), array([5, 6, 0]))
     """
     sizes = stop - start
-    owner = np.repeat(np.arange(len(sizes)), sizes)
-    return owner, np.arange(len(owner)) + (stop - np.cumsum(sizes))[owner]
+    owner = np.arange(len(sizes)).repeat(sizes)
+    return owner, np.arange(len(owner)) + (stop - sizes.cumsum()).repeat(sizes)
 
 
 def rank_in_run(owner: np.ndarray) -> np.ndarray:
@@ -26,8 +37,40 @@ def rank_in_run(owner: np.ndarray) -> np.ndarray:
     array([0, 1, 2, 0, 0, 1])
     """
     index = np.arange(len(owner))
-    first = np.diff(owner, prepend=owner[:1] - 1) != 0
-    return index - np.maximum.accumulate(index * first)
+    return index - np.maximum.accumulate(index * starts_run(owner))
+
+
+def starts_run(values: np.ndarray) -> np.ndarray:
+    """Mark the items that differ from the one before."""
+    first = np.ones(len(values), dtype=bool)
+    np.not_equal(values[1:], values[:-1], out=first[1:])
+    return first
+
+
+def sorted_distinct(values: np.ndarray) -> np.ndarray:
+    """Return the distinct values in order, faster than `numpy.unique` does."""
+    ordered = np.sort(values)
+    return ordered[starts_run(ordered)]
+
+
+def is_among(wanted: np.ndarray, ordered: np.ndarray) -> np.ndarray:
+    """Mark the wanted values that occur in a sorted array."""
+    if not len(ordered):
+        return np.zeros(len(wanted), dtype=bool)
+    return ordered[ordered[:-1].searchsorted(wanted)] == wanted
+
+
+def pad_runs(offsets: np.ndarray, values: np.ndarray, fill: float) -> np.ndarray:
+    """Return a matrix with a row for each run, filled up on the right.
+
+    >>> pad_runs(np.array([0, 2, 3]), np.array([5, 6, 7]), -1).tolist()
+    [[5, 6], [7, -1]]
+    """
+    sizes = offsets[1:] - offsets[:-1]
+    real = np.arange(sizes.max(initial=0)) < sizes[:, None]
+    matrix = np.full(real.shape, fill, dtype=values.dtype)
+    matrix[real] = values
+    return matrix
 
 
 def pair_key(first: np.ndarray, second: np.ndarray | int) -> np.ndarray:
@@ -38,24 +81,3 @@ def pair_key(first: np.ndarray, second: np.ndarray | int) -> np.ndarray:
 def split_key(key: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Invert `pair_key`."""
     return key >> 32, key & (2**32 - 1)
-
-
-def best_in_group(group: np.ndarray, score: np.ndarray, n: int) -> np.ndarray:
-    """Return the indices of each group's n best scores, by group and then by score.
-
-    Groups are small non-negative integers. Earlier items win ties.
-
-    >>> best_in_group(np.array([1, 0, 1, 1]), np.array([2.0, -1.0, 5.0, 2.0]), 2)
-    array([1, 2, 0])
-    """
-    # A plain sort of packed keys is several times faster than lexsort, so it goes
-    # first, to drop the items that fall short even when rounded to float32.
-    bits = (score.astype(np.float32) + 0).view(np.int32).astype(np.int64)
-    key = (group.astype(np.int64) << 33) - np.where(
-        bits < 0, -(bits & (2**31 - 1)), bits
-    )
-    sizes = np.bincount(group)
-    nth = np.cumsum(sizes) - np.maximum(sizes - n, 0) - 1
-    close = np.flatnonzero(key <= np.sort(key)[nth[group]])
-    order = close[np.lexsort((-score[close], group[close]))]
-    return order[rank_in_run(group[order]) < n]

@@ -1,14 +1,22 @@
 """The user's ids: one kind for each column, and matching across kinds."""
 
+import re
+from collections.abc import Mapping
+from functools import cached_property
+from typing import Any
+
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-_WHOLE_NUMBER = r"0|-?[1-9][0-9]{0,17}"
+from poiest.exceptions import Argument, InputError
+
+_INTEGER = re.compile(r"(0|-?[1-9][0-9]{0,19})(\.0)?")
+_FEWEST_REHASHED = 5_000
 
 
 def as_ids(values: ArrayLike, what: str) -> pd.Index:
-    """Return ids as a plain Index, refusing a mixture of text and numbers."""
+    """Return ids as a plain Index, refusing those that could be taken for each other."""
     ids = pd.Index(values, tupleize_cols=False)
     if isinstance(ids, pd.CategoricalIndex):
         ids = ids.categories.take(ids.codes)
@@ -20,54 +28,221 @@ def as_ids(values: ArrayLike, what: str) -> pd.Index:
         is_text = np.array([isinstance(value, str) for value in ids])
         if is_text.any():
             other = int(np.argmax(is_text != is_text[0]))
-            raise ValueError(
+            raise InputError(
                 f"{what} mixes text and other ids: {ids[0]!r} at position 0, "
-                f"{ids[other]!r} at position {other}. Convert them with .astype(str)."
+                f"{ids[other]!r} at position {other}.",
+                "Convert them with .astype(str).",
+            )
+    if ids.dtype.kind == "f" and len(ids):
+        numbers = ids.to_numpy()
+        if (np.spacing(np.abs(numbers)) > 1).any():
+            raise InputError(
+                f"{what} holds floats such as {ids.max()}, which are too large to tell "
+                "neighbouring ids apart.",
+                "Read them from their source as integers or as text.",
             )
     return ids
 
 
-def align_ids(ids: pd.Index, known: pd.Index, what: str) -> pd.Index:
-    """Return ``ids`` in the kind of ``known``, so that 7 and "7" are one id.
-
-    Where the conversion could merge or miss ids, as with "007", it is refused.
-    """
-    if known.dtype.kind in "iu" and ids.dtype.kind == "f" and (ids % 1 == 0).all():
-        return ids.astype(np.int64)
-    if not len(ids) or not len(known) or _kind(ids) == _kind(known):
-        return ids
-    if (_kind(ids), _kind(known)) == ("text", "numbers") and _spell_integers(ids):
-        return ids.astype(np.int64)
-    if ids.inferred_type == "integer" and _kind(known) == "text":  # noqa: SIM102
-        if _spell_integers(known):
-            return ids.astype(str)
-    raise ValueError(
-        f"{what} holds {_kind(ids)} such as {ids[:1].tolist()[0]!r}, but the model was "
-        f"fitted on {_kind(known)} such as {known[:1].tolist()[0]!r}. "
-        "Convert the ids to the type used in fit."
+def as_id_list(values: Any, parameter: str) -> pd.Index:
+    """Return `as_ids` of an argument that is one id or a flat list of ids."""
+    listed = values if pd.api.types.is_list_like(values) else [values]
+    if not (isinstance(listed, Mapping) or getattr(listed, "ndim", 1) > 1):
+        listed = listed if hasattr(listed, "dtype") else list(listed)
+        ids = as_ids(listed, f"{parameter}=")
+        nested = ids.dtype == object and any(isinstance(i, list | dict) for i in ids)
+        if not (nested or ids.dtype.kind == "b"):
+            return ids
+    raise InputError(
+        [
+            Argument(parameter),
+            f" is a {type(values).__name__} that does not hold plain ids.",
+        ],
+        "Give a flat list of ids.",
+        parameter=parameter,
     )
 
 
-def find_users(ids: pd.Index, known: pd.Index, what: str) -> np.ndarray:
-    """Return each user's position in ``known``, or -1 for a new user.
+class Ids:
+    """Distinct ids whose positions are their codes.
 
-    A user called "guest" is plainly new to a model of numbered users, and so is user
-    7 to one of named users.
+    Neither looking ids up nor appending a few hashes all of them again.
+
+    Examples
+    --------
+    >>> Ids.of(pd.Index([7, 8])).find(pd.Index(["8.0", "9"]), "users=").tolist()
+    [1, -1]
     """
-    if len(ids) and len(known) and {_kind(ids), _kind(known)} == {"text", "numbers"}:
-        text = ids if _kind(ids) == "text" else known
-        if pd.to_numeric(text, errors="coerce").isna().all():
-            return np.full(len(ids), -1)
-    return known.get_indexer(align_ids(ids, known, what))
+
+    def __init__(self, values: np.ndarray, dtype: Any, hashed: pd.Index | None = None):
+        self.values, self.dtype = values, dtype
+        self._hashed = _plain_index(values) if hashed is None else hashed
+        self._recent = _plain_index(values[len(self._hashed) :])
+
+    @classmethod
+    def of(cls, ids: pd.Index) -> "Ids":
+        """Wrap the result of `as_ids`."""
+        return cls(_plain_array(ids), ids.dtype)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.values, self.dtype)
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    @cached_property
+    def index(self) -> pd.Index:
+        """All ids, in the caller's type."""
+        return self.take(slice(None))
+
+    def take(self, codes: Any) -> pd.Index:
+        """Return the ids of some codes, in the caller's type."""
+        return pd.Index(self.values[codes], dtype=self.dtype, tupleize_cols=False)
+
+    def find(self, ids: pd.Index, what: str) -> np.ndarray:
+        """Return the code of each id, or -1."""
+        return self._codes(self._respell(ids, what))
+
+    def find_users(self, ids: pd.Index, what: str) -> np.ndarray:
+        """Like `find`, but "guest" is plainly new among numbers, as is 7 among names."""
+        values = _plain_array(ids)
+        if (
+            len(ids)
+            and len(self)
+            and {_kind(values), self._kind} == {"text", "numbers"}
+        ):
+            numeric = self._has_numerals if self._kind == "text" else _numerals(values)
+            if not numeric:
+                return np.full(len(ids), -1)
+        return self.find(ids, what)
+
+    def extended(self, ids: pd.Index, what: str) -> tuple["Ids", np.ndarray]:
+        """Return these ids followed by the new ones among ``ids``, and each one's code."""
+        values = self._respell(ids, what)
+        codes = self._codes(values)
+        if (codes >= 0).all():
+            return self, codes
+        entry, new = pd.factorize(values[codes < 0])
+        codes[codes < 0] = len(self) + entry
+        if not len(self):
+            return Ids(new, ids.dtype), codes
+        kind = _common_type(self.values, new, what)
+        values = np.concatenate([self.values, new], dtype=kind, casting="unsafe")
+        if kind != self.values.dtype:
+            return Ids(values, kind), codes
+        few = len(values) - len(self._hashed) <= max(_FEWEST_REHASHED, len(self) // 16)
+        return Ids(values, self.dtype, self._hashed if few else None), codes
+
+    def _codes(self, values: np.ndarray) -> np.ndarray:
+        kind, exact = self.values.dtype, np.ones(1, dtype=bool)
+        if kind.kind in "iu" and values.dtype.kind in "iu" and values.dtype != kind:
+            # pandas would compare signed with unsigned integers as floats.
+            exact = (values >= np.iinfo(kind).min) & (values <= np.iinfo(kind).max)
+            values = values.astype(kind)
+        wanted = _plain_index(values)
+        codes = self._hashed.get_indexer(wanted)
+        if len(self._recent):
+            later = self._recent.get_indexer(wanted)
+            codes = np.where(later < 0, codes, later + len(self._hashed))
+        return np.where(exact, codes, -1)
+
+    def _respell(self, ids: pd.Index, what: str) -> np.ndarray:
+        """Return ``ids`` in the kind of these, so that 7, 7.0, "7" and "7.0" are one.
+
+        Where that could merge or miss ids, as with "007", it is refused.
+        """
+        values = _plain_array(ids)
+        if not len(values) or not len(self):
+            return values
+        given, known = _kind(values), self._kind
+        if given == known == "text":
+            return self._match_decimals(values)
+        if values.dtype.kind == "f" and self.values.dtype.kind != "f":
+            if (values % 1 == 0).all():
+                values = values.astype(np.int64)
+            elif known == "numbers":
+                given = "fractions"
+        if given == known:
+            return values
+        if (given, known) == ("text", "numbers") and _spell_integers(values):
+            return _plain_array(pd.Index([int(v.removesuffix(".0")) for v in values]))
+        if values.dtype.kind in "iu" and known == "text" and self._spells_integers:
+            return self._match_decimals(values.astype(str).astype(object))
+        raise InputError(
+            f"{what} holds {given} such as {values[:1].tolist()[0]!r}, but the model was "
+            f"fitted on {known} such as {self.values[:1].tolist()[0]!r}.",
+            "Convert the ids to the type used in fit.",
+        )
+
+    def _match_decimals(self, text: np.ndarray) -> np.ndarray:
+        """Respell an unknown "7.0" as a known "7", and the other way round."""
+        unknown = np.flatnonzero(self._codes(text) < 0)
+        if not len(unknown):
+            return text
+        other = np.array(
+            [v[:-2] if v.endswith(".0") else v + ".0" for v in text[unknown]],
+            dtype=object,
+        )
+        known = self._codes(other) >= 0
+        known[known] = [_spell_integers([v]) for v in other[known]]
+        text = text.copy()
+        text[unknown[known]] = other[known]
+        return text
+
+    @property
+    def _kind(self) -> str:
+        return _kind(self.values)
+
+    @cached_property
+    def _spells_integers(self) -> bool:
+        return _spell_integers(self.values)
+
+    @cached_property
+    def _has_numerals(self) -> bool:
+        return _numerals(self.values)
 
 
-def _kind(ids: pd.Index) -> str:
+def _plain_array(ids: pd.Index) -> np.ndarray:
     if ids.dtype.kind in "iuf":
+        return ids.to_numpy(getattr(ids.dtype, "numpy_dtype", ids.dtype))
+    return ids.to_numpy(object)
+
+
+def _plain_index(values: np.ndarray) -> pd.Index:
+    return pd.Index(values, dtype=values.dtype, tupleize_cols=False, copy=False)
+
+
+def _kind(values: np.ndarray) -> str:
+    if values.dtype.kind in "iuf":
         return "numbers"
-    if isinstance(ids.dtype, pd.StringDtype):
-        return "text"
-    return f"{type(ids[0]).__name__} objects"
+    return (
+        "text" if isinstance(values[0], str) else f"{type(values[0]).__name__} objects"
+    )
 
 
-def _spell_integers(ids: pd.Index) -> bool:
-    return bool(ids.str.fullmatch(_WHOLE_NUMBER).all())
+def _numerals(text: np.ndarray) -> bool:
+    return bool(pd.notna(pd.to_numeric(text, errors="coerce")).any())
+
+
+def _spell_integers(text: Any) -> bool:
+    return all(map(_INTEGER.fullmatch, text))
+
+
+def _common_type(old: np.ndarray, new: np.ndarray, what: str) -> np.dtype:
+    """Return a type that holds every id exactly, the old one where it can."""
+    if old.dtype == new.dtype:
+        return old.dtype
+    low = min(old.min().item(), new.min().item())
+    high = max(old.max().item(), new.max().item())
+    if old.dtype.kind == "f":
+        if max(-low, high) < 2**53:
+            return np.dtype(float)
+    else:
+        for kind in (old.dtype, np.dtype(np.int64), np.dtype(np.uint64)):
+            if np.iinfo(kind).min <= low and high <= np.iinfo(kind).max:
+                return kind
+    raise InputError(
+        f"{what} and the fitted ids range from {low} to {high}, which no one type of "
+        "number holds exactly.",
+        "Convert the ids with .astype(str) and fit again.",
+    )

@@ -92,3 +92,9 @@ def _describe(option: Any) -> str:
     if isinstance(option, set):
         return f"one of {sorted(option)}"
     return f"a {option.__name__}" if isinstance(option, type) else str(option)
+
+
+def learned(estimator: Any) -> dict[str, Any]:
+    """Return an estimator's learned attributes, whose names end in an underscore."""
+    items = vars(estimator).items()
+    return {k: v for k, v in items if k.endswith("_") and not k.startswith("_")}

@@ -7,7 +7,8 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-NO_TIME = np.iinfo(np.int64).min  # NaT, as microseconds
+from poiest._primitives.time import NO_TIME
+
 SECOND = 1_000_000
 MAX_SECONDS = 9_200_000_000  # either side of 1970, to fit datetime64[ns]
 

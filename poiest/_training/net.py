@@ -1,25 +1,24 @@
 """The skorch net that every learned model trains with."""
 
 import logging
-import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import Any, Protocol
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any, Protocol, Self
 
-import numpy as np
 import torch
-from sklearn.utils import check_random_state
 from skorch import NeuralNet
 from skorch.callbacks import Callback, EarlyStopping, EpochTimer, PassthroughScoring
 from torch import Tensor
 from tqdm.auto import tqdm
 
+from poiest._training.averaging import MovingAverage
+from poiest._training.randomness import NoRandomDraws
 from poiest.nn import RowwiseAdam
 
-_TORCH_STATE = threading.RLock()
+_MODULE = "module__"
+_OURS = ("epoch_timer", "train_loss", "poiest_early_stopping")
 
 
-class Lesson(Protocol):
+class TrainingSet(Protocol):
     """The data of one fit."""
 
     n_validation: int
@@ -31,58 +30,36 @@ class Lesson(Protocol):
         """Return a batch's loss."""
 
     def validate(self, net: "Net") -> dict[str, float]:
-        """Return ``valid_ndcg`` and ``valid_loss``."""
+        """Return ``valid_loss`` and any other scores, such as ``valid_ndcg``."""
 
 
-def pick_device(device: Any) -> str:
-    """Turn ``"auto"`` into a device, and refuse one that is not there."""
-    if device == "auto":
-        return "cuda" if torch.cuda.is_available() else "cpu"
-    kind = str(device).partition(":")[0]
-    if kind != "cpu" and not (kind == "cuda" and torch.cuda.is_available()):
-        raise ValueError(
-            f"device={device!r} is not available. Use 'auto', 'cpu' or, where torch "
-            "finds a GPU, 'cuda'."
-        )
-    return str(device)
+def with_early_stopping(
+    callbacks: list[Any] | None, monitor: str, patience: int
+) -> list[Any]:
+    """Return the caller's callbacks, then one that stops training.
 
-
-def draw_seed(random_state: Any) -> int:
-    """Return a seed without touching NumPy's global state."""
-    if random_state is None:
-        return int(np.random.default_rng().integers(2**31))
-    return int(check_random_state(random_state).randint(2**31 - 1))
-
-
-def early_stopping(monitor: str, patience: int) -> tuple[str, Callback]:
-    """Return a named callback that stops training and restores the best weights."""
-    return "early_stopping", EarlyStopping(
+    It restores the best weights, unless one of theirs has that job.
+    """
+    stopping = EarlyStopping(
         monitor,
         patience,
         threshold=0,
         lower_is_better=monitor.endswith("loss"),
         sink=logging.getLogger("poiest").info,
-        load_best=True,
+        load_best=not any(getattr(c, "load_best", False) for c in unnamed(callbacks)),
     )
+    return [*(callbacks or []), (_OURS[-1], stopping)]
 
 
-@contextmanager
-def seeded_torch(seed: int, device: str) -> Iterator[None]:
-    """Seed torch for a block, then put the caller's random state back.
-
-    That state is global, so fits on several threads of one process take turns.
-    """
-    gpus = [] if device == "cpu" else [torch.device(device)]
-    with _TORCH_STATE, torch.random.fork_rng(gpus), torch.enable_grad():
-        torch.default_generator.manual_seed(seed)
-        for gpu in gpus:
-            with torch.cuda.device(gpu):
-                torch.cuda.manual_seed(seed)
-        yield
+def unnamed(callbacks: Iterable[Any] | None) -> list[Any]:
+    """Return callbacks without the names that skorch lets them have."""
+    return [
+        item[1] if isinstance(item, tuple | list) else item for item in callbacks or []
+    ]
 
 
 class Net(NeuralNet):
-    """A skorch net that learns from a `Lesson` and ranks to validate.
+    """A skorch net that learns from a `TrainingSet`.
 
     Between epochs, and after the last, the module holds a moving average of its
     weights if ``averaging``, the average's horizon in epochs, is above 0.
@@ -95,6 +72,49 @@ class Net(NeuralNet):
         super().__init__(*args, **kwargs)
         self.l2 = l2
         self.averaging = averaging
+
+    @classmethod
+    def build(
+        cls, module: type, arguments: Mapping[str, Any], criterion: type, **options: Any
+    ) -> Self:
+        """Return an initialized net around ``module(**arguments)``."""
+        given = {_MODULE + name: value for name, value in arguments.items()}
+        return cls(module, criterion, **given, **options).initialize()
+
+    @classmethod
+    def restore(
+        cls,
+        module: type,
+        arguments: Mapping[str, Any],
+        weights: Mapping[str, Tensor],
+        history: Iterable[Any],
+        device: Any = "cpu",
+    ) -> Self:
+        """Rebuild a trained net. Further training brings its own loss and optimizer."""
+        with NoRandomDraws():
+            net = cls.build(
+                module,
+                arguments,
+                torch.nn.Identity,
+                optimizer=None,
+                device=device,
+                verbose=0,
+            )
+        net.module_.load_state_dict(weights)
+        net.module_.eval()
+        net.history.extend(history)
+        return net
+
+    @property
+    def arguments(self) -> dict[str, Any]:
+        """The arguments of the module."""
+        items = vars(self).items()
+        return {k.removeprefix(_MODULE): v for k, v in items if k.startswith(_MODULE)}
+
+    def initialize_optimizer(self, triggered_directly: Any = None) -> Self:
+        if self.optimizer is None:  # making one imports torch's compiler, for seconds
+            return self
+        return super().initialize_optimizer()
 
     def get_default_callbacks(self) -> list[tuple[str, Callback]]:
         return [
@@ -111,33 +131,42 @@ class Net(NeuralNet):
         for name, parameter in named_parameters:
             (tables if name.endswith("table") else others).append(parameter)
         # The gradient of l2 * |table|^2 (STUIC-SAN eq. 20) is Adam's weight decay.
-        groups = [{"params": tables, "weight_decay": 2 * self.l2}, {"params": others}]
-        return [groups], options
+        groups: list[dict[str, Any]] = [
+            {"params": tables, "weight_decay": 2 * self.l2},
+            {"params": others},
+        ]
+        # A scheduler that resumes a history asks for the rate that it started from.
+        return [[group | {"initial_lr": self.lr} for group in groups]], options
 
-    def partial_fit(self, X: Lesson, y: None = None, **_: Any) -> "Net":
+    def partial_fit(self, X: TrainingSet, y: None = None, **_: Any) -> "Net":
         """Train; unlike in skorch, Ctrl-C is not swallowed."""
         self.notify("on_train_begin", X=X, y=y)
         try:
             self.fit_loop(X)
-        except KeyboardInterrupt:  # also how skorch's EarlyStopping ends the loop
-            if not any(
-                isinstance(callback, EarlyStopping)
-                and callback.misses_ >= callback.patience
-                for _, callback in self.callbacks_
-            ):
+        except KeyboardInterrupt:
+            if not self._has_stopped_early():
                 raise
         self.notify("on_train_end", X=X, y=y)
         self.module_.eval()
         self.optimizer_.zero_grad()
         self.optimizer_.state.clear()
-        for _name, callback in self.callbacks_:
-            if isinstance(callback, EarlyStopping):
+        for name, callback in self.callbacks_:
+            if name == _OURS[-1]:
                 callback.best_model_weights_ = None
         return self
 
-    def fit_loop(self, X: Lesson, y: None = None, **_: Any) -> "Net":
-        datasets = {"dataset_train": X, "dataset_valid": X if X.n_validation else None}
-        average = _MovingAverage(self.module_, self.averaging)
+    def _has_stopped_early(self) -> bool:
+        """Tell whether an EarlyStopping has raised KeyboardInterrupt to end training."""
+        return any(
+            isinstance(callback, EarlyStopping)
+            and callback.misses_ >= callback.patience
+            for _, callback in self.callbacks_
+        )
+
+    def fit_loop(self, X: TrainingSet, y: None = None, **_: Any) -> "Net":
+        datasets = {"dataset_train": X, "dataset_valid": None}
+        theirs = any(name not in _OURS for name, _ in self.callbacks_)
+        average = MovingAverage(self.module_, self.averaging, watch=theirs)
         with tqdm(total=self.max_epochs, unit="epoch", disable=not self.verbose) as bar:
             for _epoch in range(self.max_epochs):
                 self.notify("on_epoch_begin", **datasets)
@@ -145,22 +174,25 @@ class Net(NeuralNet):
                     self._train_epoch(X, average)
                 self.module_.eval()
                 scores = X.validate(self) if X.n_validation else {}
-                for name, value in scores.items():
-                    sign = -1 if name.endswith("loss") else 1
-                    past = (row[name] for row in self.history if name in row)
-                    best = all(sign * value > sign * other for other in past)
-                    self.history.record(name, value)
-                    self.history.record(f"{name}_best", best)
+                self._record(scores)
                 bar.set_postfix(scores, refresh=False)
                 bar.update()
                 self.notify("on_epoch_end", **datasets)
         return self
 
-    def _train_epoch(self, lesson: Lesson, average: "_MovingAverage") -> None:
-        for done, batch in lesson.batches(self.device):
+    def _record(self, scores: dict[str, float]) -> None:
+        for name, value in scores.items():
+            sign = -1 if name.endswith("loss") else 1
+            past = (row[name] for row in self.history if name in row)
+            best = all(sign * value > sign * other for other in past)
+            self.history.record(name, value)
+            self.history.record(f"{name}_best", best)
+
+    def _train_epoch(self, data: TrainingSet, average: MovingAverage) -> None:
+        for done, batch in data.batches(self.device):
             self.history.new_batch()
             self.notify("on_batch_begin", batch=batch, training=True)
-            step = self.train_step(batch, lesson=lesson)
+            step = self.train_step(batch, data=data)
             if not step["loss"].isfinite():
                 raise FloatingPointError(
                     f"The loss became {step['loss'].item()} in epoch {len(self.history)}. "
@@ -170,45 +202,10 @@ class Net(NeuralNet):
             self.history.record_batch("train_batch_size", 1)
             self.notify("on_batch_end", batch=batch, training=True, **step)
             average.update(done)
+        self.history.record("train_batch_count", len(self.history[-1]["batches"]))
 
-    def train_step_single(self, batch: Any, *, lesson: Lesson) -> dict[str, Any]:
+    def train_step_single(self, batch: Any, *, data: TrainingSet) -> dict[str, Any]:
         self.module_.train()
-        loss = lesson.loss(self, batch)
+        loss = data.loss(self, batch)
         loss.backward()
         return {"loss": loss.detach(), "y_pred": None}
-
-
-class _MovingAverage:
-    """An exponential average of weights, swapped into the module between epochs."""
-
-    _UPDATES_IN_AN_EPOCH = 16
-
-    def __init__(self, module: torch.nn.Module, horizon: float) -> None:
-        self.horizon = horizon
-        self.live = [p.detach() for p in module.parameters()] if horizon else []
-        self.other = [p.clone() for p in self.live]
-        self.epochs, self.updated = 0, 0.0
-
-    @contextmanager
-    def training(self) -> Iterator[None]:
-        self._swap()
-        yield
-        self._swap()
-        self.epochs += 1
-
-    def update(self, done: float) -> None:
-        """Move the average, given the share of the current epoch that is done."""
-        now = self.epochs + done
-        if self.live and (
-            done == 1 or now - self.updated >= 1 / self._UPDATES_IN_AN_EPOCH
-        ):
-            # Early on the horizon is short, or the average would cling to the start.
-            weight = min(1.0, (now - self.updated) / min(self.horizon, now / 4))
-            for average, live in zip(self.other, self.live, strict=True):
-                average.lerp_(live, weight)
-            self.updated = now
-
-    def _swap(self) -> None:
-        for i, live in enumerate(self.live):
-            held, self.other[i] = self.other[i], live.clone()
-            live.copy_(held)

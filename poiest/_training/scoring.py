@@ -1,12 +1,16 @@
 """Scoring queries with a trained network."""
 
 from dataclasses import dataclass
+from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from poiest._data.sequences import Queries, Sequences
+from poiest._data.queries import Queries
+from poiest._data.sequences import Sequences
+from poiest._data.windows import batches, to_windows
 from poiest._primitives.geo import geohash_digits
 from poiest.nn import NextPOIModule, Windows
 
@@ -18,6 +22,19 @@ def embed_all(module: NextPOIModule, n_pois: int) -> Tensor:
     return torch.cat([module.embed(part) for part in codes.split(8192)])
 
 
+# Derived from the weights, so kept out of pickles and model files.
+_VECTORS: WeakKeyDictionary[NextPOIModule, tuple[Any, Tensor]] = WeakKeyDictionary()
+
+
+def scorer_of(module: NextPOIModule, n_pois: int) -> "ModuleScorer":
+    """Return a module's scorer; POI vectors are computed again if weights changed."""
+    versions = [(weight.data_ptr(), weight._version) for weight in module.parameters()]
+    cached = _VECTORS.get(module)
+    if cached is None or cached[0] != versions:
+        cached = _VECTORS[module] = versions, embed_all(module.eval(), n_pois)
+    return ModuleScorer(module, cached[1])
+
+
 @dataclass(frozen=True)
 class ModuleScorer:
     """A module with the result of `embed_all`."""
@@ -27,14 +44,14 @@ class ModuleScorer:
 
     @torch.no_grad()
     def __call__(self, X: Sequences, queries: Queries) -> np.ndarray:
-        batches = list(X.batches(queries, 64))
+        parts = list(batches(queries, X.max_len, 64))
         states = []
-        for batch in batches:
-            windows = X.windows(queries[batch], self.vectors.device)
+        for batch in parts:
+            windows = to_windows(X, queries[batch], self.vectors.device)
             states.append(
                 self.module(self.inputs(X, windows), windows, last=True)[:, 0]
             )
-        in_order = torch.cat(states)[np.argsort(np.concatenate(batches))]
+        in_order = torch.cat(states)[np.argsort(np.concatenate(parts))]
         return self.module.score(in_order, self.vectors).cpu().numpy()
 
     def inputs(self, X: Sequences, windows: Windows) -> Tensor:
@@ -44,9 +61,9 @@ class ModuleScorer:
         inputs = torch.nn.functional.embedding(codes, self.vectors)
         if unknown.any():
             poi, geohash = windows.poi[unknown].cpu().numpy(), None
-            if X.geohash_precision is not None:
+            if X.encoding.geohash_precision is not None:
                 digits = geohash_digits(
-                    X.pois.lat[poi], X.pois.lon[poi], X.geohash_precision
+                    X.pois.lat[poi], X.pois.lon[poi], X.encoding.geohash_precision
                 )
                 geohash = torch.from_numpy(digits).to(inputs.device)
             blank = inputs.new_zeros(len(poi), inputs.shape[2])

@@ -9,7 +9,8 @@ import torch
 from torch import Tensor
 
 from poiest._data.sequences import Sequences
-from poiest._inference.ranking import ndcg, rank_among, score_chunks
+from poiest._data.windows import batches, padded_index, tile, to_windows
+from poiest._inference.ranking import dense_chunks, ndcg, rank_among
 from poiest._primitives.arrays import expand_ranges
 from poiest._training.net import Net
 from poiest._training.scoring import ModuleScorer, embed_all
@@ -18,7 +19,7 @@ from poiest.nn import Windows
 _WANTED_VALIDATION, _MOST_VALIDATION = 1_000, 3_000
 
 
-class SequenceLesson:
+class WindowSet:
     """Windows of check-ins, each position's target being the check-in after it.
 
     With ``validate``, the last check-in of up to 3,000 users is held out. Where
@@ -56,16 +57,16 @@ class SequenceLesson:
         X, n = self.X, self.X.max_len
         if self.whole_history:  # long histories are cut in other places each epoch
             cut = self.rng.integers(1, n + 1, len(self.inputs))
-            tiles = X.tile(self.inputs, np.where(self.inputs.length > n, cut, n))
+            tiles = tile(self.inputs, n, np.where(self.inputs.length > n, cut, n))
         else:
             tiles = self.inputs.latest(n)
         tiles = tiles[self.rng.permutation(len(tiles))]
-        batches = list(X.batches(tiles, self.batch_size))
-        self.targets_in_a_batch = tiles.length.sum() / len(batches)
-        for done, i in enumerate(self.rng.permutation(len(batches)), start=1):
-            queries = tiles[batches[i]]
-            targets = torch.from_numpy(X.poi[X.flat_index(queries) + 1]).to(device)
-            yield done / len(batches), (X.windows(queries, device), targets)
+        parts = list(batches(tiles, n, self.batch_size))
+        self.targets_in_a_batch = tiles.length.sum() / len(parts)
+        for done, i in enumerate(self.rng.permutation(len(parts)), start=1):
+            queries = tiles[parts[i]]
+            targets = torch.from_numpy(X.poi[padded_index(queries) + 1]).to(device)
+            yield done / len(parts), (to_windows(X, queries, device), targets)
 
     def loss(self, net: Net, batch: tuple[Windows, Tensor]) -> Tensor:
         """Return a batch's loss, scaled so that every target of the epoch weighs alike."""
@@ -77,7 +78,8 @@ class SequenceLesson:
         scorer = ModuleScorer(net.module_, embed_all(net.module_, X.n_known))
         ranks: list[float] = []
         loss = 0.0
-        for rows, scores in score_chunks(scorer, X, queries):
+        for rows in dense_chunks(X, np.argsort(-queries.length, kind="stable")):
+            scores = scorer(X, queries[rows])
             targets = X.poi[queries.stop[rows]]
             ranks += map(rank_among, scores, targets)
             pair = torch.from_numpy(scores), torch.from_numpy(targets)

@@ -1,7 +1,6 @@
 """What each command does."""
 
 import sys
-import warnings
 from argparse import Namespace
 from functools import partial
 from pathlib import Path
@@ -12,9 +11,10 @@ import pandas as pd
 
 import poiest
 from poiest._presets import BASELINES
-from poiest._primitives.ids import align_ids
-from poiest._steps import steps_of
+from poiest._primitives.ids import Ids
+from poiest._steps import own_steps, steps_of
 from poiest.cli._output import FORMATS
+from poiest.persistence._file import is_model_file
 from poiest.recommenders import STRATEGIES
 
 DEFAULT_MODEL = "mobility"
@@ -82,6 +82,8 @@ def fit(args: Namespace) -> None:
         raise ValueError(
             f"--output would overwrite the input {output}. Name another file."
         )
+    if output.exists() and not (args.force or is_model_file(output)):
+        raise ValueError(f"{output} is not a model file. Name another, or add --force.")
     poiest.save(
         _new_model(args).fit(_read(args)), output, histories=not args.no_histories
     )
@@ -106,7 +108,6 @@ def evaluate(args: Namespace) -> None:
         )
     else:
         model = _load(args)
-        _warn_of_fitted_rows(model, checkins)
         scores = poiest.evaluate(model, checkins, **protocol)
         table = scores.to_frame().T.astype({"n_targets": int})
     print(FORMATS[args.format](table), end="")
@@ -118,8 +119,6 @@ def recommend(args: Namespace) -> None:
     history, users = None, args.user
     if args.checkins is not None:
         history, users = _select(_read(args, history=True), args.user), None
-    elif users is None:
-        users = steps_of(model).sequencer.sequences_.users
     ranked = poiest.predict_topk(
         model,
         history,
@@ -135,16 +134,11 @@ def recommend(args: Namespace) -> None:
     if args.format != "map":
         print(FORMATS[args.format](ranked), end="")
         return
-    sequencer = steps_of(model).sequencer
-    X = (
-        sequencer.transform_history(history)
-        if users is None
-        else sequencer.transform_users(users)
-    )
+    X = steps_of(model).histories(history, users)
     if len(X) > 1:
         raise ValueError("A map shows one user. Choose one with --user.")
     visits = pd.DataFrame(
-        X.pois.columns(X.poi) | {"time": X.time.view("datetime64[us]")}
+        X.pois.describe(X.poi) | {"time": X.time.view("datetime64[us]")}
     )
     print(poiest.plot_map(visits, ranked).get_root().render())
 
@@ -167,7 +161,7 @@ def _read(args: Namespace, *, history: bool = False) -> pd.DataFrame:
 def _load(args: Namespace) -> Any:
     """Load a model to read the reader's column names, whatever it was fitted on."""
     model = poiest.load(args.saved)
-    steps_of(model).sequencer.set_params(columns=None)
+    own_steps(model).sequencer.set_params(columns=None)
     return model
 
 
@@ -186,22 +180,10 @@ def _select(history: pd.DataFrame, users: list[str] | None) -> pd.DataFrame:
         return history
     if "user" not in history:
         raise ValueError("--user needs a user column in the history. Leave it out.")
-    present = pd.Index(history["user"])
-    wanted = align_ids(pd.Index(users), present, "--user")
-    if len(absent := wanted.difference(present)):
-        raise ValueError(f"--user {absent[0]} has no check-ins in the history.")
-    return history[present.isin(wanted)]
-
-
-def _warn_of_fitted_rows(model: Any, checkins: pd.DataFrame) -> None:
-    sequencer = steps_of(model).sequencer
-    X, fitted = sequencer.transform(checkins), sequencer.sequences_
-    rows = pd.MultiIndex.from_arrays([X.user_codes[X.owner], X.time, X.poi])
-    remembered = pd.MultiIndex.from_arrays([fitted.owner, fitted.time, fitted.poi])
-    seen = rows[X.queries.stop].isin(remembered)
-    if np.mean(seen) > 0.5:  # a few may be honest repeats
-        warnings.warn(
-            f"The model was fitted on {seen.sum():,} of these {len(seen):,} check-ins, so "
-            "the figures flatter it. Leave out --saved to split the file in time.",
-            stacklevel=2,
+    user, present = pd.factorize(history["user"])
+    wanted = Ids.of(present).find(pd.Index(users), "--user")
+    if (wanted < 0).any():
+        raise ValueError(
+            f"--user {users[wanted.argmin()]} has no check-ins in the history."
         )
+    return history[np.isin(user, wanted)]

@@ -94,6 +94,7 @@ def build_parser() -> argparse.ArgumentParser:
     add(
         "-o", "--output", required=True, metavar="MODEL", help="the model file to write"
     )
+    add("--force", action="store_true", help="overwrite a file that is no model")
     add("--no-histories", action="store_true", help="save no users and no check-ins")
 
     add = command(_commands.evaluate, _reading(), _training())

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from poiest._data.table import NO_TIME, CheckinTable
+from poiest._data.table import CheckinTable
 from poiest._primitives.geo import distance_km, unit_vectors
-from poiest._primitives.time import DAY, HOUR
+from poiest._primitives.time import DAY, HOUR, NO_TIME
 
 _FAR_OFF = 5 * 365 * DAY
 _MAX_KM_AN_HOUR = 1200  # an airliner with a tailwind

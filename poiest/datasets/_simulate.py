@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from scipy.spatial import KDTree
-from sklearn.utils import check_scalar
 
 from poiest._primitives.arrays import offsets_of, pair_key, split_key
+from poiest._primitives.parameters import Interval, check_parameter
 
 # Each category's share of the POIs, and the hour at which people go there.
 _CATEGORIES = {
@@ -64,9 +64,9 @@ def make_checkins(
     >>> make_checkins(n_users=10, n_pois=50, n_checkins=200).shape
     (200, 7)
     """
-    check_scalar(n_users, "n_users", Integral, min_val=1, max_val=_MAX_SIZE)
-    check_scalar(n_pois, "n_pois", Integral, min_val=1, max_val=_MAX_SIZE)
-    check_scalar(n_checkins, "n_checkins", Integral, min_val=n_users, max_val=_MAX_SIZE)
+    check_parameter("n_users", n_users, [Interval(Integral, 1, _MAX_SIZE)])
+    check_parameter("n_pois", n_pois, [Interval(Integral, 1, _MAX_SIZE)])
+    check_parameter("n_checkins", n_checkins, [Interval(Integral, n_users, _MAX_SIZE)])
     rng = np.random.default_rng(random_state)
     km, category, appeal = _build_city(n_pois, rng)
     activity = rng.lognormal(0, 0.7, n_users)

@@ -35,7 +35,7 @@ def read_utf8(
     warnings = []
     if not (codec in ("ascii", "utf-8") and data.isascii()):  # which needs no copy
         text = decode(source, data, codec)
-        if not encoding and not codec.lower().startswith("utf"):
+        if not (encoding or text.isascii() or codec.lower().startswith("utf")):
             warnings.append(_guessed(source, codec, text))
         data = text.encode()
     for old, new in [

@@ -1,6 +1,7 @@
 """Splitting check-ins and comparing models."""
 
-from poiest.model_selection._compare import compare, compare_ranks
+from poiest.model_selection._bootstrap import compare_ranks
+from poiest.model_selection._compare import compare
 from poiest.model_selection._split import (
     LeaveLastOut,
     TemporalSplit,

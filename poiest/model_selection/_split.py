@@ -2,15 +2,18 @@
 
 from collections.abc import Iterator, Mapping
 from itertools import pairwise
-from numbers import Integral, Real
+from numbers import Integral
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from sklearn.model_selection import BaseCrossValidator
-from sklearn.utils import _safe_indexing, check_scalar
 
-from poiest._data.table import CheckinTable
+from poiest._data.table import CheckinTable, take_rows
 from poiest._primitives.arrays import rank_in_run
+from poiest._primitives.parameters import COUNT, POSITIVE, check_parameter
+from poiest.exceptions import Argument, InputError
+from poiest.preprocessing._leaks import N_TRAIN
 
 Fold = tuple[np.ndarray, np.ndarray]
 
@@ -44,12 +47,12 @@ class LeaveLastOut(BaseCrossValidator):
 
     def get_n_splits(self, X: Any = None, y: Any = None, groups: Any = None) -> int:
         """Return the number of folds."""
-        return check_scalar(self.n_splits, "n_splits", Integral, min_val=1)
+        return check_parameter("n_splits", self.n_splits, COUNT)
 
     def split(self, X: Any, y: Any = None, groups: Any = None) -> Iterator[Fold]:
         """Yield the positions of training and test rows, the latest fold last."""
         table = CheckinTable(X, self.columns)
-        user, _ = table.ids("user")
+        user, _ = table.users()
         order = np.lexsort((table.times[0], user))
         earlier = np.empty_like(order)
         earlier[order] = rank_in_run(user[order])
@@ -57,9 +60,9 @@ class LeaveLastOut(BaseCrossValidator):
         for back in reversed(range(self.get_n_splits())):
             test = np.flatnonzero((later == back) & (earlier > 0))
             if not len(test):
-                raise ValueError(
-                    f"No user has the {back + 2} check-ins needed to hold one out. "
-                    "Use more data or fewer splits."
+                raise InputError(
+                    f"No user has the {back + 2} check-ins needed to hold one out.",
+                    "Use more data or fewer splits.",
                 )
             yield np.flatnonzero((later > back) | (earlier == 0)), test
 
@@ -100,23 +103,25 @@ class TemporalSplit(BaseCrossValidator):
 
     def get_n_splits(self, X: Any = None, y: Any = None, groups: Any = None) -> int:
         """Return the number of folds."""
-        return check_scalar(self.n_splits, "n_splits", Integral, min_val=1)
+        return check_parameter("n_splits", self.n_splits, COUNT)
 
     def split(self, X: Any, y: Any = None, groups: Any = None) -> Iterator[Fold]:
         """Yield the positions of training and test rows, the latest fold last."""
         time, _ = CheckinTable(X, self.columns).times
-        size = check_scalar(
-            self.test_size, "test_size", Real, min_val=0, include_boundaries="neither"
-        )
+        size = check_parameter("test_size", self.test_size, POSITIVE)
         if not isinstance(size, Integral):
             size = max(1, round(size * len(time)))
         ends = len(time) - 1 - size * np.arange(self.get_n_splits(), -1, -1)
         cuts = np.sort(time)[np.maximum(ends, 0)]
         if ends[0] < 0 or not np.diff(cuts).all():
-            raise ValueError(
-                f"test_size={self.test_size} with n_splits={self.n_splits} leaves no "
-                f"training or no test rows among {len(time):,} check-ins at "
-                f"{len(np.unique(time)):,} distinct times. Change test_size."
+            raise InputError(
+                [
+                    Argument("test_size", self.test_size),
+                    f" with n_splits={self.n_splits} leaves no training or no test rows "
+                    f"among {len(time):,} check-ins at {len(np.unique(time)):,} distinct times.",
+                ],
+                "Change it.",
+                parameter="test_size",
             )
         for start, stop in pairwise(cuts):
             test = (start < time) & (time <= stop)
@@ -177,5 +182,7 @@ def split_by_time(
 
 
 def _take(checkins: Any, splitter: BaseCrossValidator) -> tuple[Any, Any]:
-    train, test = next(splitter.split(checkins))
-    return _safe_indexing(checkins, train), _safe_indexing(checkins, test)
+    train, test = (take_rows(checkins, rows) for rows in next(splitter.split(checkins)))
+    if isinstance(test, pd.DataFrame):
+        test.attrs[N_TRAIN] = len(train)  # tells a held-out repeat from a fitted row
+    return train, test

@@ -1,9 +1,15 @@
 """The torch side: modules and losses that know nothing of pandas or scikit-learn."""
 
 from poiest.nn._encoder import CausalEncoder
-from poiest.nn._intervals import DistanceCap, Intervals, Relation, group_statistic
+from poiest.nn._intervals import (
+    DistanceCap,
+    Intervals,
+    Relation,
+    group_statistic,
+    scaled_intervals,
+)
 from poiest.nn._losses import LOSSES
-from poiest.nn._module import NextPOIModule
+from poiest.nn._module import NextPOIModule, SequenceModule, new_table
 from poiest.nn._optimizer import RowwiseAdam
 from poiest.nn._ranker import RankerModule
 from poiest.nn._self_attention import SANSTModule, SelfAttentionModule, STUICSANModule
@@ -21,7 +27,10 @@ __all__ = [
     "SANSTModule",
     "STUICSANModule",
     "SelfAttentionModule",
+    "SequenceModule",
     "Windows",
     "group_statistic",
+    "new_table",
     "pairwise_km",
+    "scaled_intervals",
 ]

@@ -24,13 +24,18 @@ class DistanceCap:
     threshold: float
     slopes: tuple[float, ...]
     intercepts: tuple[float, ...]
+    # The lines of a format 1 file were fitted on intervals that were clipped here.
+    longest_interval: int | None = None
 
-    def km(self, windows: Windows, time: Tensor) -> Tensor:
-        """Return (B,) caps from the (B, n, n) scaled time intervals (eq. 4, 8)."""
-        large = (group_statistic(windows, time, self.group_by) >= self.threshold).long()
-        lines = time.new_tensor([self.slopes, self.intercepts], dtype=torch.float64)
-        slope, intercept = lines[:, large]
-        return slope * time[:, -1, 0] + intercept
+    def km(self, windows: Windows, scaled: Tensor) -> Tensor:
+        """Return (B,) caps from the result of `scaled_intervals` (eq. 4, 8)."""
+        if self.longest_interval is not None:
+            scaled = scaled.clamp(max=self.longest_interval)
+        large = group_statistic(windows, scaled, self.group_by) >= self.threshold
+        slope, intercept = scaled.new_tensor([self.slopes, self.intercepts])[
+            :, large.long()
+        ]
+        return slope * scaled[:, -1, 0] + intercept
 
 
 @dataclass(frozen=True)
@@ -47,41 +52,51 @@ class Intervals:
         """The rows that each relation's table needs."""
         return [k + 1 for k in (self.max_time_interval, self.max_distance) if k]
 
-    def time(self, windows: Windows) -> Tensor:
-        """Return (B, n, n) gaps over the smallest gap (eq. 1), 0 above the diagonal."""
-        minute = windows.minute.double()
-        gaps = minute.diff(prepend=minute[:, :1])
-        smallest = gaps.masked_fill_(gaps == 0, torch.inf).amin(1)  # inf gives all 0
-        scaled = (minute[:, :, None] - minute[:, None]).div_(smallest[:, None, None])
-        return scaled.clamp_(0, self.max_time_interval).int()
+    def time(self, scaled: Tensor) -> Relation:
+        """Return the time matrix: the scaled intervals, clipped at k^t (eq. 2)."""
+        buckets = scaled.clamp(max=self.max_time_interval).int()
+        return Relation(
+            buckets, buckets.new_full((len(scaled),), self.max_time_interval)
+        )
 
-    def distance(self, windows: Windows, time: Tensor) -> Relation:
+    def distance(self, windows: Windows, scaled: Tensor) -> Relation:
         """Return distances in whole units, capped for each window (eq. 3, 8)."""
         cap = torch.full_like(windows.length, self.max_distance, dtype=torch.int32)
         if self.distance_cap is not None:
-            units = self.distance_cap.km(windows, time) / self.distance_unit
+            units = self.distance_cap.km(windows, scaled) / self.distance_unit
             cap = (units + 1e-9).clamp(min=1).minimum(cap).int()
         units = pairwise_km(windows.xyz, windows.xyz).div_(self.distance_unit)
         return Relation(units.clamp_(max=cap.float()[:, None, None]).int(), cap)
 
     def relations(self, windows: Windows) -> list[Relation]:
         """Return the relations that are switched on, in the order of their tables."""
-        time = self.time(windows)
+        scaled = scaled_intervals(windows)
         relations = []
         if self.max_time_interval:
-            cap = time.new_full((len(windows),), self.max_time_interval)
-            relations.append(Relation(time, cap))
+            relations.append(self.time(scaled))
         if self.max_distance:
-            relations.append(self.distance(windows, time))
+            relations.append(self.distance(windows, scaled))
         return relations
 
 
-def group_statistic(windows: Windows, time: Tensor, group_by: str) -> Tensor:
+def scaled_intervals(windows: Windows) -> Tensor:
+    """Return the paper's set R: (B, n, n) gaps over the smallest gap (eq. 1).
+
+    They are whole numbers in float64, not clipped, and 0 above the diagonal.
+    """
+    minute = windows.minute.double()
+    gaps = minute.diff(prepend=minute[:, :1])
+    smallest = gaps.masked_fill_(gaps == 0, torch.inf).amin(1)  # inf gives all 0
+    scaled = (minute[:, :, None] - minute[:, None]).div_(smallest[:, None, None])
+    return scaled.clamp_(min=0).floor_()
+
+
+def group_statistic(windows: Windows, scaled: Tensor, group_by: str) -> Tensor:
     """Return (B,) what eq. 4 compares: the mean scaled interval, or the length."""
     length = windows.length.double()
     if group_by == "length":
         return length
-    total = (time.sum(2, dtype=torch.int32) * windows.mask).sum(1)
+    total = (scaled.sum(2) * windows.mask).sum(1)
     return total / (length * (length - 1) / 2).clamp(min=1)
 
 

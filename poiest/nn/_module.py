@@ -12,8 +12,23 @@ class NextPOIModule(nn.Module):
     Two naming rules let shared code serve every network. Parameters whose names end
     in ``table`` are embeddings, which the L2 penalty covers. Those whose names start
     with ``poi_`` or ``user_`` have one row for each POI or user, follow their ids
-    through a warm start, and are read with `lookup`.
+    through a warm start, and are read with `lookup`. The same holds for the constructor's
+    arguments, among which ``n_pois`` and ``n_users`` count those rows.
+
+    See Also
+    --------
+    SequenceModule : A simpler base, with an example.
+
+    Examples
+    --------
+    >>> from poiest import make_checkins, make_sanst
+    >>> from poiest.nn import NextPOIModule
+    >>> pipe = make_sanst(dim=8, max_epochs=1).fit(make_checkins(20, 50, 600))
+    >>> isinstance(pipe["model"].net_.module_, NextPOIModule)
+    True
     """
+
+    poi_table: nn.Parameter
 
     sparse = False  # whether `lookup` leaves sparse gradients
 
@@ -23,7 +38,7 @@ class NextPOIModule(nn.Module):
 
     def embed(self, poi: Tensor) -> Tensor:
         """Return (C, D) vectors for (C,) codes of fitted POIs."""
-        raise NotImplementedError
+        return self.lookup(self.poi_table, poi)
 
     def embed_unknown(self, blank: Tensor, geohash: Tensor | None) -> Tensor:
         """Return vectors for POIs that were not fitted; ``blank`` is (C, D) zeros."""
@@ -40,6 +55,47 @@ class NextPOIModule(nn.Module):
     def learns_from(self, windows: Windows, targets: Tensor) -> Tensor:
         """Return (B, n) true at the positions whose targets count in the loss."""
         return windows.mask
+
+
+class SequenceModule(NextPOIModule):
+    """A network with a causal state at every position.
+
+    A subclass sets ``poi_table``, as with `new_table`, and writes `states`. A POI's
+    score is the dot product of its vector with the state.
+
+    Parameters
+    ----------
+    dim : int
+        The width of a POI's vector.
+    dropout : float
+        The rate of the layer ``self.dropout``.
+
+    See Also
+    --------
+    poiest.NeuralRecommender : Trains such a module, and has an example.
+
+    Examples
+    --------
+    >>> from poiest.nn import SequenceModule, new_table
+    >>> class LastPOI(SequenceModule):
+    ...     def __init__(self, n_pois, dim):
+    ...         super().__init__(dim, dropout=0.1)
+    ...         self.poi_table = new_table(n_pois, dim)
+    ...     def states(self, inputs, windows):
+    ...         return self.dropout(inputs)
+    """
+
+    def __init__(self, dim: int, dropout: float) -> None:
+        super().__init__()
+        self.dim, self.dropout = dim, Dropout(dropout)
+
+    def states(self, inputs: Tensor, windows: Windows) -> Tensor:
+        """Return (B, n, S) causal states from (B, n, D) POI vectors."""
+        raise NotImplementedError
+
+    def forward(self, inputs: Tensor, windows: Windows, last: bool = False) -> Tensor:
+        states = self.states(inputs, windows)
+        return windows.last(states) if last else states
 
 
 def new_table(rows: int, dim: int, std: float = 0.1) -> nn.Parameter:

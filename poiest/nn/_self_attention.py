@@ -12,11 +12,7 @@ from poiest.nn._windows import Windows
 class SelfAttentionModule(NextPOIModule):
     """A POI table under the causal encoder, tied on input and output."""
 
-    poi_table: nn.Parameter
     encoder: CausalEncoder
-
-    def embed(self, poi: Tensor) -> Tensor:
-        return self.lookup(self.poi_table, poi)
 
     def relations(self, windows: Windows) -> list[Relation]:
         """Return one relation for each of the encoder's tables."""
@@ -91,15 +87,15 @@ class SANSTModule(SelfAttentionModule):
         n_heads: int,
         dropout: float,
         time_window: int,
-        geohash: Tensor | None,
+        poi_geohash: Tensor | None,
         char_dim: int,
         geohash_dim: int,
     ) -> None:
         super().__init__()
         self.time_window = time_window
         self.poi_table = new_table(n_pois, dim)
-        self.register_buffer("geohash", geohash, persistent=False)
-        if geohash is not None:
+        self.register_buffer("geohash", poi_geohash, persistent=False)
+        if poi_geohash is not None:
             self.spatial = GeohashLSTM(char_dim, geohash_dim)
             dim += 2 * geohash_dim
         # Causal pairs use one half of the paper's 2k + 1 rows.

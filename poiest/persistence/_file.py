@@ -1,10 +1,10 @@
 """The model file: safetensors that hold a JSON description and its arrays."""
 
-import copy
 import hashlib
 import json
 import os
 import tempfile
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -12,10 +12,16 @@ import numpy as np
 import safetensors
 import safetensors.numpy
 
-from poiest._steps import best_pipeline, steps_of
-from poiest.persistence._codec import Encoder, decode
+from poiest._primitives.snapshots import snapshot
+from poiest._steps import best_pipeline, own_steps
+from poiest.exceptions import InputError
+from poiest.persistence._format1 import to_format_2
+from poiest.persistence._objects import Builder, describe
+from poiest.persistence._schema import FORMAT_VERSION
+from poiest.persistence._values import Encoder, decode
 
-FORMAT_VERSION = 1
+MIN_PEOPLE = 5  # behind each POI, pair and dated count of a model to hand on
+_MIGRATIONS = {1: to_format_2}  # from each version to the next
 _DESCRIPTION = "description"
 
 
@@ -31,7 +37,12 @@ def save(model: Any, path: str | os.PathLike[str], *, histories: bool = True) ->
     path : str or path-like
     histories : bool, default=True
         Keep the fitted check-ins, which are personal data. With False the file has no
-        user ids and no check-ins, and the model answers from supplied histories only.
+        user, check-in or private place, and no POI, pair or dated count that rests on
+        fewer than five people. That model answers from supplied histories only.
+
+    See Also
+    --------
+    load
 
     Examples
     --------
@@ -44,15 +55,16 @@ def save(model: Any, path: str | os.PathLike[str], *, histories: bool = True) ->
     >>> same.predict_topk(users=[0]).equals(model.predict_topk(users=[0]))
     True
     """
-    steps_of(model)  # refuses what is not a fitted pipeline
-    pipeline = best_pipeline(model)
+    pipeline = snapshot(best_pipeline(model))
+    steps = own_steps(pipeline)
     if not histories:
-        pipeline = copy.deepcopy(pipeline)
-        steps = steps_of(pipeline)
-        steps.sequencer.forget_users()
-        steps.model.forget_users()
+        for step in steps.before:
+            if hasattr(step, "anonymize"):
+                step.anonymize(MIN_PEOPLE)
+        if removal := steps.sequencer._anonymize(MIN_PEOPLE):
+            steps.model._take_out(removal.through(steps.finish))
     encoder = Encoder()
-    description = json.dumps(encoder(pipeline)).encode()
+    description = json.dumps(encoder(describe(pipeline))).encode()
     arrays = encoder.arrays | {_DESCRIPTION: np.frombuffer(description, dtype=np.uint8)}
     metadata = {
         "format": "poiest",
@@ -70,7 +82,7 @@ def _write_atomically(path: Path, content: bytes) -> None:
             f"The folder {path.parent} does not exist. Create it first."
         )
     if path.exists() and not path.is_file():
-        raise ValueError(f"{path} is not a regular file. Name a file to write.")
+        raise InputError(f"{path} is not a regular file.", "Name a file to write.")
     handle, temporary = tempfile.mkstemp(dir=path.parent, suffix=".part")  # mode 0o600
     try:
         with os.fdopen(handle, "wb") as file:
@@ -82,24 +94,59 @@ def _write_atomically(path: Path, content: bytes) -> None:
         Path(temporary).unlink(missing_ok=True)
 
 
-def load(path: str | os.PathLike[str]) -> Any:
+def load(path: str | os.PathLike[str], *, trusted: Iterable[type] = ()) -> Any:
     """Read a pipeline that `save` wrote, on the CPU. No code from the file is run.
+
+    Files of every earlier release open too.
 
     Parameters
     ----------
     path : str or path-like
+    trusted : list of classes, default=()
+        Your own feature groups, recommenders and torch modules that the model uses.
+        They are built from their parameters, and given their learned attributes.
 
     Returns
     -------
     pipeline : Pipeline
-        It answers as the saved one did. `save` has an example.
+        It answers as the saved one did.
 
     Raises
     ------
-    ValueError
-        If the file is damaged, is no poiest model, or needs a newer poiest.
+    InputError
+        If the file is damaged, is no poiest model, needs a newer poiest, or uses a
+        class that is not trusted.
+
+    See Also
+    --------
+    save : Has an example.
     """
-    path = Path(path).expanduser()
+    path, build = Path(path).expanduser(), Builder(trusted or ())
+    version, arrays = _read(path)
+    try:
+        described = decode(json.loads(arrays[_DESCRIPTION].tobytes()), arrays)
+        for old in range(version, FORMAT_VERSION):
+            described = _MIGRATIONS[old](described)
+        pipeline = build(described)
+        own_steps(pipeline)
+    except InputError:
+        raise
+    except (AttributeError, LookupError, RuntimeError, TypeError, ValueError) as error:
+        raise _damaged(path) from error
+    return pipeline
+
+
+def is_model_file(path: str | os.PathLike[str]) -> bool:
+    """Tell from its header whether a file is one that `save` wrote."""
+    try:
+        with safetensors.safe_open(path, framework="np") as file:
+            return (file.metadata() or {}).get("format") == "poiest"
+    except (safetensors.SafetensorError, OSError):
+        return False
+
+
+def _read(path: Path) -> tuple[int, dict[str, np.ndarray]]:
+    """Return a file's format version and its arrays, which are checked for damage."""
     path.open("rb").close()  # a missing or unreadable file gets its usual error
     try:
         with safetensors.safe_open(path, framework="np") as file:
@@ -107,29 +154,23 @@ def load(path: str | os.PathLike[str]) -> Any:
             ours = metadata.get("format") == "poiest"
             arrays = {name: file.get_tensor(name) for name in file.keys() if ours}  # noqa: SIM118
     except (safetensors.SafetensorError, TypeError) as error:
-        raise ValueError(
-            f"{path} is not a poiest model file, or is damaged or cut short. Save or "
-            "copy it again."
-        ) from error
+        problem = f"{path} is not a poiest model file, or is damaged or cut short."
+        raise InputError(problem, "Save or copy it again.", parameter="path") from error
     if not ours:
-        raise ValueError(
-            f"{path} is not a poiest model file. Pass one written by save."
-        )
-    version = metadata.get("version", "")
-    if version.isdecimal() and int(version) > FORMAT_VERSION:
-        raise ValueError(
-            f"{path} has format version {version}, newer than this poiest's "
-            f"{FORMAT_VERSION}. Upgrade poiest."
-        )
-    damaged = f"{path} is damaged. Save or copy it again."
-    if version != str(FORMAT_VERSION) or metadata.get("sha256") != _digest(arrays):
-        raise ValueError(damaged)
-    try:
-        pipeline = decode(json.loads(arrays[_DESCRIPTION].tobytes()), arrays)
-        steps_of(pipeline)
-    except (AttributeError, LookupError, RuntimeError, TypeError, ValueError) as error:
-        raise ValueError(damaged) from error
-    return pipeline
+        problem = f"{path} is not a poiest model file."
+        raise InputError(problem, "Pass one written by save.", parameter="path")
+    text = metadata.get("version", "")
+    version = int(text) if text.isdecimal() else 0
+    if version > FORMAT_VERSION:
+        problem = f"{path} has format version {version}, newer than this poiest's {FORMAT_VERSION}."
+        raise InputError(problem, "Upgrade poiest.", parameter="path")
+    if not version or metadata.get("sha256") != _digest(arrays):
+        raise _damaged(path)
+    return version, arrays
+
+
+def _damaged(path: Path) -> InputError:
+    return InputError(f"{path} is damaged.", "Save or copy it again.", parameter="path")
 
 
 def _digest(arrays: dict[str, np.ndarray]) -> str:

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from poiest._steps import steps_of
+from poiest.exceptions import InputError
 from poiest.plotting._canvas import axes
 from poiest.recommenders import STRATEGIES
 
@@ -28,9 +29,9 @@ def plot_training(model: Any, *, ax: Any = None) -> Any:
     >>> from poiest import make_checkins, make_sanst, plot_training
     >>> ax = plot_training(make_sanst(dim=8, max_epochs=2).fit(make_checkins(20, 50, 600)))
     """
-    recommender = steps_of(model).model
+    recommender = steps_of(model, object).model
     if not hasattr(recommender, "net_") or not recommender.net_.history:
-        raise ValueError(
+        raise InputError(
             f"This {type(recommender).__name__} trained no network to plot."
         )
     history = pd.DataFrame(list(recommender.net_.history))
@@ -75,7 +76,7 @@ def plot_comparison(
     """
     offered = [name for name in table if f"{name}_low" in table]
     if metric not in offered:
-        raise ValueError(f"metric must be one of {offered}, got {metric!r}.")
+        raise InputError(f"metric must be one of {offered}, got {metric!r}.")
     table, ax = table.sort_values(metric), axes(ax)
     rows = np.arange(len(table))
     kinds = [str(name).partition(" (")[0] for name in table.index]
@@ -83,7 +84,9 @@ def plot_comparison(
     ax.hlines(rows, table[f"{metric}_low"], table[f"{metric}_high"], colors=colours)
     ax.scatter(table[metric], rows, c=colours, zorder=3)
     ax.set_yticks(rows, labels=table.index.astype(str), parse_math=False)
-    ax.set_xlabel(metric)
+    sampled = table.get("sampled_negatives")
+    protocol = "" if sampled is None else f", {sampled.max():.0f} sampled negatives"
+    ax.set_xlabel(metric + protocol)
     ax.grid(axis="x", color="0.92")
     return ax
 
@@ -116,7 +119,7 @@ def plot_search(
     >>> ax = plot_search(search.fit(make_checkins(20, 50, 600)), "model__n_neighbours")
     """
     if not hasattr(search, "cv_results_"):
-        raise ValueError(
+        raise InputError(
             "Expected a fitted search, such as GridSearchCV(...).fit(train)."
         )
     results = search.cv_results_
@@ -129,7 +132,7 @@ def plot_search(
             key.removeprefix(prefix) for key in results if key.startswith(prefix)
         ]
         if value not in offered:
-            raise ValueError(f"{name} must be one of {offered}, got {value!r}.")
+            raise InputError(f"{name} must be one of {offered}, got {value!r}.")
     tried = [i for i, given in enumerate(results["params"]) if param in given]
     values = [results["params"][i][param] for i in tried]
     numeric = all(isinstance(value, int | float | np.number) for value in values)

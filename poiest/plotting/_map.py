@@ -8,6 +8,8 @@ import numpy as np
 import pandas as pd
 
 from poiest._data.table import CheckinTable, as_pandas
+from poiest._primitives.warn import warn
+from poiest.exceptions import InputError, InputWarning
 from poiest.plotting._canvas import require
 
 _HISTORY, _RANKED = "#1f77b4", "#d6402b"
@@ -58,29 +60,53 @@ def plot_map(
     >>> page = plot_map(history, ranked)
     """
     folium = require("folium")
-    ranked = as_pandas(recommendations)
+    visits, ranked = _placed(_visits(history, columns), as_pandas(recommendations))
+    page = folium.Map(tiles=tiles, control_scale=True)
+    _draw_history(page, visits)
+    _draw_ranking(page, ranked)
+    points = np.concatenate(
+        [t[["lat", "lon"]].to_numpy(float) for t in (visits, ranked)]
+    )
+    if len(points):
+        corners = [points.min(axis=0).tolist(), points.max(axis=0).tolist()]
+        page.fit_bounds(corners, padding=(30, 30), max_zoom=16)
+    return page
+
+
+def _placed(visits: pd.DataFrame, ranked: pd.DataFrame) -> list[pd.DataFrame]:
+    """Check both tables, and return their rows that have coordinates."""
     if missing := [
         name for name in ("rank", "poi", "lat", "lon") if name not in ranked
     ]:
-        raise ValueError(
-            f"recommendations lacks {missing}. Pass predict_topk's result."
+        raise InputError(
+            f"recommendations lacks {missing}.", "Pass predict_topk's result."
         )
-    visits = _visits(history, columns)
     if ranked["rank"].duplicated().any() or visits["user"].nunique() > 1:
-        raise ValueError("A map shows one user. Select that user's rows first.")
+        raise InputError("A map shows one user.", "Select that user's rows first.")
     if len(ranked) + visits["poi"].nunique() > _MOST_MARKERS:
-        raise ValueError(
-            f"A map holds at most {_MOST_MARKERS:,} places. Pass fewer rows."
+        raise InputError(
+            f"A map holds at most {_MOST_MARKERS:,} places.", "Pass fewer rows."
         )
-    points = np.concatenate(
-        [frame[["lat", "lon"]].to_numpy(float) for frame in (visits, ranked)]
+    both = pd.concat(
+        [table[["poi", "lon"]] for table in (visits, ranked) if len(table)] or [ranked]
     )
+    if unplaced := both["poi"][both["lon"].isna()].nunique():
+        problem = f"{unplaced:,} POI(s) have no coordinates, and are not on the map."
+        if both["lon"].isna().all():
+            raise InputError(problem, "Give the POIs their lat and lon.", column="lat")
+        warn(InputWarning(problem, column="lat"))
     # Longitudes are taken round to the first one's side, so the date line splits nothing.
-    points[:, 1] -= 360 * np.round((points[:, 1] - points[:1, 1]) / 360)
-    visits["lon"] = points[: len(visits), 1]
-    ranked = ranked.assign(lon=points[len(visits) :, 1])
+    side = both["lon"].dropna().head(1).sum()
+    tables = [
+        table.dropna(subset="lon").astype({"lon": float}) for table in (visits, ranked)
+    ]
+    return [
+        t.assign(lon=t["lon"] - 360 * ((t["lon"] - side) / 360).round()) for t in tables
+    ]
 
-    page = folium.Map(tiles=tiles, control_scale=True)
+
+def _draw_history(page: Any, visits: pd.DataFrame) -> None:
+    folium = require("folium")
     if len(visits) > 1:
         path = visits[["lat", "lon"]].tail(_PATH_LENGTH).to_numpy().tolist()
         folium.PolyLine(path, color=_HISTORY, weight=2, opacity=0.5).add_to(page)
@@ -96,6 +122,10 @@ def plot_map(
             fill_opacity=0.3,
             tooltip=f"{_label(place)}<br>visits: {count}",
         ).add_to(page)
+
+
+def _draw_ranking(page: Any, ranked: pd.DataFrame) -> None:
+    folium = require("folium")
     for place in ranked.to_dict("records"):
         rank = int(place["rank"])
         facts = [
@@ -111,10 +141,6 @@ def plot_map(
             tooltip="<br>".join([f"{rank}. {_label(place)}", *facts]),
             z_index_offset=100 * (len(ranked) - rank),
         ).add_to(page)
-    if len(points):
-        corners = [points.min(axis=0).tolist(), points.max(axis=0).tolist()]
-        page.fit_bounds(corners, padding=(30, 30), max_zoom=16)
-    return page
 
 
 def _visits(history: Any, columns: Mapping[str, Any] | None) -> pd.DataFrame:
@@ -126,7 +152,7 @@ def _visits(history: Any, columns: Mapping[str, Any] | None) -> pd.DataFrame:
         role: table.column(role).to_numpy() if role in table else None
         for role in ("user", "name")
     }
-    lat, lon = table.coordinates()
+    lat, lon = table.coordinates(required=False)
     visits = pd.DataFrame(
         given | {"poi": table.column("poi").to_numpy(), "lat": lat, "lon": lon}
     )

@@ -6,8 +6,10 @@ import numpy as np
 import pandas as pd
 
 from poiest._data.sequences import Sequences
+from poiest._data.windows import tile, to_windows
 from poiest._steps import steps_of
-from poiest.nn import group_statistic, pairwise_km
+from poiest.exceptions import InputError
+from poiest.nn import group_statistic, pairwise_km, scaled_intervals
 from poiest.plotting._canvas import axes
 from poiest.preprocessing import RegressionSpatialClipper
 
@@ -41,13 +43,13 @@ def plot_attention(model: Any, history: Any, *, block: int = -1, ax: Any = None)
     """
     steps = steps_of(model)
     if not hasattr(steps.model, "attention"):
-        raise ValueError(f"{type(steps.model).__name__} has no self-attention to plot.")
-    X = steps.finish(steps.sequencer.transform_history(steps.prepare(history)))
+        raise InputError(f"{type(steps.model).__name__} has no self-attention to plot.")
+    X = steps.histories(history, None)
     if len(X) != 1 or not len(X.poi):
-        raise ValueError("history must hold the check-ins of exactly one user.")
+        raise InputError("history must hold the check-ins of exactly one user.")
     blocks = steps.model.attention(X, X.queries)
     if not -len(blocks) <= block < len(blocks):
-        raise ValueError(f"block={block} is out of range: the model has {len(blocks)}.")
+        raise InputError(f"block={block} is out of range: the model has {len(blocks)}.")
     weights = blocks[block].mean(axis=0)
     ax = axes(ax)
     image = ax.imshow(
@@ -56,7 +58,7 @@ def plot_attention(model: Any, history: Any, *, block: int = -1, ax: Any = None)
     ax.figure.colorbar(image, ax=ax, label="attention")
     ax.set(xlabel="attended check-in", ylabel="attending check-in")
     if len(weights) <= _MOST_LABELS:
-        described = X.pois.columns(X.poi[-len(weights) :])
+        described = X.pois.describe(X.poi[-len(weights) :])
         ids = pd.Series(described["poi"]).astype(str)
         names = pd.Series(described.get("name", ids)).fillna(ids).str.slice(0, 24)
         style = {"labels": names, "parse_math": False, "fontsize": "small"}
@@ -89,12 +91,12 @@ def plot_regression(model: Any, *, ax: Any = None) -> Any:
         (s for s in steps.after if isinstance(s, RegressionSpatialClipper)), None
     )
     if clip is None:
-        raise ValueError("The pipeline has no RegressionSpatialClipper to plot.")
-    X = steps.finish(steps.sequencer.sequences_)
-    assert X.intervals is not None
+        raise InputError("The pipeline has no RegressionSpatialClipper to plot.")
+    X = steps.histories(None, None)
     statistic, time, km = _sample_pairs(X, clip.group_by)
+    time = time.clip(max=clip.longest_interval_ or np.inf)
     ax = axes(ax)
-    ends = np.array([0, time.max(initial=0) or X.intervals.max_time_interval])
+    ends = np.array([0, time.max(initial=0) or 1])
     for group, name in enumerate(["small", "large"]):
         member = (statistic >= clip.threshold_) == group
         ax.scatter(
@@ -108,6 +110,8 @@ def plot_regression(model: Any, *, ax: Any = None) -> Any:
             linewidth=2.5,
             label=f"{name} {clip.group_by}s",
         )
+    if time.any():  # a few windows have intervals far longer than the rest
+        ax.set_xlim(0, 1.1 * np.quantile(time[time > 0], 0.98))
     if km.any():
         ax.set_ylim(0, 1.1 * np.quantile(km[km > 0], 0.98))
     ax.set(xlabel="scaled time interval", ylabel="distance (km)")
@@ -117,13 +121,12 @@ def plot_regression(model: Any, *, ax: Any = None) -> Any:
 
 def _sample_pairs(X: Sequences, group_by: str) -> np.ndarray:
     """Return rows of the window's group statistic, scaled time and km."""
-    assert X.intervals is not None
     rng = np.random.default_rng(0)
-    tiles = X.tile(X.queries_after())
+    tiles = tile(X.queries_after(), X.max_len)
     samples = [np.empty((3, 0))]
     for i in rng.permutation(np.flatnonzero(tiles.length > 1))[:_SAMPLED_WINDOWS]:
-        windows = X.windows(tiles[[i]])
-        time = X.intervals.time(windows)
+        windows = to_windows(X, tiles[[i]])
+        time = scaled_intervals(windows)
         pairs = rng.permutation(np.tril_indices(time.shape[1], -1), axis=1)
         later, earlier = pairs[:, :_SAMPLED_PAIRS]
         km = pairwise_km(windows.xyz, windows.xyz)[0, later, earlier]

@@ -1,181 +1,205 @@
 """From the caller's ids and times to codes on one timeline."""
 
+import zlib
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Self
 
 import numpy as np
 import pandas as pd
 
+from poiest._data.catalogue import apply_catalogue, as_attribute
+from poiest._data.checkins import Checkins
+from poiest._data.memory import Memory
 from poiest._data.pois import POITable
-from poiest._data.sequences import Queries, Sequences
+from poiest._data.sequences import Encoding, Sequences, queries_after, recounted
 from poiest._data.table import CheckinTable
-from poiest._primitives.arrays import offsets_of, pair_key
-from poiest._primitives.ids import align_ids, find_users
-from poiest._primitives.time import to_clock, to_instant
+from poiest._primitives.arrays import offsets_of, pair_key, rank_in_run, starts_run
+from poiest._primitives.ids import Ids
+from poiest._primitives.time import NO_TIME
+from poiest.preprocessing._description import (
+    describe_by_majority,
+    describe_gaps,
+    refuse_placeholder,
+)
+from poiest.preprocessing._timeline import on_timeline
 
 
 @dataclass(frozen=True)
 class Rows:
-    """Encoded check-ins in the caller's order. See `Sequences` for the fields."""
+    """Encoded check-ins in the caller's order."""
 
+    checkins: Checkins
     user: np.ndarray
-    poi: np.ndarray
-    time: np.ndarray
-    clock: np.ndarray
-    users: pd.Index
-    user_codes: np.ndarray
-    pois: POITable
-    n_known: int
-    aware: bool
-    max_len: int
+    given_time: np.ndarray  # orders rows that the timeline leaves tied
 
-    def after(self, fitted: Sequences, index: np.ndarray, user: np.ndarray) -> Self:
-        """Put the fitted check-ins at ``index``, which belong to ``user``, first."""
-        return replace(
-            self,
-            user=np.concatenate([user, self.user]),
-            poi=np.concatenate([fitted.poi[index], self.poi]),
-            time=np.concatenate([fitted.time[index], self.time]),
-            clock=np.concatenate([fitted.clock[index], self.clock]),
+    @classmethod
+    def of(
+        cls,
+        table: CheckinTable,
+        user: np.ndarray,
+        poi: np.ndarray,
+        pois: POITable,
+        aware: bool,
+        user_columns: Sequence[str],
+    ) -> Self:
+        """Encode the times and other columns of rows whose codes are known."""
+        time, clock = on_timeline(table, aware, pois, poi, user)
+        given, end = table.times[0], table.ends()
+        if end is not None:
+            end = np.where(end == NO_TIME, NO_TIME, end + (time - given))
+        present = (name for name in user_columns if name in table)
+        columns = {name: as_attribute(table.column(name)) for name in present}
+        return cls(Checkins(poi, time, clock, end, columns), user, given)
+
+    def __getitem__(self, index: np.ndarray) -> "Rows":
+        return Rows(self.checkins.rows(index), self.user[index], self.given_time[index])
+
+    def after(self, earlier: Checkins, user: np.ndarray) -> "Rows":
+        """Put check-ins of the given users first."""
+        return Rows(
+            Checkins.join([earlier, self.checkins]),
+            np.concatenate([user, self.user]),
+            np.concatenate([np.full(len(user), NO_TIME), self.given_time]),
         )
 
-    def arrange(self) -> tuple[Sequences, np.ndarray]:
-        """Sort rows by user and time; also return where each row went."""
-        order = np.lexsort((self.time, self.user))
-        place = np.empty_like(order)
-        place[order] = np.arange(len(order))
-        offsets = offsets_of(np.bincount(self.user, minlength=len(self.users)))
-        sequences = Sequences(
-            poi=self.poi[order],
-            time=self.time[order],
-            clock=self.clock[order],
-            offsets=offsets,
-            users=self.users,
-            user_codes=self.user_codes,
-            pois=self.pois,
-            n_known=self.n_known,
-            aware=self.aware,
-            max_len=self.max_len,
-            queries=Queries(np.arange(len(self.users)), offsets[:-1], offsets[1:]),
-        )
-        return sequences, place
+    def arranged(self, n_users: int) -> tuple[Checkins, np.ndarray, np.ndarray]:
+        """Sort rows by user and time; also return users' sizes and where rows went."""
+        user, time, given = self.user, self.checkins.time, self.given_time
+        order = place = np.arange(len(user))
+        later = (time[1:] >= time[:-1]) & (given[1:] >= given[:-1])
+        if not np.where(user[1:] == user[:-1], later, user[1:] > user[:-1]).all():
+            order = np.lexsort((time, user) if given is time else (given, time, user))
+            place = np.empty_like(order)
+            place[order] = np.arange(len(order))
+        return self.checkins.rows(order), np.bincount(user, minlength=n_users), place
+
+    def matches(self, past: Sequences) -> np.ndarray:
+        """Return the flat index of each row's own copy in ``past``, or -1.
+
+        Of several equal rows, the last matches the last copy, and so on.
+        """
+        n = len(past.poi)
+        both = self.after(past, past.owner)
+        place, time = pair_key(both.user, both.checkins.poi), both.checkins.time
+        order = np.lexsort((time, place))[::-1]
+        group = np.cumsum(starts_run(place[order]) | starts_run(time[order]))
+        old, new = order < n, order >= n
+        copies = pd.Index(pair_key(group[old], rank_in_run(group[old])))
+        found = copies.get_indexer(pair_key(group[new], rank_in_run(group[new])))
+        matched = np.empty(len(self.user), dtype=np.int64)
+        matched[order[new] - n] = np.append(order[old], -1)[found]
+        return matched
 
 
-def encode_for_fit(table: CheckinTable, old: Sequences | None, max_len: int) -> Rows:
-    """Encode rows to be remembered; new users and POIs follow those of ``old``.
+def shuffled_pois(visited: np.ndarray, pois: POITable, n: int) -> np.ndarray:
+    """Return the first n POIs' old codes in their new order; ``visited`` is by time.
 
-    Codes depend on when and where things happen, not on how ids are spelled or rows
-    are ordered, so neither changes the model.
+    Ties between scores go to the lower code, so a code must say nothing of a POI. It
+    depends on when and where things happen, not on how ids are spelled or rows ordered.
     """
-    (user, user_ids), (poi, poi_ids) = table.ids("user"), table.ids("poi")
-    time, aware = table.times
-    lat, lon = table.coordinates(required=old is None)
-    user_code, poi_code = np.full(len(user_ids), -1), np.full(len(poi_ids), -1)
-    if old is None:
-        for role in table.mapped:  # a misspelt optional column must not pass unseen
-            table.column(role)
-    else:
-        user_ids = align_ids(user_ids, old.users, table.describe("user"))
-        poi_ids = align_ids(poi_ids, old.pois.ids, table.describe("poi"))
-        user_code = old.users.get_indexer(user_ids)
-        poi_code = old.pois.ids.get_indexer(poi_ids)
-        _require_coordinates(table, poi_code[poi] < 0, lat, lon)
-    rows = np.lexsort((lon, lat, time))
+    by_first_visit = pd.unique(visited[visited < n])
+    unvisited = np.setdiff1d(np.arange(n), by_first_visit)
+    unvisited = unvisited[np.lexsort((pois.lon[unvisited], pois.lat[unvisited]))]
+    return np.random.default_rng(0).permutation(np.append(by_first_visit, unvisited))
 
-    new_users = pd.unique(user[rows][user_code[user[rows]] < 0])
-    user_code[new_users] = np.arange(len(new_users)) + (
-        0 if old is None else len(old.users)
-    )
-    users = (
-        user_ids[new_users] if old is None else old.users.append(user_ids[new_users])
-    )
 
-    rows = rows[poi_code[poi[rows]] < 0]
-    # Ties between scores go to the lower code, so codes must say nothing of a POI.
-    new_pois = np.random.default_rng(0).permutation(pd.unique(poi[rows]))
-    poi_code[new_pois] = np.arange(len(new_pois))
-    pois = _describe(table, poi_ids[new_pois], rows, poi_code[poi[rows]], lat, lon)
-    if old is not None:
-        poi_code[new_pois] += len(old.pois)
-        pois, aware = old.pois.append(pois), old.aware
-    poi = poi_code[poi]
-    time, clock = _on_timeline(table, aware, pois, poi)
-    codes = np.arange(len(users))
-    return Rows(
-        user_code[user], poi, time, clock, users, codes, pois, len(pois), aware, max_len
+def encode_for_fit(
+    table: CheckinTable,
+    catalogue: CheckinTable | None,
+    *,
+    min_visitors: int,
+    max_len: int,
+    user_columns: Sequence[str],
+) -> Sequences:
+    """Give users and POIs their codes; each row becomes the target of a query."""
+    (user, user_ids), (poi, poi_ids) = table.users(), table.ids("poi")
+    refuse_placeholder(table, poi, poi_ids)
+    (time, aware), (lat, lon) = table.times, table.coordinates(required=False)
+    order = np.lexsort((lon, lat, time))
+    pois = POITable.blank(Ids.of(poi_ids), min_visitors)
+    pois = describe_by_majority(pois, table, poi, order)
+    if catalogue is not None:
+        pois = apply_catalogue(pois, catalogue)
+    if not len(pois.located):
+        table.check_no_coordinates()
+
+    users, old_codes = (
+        pd.unique(user[order]),
+        shuffled_pois(poi[order], pois, len(pois)),
     )
+    user, poi = np.argsort(users)[user], np.argsort(old_codes)[poi]
+    pois = pois.take(old_codes)
+    pois = replace(pois, count=np.bincount(poi, minlength=len(pois)))
+    rows = Rows.of(table, user, poi, pois, aware, user_columns)
+    checkins, sizes, place = rows.arranged(len(users))
+    offsets = offsets_of(sizes)
+    X = Sequences(
+        **vars(checkins),
+        offsets=offsets,
+        users=user_ids[users],
+        user_codes=np.arange(len(users)),
+        aware=aware,
+        pois=pois,
+        queries=queries_after(offsets),
+        encoding=Encoding(max_len),
+        fingerprint=0,
+    )
+    return replace(counted(X), queries=X.queries_for(place))
+
+
+def counted(X: Sequences) -> Sequences:
+    """Return the sequences with their POIs' counts and their fingerprint."""
+    zero = np.zeros(len(X.pois), dtype=np.int64)
+    pois = recounted(replace(X.pois, count=zero, visitors=zero), None, X)
+    ids = [pd.util.hash_pandas_object(i).to_numpy() for i in (pois.ids, X.users)]
+    return replace(X, pois=pois, fingerprint=fingerprint(0, X.poi, X.time, *ids))
+
+
+def fingerprint(previous: int, *arrays: np.ndarray) -> int:
+    """Extend a checksum by some arrays."""
+    for array in arrays:
+        previous = zlib.crc32(np.ascontiguousarray(array).data, previous)
+    return previous
+
+
+def encode_for_update(
+    table: CheckinTable,
+    pois: POITable,
+    aware: bool,
+    user: np.ndarray,
+    names: Sequence[str],
+) -> tuple[Rows, POITable]:
+    """Encode rows to be remembered; new POIs follow the known ones in row order."""
+    given, ids = table.ids("poi")
+    refuse_placeholder(table, given, ids)
+    ids, codes = pois.id_codes.extended(ids, table.describe("poi"))
+    if len(ids) > len(pois):
+        table.check_no_coordinates()
+    poi = codes[given]
+    pois = describe_gaps(pois.grown(ids), table, poi, np.arange(len(table)))
+    return Rows.of(table, user, poi, pois, aware, names), pois
 
 
 def encode_for_query(
-    table: CheckinTable, fitted: Sequences, user: np.ndarray, users: pd.Index
-) -> Rows:
+    table: CheckinTable, memory: Memory, user: np.ndarray, names: Sequence[str]
+) -> tuple[Rows, POITable]:
     """Encode rows to predict from, leaving the fitted codes as they are."""
-    user_codes = np.full(len(users), -1)
-    if users[0] is not None:
-        user_codes = find_users(users, fitted.users, table.describe("user"))
-    pois, n_known = fitted.pois, fitted.n_known
-    rows_of = partial(
-        Rows,
-        users=users,
-        user_codes=user_codes,
-        n_known=n_known,
-        aware=fitted.aware,
-        max_len=fitted.max_len,
-    )
+    pois = memory.pois
     if not len(table):
-        nothing = np.empty(0, dtype=np.int64)
-        return rows_of(user, nothing, nothing, nothing, pois=pois)
+        return Rows(Checkins.empty(), user, user), pois
     given, ids = table.ids("poi")
-    ids = align_ids(ids, pois.ids, table.describe("poi"))
-    poi = pois.ids.get_indexer(ids)[given]
-    lat, lon = table.coordinates(required=False)
+    poi = pois.id_codes.find(ids, table.describe("poi"))[given]
     if (poi < 0).any():
+        table.check_no_coordinates()
+        ids, codes = pois.id_codes.extended(ids, table.describe("poi"))
         # A user's first row at an unknown POI describes it: later ones are the future.
         rows = np.flatnonzero(poi < 0)
         rows = rows[np.lexsort((table.times[0][rows], user[rows]))]
-        entry, _ = pd.factorize(pair_key(user[rows], given[rows]))
+        entry, _ = pd.factorize(pair_key(user[rows], codes[given[rows]]))
         first = rows[np.unique(entry, return_index=True)[1]]
-        _require_coordinates(table, np.isin(np.arange(len(table)), first), lat, lon)
-        codes = np.arange(len(first))
-        pois = pois.append(_describe(table, ids[given[first]], first, codes, lat, lon))
-        poi[rows] = n_known + entry
-    time, clock = _on_timeline(table, fitted.aware, pois, poi)
-    return rows_of(user, poi, time, clock, pois=pois)
-
-
-def _require_coordinates(
-    table: CheckinTable, unknown: np.ndarray, lat: np.ndarray, lon: np.ndarray
-) -> None:
-    table.refuse(
-        "poi",
-        unknown & np.isnan(lat + lon),
-        "is unknown to the model and has no coordinates.",
-        "Give its lat and lon.",
-    )
-
-
-def _describe(
-    table: CheckinTable,
-    ids: pd.Index,
-    rows: np.ndarray,
-    poi: np.ndarray,
-    lat: np.ndarray,
-    lon: np.ndarray,
-) -> POITable:
-    category, name = table.optional("category"), table.optional("name")
-    return POITable.from_rows(ids, rows, poi, lat, lon, category, name)
-
-
-def _on_timeline(
-    table: CheckinTable, aware: bool, pois: POITable, poi: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """Return the rows' times on the model's timeline, and their local clocks."""
-    times, given_aware = table.times
-    if not (aware or given_aware):
-        return times, times
-    lat, lon = pois.lat[poi], pois.lon[poi]
-    if not given_aware:
-        return to_instant(times, lat, lon), times
-    clock = to_clock(times, lat, lon)
-    return times if aware else clock, clock
+        poi[rows] = len(pois) + entry
+        pois = describe_gaps(
+            pois.with_unknown(ids, codes[given[first]]), table, poi, first
+        )
+    return Rows.of(table, user, poi, pois, memory.aware, names), pois

@@ -1,15 +1,16 @@
 """Dropping rare users and POIs."""
 
-import warnings
 from collections.abc import Mapping
 from numbers import Integral
 from typing import Any
 
 import numpy as np
-from sklearn.utils import _safe_indexing, check_scalar
 
-from poiest._data.table import CheckinTable
+from poiest._data.table import CheckinTable, take_rows
 from poiest._primitives.arrays import pair_key, split_key
+from poiest._primitives.parameters import Interval, check_parameter
+from poiest._primitives.warn import warn
+from poiest.exceptions import InputError, InputWarning
 
 
 def filter_checkins(
@@ -50,10 +51,10 @@ def filter_checkins(
     >>> report
     {'checkins': 1, 'users': 1, 'pois': 1}
     """
-    check_scalar(min_user_checkins, "min_user_checkins", Integral, min_val=0)
-    check_scalar(min_poi_users, "min_poi_users", Integral, min_val=0)
+    check_parameter("min_user_checkins", min_user_checkins, [Interval(Integral, 0)])
+    check_parameter("min_poi_users", min_poi_users, [Interval(Integral, 0)])
     table = CheckinTable(checkins, columns)
-    (user, users), (poi, pois) = table.ids("user"), table.ids("poi")
+    (user, users), (poi, pois) = table.users(), table.ids("poi")
     pairs, pair = np.unique(pair_key(user, poi), return_inverse=True)
     pair_user, pair_poi = split_key(pairs)
     visits = np.bincount(pair)
@@ -66,12 +67,13 @@ def filter_checkins(
             break
         live = live[enough]
     if not len(live):
-        raise ValueError(
+        raise InputError(
             f"No check-in is left with min_user_checkins={min_user_checkins} and "
-            f"min_poi_users={min_poi_users}. Lower them."
+            f"min_poi_users={min_poi_users}.",
+            "Lower them.",
         )
     rows = np.flatnonzero(np.isin(pair, live))
-    kept = _safe_indexing(checkins, rows)
+    kept = take_rows(checkins, rows)
     report = {
         "checkins": len(table) - len(rows),
         "users": len(users) - len(np.unique(u)),
@@ -80,9 +82,10 @@ def filter_checkins(
     if return_report:
         return kept, report
     if report["checkins"]:
-        warnings.warn(
-            "filter_checkins removed {checkins:,} check-ins, {users:,} users and "
-            "{pois:,} POIs.".format(**report),
-            stacklevel=2,
+        warn(
+            InputWarning(
+                "filter_checkins removed {checkins:,} check-ins, {users:,} users and "
+                "{pois:,} POIs.".format(**report)
+            )
         )
     return kept

@@ -6,15 +6,16 @@ from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator, TransformerMixin, _fit_context
-from sklearn.utils._param_validation import Interval
 from sklearn.utils.validation import check_is_fitted
 
 from poiest._data.sequences import Sequences, check_sequences
 from poiest._primitives.geo import GEOHASH_ALPHABET, geohash_digits
+from poiest._primitives.parameters import Interval, check_parameters
+from poiest.exceptions import InputError
+from poiest.preprocessing._base import SequenceTransformer
 
 
-class GeohashEncoder(TransformerMixin, BaseEstimator):
+class GeohashEncoder(SequenceTransformer):
     """Give a model the geohash of each POI, known or not.
 
     Parameters
@@ -34,14 +35,14 @@ class GeohashEncoder(TransformerMixin, BaseEstimator):
     ['w21z73t']
     """
 
-    _parameter_constraints = {"precision": [Interval(Integral, 1, 12, closed="both")]}
+    _allowed = {"precision": [Interval(Integral, 1, 12)]}
 
     def __init__(self, precision: int = 12) -> None:
         self.precision = precision
 
-    @_fit_context(prefer_skip_nested_validation=True)
     def fit(self, X: Sequences, y: None = None) -> Self:
         """Check the parameters."""
+        check_parameters(self)
         check_sequences(X, self)
         self.precision_ = int(self.precision)
         return self
@@ -49,12 +50,16 @@ class GeohashEncoder(TransformerMixin, BaseEstimator):
     def transform(self, X: Sequences) -> Sequences:
         """Mark the sequences, so that the model encodes the POIs it needs."""
         check_is_fitted(self)
-        return replace(check_sequences(X, self), geohash_precision=self.precision_)
+        encoding = check_sequences(X, self).encoding
+        return replace(X, encoding=replace(encoding, geohash_precision=self.precision_))
 
     def encode(self, lat: ArrayLike, lon: ArrayLike) -> np.ndarray:
         """Return the geohashes of points as strings."""
-        self._validate_params()
+        check_parameters(self)
         if not (np.all(np.abs(lat) <= 90) and np.all(np.abs(lon) <= 180)):
-            raise ValueError("lat must be within [-90, 90] and lon within [-180, 180].")
+            raise InputError(
+                "lat must be within [-90, 90] and lon within [-180, 180].",
+                "Are they swapped?",
+            )
         digits = geohash_digits(lat, lon, self.precision)
         return np.array(list(GEOHASH_ALPHABET))[digits].view(f"U{self.precision}")[:, 0]

@@ -6,16 +6,24 @@ from typing import Self
 
 import numpy as np
 import torch
-from sklearn.base import BaseEstimator, TransformerMixin, _fit_context
-from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.validation import check_is_fitted
 
 from poiest._data.sequences import Sequences, check_sequences
+from poiest._data.windows import batches, tile, to_windows
 from poiest._primitives.limits import MAX_BUCKETS
-from poiest.nn import DistanceCap, Intervals, group_statistic, pairwise_km
+from poiest._primitives.parameters import Interval, check_parameters
+from poiest.exceptions import Argument, InputError
+from poiest.nn import (
+    DistanceCap,
+    Intervals,
+    group_statistic,
+    pairwise_km,
+    scaled_intervals,
+)
+from poiest.preprocessing._base import SequenceTransformer
 
 
-class IntervalMatrixBuilder(TransformerMixin, BaseEstimator):
+class IntervalMatrixBuilder(SequenceTransformer):
     """Give a model the time and distance between every two check-ins of a window.
 
     Only the recipe is added to the sequences: matrices are built a batch at a time,
@@ -52,10 +60,10 @@ class IntervalMatrixBuilder(TransformerMixin, BaseEstimator):
     [[0, 1, 11], [1, 0, 10], [11, 10, 0]]
     """
 
-    _parameter_constraints = {
-        "max_time_interval": [Interval(Integral, 0, MAX_BUCKETS, closed="both")],
-        "max_distance": [Interval(Integral, 0, MAX_BUCKETS, closed="both")],
-        "distance_unit": [Interval(Real, 0.001, None, closed="left")],
+    _allowed = {
+        "max_time_interval": [Interval(Integral, 0, MAX_BUCKETS)],
+        "max_distance": [Interval(Integral, 0, MAX_BUCKETS)],
+        "distance_unit": [Interval(Real, 0.001)],
     }
 
     def __init__(
@@ -69,9 +77,9 @@ class IntervalMatrixBuilder(TransformerMixin, BaseEstimator):
         self.max_distance = max_distance
         self.distance_unit = distance_unit
 
-    @_fit_context(prefer_skip_nested_validation=True)
     def fit(self, X: Sequences, y: None = None) -> Self:
         """Check the parameters."""
+        check_parameters(self)
         check_sequences(X, self)
         self.intervals_ = Intervals(
             int(self.max_time_interval),
@@ -83,15 +91,16 @@ class IntervalMatrixBuilder(TransformerMixin, BaseEstimator):
     def transform(self, X: Sequences) -> Sequences:
         """Add the recipe to the sequences."""
         check_is_fitted(self)
-        return replace(check_sequences(X, self), intervals=self.intervals_)
+        return _with_intervals(check_sequences(X, self), self.intervals_)
 
 
-class RegressionSpatialClipper(TransformerMixin, BaseEstimator):
+class RegressionSpatialClipper(SequenceTransformer):
     """Cap each window's distances by a regression of distance on time (eq. 4-8).
 
     Windows fall into a small and a large group. For each group, km are regressed on
-    scaled time over all pairs within the training windows. A window's cap is its
-    group's line at its longest interval, held between one unit and ``max_distance``.
+    scaled time over all pairs within the training windows; these intervals are not
+    clipped at k^t. A window's cap is its group's line at its longest interval, held
+    between one unit and ``max_distance``.
 
     Parameters
     ----------
@@ -106,6 +115,8 @@ class RegressionSpatialClipper(TransformerMixin, BaseEstimator):
     slopes_, intercepts_ : ndarray of shape (2,)
         The lines of the small and the large group, in km. A group whose intervals do
         not vary gets the flat line at ``max_distance``.
+    longest_interval_ : int or None
+        Where the intervals were clipped, in a model that poiest 0.1.0 fitted.
 
     Examples
     --------
@@ -115,20 +126,22 @@ class RegressionSpatialClipper(TransformerMixin, BaseEstimator):
     (2,)
     """
 
-    _parameter_constraints = {"group_by": [StrOptions({"interval", "length"})]}
+    _allowed = {"group_by": [{"interval", "length"}]}
 
     def __init__(self, group_by: str = "interval") -> None:
         self.group_by = group_by
 
-    @_fit_context(prefer_skip_nested_validation=True)
     def fit(self, X: Sequences, y: None = None) -> Self:
         """Fit the two lines."""
+        check_parameters(self)
         intervals = _intervals_of(check_sequences(X, self))
-        statistic, *sums = self._window_sums(X, intervals)
+        X.require_coordinates(self)
+        statistic, *sums = self._window_sums(X)
         n, t = sums[:2]
         self.threshold_ = float(
             statistic.mean() if self.group_by == "length" else t.sum() / max(n.sum(), 1)
         )
+        self.longest_interval_: int | None = None
         self.slopes_ = np.zeros(2)
         self.intercepts_ = np.full(2, intervals.max_distance * intervals.distance_unit)
         for group in (0, 1):
@@ -144,22 +157,27 @@ class RegressionSpatialClipper(TransformerMixin, BaseEstimator):
         """Add the lines to the sequences' recipe."""
         check_is_fitted(self)
         intervals = _intervals_of(check_sequences(X, self))
-        lines = tuple(self.slopes_.tolist()), tuple(self.intercepts_.tolist())
-        cap = DistanceCap(self.group_by, self.threshold_, *lines)
-        return replace(X, intervals=replace(intervals, distance_cap=cap))
+        cap = DistanceCap(
+            self.group_by,
+            self.threshold_,
+            tuple(self.slopes_.tolist()),
+            tuple(self.intercepts_.tolist()),
+            self.longest_interval_,
+        )
+        return _with_intervals(X, replace(intervals, distance_cap=cap))
 
-    def _window_sums(self, X: Sequences, intervals: Intervals) -> np.ndarray:
+    def _window_sums(self, X: Sequences) -> np.ndarray:
         """Return each window's statistic, and its sums of 1, t, s, t * t and t * s."""
-        tiles = X.tile(X.queries_after())
+        tiles = tile(X.queries_after(), X.max_len)
         parts = []
-        for batch in X.batches(tiles, 32):
-            windows = X.windows(tiles[batch])
-            time = intervals.time(windows)
+        for batch in batches(tiles, X.max_len, 32):
+            windows = to_windows(X, tiles[batch])
+            scaled = scaled_intervals(windows)
             pair = windows.mask[:, :, None] & (windows.steps[:, None] > windows.steps)
-            t = time.double() * pair
+            t = scaled * pair
             s = pairwise_km(windows.xyz, windows.xyz).double() * pair
             sums = [x.sum((1, 2)).double() for x in (pair, t, s, t * t, t * s)]
-            statistic = group_statistic(windows, time, self.group_by)
+            statistic = group_statistic(windows, scaled, self.group_by)
             parts.append(torch.stack([statistic, *sums]))
         return torch.cat(parts, 1).numpy()
 
@@ -181,16 +199,27 @@ def interval_matrices(X: Sequences, user: object) -> tuple[np.ndarray, np.ndarra
     """
     intervals = _intervals_of(X)
     if user not in X.users:
-        raise ValueError(f"user={user!r} has no check-ins in these sequences.")
-    windows = X.windows(X.queries_after()[[X.users.get_loc(user)]])
-    time = intervals.time(windows)
-    return (time + time.mT)[0].numpy(), intervals.distance(windows, time)[0][0].numpy()
+        raise InputError(
+            [Argument("user", user), " has no check-ins in these sequences."],
+            parameter="user",
+        )
+    windows = to_windows(X, X.queries_after()[[X.users.get_loc(user)]])
+    scaled = scaled_intervals(windows)
+    time = intervals.time(scaled).buckets[0]
+    return (time + time.T).numpy(), intervals.distance(windows, scaled).buckets[
+        0
+    ].numpy()
+
+
+def _with_intervals(X: Sequences, intervals: Intervals) -> Sequences:
+    return replace(X, encoding=replace(X.encoding, intervals=intervals))
 
 
 def _intervals_of(X: Sequences) -> Intervals:
-    if X.intervals is None:
-        raise ValueError(
-            "These sequences have no intervals. Put IntervalMatrixBuilder before "
-            "RegressionSpatialClipper, or set both steps to 'passthrough'."
+    if X.encoding.intervals is None:
+        raise InputError(
+            "These sequences have no intervals.",
+            "Put IntervalMatrixBuilder before RegressionSpatialClipper, or set both "
+            "steps to 'passthrough'.",
         )
-    return X.intervals
+    return X.encoding.intervals

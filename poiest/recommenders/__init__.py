@@ -13,6 +13,7 @@ from poiest.recommenders._baselines._ucf import UCFRecommender
 from poiest.recommenders._baselines._weighted import WeightedSASRecRecommender
 from poiest.recommenders._counting import STRATEGIES, CountingRecommender
 from poiest.recommenders._mobility import MobilityRecommender
+from poiest.recommenders._neural import NeuralRecommender
 from poiest.recommenders._self_attention import SANSTRecommender, STUICSANRecommender
 
 __all__ = [
@@ -23,6 +24,7 @@ __all__ = [
     "FPMCRecommender",
     "LSTPMRecommender",
     "MobilityRecommender",
+    "NeuralRecommender",
     "POI2VecRecommender",
     "PRMERecommender",
     "SANSTRecommender",

@@ -1,14 +1,19 @@
 """Baselines that only count."""
 
-from numbers import Real
 from typing import Any
 
 import numpy as np
 from scipy import sparse
-from sklearn.utils._param_validation import Interval, StrOptions
 
-from poiest._data.sequences import Queries, Sequences
-from poiest._inference.ranking import popularity
+from poiest._data.counts import count_moves
+from poiest._data.queries import Queries
+from poiest._data.sequences import Change, Removal, Sequences
+from poiest._inference.candidates import Candidates, popularity_plus
+from poiest._primitives.arrays import offsets_of
+from poiest._primitives.distinct import DistinctInRuns
+from poiest._primitives.parameters import POSITIVE, RANDOM_STATE
+from poiest._primitives.tally import Tally
+from poiest.exceptions import InputError
 from poiest.recommenders._base import BaseRecommender
 
 STRATEGIES = ("popular", "frequency", "recency", "markov")
@@ -37,7 +42,12 @@ class CountingRecommender(BaseRecommender):
     transitions_ : sparse array of shape (n_pois, n_pois)
         With "markov": how often one POI followed another.
     n_pois_ : int
-        The number of POIs at fit.
+        The number of POIs that it knows.
+
+    See Also
+    --------
+    make_baseline : Builds its pipeline.
+    MobilityRecommender : Starts from these counts, and learns to improve on them.
 
     Examples
     --------
@@ -49,10 +59,10 @@ class CountingRecommender(BaseRecommender):
     ['bar', 'gym']
     """
 
-    _parameter_constraints = {
-        "strategy": [StrOptions(set(STRATEGIES))],
-        "half_life": [Interval(Real, 0, None, closed="neither"), None],
-        "random_state": ["random_state"],
+    _allowed = {
+        "strategy": [set(STRATEGIES)],
+        "half_life": [*POSITIVE, None],
+        "random_state": RANDOM_STATE,
     }
 
     def __init__(
@@ -66,36 +76,52 @@ class CountingRecommender(BaseRecommender):
         self.half_life = half_life
         self.random_state = random_state
 
+    @property
+    def transitions_(self) -> sparse.csr_array:
+        source, target, count = self.moves_.items()
+        return sparse.csr_array((count, (source, target)), (self.n_pois_, self.n_pois_))
+
     def _fit(self, X: Sequences) -> None:
         if self.half_life is not None and self.strategy != "frequency":
-            raise ValueError(
-                f"half_life applies to strategy='frequency', not {self.strategy!r}. "
-                "Leave it out."
+            raise InputError(
+                f"half_life applies to strategy='frequency', not {self.strategy!r}.",
+                "Leave it out.",
+                parameter="half_life",
             )
+        self.moves_ = count_moves(X) if self.strategy == "markov" else Tally()
+
+    def _update(self, change: Change) -> None:
         if self.strategy == "markov":
-            after = X.followers()
-            self.transitions_ = sparse.csr_array(
-                (np.ones(len(after)), (X.poi[after - 1], X.poi[after])),
-                shape=(X.n_known, X.n_known),
-            )
+            self.moves_ += count_moves(change.after) - count_moves(change.before)
+        self.n_pois_ = change.after.n_known
+
+    def _remove(self, removal: Removal) -> None:
+        if self.strategy == "markov":
+            self.moves_ = count_moves(removal.X, removal.min_people)
+        self.n_pois_ = removal.X.n_known
 
     def score_pois(self, X: Sequences, queries: Queries) -> np.ndarray:
         """Return counts, plus a share of all check-ins that is at most 1."""
-        share = popularity(X, queries[:1])[0]
-        scores = np.full((len(queries), len(X.pois)), -np.inf)
-        scores[:, : X.n_known] = share
-        age = np.arange(queries.length.max())[::-1]
-        weights = 0.5 ** (age / (self.half_life or np.inf))
-        for line, start, stop in zip(scores, queries.start, queries.stop, strict=True):
-            history = X.poi[start:stop]
-            if self.strategy == "markov" and history[-1] < X.n_known:
-                table = self.transitions_
-                row = slice(*table.indptr[history[-1] :][:2])
-                line[table.indices[row]] += table.data[row]
-            elif self.strategy in ("frequency", "recency"):
-                line[history[history >= X.n_known]] = 0
-                if self.strategy == "frequency":
-                    np.add.at(line, history, weights[-len(history) :])
-                else:
-                    np.maximum.at(line, history, np.arange(2.0, len(history) + 2))
-        return scores
+        return self._counted(X, queries).score_all(np.arange(len(queries)))
+
+    def score_candidates(self, X: Sequences, queries: Queries) -> Candidates:
+        """Score the POIs that have a count, and the most popular ones."""
+        return self._counted(X, queries)
+
+    def _counted(self, X: Sequences, queries: Queries) -> Candidates:
+        if self.strategy == "popular":
+            return self.score_newcomers(X, queries)
+        if self.strategy == "markov":
+            return popularity_plus(
+                X, queries, *self.moves_.rows(X.poi[queries.stop - 1])
+            )
+        query, index = queries.history()
+        places = DistinctInRuns(offsets_of(queries.length), X.poi[index])
+        if self.strategy == "frequency":
+            age = queries.stop[query] - 1 - index
+            count = places.total(0.5 ** (age / (self.half_life or np.inf)))
+        else:
+            count = np.zeros(len(places))
+            np.maximum.at(count, places.entry, index - queries.start[query] + 2.0)
+            count -= X.pois.share[places.code]  # no two visits tie
+        return popularity_plus(X, queries, places.run, places.code, count)

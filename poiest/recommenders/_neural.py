@@ -1,34 +1,39 @@
 """The base of the sequence models: one way to train, resume and score."""
 
-import warnings
 from dataclasses import KW_ONLY, dataclass
 from numbers import Integral, Real
 from typing import Any
-from weakref import WeakKeyDictionary
 
 import numpy as np
 import pandas as pd
 import torch
-from sklearn.base import clone
-from sklearn.utils._param_validation import Interval, StrOptions
+from skorch.callbacks import Callback
 
-from poiest._data.sequences import Queries, Sequences
-from poiest._inference.ranking import popularity
-from poiest._primitives.ids import align_ids
-from poiest._primitives.limits import MAX_DIM, MAX_PARAMETERS, MAX_TRAINING_NEGATIVES
-from poiest._training.net import (
-    Net,
-    draw_seed,
-    early_stopping,
-    pick_device,
-    seeded_torch,
+from poiest._data.queries import Queries
+from poiest._data.sequences import Change, Removal, Sequences
+from poiest._inference.candidates import popularity
+from poiest._primitives.limits import MAX_DIM, MAX_TRAINING_NEGATIVES
+from poiest._primitives.parameters import (
+    BOOLEAN,
+    COUNT,
+    NON_NEGATIVE,
+    POSITIVE,
+    RANDOM_STATE,
+    VERBOSE,
+    Interval,
 )
-from poiest._training.scoring import ModuleScorer, embed_all
-from poiest._training.windows import SequenceLesson
+from poiest._primitives.warn import warn
+from poiest._training.net import Net, unnamed, with_early_stopping
+from poiest._training.randomness import draw_seed, pick_device, seeded_torch
+from poiest._training.rows import arguments_with_rows, resume, with_rows
+from poiest._training.scoring import ModuleScorer, scorer_of
+from poiest._training.sizes import check_size
+from poiest._training.windows import WindowSet
+from poiest.exceptions import InputWarning
 from poiest.nn import LOSSES, NextPOIModule
 from poiest.recommenders._base import BaseRecommender
 
-Blueprint = tuple[type[NextPOIModule], dict[str, Any]]
+ModuleRecipe = tuple[type[NextPOIModule], dict[str, Any]]
 
 # Above this many POIs, a step updates only the rows of the POIs in its batch.
 _DENSE_UPDATE_POIS = 20_000
@@ -60,8 +65,8 @@ TRAINING_PARAMETERS = """dropout : float
     warm_start : bool
         Let `fit` go on from the fitted weights. New users and POIs are added.
     callbacks : list or None
-        skorch callbacks. They can monitor ``train_loss``, ``valid_loss`` and
-        ``valid_ndcg``.
+        skorch callbacks, which are used as they are, not copied. They can monitor
+        ``train_loss``, ``valid_loss`` and ``valid_ndcg``.
     device : str
         "cpu", "cuda", "cuda:1" and so on; "auto" takes CUDA when present.
     verbose : int or bool
@@ -72,32 +77,68 @@ TRAINING_PARAMETERS = """dropout : float
 
 @dataclass(eq=False, repr=False)
 class NeuralRecommender(BaseRecommender):
-    """A recommender around a `NextPOIModule`; a subclass writes ``_module``.
+    __doc__ = f"""The base of the torch sequence models; a subclass writes `module_for`.
 
-    Subclasses are dataclasses too, so each gets a constructor that only stores, with
-    these parameters and its own in one flat signature.
+    A subclass with parameters of its own is a dataclass too, as in
+    ``@dataclass(eq=False, repr=False, kw_only=True)``. That gives it a constructor that
+    only stores, with these parameters and its own in one flat signature.
+
+    Parameters
+    ----------
+    dim : int
+        The width of the embeddings.
+    {TRAINING_PARAMETERS}
+
+    Attributes
+    ----------
+    net_ : skorch.NeuralNet
+        The trained net, with its ``module_`` and ``history``.
+
+    See Also
+    --------
+    poiest.nn.SequenceModule : The base for the network.
+
+    Examples
+    --------
+    >>> import torch
+    >>> from poiest import CheckinSequencer, NeuralRecommender, Pipeline, make_checkins
+    >>> from poiest.nn import SequenceModule, new_table
+    >>> class GRUModule(SequenceModule):
+    ...     def __init__(self, n_pois, dim):
+    ...         super().__init__(dim, dropout=0.2)
+    ...         self.poi_table = new_table(n_pois, dim)
+    ...         self.gru = torch.nn.GRU(dim, dim, batch_first=True)
+    ...     def states(self, inputs, windows):
+    ...         return self.gru(self.dropout(inputs))[0]
+    >>> class GRURecommender(NeuralRecommender):
+    ...     def module_for(self, X):
+    ...         return GRUModule, {{"n_pois": X.n_known, "dim": self.dim}}
+    >>> model = GRURecommender(dim=8, max_epochs=1)
+    >>> pipe = Pipeline([("sequence", CheckinSequencer()), ("model", model)])
+    >>> len(pipe.fit(make_checkins(20, 50, 600)).predict_topk(users=[0], k=3))
+    3
     """
 
-    _parameter_constraints = {
-        "dim": [Interval(Integral, 1, MAX_DIM, closed="both")],
+    _allowed = {
+        "dim": [Interval(Integral, 1, MAX_DIM)],
         "dropout": [Interval(Real, 0, 1, closed="left")],
-        "loss": [StrOptions(set(LOSSES))],
+        "loss": [set(LOSSES)],
         "n_negatives": [
-            Interval(Integral, 1, MAX_TRAINING_NEGATIVES, closed="both"),
+            Interval(Integral, 1, MAX_TRAINING_NEGATIVES),
             None,
         ],
-        "train_on": [StrOptions({"all", "last"})],
-        "learning_rate": [Interval(Real, 0, None, closed="neither")],
-        "l2": [Interval(Real, 0, None, closed="left")],
-        "batch_size": [Interval(Integral, 1, None, closed="left")],
-        "max_epochs": [Interval(Integral, 1, None, closed="left")],
-        "patience": [Interval(Integral, 1, None, closed="left"), None],
-        "averaging": [Interval(Real, 0, None, closed="left")],
-        "warm_start": ["boolean"],
+        "train_on": [{"all", "last"}],
+        "learning_rate": POSITIVE,
+        "l2": NON_NEGATIVE,
+        "batch_size": COUNT,
+        "max_epochs": COUNT,
+        "patience": [*COUNT, None],
+        "averaging": NON_NEGATIVE,
+        "warm_start": BOOLEAN,
         "callbacks": [list, None],
         "device": [str, torch.device],
-        "verbose": ["verbose"],
-        "random_state": ["random_state"],
+        "verbose": VERBOSE,
+        "random_state": RANDOM_STATE,
     }
 
     dim: int = 50
@@ -118,124 +159,120 @@ class NeuralRecommender(BaseRecommender):
     verbose: int = 0
     random_state: Any = None
 
-    def _module(self, X: Sequences) -> Blueprint:
+    def module_for(self, X: Sequences) -> ModuleRecipe:
         """Return the network's class and its arguments."""
         raise NotImplementedError
 
+    def _needs_coordinates(self, X: Sequences) -> bool:
+        return False
+
+    def _depth(self) -> int:
+        """Return the number of layers, for the limits on size."""
+        return 1
+
     def _fit(self, X: Sequences) -> None:
+        if self._needs_coordinates(X):
+            X.require_coordinates(self)
         seed, device = draw_seed(self.random_state), pick_device(self.device)
-        resume = self.warm_start and hasattr(self, "net_")
+        resuming = self.warm_start and hasattr(self, "net_")
         # Held-out users must stay the same on resuming, but batches must not repeat.
-        lesson = SequenceLesson(
+        data = WindowSet(
             X,
             np.random.default_rng(seed),
             batch_size=self.batch_size,
             whole_history=self.train_on == "all",
             validate=self.patience is not None,
         )
-        if resume:
+        if resuming:
             seed += len(self.net_.history)
-            lesson.rng = np.random.default_rng(seed)
+            data.rng = np.random.default_rng(seed)
         with seeded_torch(seed, device):
-            net = self._new_net(X, device, lesson.n_validation > 0)
-            if resume:
-                self._resume(net, X)
-            if len(lesson):
-                net.partial_fit(lesson)
+            net = self._new_net(X, device, data.n_validation > 0)
+            if resuming:
+                ids = {
+                    "poi": (X.pois.ids, self.poi_ids_),
+                    "user": (X.users, self.user_ids_),
+                }
+                resume(net, self.net_, ids)
+            if len(data):
+                net.partial_fit(data)
             else:
-                warnings.warn(
-                    "No user has two check-ins, so there is no sequence to learn from. "
-                    "The model recommends the most popular POIs.",
-                    stacklevel=2,
-                )
+                problem = "No user has two check-ins, so there is no sequence to learn."
+                outcome = "The model recommends the most popular POIs."
+                warn(InputWarning(f"{problem} {outcome}"))
         self.net_: Net = net
         self.poi_ids_: pd.Index = X.pois.ids
         self.user_ids_: pd.Index = X.users
         self._scorer()
 
     def _new_net(self, X: Sequences, device: str, validate: bool) -> Net:
-        module, arguments = self._module(X)
-        rows = X.n_known + (sum(X.intervals.table_sizes) * 2 if X.intervals else 0)
-        if rows * self.dim > MAX_PARAMETERS:
-            raise ValueError(
-                f"Tables of {rows:,} rows and dim={self.dim} exceed the limit of "
-                f"{MAX_PARAMETERS:,} weights. Lower dim or the table sizes."
-            )
-        callbacks = [clone(c, safe=False) for c in self.callbacks or []]
+        n_negatives = self.n_negatives or (1 if self.loss == "bce" else 256)
+        check_size(X, self.dim, self._depth(), self.batch_size, self.loss, n_negatives)
+        callbacks = list(self.callbacks or [])
         if validate and self.patience is not None:
-            callbacks.append(early_stopping("valid_ndcg", self.patience))
-        net = Net(
-            module,
+            callbacks = with_early_stopping(callbacks, "valid_ndcg", self.patience)
+        net = Net.build(
+            *self.module_for(X),
             LOSSES[self.loss],
             criterion__counts=torch.tensor(X.pois.count),
-            criterion__n_negatives=self.n_negatives
-            or (1 if self.loss == "bce" else 256),
+            criterion__n_negatives=n_negatives,
             lr=self.learning_rate,
             l2=self.l2,
             averaging=self.averaging,
             max_epochs=self.max_epochs,
+            batch_size=self.batch_size,
             callbacks=callbacks,
             device=device,
             verbose=self.verbose,
-            **{f"module__{name}": value for name, value in arguments.items()},
-        ).initialize()
-        net.module_.sparse = X.n_known > _DENSE_UPDATE_POIS and self.loss != "softmax"
+        )
+        # Most of what a callback does with gradients fails on sparse ones.
+        reads_gradients = any(
+            type(callback).on_grad_computed is not Callback.on_grad_computed
+            for callback in unnamed(net.callbacks_)
+        )
+        large = X.n_known > _DENSE_UPDATE_POIS
+        net.module_.sparse = large and self.loss != "softmax" and not reads_gradients
         return net
-
-    def _resume(self, net: Net, X: Sequences) -> None:
-        """Copy the fitted weights into a new net; rows follow their ids."""
-        old, new = self.net_.module_.state_dict(), net.module_.state_dict()
-        ids = {"poi": (X.pois.ids, self.poi_ids_), "user": (X.users, self.user_ids_)}
-        for name in sorted(old.keys() | new.keys()):
-            kind = name.partition("_")[0]
-            skip = int(kind in ids)
-            if name not in old.keys() & new.keys() or (
-                old[name].shape[skip:] != new[name].shape[skip:]
-            ):
-                raise ValueError(
-                    f"warm_start=True cannot go on: the size of {name!r} changed. "
-                    "Restore the fitted sizes, or set warm_start=False."
-                )
-            if kind in ids:
-                now, before = ids[kind]
-                source = before.get_indexer(
-                    align_ids(now, before, f"The {kind} column")
-                )
-                kept = np.flatnonzero(source >= 0)
-                new[name][kept] = old[name][source[kept]].to(net.device)
-            else:
-                new[name].copy_(old[name])
-        net.history.extend(dict(row) for row in self.net_.history)
 
     def refresh(self, X: Sequences) -> None:
         """Leave the weights alone: new visits count as history, new POIs as unknown."""
-        if X.n_known > self.n_pois_:
-            warnings.warn(
-                f"{type(self).__name__} cannot recommend the {X.n_known - self.n_pois_:,} "
-                "POI(s) added since fit. Fit on all check-ins with warm_start=True to "
-                "learn them.",
-                stacklevel=2,
+        if X.n_known > len(self.poi_ids_):
+            warning = InputWarning(
+                f"{type(self).__name__} cannot recommend the "
+                f"{X.n_known - len(self.poi_ids_):,} POI(s) added since fit.",
+                "Fit on all check-ins with warm_start=True to learn them.",
             )
+            warn(warning)
 
-    def forget_users(self) -> None:
-        """Turn every user into the average one."""
-        self.user_ids_ = self.user_ids_[:0]
-        for name, table in self.net_.module_.state_dict().items():
-            if name.startswith("user_"):
-                table.copy_(table.mean(0))
+    def _update(self, change: Change) -> None:
+        if self._needs_coordinates(after := change.after):
+            after.require_coordinates(self, after.poi)
+        self.refresh(after)
+
+    def _remove(self, removal: Removal) -> None:
+        pois = removal.pois[removal.pois < len(self.poi_ids_)]
+        users = removal.users[removal.users < len(self.user_ids_)]
+        # What was learned of a venue with too few visitors describes those few.
+        blank = removal.X.pois.count[: len(pois)] == 0
+        blank &= removal.min_people > 1
+        arguments = self._arguments_after(removal, pois)
+        if "n_users" in arguments:
+            arguments["n_users"] = max(len(users), 1)
+        self.net_ = with_rows(self.net_, arguments, pois, users, blank)
+        self.poi_ids_, self.user_ids_ = self.poi_ids_[pois], self.user_ids_[users]
+        self.n_pois_ = len(pois)
+
+    def _arguments_after(self, removal: Removal, pois: np.ndarray) -> dict[str, Any]:
+        """Return the module's arguments for the POIs that stay."""
+        return arguments_with_rows(self.net_.arguments, pois)
 
     def score_pois(self, X: Sequences, queries: Queries) -> np.ndarray:
         """Score the fitted POIs from the last ``max_len`` check-ins of each history."""
-        return (
-            self._scorer()(X, queries) if self.net_.history else popularity(X, queries)
-        )
+        if not self.net_.history:
+            return popularity(X, len(queries))
+        if len(X.pois) > len(self.poi_ids_) and self._needs_coordinates(X):
+            X.require_coordinates(self, X.poi[queries.latest(X.max_len).history()[1]])
+        return self._scorer()(X, queries)
 
     def _scorer(self) -> ModuleScorer:
-        module = self.net_.module_
-        if module not in _VECTORS:
-            _VECTORS[module] = embed_all(module.eval(), len(self.poi_ids_))
-        return ModuleScorer(module, _VECTORS[module])
-
-
-# Derived from the weights, so kept out of pickles and model files.
-_VECTORS: WeakKeyDictionary[NextPOIModule, torch.Tensor] = WeakKeyDictionary()
+        return scorer_of(self.net_.module_, len(self.poi_ids_))

@@ -6,15 +6,20 @@ from typing import Any
 
 import numpy as np
 import torch
-from sklearn.utils._param_validation import Interval
 
-from poiest._data.sequences import Queries, Sequences
+from poiest._data.queries import Queries
+from poiest._data.sequences import Sequences
+from poiest._data.windows import to_windows
 from poiest._primitives.geo import geohash_digits
-from poiest._primitives.limits import MAX_BLOCKS, MAX_DAYS, MAX_DIM, MAX_HEADS
+from poiest._primitives.limits import MAX_BLOCKS, MAX_DAYS, MAX_GEOHASH_DIM, MAX_HEADS
+from poiest._primitives.parameters import (
+    Interval,
+)
+from poiest.exceptions import InputError
 from poiest.nn import SANSTModule, STUICSANModule
 from poiest.recommenders._neural import (
     TRAINING_PARAMETERS,
-    Blueprint,
+    ModuleRecipe,
     NeuralRecommender,
 )
 
@@ -35,20 +40,25 @@ _ATTRIBUTES = """net_ : skorch.NeuralNet
 class SelfAttentionRecommender(NeuralRecommender):
     """What the models on the causal encoder share."""
 
-    _parameter_constraints = {
-        **NeuralRecommender._parameter_constraints,
-        "n_blocks": [Interval(Integral, 1, MAX_BLOCKS, closed="both")],
-        "n_heads": [Interval(Integral, 1, MAX_HEADS, closed="both")],
+    _allowed = {
+        **NeuralRecommender._allowed,
+        "n_blocks": [Interval(Integral, 1, MAX_BLOCKS)],
+        "n_heads": [Interval(Integral, 1, MAX_HEADS)],
     }
 
     n_blocks: int = 1
     n_heads: int = 1
 
+    def _depth(self) -> int:
+        return self.n_blocks
+
     def _encoder_arguments(self, X: Sequences, width: int) -> dict[str, Any]:
         if width % self.n_heads:
-            raise ValueError(
+            raise InputError(
                 f"n_heads={self.n_heads} must divide the model's width, {width} with "
-                f"dim={self.dim}. Change n_heads or dim."
+                f"dim={self.dim}.",
+                "Change n_heads or dim.",
+                parameter="n_heads",
             )
         return {
             "n_pois": X.n_known,
@@ -63,7 +73,7 @@ class SelfAttentionRecommender(NeuralRecommender):
     def attention(self, X: Sequences, query: Queries) -> np.ndarray:
         """Return one query's attention weights, of shape (n_blocks, n_heads, n, n)."""
         scorer = self._scorer()
-        windows = X.windows(query, scorer.vectors.device)
+        windows = to_windows(X, query, scorer.vectors.device)
         _, weights = self.net_.module_.encode(scorer.inputs(X, windows), windows, False)
         return torch.cat(weights).cpu().numpy()
 
@@ -95,9 +105,12 @@ class STUICSANRecommender(SelfAttentionRecommender):
     (3, 8)
     """
 
-    def _module(self, X: Sequences) -> Blueprint:
+    def _needs_coordinates(self, X: Sequences) -> bool:
+        return bool(X.encoding.intervals and X.encoding.intervals.max_distance)
+
+    def module_for(self, X: Sequences) -> ModuleRecipe:
         arguments = self._encoder_arguments(X, self.dim)
-        return STUICSANModule, arguments | {"intervals": X.intervals}
+        return STUICSANModule, arguments | {"intervals": X.encoding.intervals}
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -134,25 +147,30 @@ class SANSTRecommender(SelfAttentionRecommender):
     (3, 8)
     """
 
-    _parameter_constraints = {
-        **SelfAttentionRecommender._parameter_constraints,
-        "time_window": [Interval(Integral, 0, MAX_DAYS, closed="both")],
-        "char_dim": [Interval(Integral, 1, MAX_DIM, closed="both")],
-        "geohash_dim": [Interval(Integral, 1, MAX_DIM, closed="both")],
+    _allowed = {
+        **SelfAttentionRecommender._allowed,
+        "time_window": [Interval(Integral, 0, MAX_DAYS)],
+        "char_dim": [Interval(Integral, 1, MAX_GEOHASH_DIM)],
+        "geohash_dim": [Interval(Integral, 1, MAX_GEOHASH_DIM)],
     }
 
     time_window: int = 3
     char_dim: int = 20
     geohash_dim: int = 8
 
-    def _module(self, X: Sequences) -> Blueprint:
+    def _needs_coordinates(self, X: Sequences) -> bool:
+        return X.encoding.geohash_precision is not None
+
+    def module_for(self, X: Sequences) -> ModuleRecipe:
         geohash, width = None, self.dim
-        if X.geohash_precision is not None:
-            digits = geohash_digits(X.pois.lat, X.pois.lon, X.geohash_precision)
+        if X.encoding.geohash_precision is not None:
+            digits = geohash_digits(
+                X.pois.lat, X.pois.lon, X.encoding.geohash_precision
+            )
             geohash, width = torch.from_numpy(digits), width + 2 * self.geohash_dim
         return SANSTModule, self._encoder_arguments(X, width) | {
             "time_window": int(self.time_window),
-            "geohash": geohash,
+            "poi_geohash": geohash,
             "char_dim": int(self.char_dim),
             "geohash_dim": int(self.geohash_dim),
         }

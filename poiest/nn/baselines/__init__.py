@@ -3,7 +3,7 @@
 from poiest.nn.baselines._arnn import ARNNModule
 from poiest.nn.baselines._fpmc import FPMCModule
 from poiest.nn.baselines._lstpm import LSTPMModule, time_slot
-from poiest.nn.baselines._poi2vec import POI2VecModule
+from poiest.nn.baselines._poi2vec import POI2VecModule, regions_of
 from poiest.nn.baselines._prme import PRMEModule
 from poiest.nn.baselines._strnn import STRNNModule
 
@@ -14,5 +14,6 @@ __all__ = [
     "POI2VecModule",
     "PRMEModule",
     "STRNNModule",
+    "regions_of",
     "time_slot",
 ]

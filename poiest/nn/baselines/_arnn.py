@@ -14,11 +14,11 @@ class ARNNModule(PersonalModule):
     neighbours: Tensor
 
     def __init__(
-        self, neighbours: Tensor, n_users: int, dim: int, dropout: float
+        self, poi_neighbours: Tensor, n_users: int, dim: int, dropout: float
     ) -> None:
         super().__init__(n_users, dim, dropout)
-        self.register_buffer("neighbours", neighbours, persistent=False)
-        self.poi_table = new_table(len(neighbours), dim)
+        self.register_buffer("neighbours", poi_neighbours, persistent=False)
+        self.poi_table = new_table(len(poi_neighbours), dim)
         self.hour_table = new_table(24, dim)
         self.query = nn.Linear(dim, dim, bias=False)
         self.lstm = nn.LSTM(3 * dim, dim, batch_first=True)

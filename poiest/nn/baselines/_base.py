@@ -4,27 +4,11 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from poiest.nn._module import Dropout, NextPOIModule, new_table
+from poiest.nn._module import SequenceModule, new_table
 from poiest.nn._windows import Windows, pairwise_km
 
 
-class BaselineModule(NextPOIModule):
-    """A network that computes a state at every position; a subclass writes `states`."""
-
-    def __init__(self, dim: int, dropout: float) -> None:
-        super().__init__()
-        self.dim, self.dropout = dim, Dropout(dropout)
-
-    def states(self, inputs: Tensor, windows: Windows) -> Tensor:
-        """Return (B, n, S) causal states from (B, n, D) POI vectors."""
-        raise NotImplementedError
-
-    def forward(self, inputs: Tensor, windows: Windows, last: bool = False) -> Tensor:
-        states = self.states(inputs, windows)
-        return windows.last(states) if last else states
-
-
-class PersonalModule(BaselineModule):
+class PersonalModule(SequenceModule):
     """A network with a vector for each fitted user."""
 
     def __init__(self, n_users: int, dim: int, dropout: float) -> None:

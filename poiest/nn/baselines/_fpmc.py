@@ -17,7 +17,7 @@ class FPMCModule(PersonalModule):
 
     def __init__(
         self,
-        xyz: Tensor,
+        poi_xyz: Tensor,
         n_users: int,
         dim: int,
         dropout: float,
@@ -25,9 +25,9 @@ class FPMCModule(PersonalModule):
     ) -> None:
         super().__init__(n_users, dim, dropout)
         self.region_km = region_km
-        self.register_buffer("xyz", xyz, persistent=False)
+        self.register_buffer("xyz", poi_xyz, persistent=False)
         # A POI's factors: against the user, against the last POI, as the last POI.
-        self.poi_table = new_table(len(xyz), 3 * dim)
+        self.poi_table = new_table(len(poi_xyz), 3 * dim)
 
     def embed(self, poi: Tensor) -> Tensor:
         return torch.cat([self.lookup(self.poi_table, poi), self.xyz[poi]], 1)

@@ -4,9 +4,8 @@ import torch
 from torch import Tensor, nn
 
 from poiest._primitives.time import HOUR, is_weekend
-from poiest.nn._module import new_table
+from poiest.nn._module import SequenceModule, new_table
 from poiest.nn._windows import Windows, pairwise_km
-from poiest.nn.baselines._base import BaselineModule
 
 
 def time_slot(hour: Tensor) -> Tensor:
@@ -14,7 +13,7 @@ def time_slot(hour: Tensor) -> Tensor:
     return hour % 24 + 24 * is_weekend(hour * HOUR)
 
 
-class LSTPMModule(BaselineModule):
+class LSTPMModule(SequenceModule):
     """Long-term preference from past sessions, short-term from the current one."""
 
     slot_similarity: Tensor

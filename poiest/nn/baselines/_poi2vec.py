@@ -29,21 +29,23 @@ def assign_leaves(lat_lon: Tensor, levels: int) -> tuple[Tensor, Tensor]:
     return leaves, shares.float()
 
 
+def regions_of(lat_lon: Tensor, levels: int) -> Tensor:
+    """Return (P, 8) each POI's four leaves, then its shares of them."""
+    return torch.cat(assign_leaves(lat_lon, levels), 1)
+
+
 class POI2VecModule(PersonalModule):
     """The last hours' POIs choose a path down a geographic tree, then a POI."""
 
     regions: Tensor
 
     def __init__(
-        self, lat_lon: Tensor, n_users: int, dim: int, dropout: float, levels: int
+        self, poi_regions: Tensor, n_users: int, dim: int, dropout: float, levels: int
     ) -> None:
         super().__init__(n_users, dim, dropout)
         self.depth = 2 * levels
-        leaves, shares = assign_leaves(lat_lon, levels)
-        self.register_buffer(
-            "regions", torch.cat([leaves, shares], 1), persistent=False
-        )
-        self.poi_table = new_table(len(lat_lon), 2 * dim)  # as context, as a choice
+        self.register_buffer("regions", poi_regions, persistent=False)
+        self.poi_table = new_table(len(poi_regions), 2 * dim)  # as context, as a choice
         self.nodes = nn.Linear(dim, 2**self.depth - 1)
 
     def embed(self, poi: Tensor) -> Tensor:

@@ -14,12 +14,12 @@ class PRMEModule(PersonalModule):
     xyz: Tensor
 
     def __init__(
-        self, xyz: Tensor, n_users: int, dim: int, dropout: float, alpha: float
+        self, poi_xyz: Tensor, n_users: int, dim: int, dropout: float, alpha: float
     ) -> None:
         super().__init__(n_users, dim, dropout)
         self.alpha = alpha
-        self.register_buffer("xyz", xyz, persistent=False)
-        self.poi_table = new_table(len(xyz), 2 * dim)  # preference, then sequence
+        self.register_buffer("xyz", poi_xyz, persistent=False)
+        self.poi_table = new_table(len(poi_xyz), 2 * dim)  # preference, then sequence
 
     def embed(self, poi: Tensor) -> Tensor:
         return torch.cat([self.lookup(self.poi_table, poi), self.xyz[poi]], 1)

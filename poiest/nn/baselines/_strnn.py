@@ -39,9 +39,6 @@ class STRNNModule(PersonalModule):
         self.distance = InterpolatedMatrix(_KM_KNOTS, dim)
         self.rnn = nn.RNN(dim, dim, batch_first=True)
 
-    def embed(self, poi: Tensor) -> Tensor:
-        return self.lookup(self.poi_table, poi)
-
     def states(self, inputs: Tensor, windows: Windows) -> Tensor:
         earlier = windows.steps[:, None] - torch.arange(_LAGS, device=inputs.device)
         source = earlier.clamp(min=0)  # (n, lags)

@@ -1,16 +1,17 @@
 """User-based collaborative filtering."""
 
-from numbers import Integral
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 from sklearn.preprocessing import normalize
-from sklearn.utils._param_validation import Interval
 
-from poiest._data.sequences import Queries, Sequences
-from poiest._inference.ranking import popularity
-from poiest._primitives.arrays import best_in_group
+from poiest._data.queries import Queries
+from poiest._data.sequences import Removal, Sequences
+from poiest._inference.candidates import popularity
+from poiest._primitives.parameters import COUNT, RANDOM_STATE
+from poiest._primitives.selection import best_in_group
+from poiest.exceptions import cannot_hand_on
 from poiest.recommenders._base import BaseRecommender
 
 
@@ -19,12 +20,35 @@ class UCFRecommender(BaseRecommender):
 
     Likeness is the cosine of log visit counts. A fitted user is usually their own
     nearest neighbour, which is how this model finds revisits. It cannot use the time
-    of the question, and ``random_state`` is unused.
+    of the question.
+
+    Parameters
+    ----------
+    n_neighbours : int, default=10
+        How many users vote.
+    random_state : int, RandomState or None, default=None
+        Unused, since the model is deterministic. Every model takes it.
+
+    See Also
+    --------
+    make_baseline : Builds its pipeline.
+
+    References
+    ----------
+    Resnick, Iacovou, Suchak, Bergstrom and Riedl (1994). GroupLens: an open
+    architecture for collaborative filtering of netnews. CSCW.
+
+    Examples
+    --------
+    >>> from poiest import make_baseline, make_checkins
+    >>> pipe = make_baseline("ucf").fit(make_checkins(20, 50, 600))
+    >>> len(pipe.predict_topk(users=[0], k=3))
+    3
     """
 
-    _parameter_constraints = {
-        "n_neighbours": [Interval(Integral, 1, None, closed="left")],
-        "random_state": ["random_state"],
+    _allowed = {
+        "n_neighbours": COUNT,
+        "random_state": RANDOM_STATE,
     }
 
     def __init__(self, n_neighbours: int = 10, *, random_state: Any = None) -> None:
@@ -35,12 +59,10 @@ class UCFRecommender(BaseRecommender):
         self.profiles_ = _profiles(X, X.queries_after(), X.n_known)
         self.visitors_ = self.profiles_.T.tocsr()
 
-    def forget_users(self) -> None:
-        """Refuse: the users' visits are all that this model has."""
-        raise ValueError(
-            "The ucf baseline is made of its users' visits, so it cannot be saved with "
-            "histories=False. Hand on another model."
-        )
+    def _remove(self, removal: Removal) -> None:
+        if removal.min_people > 1:
+            raise cannot_hand_on(self, "It is made of its users' visits.")
+        self.fit(removal.X)
 
     def score_pois(self, X: Sequences, queries: Queries) -> np.ndarray:
         """Return likeness-weighted visits; popularity breaks ties."""
@@ -50,7 +72,7 @@ class UCFRecommender(BaseRecommender):
         nearest = sparse.csr_array(
             (alike.data[kept], (alike.row[kept], alike.col[kept])), alike.shape
         )
-        tie_break = 1e-6 * popularity(X, queries)[:, : self.n_pois_]
+        tie_break = 1e-6 * popularity(X, len(queries))[:, : self.n_pois_]
         return (nearest @ self.profiles_).toarray() + tie_break
 
 

@@ -3,16 +3,17 @@
 from collections.abc import Callable
 
 import numpy as np
+from scipy import sparse
 from scipy.spatial import KDTree
 
 from poiest._data.sequences import Sequences
 from poiest._primitives.arrays import (
-    best_in_group,
     offsets_of,
     pair_key,
     rank_in_run,
     split_key,
 )
+from poiest._primitives.selection import best_in_group
 
 _WALKS, _STEPS = 16, 2
 _NEAREST = 10
@@ -35,6 +36,10 @@ def meta_path_neighbours(X: Sequences, n: int) -> np.ndarray:
         return lambda at: ends[rng.integers(offsets[at], offsets[at + 1])]
 
     def through(poi: np.ndarray, middle: np.ndarray) -> Step:
+        # A POI that links to nothing gets a node of its own, which leads back to it.
+        alone = np.setdiff1d(every, poi)
+        poi = np.append(poi, alone)
+        middle = np.append(middle, middle.max(initial=-1) + 1 + np.arange(len(alone)))
         there, back = edges(poi, middle), edges(middle, poi)
         return lambda at: back(there(at))
 
@@ -47,6 +52,21 @@ def meta_path_neighbours(X: Sequences, n: int) -> np.ndarray:
     return np.block(
         [[_most_visited(block, step, n) for step in paths] for block in blocks]
     )
+
+
+def without_rare_pairs(
+    X: Sequences, neighbours: np.ndarray, n: int, min_people: int
+) -> np.ndarray:
+    """Let a POI stand in for each neighbour by visitor that too few people share."""
+    places, shape = X.places, (len(X.pois), len(X.users))
+    visitors = sparse.csr_array(
+        (np.ones(len(places)), (places.code, places.run)), shape
+    )
+    own, neighbours = np.arange(len(neighbours)), neighbours.copy()
+    for column in neighbours[:, n : 2 * n].T:
+        shared = (visitors[own] * visitors[column]).sum(axis=1)
+        column[shared < min_people] = own[shared < min_people]
+    return neighbours
 
 
 def _most_visited(starts: np.ndarray, step: Step, n: int) -> np.ndarray:

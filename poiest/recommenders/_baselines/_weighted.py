@@ -1,14 +1,17 @@
 """SASRec with its scores weighted by geography, as in the SANST paper."""
 
 from dataclasses import dataclass
-from numbers import Real
 
 import numpy as np
 import torch
-from sklearn.utils._param_validation import Interval, StrOptions
 
-from poiest._data.sequences import Queries, Sequences
+from poiest._data.queries import Queries
+from poiest._data.sequences import Sequences
+from poiest._primitives.parameters import (
+    NON_NEGATIVE,
+)
 from poiest.nn import pairwise_km
+from poiest.recommenders._neural import TRAINING_PARAMETERS
 from poiest.recommenders._self_attention import SANSTRecommender
 
 _LEAST_BANDWIDTH_KM = 0.1
@@ -16,22 +19,49 @@ _LEAST_BANDWIDTH_KM = 0.1
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class WeightedSASRecRecommender(SANSTRecommender):
-    """SASRec whose odds are multiplied by a weight to the power of ``strength``.
+    __doc__ = f"""SASRec whose odds are multiplied by a weight to the power of ``strength``.
 
     With ``weight="distance"`` that is 1 / (1 + km from the last POI). With "kde" it is
     the Gaussian kernel density of the window's check-ins, with Scott's bandwidth. The
     weight applies when ranking, not in training.
+
+    Parameters
+    ----------
+    weight : {{"distance", "kde"}}, default="distance"
+        The kind of weight.
+    strength : float, default=0.25
+        Its exponent.
+    dim, time_window, char_dim, geohash_dim, n_blocks, n_heads
+        As for `SANSTRecommender`.
+    {TRAINING_PARAMETERS}
+
+    References
+    ----------
+    Kang and McAuley (2018). Self-attentive sequential recommendation. ICDM.
+
+    Guo and Qi (2020). SANST: a self-attentive network for next point-of-interest
+    recommendation. arXiv:2001.10379.
+
+    Examples
+    --------
+    >>> from poiest import make_baseline, make_checkins
+    >>> pipe = make_baseline("sasrec_kde", dim=8, max_epochs=1)
+    >>> len(pipe.fit(make_checkins(20, 50, 600)).predict_topk(users=[0], k=3))
+    3
     """
 
-    _parameter_constraints = {
-        **SANSTRecommender._parameter_constraints,
-        "weight": [StrOptions({"distance", "kde"})],
-        "strength": [Interval(Real, 0, None, closed="left")],
+    _allowed = {
+        **SANSTRecommender._allowed,
+        "weight": [{"distance", "kde"}],
+        "strength": NON_NEGATIVE,
     }
 
     time_window: int = 0
     weight: str = "distance"
     strength: float = 0.25
+
+    def _needs_coordinates(self, X: Sequences) -> bool:
+        return True
 
     def score_pois(self, X: Sequences, queries: Queries) -> np.ndarray:
         """Add the log of the weight to SASRec's scores."""

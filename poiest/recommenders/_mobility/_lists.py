@@ -1,45 +1,47 @@
 """Candidate lists with their features: what the ranker reads."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import Any, Self
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, fields
+from typing import Self
 
 import numpy as np
 import torch
-from scipy.spatial import KDTree
 from torch import Tensor
 
-from poiest._data.sequences import Queries, Sequences
-from poiest._inference.ranking import Scorer, best_of
-from poiest._primitives.arrays import offsets_of, pair_key, split_key
-from poiest.recommenders._mobility._candidates import Similarity, retrieve
-from poiest.recommenders._mobility._features import (
-    Features,
-    category_features,
-    crowd_features,
-    distance_features,
-    own_features,
-)
-from poiest.recommenders._mobility._history import History
-from poiest.recommenders._mobility._statistics import Statistics
+from poiest._data.pois import POITable
+from poiest._data.queries import Queries
+from poiest._data.sequences import Sequences
+from poiest._inference.eligibility import log_likelihood, rule_out
+from poiest._primitives.arrays import offsets_of, pair_key, run_offsets, split_key
+from poiest._primitives.selection import best_in_rows
+from poiest.features._batch import CandidateBatch, Similarity
+from poiest.features._crowd import Crowd
+from poiest.features._feature_set import FeatureSet
+from poiest.features._histories import Histories
+from poiest.recommenders._mobility._retrieval import shortlist
+from poiest.recommenders._mobility._sources import propose
 
-Layout = tuple[list[str], list[str]]  # the names of pair and of context features
+ScoreFunction = Callable[[Sequences, Queries], np.ndarray]
+# From a list's pairs (query, POI, is it visited, prior) to each one's chance of staying.
+Thinning = Callable[
+    [np.ndarray, np.ndarray, np.ndarray, np.ndarray], tuple[np.ndarray, np.ndarray]
+]
 
 _FROM_SEQUENCE_MODEL = 30
-_NEW_PLACES_KEPT = 0.3
 
 
 @dataclass(frozen=True)
 class Lists:
-    """Each query's candidates, end to end. Features have a column for each name."""
+    """Each query's candidates, end to end, and the priors that the ranker corrects."""
 
     offsets: np.ndarray  # (n_queries + 1,)
     poi: np.ndarray  # (n_pairs,)
-    prior: np.ndarray  # (n_pairs,)
-    features: np.ndarray  # (n_pairs, len(names))
-    context: np.ndarray  # (n_queries, len(context_names))
-    names: list[str]
-    context_names: list[str]
+    visited: np.ndarray  # (n_pairs,)
+    prior: np.ndarray  # (n_pairs,) with the evidence of ``near``
+    features: np.ndarray  # (n_pairs, n_features)
+    context: np.ndarray  # (n_queries, n_context)
+    rest: np.ndarray  # (n_queries,) the prior of all other eligible POIs together
+    heaviest: np.ndarray  # (n_queries,) a bound on that of any one of them
 
     def __len__(self) -> int:
         return len(self.context)
@@ -47,129 +49,82 @@ class Lists:
     @property
     def query(self) -> np.ndarray:
         """The query of each pair."""
-        return np.repeat(np.arange(len(self)), np.diff(self.offsets))
+        return np.arange(len(self)).repeat(self.offsets[1:] - self.offsets[:-1])
 
-    def padded(self, rows: np.ndarray) -> tuple[Tensor, Tensor, Tensor]:
-        """Return the ranker's inputs for some queries; padding has the prior -inf."""
+    def padded(self, rows: np.ndarray) -> tuple[Tensor, np.ndarray, np.ndarray]:
+        """Return some lists' features (Q, C, F), their pairs, and their priors.
+
+        Padding repeats a pair, and has the prior -inf.
+        """
         start, stop = self.offsets[rows, None], self.offsets[rows + 1, None]
         index = start + np.arange((stop - start).max())
         real = index < stop
-        index = np.where(real, index, start)
-        return (
-            torch.from_numpy(self.features.take(index, axis=0)).float(),
-            torch.from_numpy(self.context[rows]),
-            torch.from_numpy(np.where(real, self.prior[index], np.float32(-np.inf))),
-        )
+        index *= real
+        features = torch.from_numpy(self.features.take(index, axis=0))
+        return features.float(), index, np.where(real, self.prior[index], -np.inf)
 
     @classmethod
     def join(cls, parts: Sequence[Self]) -> Self:
         """Put lists one after another."""
         sizes = np.concatenate([np.diff(part.offsets) for part in parts])
-        arrays: dict[str, Any] = {
-            field: np.concatenate([getattr(part, field) for part in parts])
-            for field in ("poi", "prior", "features", "context")
-        }
-        return replace(parts[0], offsets=offsets_of(sizes), **arrays)
+        arrays = (
+            np.concatenate([getattr(part, field.name) for part in parts])
+            for field in fields(cls)[1:]
+        )
+        return cls(offsets_of(sizes), *arrays)
 
 
 @dataclass(frozen=True)
 class ListMaker:
     """Retrieves candidates and computes their features."""
 
-    statistics: Statistics
-    tree: KDTree
+    crowd: Crowd
+    features: FeatureSet
     max_history: int
-    sequence_scorer: Scorer | None
+    sequence_scorer: ScoreFunction | None
+    unknown: np.ndarray | None = None  # what stands in for each feature's NaN
 
-    def for_prediction(
-        self, X: Sequences, queries: Queries, layout: Layout | None = None
+    def __call__(
+        self, X: Sequences, queries: Queries, thin: Thinning | None = None
     ) -> Lists:
-        """Return all candidates. Features of ``layout`` that the queries lack are 0."""
-        return self._make(X, queries, None, layout)[0]
-
-    def for_training(
-        self, X: Sequences, queries: Queries, rng: np.random.Generator
-    ) -> tuple[Lists, np.ndarray]:
-        """Return thinned lists and each target's position in its list, or -1.
-
-        Most places that are new to the user are left out at random. Those kept get
-        a higher prior, so that the softmax's denominator is right on average.
-        """
-        return self._make(X, queries, rng, None)
-
-    def _make(
-        self,
-        X: Sequences,
-        queries: Queries,
-        rng: np.random.Generator | None,
-        layout: Layout | None,
-    ) -> tuple[Lists, np.ndarray]:
-        statistics = self.statistics
-        history = History(X, queries.latest(self.max_history))
-        similarity = Similarity.of(history, statistics)
-        keys = retrieve(history, statistics, similarity, self.tree)
+        """Return the lists of queries that have a history."""
+        recent = queries.latest(self.max_history)
+        histories = Histories(X, recent)
+        similarity = Similarity(histories, self.crowd)
+        proposals = propose(X.pois, histories, self.crowd, similarity)
+        scores = None
         if self.sequence_scorer is not None:
             scores = self.sequence_scorer(X, queries)
-            keys = np.append(keys, pair_key(*best_of(scores, _FROM_SEQUENCE_MODEL)))
-        keys = np.sort(keys)
-        keys = keys[np.diff(keys, prepend=-1) > 0]
-        place = np.searchsorted(history.place_keys[:-1], keys)
-        visited = history.place_keys[place] == keys
-        boost, target = np.zeros(len(keys)), np.full(len(queries), -1)
-        if rng is not None:
-            query, poi = split_key(keys)
-            right = poi == X.poi[queries.stop][query]
-            sure = visited | right
-            kept = sure | (rng.random(len(keys)) < _NEW_PLACES_KEPT)
-            boost = np.where(sure[kept], 0, -np.log(_NEW_PLACES_KEPT))
-            keys, place, visited = keys[kept], place[kept], visited[kept]
-            target[query[right]] = np.flatnonzero(right[kept])
-        query, poi = split_key(keys)
-        offsets = offsets_of(np.bincount(query, minlength=len(queries)))
-
-        of_places, context = own_features(history)
-        of_pairs, crowd_context = crowd_features(history, statistics, keys)
-        context |= crowd_context
-        of_pairs |= distance_features(history, keys)
-        of_pairs["similar places/shared visitors"] = np.log1p(10 * similarity.get(keys))
-        if len(X.pois.categories):
-            of_pairs |= category_features(history, statistics, keys)
-        if self.sequence_scorer is not None:
-            of_pairs |= _sequence_features(scores, query, poi)
-        names, context_names = layout or ([*of_places, *of_pairs], list(context))
-        features = _matrix(of_pairs, names, len(keys))
-        by_place = _matrix(of_places, names, len(history.place_keys))
-        features[visited] += by_place[place[visited]]
-
+            rule_out(X, queries, eligible := scores.copy())
+            proposals.append(pair_key(*best_in_rows(eligible, _FROM_SEQUENCE_MODEL)))
+        found = shortlist(X, queries, proposals, similarity)
+        query, poi = split_key(found.keys)
+        place = histories.places.find(query, poi)
         # Own visits, then popularity: the order of the frequency baseline.
-        visits = np.bincount(history.place)[place] * visited
-        count = statistics.count[statistics.known(poi)]
-        prior = np.log(visits + 0.5 * (count + 1) / (statistics.top_count + 1)) + boost
-        lists = Lists(
-            offsets,
-            poi,
-            prior.astype(np.float32),
-            features if rng is None else torch.from_numpy(features).half().numpy(),
-            _matrix(context, context_names, len(queries)),
-            names,
-            context_names,
+        visits = np.append(histories.places.total(), 0)[place]
+        of_checkin, of_visitor = log_scales(X.pois.known)
+        prior = np.log(visits + (X.pois.count[poi] + 1) * np.exp(of_checkin))
+        prior += log_likelihood(X, queries, query, poi)
+        if thin is not None:
+            kept, prior = thin(query, poi, place >= 0, prior)
+            query, poi, place = query[kept], poi[kept], place[kept]
+        batch = CandidateBatch(
+            X, recent, query, poi, place, histories, self.crowd, similarity, scores
         )
-        return lists, np.where(target < 0, -1, target - offsets[:-1])
+        return Lists(
+            run_offsets(query, len(queries)),
+            poi,
+            place >= 0,
+            prior,
+            *self.features.transform(batch, self.unknown),
+            found.log_rest + of_visitor,
+            found.log_heaviest + of_visitor,
+        )
 
 
-def _matrix(features: Features, names: list[str], n_rows: int) -> np.ndarray:
-    matrix = np.zeros((len(names), n_rows), dtype=np.float32)
-    for row, name in zip(matrix, names, strict=True):
-        if name in features:
-            row[:] = features[name]
-    return np.ascontiguousarray(matrix.T)
-
-
-def _sequence_features(
-    scores: np.ndarray, query: np.ndarray, poi: np.ndarray
-) -> Features:
-    total = torch.from_numpy(scores).logsumexp(1).numpy()
-    scored = poi < scores.shape[1]
-    log_p = scores[query, poi * scored] - total[query]
-    log_p = np.where(scored, log_p, -12).clip(min=-15)
-    return {"sequence model/log": log_p, "sequence model/root": np.exp(log_p / 2)}
+def log_scales(pois: POITable) -> tuple[float, float]:
+    """Return what a check-in and a visitor add to a prior, in which the top POI has 1/2."""
+    if "log scales" not in pois.memo:
+        tops = (pois.count.max(), pois.visitors.max())
+        pois.memo["log scales"] = tuple(np.log(0.5 / (top + 1)) for top in tops)
+    return pois.memo["log scales"]

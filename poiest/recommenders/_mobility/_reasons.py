@@ -3,53 +3,48 @@
 import numpy as np
 import torch
 
-from poiest._primitives.arrays import pair_key
-from poiest._training.net import Net
+from poiest._primitives.arrays import is_among, pair_key
+from poiest.features._feature_set import FeatureSet
+from poiest.nn import RankerModule
 from poiest.recommenders._mobility._lists import Lists
 
 _MOST_REASONS = 3
-_OF_VISITED_PLACES = [
-    "your visits",
-    "recent visits",
-    "your moves from here",
-    "your routine",
-]
 _LEAST_LIFT = 0.1  # in log odds
+_PAIRS_AT_ONCE = 1024
+_NEAR = "near the point asked"
 
 
-@torch.no_grad()
 def strongest_signals(
-    net: Net, lists: Lists, query: np.ndarray, poi: np.ndarray
+    module: RankerModule,
+    features: FeatureSet,
+    lists: Lists,
+    evidence: np.ndarray,
+    wanted: np.ndarray,
 ) -> np.ndarray:
-    """Return, for each pair, the signals whose removal would cost it most.
+    """Return, for (query, POI) keys, the signals whose removal would cost each most.
 
-    A signal is removed by giving its features their median over the query's list.
-    The prior counts towards "your visits", or "popularity" at a new place.
+    A signal is removed by giving its features their median over the query's list. The
+    prior counts towards "your visits", or "popularity" at a new place. ``evidence``
+    is the part of each listed pair's prior that comes from ``near``.
     """
-    reasons = np.full(len(query), "popularity", dtype=object)
-    keys, wanted = pair_key(lists.query, lists.poi), pair_key(query, poi)
-    pair = np.searchsorted(keys[:-1], wanted)
-    listed = keys[pair] == wanted
-    pair, query = pair[listed], query[listed]
-
-    features, context, prior = lists.padded(np.arange(len(lists)))
-    padding = prior.isinf()
-    usual = features.masked_fill(padding[..., None], torch.nan).nanmedian(1).values
-    usual_prior = prior.masked_fill(padding, torch.nan).nanmedian(1).values.numpy()
-    of_feature = np.array([name.partition("/")[0] for name in lists.names])
-    signals = np.array(list(dict.fromkeys(of_feature.tolist())))
-    # Row 0 of each pair's variants is the pair itself; row s + 1 lacks signal s.
-    removed = torch.from_numpy(np.append("", signals)[:, None] == of_feature)
-    own = torch.from_numpy(lists.features[pair])
-    variants = torch.where(removed, usual[query, None], own[:, None])
-    scores = net.module_(variants, context[query], torch.zeros(())).numpy()
-    lift = scores[:, :1] - scores[:, 1:]
-    visited = lists.features[pair, lists.names.index("your visits/any")] > 0
+    reasons = np.full(len(wanted), "popularity", dtype=object)
+    keys = pair_key(lists.query, lists.poi)
+    listed = np.flatnonzero(is_among(wanted, keys))
+    if not len(listed):
+        return reasons
+    pair = keys.searchsorted(wanted[listed])
+    of_feature = np.array([name.partition("/")[0] for name in features.names])
+    signals = np.array([*dict.fromkeys(of_feature.tolist()), _NEAR])
+    lift = _lifts(module, lists, pair, signals[:, None] == of_feature)
+    visited = lists.visited[pair]
     source = np.where(visited, "your visits", "popularity")[:, None] == signals
-    lift += source * (lists.prior[pair] - usual_prior[query])[:, None]
+    lift += source * _above_median(lists, lists.prior - evidence)[pair, None]
+    lift[:, -1] = _above_median(lists, evidence)[pair]
 
     # What a user has never done can lift a place too, but it is no reason to show.
-    lift[~visited[:, None] & np.isin(signals, _OF_VISITED_PLACES)] = -np.inf
+    groups = [group for group in features.groups if not group.per_place]
+    of_any_poi = [name.partition("/")[0] for group in groups for name in group.names]
+    lift[~visited[:, None] & ~np.isin(signals, [*of_any_poi, _NEAR])] = -np.inf
 
     order = np.argsort(-lift, axis=1, kind="stable")[:, :_MOST_REASONS]
     strong = np.take_along_axis(lift, order, axis=1) >= _LEAST_LIFT
@@ -58,3 +53,29 @@ def strongest_signals(
         ", ".join(signals[o[s]]) for o, s in zip(order, strong, strict=True)
     ]
     return reasons
+
+
+@torch.no_grad()
+def _lifts(
+    module: RankerModule, lists: Lists, pair: np.ndarray, removed: np.ndarray
+) -> np.ndarray:
+    """Return (n_pairs, n_signals) what each score loses with each signal removed."""
+    features, _, prior = lists.padded(np.arange(len(lists)))
+    padding = torch.from_numpy(np.isinf(prior))[..., None]
+    usual = features.masked_fill(padding, torch.nan).nanmedian(1).values
+    # Variant 0 of a pair is the pair itself.
+    variants = torch.from_numpy(np.vstack([np.zeros_like(removed[0]), removed]))
+    lifts, query = [], lists.query
+    for some in np.array_split(pair, -(-len(pair) // _PAIRS_AT_ONCE)):
+        own = torch.from_numpy(lists.features[some])[:, None]
+        inputs = torch.where(variants, usual[query[some], None], own)
+        scores, _ = module(inputs, torch.from_numpy(lists.context[query[some]]))
+        lifts.append(scores[:, :1] - scores[:, 1:])
+    return torch.cat(lifts).numpy()
+
+
+def _above_median(lists: Lists, values: np.ndarray) -> np.ndarray:
+    """Return each pair's value less the median of its list."""
+    query, start, stop = lists.query, lists.offsets[:-1], lists.offsets[1:]
+    ordered = values[np.lexsort((values, query))]
+    return values - ordered[((start + stop - 1) // 2)[query]]

@@ -1,55 +1,78 @@
 """The estimator."""
 
-from numbers import Integral, Real
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
+from numbers import Integral
 from typing import Any
-from weakref import WeakKeyDictionary
 
 import numpy as np
 import torch
-from scipy.spatial import KDTree
+from joblib import effective_n_jobs
 from sklearn.pipeline import Pipeline
-from sklearn.utils._param_validation import Interval
 from tqdm.auto import tqdm
 
-from poiest._data.sequences import Queries, Sequences
-from poiest._inference.ranking import chunks
-from poiest._primitives.arrays import rank_in_run
+from poiest._data.queries import Queries
+from poiest._data.sequences import Change, Removal, Sequences
+from poiest._inference.candidates import Candidates
+from poiest._inference.eligibility import is_eligible, log_likelihood, rule_out
+from poiest._inference.ranking import chunks, dense_chunks
+from poiest._primitives.arrays import pair_key
 from poiest._primitives.limits import MAX_DIM, MAX_HISTORY, MAX_QUERIES
-from poiest._training.net import Net, draw_seed, early_stopping, seeded_torch
+from poiest._primitives.parameters import (
+    COUNT,
+    POSITIVE,
+    RANDOM_STATE,
+    VERBOSE,
+    Interval,
+    check_parameter,
+)
+from poiest._primitives.threads import map_threads
+from poiest._training.net import Net, with_early_stopping
+from poiest._training.randomness import draw_seed, seeded_torch
+from poiest.features._base import FeatureGroup
+from poiest.features._crowd import Crowd
+from poiest.features._feature_set import MOBILITY_GROUPS, FeatureSet
+from poiest.features._others import SequenceScore
 from poiest.nn import RankerModule
 from poiest.recommenders._base import BaseRecommender
-from poiest.recommenders._mobility._lesson import RankerLesson, choose_targets
+from poiest.recommenders._mobility import _sequence_model as inner
 from poiest.recommenders._mobility._lists import ListMaker, Lists
+from poiest.recommenders._mobility._questions import choose_targets, questions_about
 from poiest.recommenders._mobility._reasons import strongest_signals
-from poiest.recommenders._mobility._signal import fit_signal, signal_scorer
-from poiest.recommenders._mobility._statistics import Statistics
+from poiest.recommenders._mobility._scoring import (
+    newcomers_probabilities,
+    probabilities,
+)
+from poiest.recommenders._mobility._training_set import ListSet, training_lists
 
 _FOLDS = 4
 _RECOUNTED_CHECKINS = 2_000_000  # a larger table loses little to one fold
 _FEWEST_LISTS = 100
-
-# Derived from the POI table, so kept out of pickles and model files.
-_TREES: WeakKeyDictionary[Statistics, KDTree] = WeakKeyDictionary()
+_LISTS_IN_A_TASK = 128
 
 
 class MobilityRecommender(BaseRecommender):
     """Retrieve candidates from habit, neighbourhood and crowd, then rank them.
 
     Candidates are the user's own places, POIs that share visitors with them, frequent
-    successors of the current POI, and popular POIs near it, near the user's haunts and
-    overall. A small listwise network ranks them; the rest follow by popularity. One
-    fitted model answers with and without the time of the question, ``at``, and it can
-    recommend a POI first seen in the supplied history.
+    successors of the current POI, popular POIs near the user and overall, and the
+    likeliest POIs within a request's conditions. A small listwise network gives each
+    its probability, and the chance that the visit is to none of them. One fitted model
+    answers with and without ``at``, takes ``near`` as evidence, and can recommend
+    venues that no one has visited.
 
     Parameters
     ----------
+    features : list of FeatureGroup, default=None
+        More for the ranker to read: `POIColumn`, `UserColumn` or your own groups.
     sequence_model : Pipeline, default=None
         A pipeline such as ``make_sanst()``, fitted along with this model, whose best
         POIs and scores become candidates and features.
     max_history : int, default=500
         How many of a history's latest check-ins are read. The sequencer's ``max_len``
         does not apply.
-    n_queries : int, default=75000
+    n_queries : int, default=30000
         The ranker trains on at most this many check-ins, each user's latest.
     hidden : int, default=64
         The width of the ranker's first layer.
@@ -57,6 +80,12 @@ class MobilityRecommender(BaseRecommender):
         Adam's step size.
     max_epochs : int, default=7
         Passes over the queries, at most; training stops early on a tenth of them.
+    callbacks : list, default=None
+        skorch callbacks for the ranker. They can monitor ``train_loss``,
+        ``valid_loss`` and ``valid_ndcg``.
+    n_jobs : int, default=None
+        Threads that make candidate lists; -1 means all cores, and None as many as
+        torch uses. The model does not depend on it.
     verbose : int or bool, default=0
         Show a progress bar on stderr.
     random_state : int, RandomState or None, default=None
@@ -68,14 +97,16 @@ class MobilityRecommender(BaseRecommender):
     net_ : skorch.NeuralNet
         The ranker. With too little data to train on, it orders by the user's own
         visits and then popularity.
-    statistics_ : Statistics
-        Counts over all users.
     feature_names_, context_names_ : list of str
         What the ranker reads about a candidate, and about a query.
     sequence_model_ : Pipeline or None
         A copy of ``sequence_model``, fitted from the second step on.
     n_pois_ : int
         The number of POIs that it knows.
+
+    See Also
+    --------
+    make_mobility : Builds its pipeline.
 
     Examples
     --------
@@ -86,147 +117,244 @@ class MobilityRecommender(BaseRecommender):
     ['visits', 'since_last_visit', 'distance_km', 'reasons']
     """
 
-    _parameter_constraints = {
+    gives_probabilities = True
+    _allowed = {
+        "features": [list, tuple, None],
         "sequence_model": [Pipeline, None],
-        "max_history": [Interval(Integral, 1, MAX_HISTORY, closed="both")],
-        "n_queries": [Interval(Integral, 1, MAX_QUERIES, closed="both")],
-        "hidden": [Interval(Integral, 2, MAX_DIM, closed="both")],
-        "learning_rate": [Interval(Real, 0, None, closed="neither")],
-        "max_epochs": [Interval(Integral, 1, None, closed="left")],
-        "verbose": ["verbose"],
-        "random_state": ["random_state"],
+        "max_history": [Interval(Integral, 1, MAX_HISTORY)],
+        "n_queries": [Interval(Integral, 1, MAX_QUERIES)],
+        "hidden": [Interval(Integral, 2, MAX_DIM)],
+        "learning_rate": POSITIVE,
+        "max_epochs": COUNT,
+        "callbacks": [list, None],
+        "n_jobs": [Interval(Integral, 1, 1024), Interval(Integral, None, -1), None],
+        "verbose": VERBOSE,
+        "random_state": RANDOM_STATE,
     }
 
     def __init__(
         self,
         *,
+        features: Sequence[FeatureGroup] | None = None,
         sequence_model: Pipeline | None = None,
         max_history: int = 500,
-        n_queries: int = 75_000,
+        n_queries: int = 30_000,
         hidden: int = 64,
         learning_rate: float = 0.002,
         max_epochs: int = 7,
+        callbacks: list[Any] | None = None,
+        n_jobs: int | None = None,
         verbose: int = 0,
         random_state: Any = None,
     ) -> None:
+        self.features = features
         self.sequence_model = sequence_model
         self.max_history = max_history
         self.n_queries = n_queries
         self.hidden = hidden
         self.learning_rate = learning_rate
         self.max_epochs = max_epochs
+        self.callbacks = callbacks
+        self.n_jobs = n_jobs
         self.verbose = verbose
         self.random_state = random_state
 
-    def _fit(self, X: Sequences) -> None:
+    @property
+    def feature_names_(self) -> list[str]:
+        return list(self.features_.names)
+
+    @property
+    def context_names_(self) -> list[str]:
+        return list(self.features_.context_names)
+
+    def _fit(
+        self, X: Sequences, count: Callable[[Sequences], Crowd] = Crowd.of
+    ) -> None:
         seed = draw_seed(self.random_state)
         rng = np.random.default_rng(seed)
         targets = choose_targets(X, self.n_queries, rng)
+        self.features_ = FeatureSet.fit(self._groups(), X)
         self.sequence_model_ = None
         if self.sequence_model is not None:
-            self.sequence_model_ = fit_signal(
+            self.sequence_model_ = inner.fit_inner(
                 self.sequence_model, X.without(targets), seed
             )
-        self._train(self._lesson(X, targets, rng), seed)
-        self.refresh(X)
+        self.net_ = self._train(self._training_set(X, targets, count, rng), seed)
+        self.crowd_ = count(X)
+        if self.sequence_model_ is not None:
+            self.sequence_model_ = inner.refreshed(self.sequence_model_, X)
 
-    def _lesson(
-        self, X: Sequences, targets: np.ndarray, rng: np.random.Generator
-    ) -> RankerLesson:
-        """Make lists from statistics that have not counted their targets.
+    def _groups(self) -> list[FeatureGroup]:
+        own = [
+            check_parameter("features", g, [FeatureGroup]) for g in self.features or ()
+        ]
+        inner_score = [] if self.sequence_model is None else [SequenceScore()]
+        return [*(group() for group in MOBILITY_GROUPS), *inner_score, *own]
 
-        Otherwise the ranker would learn to trust counts that include the answer. Each
+    def _training_set(
+        self,
+        X: Sequences,
+        targets: np.ndarray,
+        count: Callable[[Sequences], Crowd],
+        rng: np.random.Generator,
+    ) -> ListSet | None:
+        """Make lists from counts, features and POIs that have not seen their targets.
+
+        Otherwise the ranker would learn to trust whatever includes the answer. Each
         fold of users hides only its own targets, so that most of the data still counts.
         """
-        if not len(targets):  # one list without a target still names the features
-            maker = self._list_maker(X, Statistics.of(X))
-            lists = maker.for_prediction(X, X.queries_after()[:1])
-            return RankerLesson(lists, np.array([-1]), np.array([0]), rng)
-        queries = X.timed(X.queries_for(targets), X.time[targets])
+        queries = questions_about(X, targets, rng)
         fold = queries.user % np.clip(_RECOUNTED_CHECKINS // len(X.poi), 1, _FOLDS)
-        dense, parts = self.sequence_model_ is not None, []
-        with tqdm(
-            desc="candidates", total=len(queries), disable=not self.verbose
-        ) as bar:
-            for f in np.unique(fold):
-                some = queries[fold == f]
-                maker = self._list_maker(X, Statistics.of(X.without(some.stop)))
-                for rows in chunks(X, some.latest(self.max_history), dense=dense):
-                    parts.append(
-                        (*maker.for_training(X, some[rows], rng), some.user[rows])
-                    )
-                    bar.update(len(rows))
-        made, target, user = zip(*parts, strict=True)
-        return RankerLesson(
-            Lists.join(made), np.concatenate(target), np.concatenate(user), rng
+        parts: list[tuple[Lists, np.ndarray, np.ndarray]]
+        parts, bar = (
+            [],
+            tqdm(desc="candidates", total=len(fold), disable=not self.verbose),
+        )
+        with bar:
+            for number in np.unique(fold):
+                some = queries[fold == number]
+                rest = X.without(some.stop)
+                # A POI that only these targets went to is as unknown as it is in use.
+                hidden = replace(X, pois=rest.pois)
+                some = some[
+                    is_eligible(hidden, some, np.arange(len(some)), X.poi[some.stop])
+                ]
+                maker = self._fold_maker(rest, count(rest))
+                tasks = [
+                    task for _, chunk in chunks(some) for task in self._tasks(X, chunk)
+                ]
+                work = list(zip(tasks, rng.spawn(len(tasks)), strict=True))
+                make = partial(_make_task, maker, hidden)
+                parts += map_threads(make, work, self._n_threads())
+                bar.update(np.count_nonzero(fold == number))
+        if not parts:
+            return None
+        lists, label, user = zip(*parts, strict=True)
+        return ListSet(
+            Lists.join(lists),
+            np.concatenate(label),
+            np.concatenate(user),
+            self.features_,
+            rng,
         )
 
-    def _train(self, lesson: RankerLesson, seed: int) -> None:
-        lists = lesson.lists
+    def _fold_maker(self, rest: Sequences, crowd: Crowd) -> ListMaker:
+        features = replace(
+            self.features_, groups=FeatureSet.fit(self._groups(), rest).groups
+        )
+        model = self.sequence_model_
+        scorer = model and partial(inner.score_inner, inner.refreshed(model, rest))
+        return ListMaker(crowd, features, self.max_history, scorer)
+
+    def _train(self, data: ListSet | None, seed: int) -> Net:
+        arguments = {
+            "n_features": len(self.features_.names),
+            "n_context": len(self.features_.context_names),
+            "hidden": int(self.hidden),
+        }
         with seeded_torch(seed, "cpu"):
-            net = Net(
+            net = Net.build(
                 RankerModule,
+                arguments,
                 torch.nn.CrossEntropyLoss,
-                module__n_features=len(lists.names),
-                module__n_context=len(lists.context_names),
-                module__hidden=int(self.hidden),
                 lr=self.learning_rate,
                 averaging=2.0,
                 max_epochs=self.max_epochs,
-                callbacks=[early_stopping("valid_loss", patience=2)],
+                callbacks=with_early_stopping(self.callbacks, "valid_loss", patience=2),
                 verbose=self.verbose,
-            ).initialize()
-            if len(lesson) >= _FEWEST_LISTS and lesson.n_validation:
-                sample = lists.features[:: len(lists.features) // 200_000 + 1]
-                net.module_.standardize(*map(torch.from_numpy, (sample, lists.context)))
-                net.partial_fit(lesson)
-        self.net_ = net
-        self.feature_names_, self.context_names_ = lists.names, lists.context_names
+            )
+            if data is not None and len(data) >= _FEWEST_LISTS and data.n_validation:
+                data.standardize(net.module_)
+                net.partial_fit(data)
+        return net
 
     def refresh(self, X: Sequences) -> None:
-        """Count again, with the new check-ins; the ranker stays as it is."""
-        self.statistics_, self.n_pois_ = Statistics.of(X), X.n_known
-
-    def forget_users(self) -> None:
-        """Pass the request on to the sequence model."""
+        """Count again, on all remembered check-ins; the ranker stays as it is."""
+        self.crowd_, self.n_pois_ = Crowd.of(X), X.n_known
+        self.features_ = self.features_.changed(lambda group: group.refresh(X))
         if self.sequence_model_ is not None:
-            self.sequence_model_[-1].forget_users()
+            self.sequence_model_ = inner.refreshed(self.sequence_model_, X)
 
-    def _list_maker(self, X: Sequences, statistics: Statistics) -> ListMaker:
-        if statistics not in _TREES:
-            points = X.pois.xyz[: len(statistics.count) - 1]
-            _TREES[statistics] = KDTree(points, balanced_tree=False)
-        scorer = (
-            None
-            if self.sequence_model_ is None
-            else signal_scorer(self.sequence_model_)
+    def _update(self, change: Change) -> None:
+        self.crowd_, self.n_pois_ = self.crowd_.updated(change), change.after.n_known
+        self.features_ = self.features_.changed(lambda group: group._update(change))
+        if self.sequence_model_ is not None:
+            self.sequence_model_ = inner.updated(self.sequence_model_, change)
+
+    def _remove(self, removal: Removal) -> None:
+        X, min_people = removal.X, removal.min_people
+        self.crowd_, self.n_pois_ = Crowd.of(X, min_people), X.n_known
+        self.features_ = self.features_.changed(
+            lambda group: (
+                group.anonymize(X, min_people) if min_people > 1 else group.refresh(X)
+            )
         )
-        return ListMaker(statistics, _TREES[statistics], self.max_history, scorer)
+        # The caller may have passed a pipeline or groups that were fitted already.
+        self.sequence_model = inner.unfitted(self.sequence_model)
+        self.features = self.features and [
+            inner.unfitted(group) for group in self.features
+        ]
+        if self.sequence_model_ is not None:
+            self.sequence_model_ = inner.after_removal(self.sequence_model_, removal)
 
-    def _lists(self, X: Sequences, queries: Queries) -> Lists:
-        maker = self._list_maker(X, self.statistics_)
-        return maker.for_prediction(
-            X, queries, (self.feature_names_, self.context_names_)
+    def _n_threads(self) -> int:
+        return (
+            torch.get_num_threads()
+            if self.n_jobs is None
+            else effective_n_jobs(self.n_jobs)
         )
 
-    @torch.no_grad()
+    def _tasks(self, X: Sequences, queries: Queries) -> list[Queries]:
+        """Split queries into the parts that one thread takes at a time."""
+        if len(queries) == 1:
+            return [queries]
+        rows = np.arange(len(queries))
+        parts = np.array_split(rows, -(-len(rows) // _LISTS_IN_A_TASK))
+        if self.sequence_model_ is not None:
+            parts = [part for rows in parts for part in dense_chunks(X, rows)]
+        return [queries[rows] for rows in parts]
+
+    def _maker(self) -> ListMaker:
+        model, means = self.sequence_model_, self.net_.module_.mean.numpy()
+        scorer = model and partial(inner.score_inner, model)
+        return ListMaker(self.crowd_, self.features_, self.max_history, scorer, means)
+
+    def _probabilities(self, X: Sequences, queries: Queries) -> Candidates:
+        make, tasks = partial(self._maker(), X), self._tasks(X, queries)
+        lists = list(map_threads(make, tasks, self._n_threads()))
+        return probabilities(self.net_.module_, X, queries, lists)
+
+    def score_candidates(self, X: Sequences, queries: Queries) -> Candidates:
+        """Retrieve each query's shortlist within its conditions, and score it."""
+        return self._probabilities(X, queries)
+
+    def score_newcomers(self, X: Sequences, queries: Queries) -> Candidates:
+        """Score POIs for people with no history, by popularity and ``near``."""
+        return newcomers_probabilities(X, queries)
+
     def score_pois(self, X: Sequences, queries: Queries) -> np.ndarray:
-        """Give candidates their probabilities, and other POIs negative scores."""
-        lists = self._lists(X, queries)
-        chances = self.net_.module_(*lists.padded(np.arange(len(lists)))).softmax(1)
-        fallback = np.full(len(X.pois), -np.inf, dtype=np.float32)
-        fallback[: X.n_known] = -1 / (1 + X.pois.count[: X.n_known])
-        scores = np.tile(fallback, (len(queries), 1))
-        if len(X.pois) > X.n_known:
-            row, index = queries.history()
-            guest = X.poi[index] >= X.n_known
-            scores[row[guest], X.poi[index[guest]]] = -1
-        query = lists.query
-        scores[query, lists.poi] = chances.numpy()[query, rank_in_run(query)]
+        """Return each eligible POI's probability, and -inf for the others."""
+        scores = np.exp(
+            self._probabilities(X, queries)
+            .score_all(np.arange(len(queries)))
+            .clip(max=0)
+        )
+        rule_out(X, queries, scores)
         return scores
 
     def reasons(
         self, X: Sequences, queries: Queries, query: np.ndarray, poi: np.ndarray
     ) -> np.ndarray:
         """Name the signals that lifted each (query, POI) pair most."""
-        return strongest_signals(self.net_, self._lists(X, queries), query, poi)
+        lists = Lists.join([self._maker()(X, task) for task in self._tasks(X, queries)])
+        evidence = log_likelihood(X, queries, lists.query, lists.poi)
+        wanted = pair_key(query, poi)
+        return strongest_signals(
+            self.net_.module_, self.features_, lists, evidence, wanted
+        )
+
+
+def _make_task(
+    maker: ListMaker, X: Sequences, task: tuple[Queries, np.random.Generator]
+) -> tuple[Lists, np.ndarray, np.ndarray]:
+    return *training_lists(maker, X, *task), task[0].user

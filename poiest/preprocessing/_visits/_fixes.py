@@ -7,11 +7,16 @@ import numpy as np
 import pandas as pd
 
 from poiest._data.table import CheckinTable
+from poiest._primitives.ids import Ids
 from poiest._primitives.time import MINUTE
+from poiest._primitives.warn import warn
 from poiest.exceptions import Argument, InputError, InputWarning
-from poiest.preprocessing._spatial import normalize
-from poiest.preprocessing._stays import find_jumps, find_windows, sum_unit_vectors
-from poiest.preprocessing._warn import warn
+from poiest.preprocessing._visits._spatial import normalize
+from poiest.preprocessing._visits._stays import (
+    find_jumps,
+    find_windows,
+    sum_unit_vectors,
+)
 
 
 class Window(NamedTuple):
@@ -90,7 +95,7 @@ def _read_fixes(table: CheckinTable, known_users: pd.Index) -> tuple[Fixes, pd.I
     for role in ("lat", "lon"):  # their cells may be empty, but they must be there
         table.column(role)
     lat, lon = table.coordinates(required=False)
-    user, users = table.users(known_users)
+    user, users = table.users(Ids.of(known_users))
     order = users.argsort()
     columns = np.argsort(order).astype(np.int32)[user], time, lat, lon
     return Fixes(*map(_read_only, columns)), users[order]

@@ -12,11 +12,11 @@ import numpy as np
 import pandas as pd
 
 from poiest._primitives.arrays import pair_key, split_key
-from poiest._primitives.ids import align_ids, find_users
+from poiest._primitives.ids import Ids
 from poiest._primitives.people import ONE_PERSON
-from poiest.preprocessing._fixes import Stays
-from poiest.preprocessing._place_ids import hashed_ids, make_key, serial_ids
-from poiest.preprocessing._spatial import (
+from poiest.preprocessing._visits._fixes import Stays
+from poiest.preprocessing._visits._place_ids import hashed_ids, make_key, serial_ids
+from poiest.preprocessing._visits._spatial import (
     centroids,
     cluster,
     degrees_of,
@@ -72,7 +72,8 @@ class Places:
 
     def learn(self, stays: Stays, *, serial: bool = False) -> Self:
         """Add the stays' places and visitors. New ids are ``serial``, or hashed."""
-        users = align_ids(stays.users, self.users, "The user column")
+        known, codes = Ids.of(self.users).extended(stays.users, "The user column")
+        users = known.take(codes)
         venue = self._venue(stays)
         at_venue = np.flatnonzero(venue >= 0)
         place, user = split_key(
@@ -95,7 +96,7 @@ class Places:
     def without_users(self, users: pd.Index) -> Self:
         """Remove users, and the found places that no one else went to."""
         known = self.users
-        position = find_users(users, known, "The list of users")
+        position = Ids.of(known).find_users(users, "The list of users")
         gone = self.visitors["user"].isin(known[position[position >= 0]])
         left = self._with_visitors(self.visitors[~gone])
         left = left._recentred(self.visitors["poi"][gone])
@@ -146,7 +147,7 @@ class Places:
     def _own_place(self, stays: Stays) -> np.ndarray:
         """Return the found place of the personal place that each stay falls in."""
         owner, known = pd.factorize(self.visitors["user"])
-        user = find_users(stays.users, known, "The user column")
+        user = Ids.of(known).find_users(stays.users, "The user column")
         theirs = np.flatnonzero(np.isin(owner, user))
         found = np.flatnonzero(~self._array("listed"))
         among_found = self.ids[found].get_indexer(self.visitors["poi"].take(theirs))

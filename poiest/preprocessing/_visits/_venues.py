@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 
 from poiest._data.table import CheckinTable
+from poiest._primitives.warn import warn
 from poiest.exceptions import InputError, InputWarning
-from poiest.preprocessing._warn import warn
 
 LABELS = ("category", "name")
 

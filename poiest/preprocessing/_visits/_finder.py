@@ -13,7 +13,7 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
 from poiest._data.table import CheckinTable
-from poiest._primitives.ids import as_ids
+from poiest._primitives.ids import as_id_list
 from poiest._primitives.parameters import (
     COUNT,
     Interval,
@@ -21,12 +21,12 @@ from poiest._primitives.parameters import (
     check_parameters,
 )
 from poiest._primitives.people import ONE_PERSON
+from poiest._primitives.warn import warn
 from poiest.exceptions import Argument, InputError, InputWarning
-from poiest.preprocessing._fixes import Stays, Window, find_stays
-from poiest.preprocessing._place_ids import make_key
-from poiest.preprocessing._places import Places, no_visitors
-from poiest.preprocessing._venues import LABELS, catalogue_table, read_venues
-from poiest.preprocessing._warn import warn
+from poiest.preprocessing._visits._fixes import Stays, Window, find_stays
+from poiest.preprocessing._visits._place_ids import make_key
+from poiest.preprocessing._visits._places import Places, no_visitors
+from poiest.preprocessing._visits._venues import LABELS, catalogue_table, read_venues
 
 Duration = str | timedelta | np.timedelta64
 
@@ -123,6 +123,8 @@ class VisitFinder(TransformerMixin, BaseEstimator):
         "pois": [object],  # any kind of table; `read_venues` checks it
         "columns": [Mapping, None],
     }
+
+    learns_incrementally = True  # `Pipeline.partial_fit` calls its own
 
     places_: pd.DataFrame
     visitors_: pd.DataFrame
@@ -235,8 +237,7 @@ class VisitFinder(TransformerMixin, BaseEstimator):
         -------
         self : VisitFinder
         """
-        given = list(users) if pd.api.types.is_list_like(users) else [users]
-        places = self._places().without_users(as_ids(given, "The list of users"))
+        places = self._places().without_users(as_id_list(users, "users"))
         return self._keep(places, self.has_utc_offset_)
 
     def anonymize(self, min_people: int) -> Self:

@@ -7,15 +7,15 @@ that leaving some out copies no column. Times and durations are microseconds.
 import math
 
 import numpy as np
-from numba import njit
 
+from poiest._primitives.compiled import kernel
 from poiest._primitives.geo import EARTH_RADIUS_KM
 from poiest._primitives.time import HOUR
 
 _MAX_SPEED = 1200 / HOUR  # km a microsecond; an airliner with a tailwind
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def _km(lat: np.ndarray, lon: np.ndarray, a: int, b: int) -> float:
     """Return the haversine distance between two fixes."""
     north = math.sin(math.radians(lat[b] - lat[a]) / 2)
@@ -25,7 +25,7 @@ def _km(lat: np.ndarray, lon: np.ndarray, a: int, b: int) -> float:
     return 2 * EARTH_RADIUS_KM * math.asin(min(half_chord, 1.0))
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def find_jumps(
     rows: np.ndarray,
     user: np.ndarray,
@@ -57,7 +57,7 @@ def find_jumps(
     return jump
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def find_windows(
     rows: np.ndarray,
     user: np.ndarray,
@@ -89,7 +89,7 @@ def find_windows(
     return starts[:n_stays], stops[:n_stays], ends[:n_stays]
 
 
-@njit(cache=True, nogil=True)
+@kernel
 def sum_unit_vectors(
     rows: np.ndarray,
     lat: np.ndarray,

@@ -1,0 +1,104 @@
+"""What a recommender returns for a batch of queries."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from poiest._data.queries import Queries
+from poiest._data.sequences import Sequences
+from poiest._primitives.arrays import pad_runs, pair_key, run_offsets, split_key
+
+
+@dataclass(frozen=True)
+class Candidates:
+    """Each query's scored shortlist, and a way to score the other POIs.
+
+    Ranking answers from the shortlist where enough of it lies above the ceiling, and
+    only else asks for every POI's score. It applies the conditions to both.
+
+    Parameters
+    ----------
+    poi, score : ndarray of shape (n_queries, n_candidates)
+        Codes, ascending within a row, and their scores. Padding has the score -inf.
+    ceiling : ndarray of shape (n_queries,)
+        No POI outside a query's shortlist scores higher than this.
+    score_all : callable
+        From positions of queries to a new array like that of ``score_pois``.
+    in_logs : bool, default=False
+        Whether scores are log probabilities, to be shown as probabilities.
+
+    See Also
+    --------
+    BaseRecommender.score_candidates
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from poiest import Candidates
+    >>> only_poi_3 = Candidates(
+    ...     poi=np.array([[3]]), score=np.array([[1.0]]), ceiling=np.array([-np.inf]),
+    ...     score_all=lambda rows: np.array([[-np.inf, -np.inf, -np.inf, 1.0]]))
+    """
+
+    poi: np.ndarray
+    score: np.ndarray
+    ceiling: np.ndarray
+    score_all: Callable[[np.ndarray], np.ndarray]
+    in_logs: bool = False
+
+    @classmethod
+    def everything(
+        cls,
+        n_queries: int,
+        score_all: Callable[[np.ndarray], np.ndarray],
+        in_logs: bool = False,
+    ) -> Self:
+        """Return no shortlist, for a model that scores every POI."""
+        empty = np.empty((n_queries, 0))
+        return cls(
+            empty.astype(int), empty, np.full(n_queries, np.inf), score_all, in_logs
+        )
+
+
+def popularity(X: Sequences, n_queries: int) -> np.ndarray:
+    """Score each known POI by its share of the fitted check-ins."""
+    scores = np.full((n_queries, len(X.pois)), -np.inf)
+    scores[:, : X.n_known] = X.pois.known.share
+    return scores
+
+
+def popularity_plus(
+    X: Sequences, queries: Queries, query: np.ndarray, poi: np.ndarray, gain: np.ndarray
+) -> Candidates:
+    """Score POIs by `popularity`, plus a gain for some distinct (query, POI) pairs."""
+    n, pois = len(queries), X.pois
+    busiest = pois.known.busiest
+    visitor, own = X.visited(queries)  # some are private, and so not among the busiest
+    keys = np.concatenate(
+        [
+            pair_key(query, poi),
+            pair_key(visitor, own)[own < X.n_known],
+            pair_key(np.arange(n)[:, None], busiest).ravel(),
+        ]
+    )
+    keys, first = np.unique(keys, return_index=True)
+    row, listed = split_key(keys)
+    score = pois.share[listed] + np.append(gain, 0)[np.minimum(first, len(gain))]
+    offsets = run_offsets(row, n)
+
+    def score_all(rows: np.ndarray) -> np.ndarray:
+        scores = popularity(X, len(rows))
+        for line, i in zip(scores, rows, strict=True):
+            pairs = slice(offsets[i], offsets[i + 1])
+            line[listed[pairs]] = score[pairs]
+        return scores
+
+    ceiling = pois.share[busiest[-1]] if len(busiest) else np.inf
+    return Candidates(
+        pad_runs(offsets, listed, 0),
+        pad_runs(offsets, score, -np.inf),
+        np.full(n, ceiling),
+        score_all,
+    )

@@ -1,0 +1,85 @@
+"""Which POIs may answer a query: privacy, closures and the request's conditions."""
+
+import numpy as np
+
+from poiest._data.pois import POITable
+from poiest._data.queries import Conditions, Queries
+from poiest._data.sequences import Sequences
+from poiest._primitives.arrays import is_among, run_offsets
+from poiest._primitives.geo import distance_km
+from poiest._primitives.time import NO_TIME, to_clock
+
+# A POI without coordinates counts as this many standard deviations away.
+UNPLACED_DEVIATIONS = 3
+
+
+def is_eligible(
+    X: Sequences, queries: Queries, query: np.ndarray, poi: np.ndarray
+) -> np.ndarray:
+    """Tell for (query, POI) pairs, sorted by query, whether the POI may be shown."""
+    pois, conditions = X.pois, queries.conditions
+    visited = X.has_visited(queries, query, poi)
+    eligible = pois.public[poi] | (visited & ~pois.closed[poi])
+    if conditions is None:
+        return eligible
+    eligible &= ~(visited & conditions.exclude_visited[query])
+    if np.isfinite(conditions.radius_km).any():
+        radius = conditions.radius_km[query]
+        km = distance_km(pois.xyz[poi], conditions.centre[query])
+        eligible &= (km <= radius) | np.isinf(radius)
+    offsets = run_offsets(query, len(queries))
+    for i in np.flatnonzero(conditions.has_subset):
+        pairs = slice(offsets[i], offsets[i + 1])
+        eligible[pairs] &= is_among(poi[pairs], conditions.subset[i])
+    if len(pois.schedules):
+        timed = (conditions.open_at[query] != NO_TIME) & (pois.hours[poi] >= 0)
+        timed &= eligible
+        eligible[timed] = _is_open(pois, conditions, query[timed], poi[timed])
+    return eligible
+
+
+def _is_open(
+    pois: POITable, conditions: Conditions, query: np.ndarray, poi: np.ndarray
+) -> np.ndarray:
+    clock = conditions.open_at[query]
+    convert = conditions.open_at_is_instant[query]
+    lat, lon = pois.lat[poi[convert]], pois.lon[poi[convert]]
+    usual = pois.known.usual_place
+    lat, lon = np.nan_to_num(lat, nan=usual[0]), np.nan_to_num(lon, nan=usual[1])
+    clock[convert] = to_clock(clock[convert], lat, lon)
+    return pois.schedules.is_open(pois.hours[poi], clock)
+
+
+def rule_out(X: Sequences, queries: Queries, scores: np.ndarray) -> None:
+    """Set to -inf the scores, a column for each code, of POIs that are not eligible."""
+    width = scores.shape[1]
+    if queries.conditions is None:
+        query, poi = X.visited(queries)
+        own = (poi < width) & ~X.pois.closed[poi]
+        kept = scores[query[own], poi[own]]
+        np.copyto(scores, -np.inf, where=~X.pois.public[:width])
+        scores[query[own], poi[own]] = kept
+        return
+    for i, (line, subset) in enumerate(
+        zip(scores, queries.conditions.subset, strict=True)
+    ):
+        poi = np.arange(width) if subset is None else subset[subset < width]
+        poi = poi[is_eligible(X, queries[[i]], np.zeros_like(poi), poi)]
+        kept = line[poi]
+        line[:], line[poi] = -np.inf, kept
+
+
+def log_likelihood(
+    X: Sequences, queries: Queries, query: np.ndarray, poi: np.ndarray
+) -> np.ndarray:
+    """Return how well each (query, POI) pair explains the query's ``near``.
+
+    That is the log of a Gaussian around the POI, less its peak; without ``near``, 0.
+    """
+    conditions = queries.conditions
+    if conditions is None or np.isinf(conditions.spread_km).all():
+        return np.zeros(len(poi))
+    spread = conditions.spread_km[query]
+    deviations = distance_km(X.pois.xyz[poi], conditions.centre[query]) / spread
+    deviations = np.nan_to_num(deviations, nan=UNPLACED_DEVIATIONS)
+    return np.where(np.isinf(spread), 0, -0.5 * deviations**2)

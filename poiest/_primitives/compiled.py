@@ -1,0 +1,30 @@
+"""Compiling plain loops with numba."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numba import njit
+
+# NaN keeps its meaning: it marks a missing coordinate or end.
+_OPTIONS: dict[str, Any] = {
+    "nogil": True,
+    "error_model": "numpy",
+    "fastmath": {"arcp", "contract", "reassoc"},
+}
+
+
+def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Compile a function on its first call, and keep the result on disk.
+
+    A kernel writes into arrays that its caller allocates, which keeps compiling quick.
+    """
+    try:
+        return njit(cache=True, **_OPTIONS)(function)
+    except RuntimeError:  # no folder can be written, as in a read-only container
+        return njit(**_OPTIONS)(function)
+
+
+def plain(array: np.ndarray, dtype: type) -> np.ndarray:
+    """Return an array of one exact type, so that a kernel is compiled only once."""
+    return np.require(array, dtype, ["C", "W"])

@@ -1,0 +1,58 @@
+"""Changing a pipeline in one step, while other threads read it.
+
+Fitted values are immutable, so a shallow copy of each step is a snapshot. A change is
+made to such a copy, and adopted once it has succeeded.
+"""
+
+import copy
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, TypeVar
+from weakref import WeakKeyDictionary
+
+from sklearn.base import BaseEstimator
+from sklearn.pipeline import Pipeline
+
+Model = TypeVar("Model")
+
+_SWAP = threading.RLock()  # held for microseconds, never during work
+_WRITERS: WeakKeyDictionary[Any, Any] = WeakKeyDictionary()
+
+
+def snapshot(model: Model) -> Model:
+    """Return a copy of a step or a pipeline that later changes leave alone."""
+    if not isinstance(model, BaseEstimator):
+        return model
+    with _SWAP:
+        copied = copy.copy(model)
+        if isinstance(copied, Pipeline):
+            copied.steps = [(name, snapshot(step)) for name, step in copied.steps]
+    return copied
+
+
+@contextmanager
+def transaction(model: Model) -> Iterator[Model]:
+    """Yield a draft to change, and adopt it unless the block fails or meets Ctrl-C."""
+    with _SWAP:
+        turn = _WRITERS.setdefault(model, threading.RLock())
+    with turn:
+        draft = snapshot(model)
+        yield draft
+        with _SWAP:
+            try:
+                _adopt(model, draft)
+            except KeyboardInterrupt:
+                _adopt(model, draft)
+                raise
+
+
+def _adopt(model: Any, draft: Any) -> None:
+    """Give the caller's own step objects the drafts' state."""
+    state = dict(vars(draft))
+    if isinstance(model, Pipeline):
+        state["steps"] = model.steps
+        for (_, step), (_, changed) in zip(model.steps, draft.steps, strict=True):
+            if step is not changed:
+                _adopt(step, changed)
+    model.__dict__ = state

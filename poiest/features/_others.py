@@ -1,0 +1,134 @@
+"""Features from everyone's check-ins."""
+
+import numpy as np
+import torch
+
+from poiest._data.counts import DAY_ZERO
+from poiest._primitives.distinct import DistinctInRuns
+from poiest._primitives.time import DAY, HOUR
+from poiest.features._base import FeatureGroup, columns, log_count, log_mass
+from poiest.features._batch import CandidateBatch
+
+
+class Popularity(FeatureGroup):
+    """How many go to the POI, and how many come back or check in twice in a row."""
+
+    names = (
+        "popularity/check-ins",
+        "popularity/visitors",
+        "popularity/loyalty",
+        "popularity/returning",
+        "popularity/repeats",
+    )
+    context_names = ("context/check-ins here", "context/visitors here")
+
+    def transform(self, batch: CandidateBatch) -> np.ndarray:
+        poi, counts = batch.poi, batch.crowd.counts
+        checkins, visitors = (
+            log_count(batch.X.pois.count[poi]),
+            batch.X.pois.visitors[poi],
+        )
+        return columns(
+            checkins,
+            log_count(visitors),
+            checkins - log_count(visitors),
+            (counts.returning.get(poi, 0) + 0.5) / (visitors + 2),
+            np.log(counts.transitions.get(poi, poi) + 0.2, dtype=np.float32) - checkins,
+        )
+
+    def transform_context(self, batch: CandidateBatch) -> np.ndarray:
+        pois, here = batch.X.pois, batch.last_poi
+        return log_count(columns(pois.count[here], pois.visitors[here]))
+
+
+class Trending(FeatureGroup):
+    """The POI's check-ins in the days before the user's last one."""
+
+    names = ("trending/4 days", "trending/21 days", "trending/90 days")
+
+    def transform(self, batch: CandidateBatch) -> np.ndarray:
+        # Only days that were over at the last check-in count, so no trend is hindsight.
+        today = batch.histories.now["time"] // DAY + DAY_ZERO
+        today = np.minimum(today, batch.crowd.last_day + 1)[batch.query]
+        daily, poi = batch.crowd.counts.daily, batch.poi
+        so_far = daily.below(poi, today)
+        before = (daily.below(poi, np.maximum(today - days, 0)) for days in (4, 21, 90))
+        return log_count(columns(*(so_far - earlier for earlier in before)))
+
+
+class OthersMoves(FeatureGroup):
+    """Everyone's moves between the POI and the user's last two."""
+
+    names = (
+        "others' moves from here/count",
+        "others' moves from here/users",
+        "others' moves from here/reverse",
+        "others' moves from here/previous",
+    )
+
+    def transform(self, batch: CandidateBatch) -> np.ndarray:
+        counts, poi, here = batch.crowd.counts, batch.poi, batch.last_poi[batch.query]
+        moves = columns(
+            counts.transitions.get(here, poi),
+            counts.travellers.get(here, poi),
+            counts.travellers.get(poi, here),
+            counts.travellers.get(batch.histories.previous_poi[batch.query], poi),
+        )
+        return log_count(moves)
+
+
+class BusyHours(FeatureGroup):
+    """How much busier than usual the POI is in the hours after the last check-in."""
+
+    names = ("opening hours/next hour", "opening hours/in three hours")
+
+    def transform(self, batch: CandidateBatch) -> np.ndarray:
+        crowd, hour = batch.crowd, batch.histories.now["clock"] // HOUR
+        slots = (((hour + ahead) % 24)[batch.query] for ahead in (1, 3))
+        lift, counts = crowd.hours.lift, crowd.counts.hourly
+        return columns(*(lift(counts, batch.X.pois, batch.poi, slot) for slot in slots))
+
+
+class SimilarPlaces(FeatureGroup):
+    """How much the POI shares visitors with the user's own places."""
+
+    names = ("similar places/shared visitors",)
+
+    def transform(self, batch: CandidateBatch) -> np.ndarray:
+        return columns(log_mass(batch.similarity.get(batch.query, batch.poi)))
+
+
+class Category(FeatureGroup):
+    """How the POI's category suits the user, and follows that of their last POI."""
+
+    names = ("category/your visits", "category/after this one", "category/same")
+    needs = ("category",)
+
+    def transform(self, batch: CandidateBatch) -> np.ndarray:
+        category, histories = batch.X.pois.category, batch.histories
+        kind, kind_here = (
+            category[batch.poi] + 1,
+            category[batch.last_poi][batch.query] + 1,
+        )
+        own = DistinctInRuns(histories.offsets, histories.visits["category"] + 1)
+        visits = np.append(own.total(), 0)[own.find(batch.query, kind)]
+        return columns(
+            log_count(visits) * (kind > 0),
+            batch.crowd.category_moves.get(kind_here, kind),
+            (kind == kind_here) & (kind > 0),
+        )
+
+
+class SequenceScore(FeatureGroup):
+    """The probability that the ``sequence_model`` gives the POI."""
+
+    names = ("sequence model/log", "sequence model/root")
+
+    def transform(self, batch: CandidateBatch) -> np.ndarray:
+        scores = batch.sequence_scores
+        assert scores is not None
+        total = torch.from_numpy(scores).logsumexp(1).numpy()
+        scored = batch.poi < scores.shape[1]
+        log_p = scores[batch.query, batch.poi * scored] - total[batch.query]
+        log_p = np.where(scored, log_p, -12).clip(min=-15)
+        return columns(log_p, np.exp(log_p / 2))

@@ -1,0 +1,195 @@
+"""Features of the places that a user has been to, from their own visits."""
+
+from collections.abc import Sequence
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from poiest._primitives.compiled import kernel
+from poiest.features._base import FeatureGroup, columns, log_count, log_mass
+from poiest.features._batch import CandidateBatch
+from poiest.features._histories import halved, near_hour
+
+
+@cache
+def _record(names: tuple[str, ...]) -> np.dtype:
+    return np.dtype([(name, np.float32) for name in names])
+
+
+def named_zeros(n_rows: int, names: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
+    """Return a matrix of zeros, and a view of it in which a kernel names the columns."""
+    matrix = np.zeros((n_rows, len(names)), dtype=np.float32)
+    return matrix, matrix.view(_record(tuple(names)))[:, 0]
+
+
+class VisitSums(FeatureGroup):
+    """Sums over the visits to each place, on a logarithmic scale."""
+
+    per_place = True
+
+    def transform(self, batch: CandidateBatch) -> np.ndarray:
+        matrix, places = named_zeros(len(batch.histories.places), self.names)
+        self._add_up(batch.histories.visits, places, *self._arguments(batch))
+        return log_mass(matrix)
+
+    def _arguments(self, batch: CandidateBatch) -> tuple[Any, ...]:
+        return ()
+
+    @staticmethod
+    def _add_up(*arrays: np.ndarray) -> None:
+        raise NotImplementedError
+
+
+class VisitCounts(VisitSums):
+    """Visits to the place: all of them, and decayed by later visits or by days."""
+
+    names = (
+        "your visits/count",
+        "your visits/fresh",
+        "recent visits/3 steps",
+        "recent visits/12 steps",
+        "recent visits/40 steps",
+        "recent visits/2 days",
+        "recent visits/10 days",
+        "recent visits/45 days",
+        "recent visits/today",
+    )
+
+    @staticmethod
+    @kernel
+    def _add_up(visits: np.ndarray, places: np.ndarray) -> None:
+        for visit in visits:
+            place, source = places[visit.place], visits[visit.previous]
+            steps, days = float(visit.steps_ago), np.float64(visit.days_ago)
+            place["your visits/count"] += 1
+            place["your visits/fresh"] += visit.opens_day or source.poi != visit.poi
+            place["recent visits/3 steps"] += halved(steps, 3.0)
+            place["recent visits/12 steps"] += halved(steps, 12.0)
+            place["recent visits/40 steps"] += visit.recent
+            place["recent visits/2 days"] += halved(days, 2.0)
+            place["recent visits/10 days"] += halved(days, 10.0)
+            place["recent visits/45 days"] += halved(days, 45.0)
+            place["recent visits/today"] += visit.day == visits[visit.now].day
+
+
+class OwnMoves(VisitSums):
+    """Moves to the place from where the user is now, or was a moment ago."""
+
+    names = (
+        "your moves from here/count",
+        "your moves from here/recent",
+        "your moves from here/same day",
+        "your moves from here/this hour",
+        "your moves from here/same two",
+        "your moves from here/reverse",
+        "your moves from here/nearby",
+        "your moves from here/two steps on",
+        "your moves from here/later that day",
+        "your moves from here/from the previous",
+    )
+
+    @staticmethod
+    @kernel
+    def _add_up(visits: np.ndarray, places: np.ndarray) -> None:
+        left_here_today = False
+        for visit in visits:
+            left_here_today = (
+                left_here_today or visit.from_here
+            ) and not visit.opens_day
+            if not visit.follows:
+                continue
+            place, source, recent = (
+                places[visit.place],
+                visits[visit.previous],
+                visit.recent,
+            )
+            previous_poi = visits[visits[visit.now].previous].poi
+            place["your moves from here/nearby"] += visit.from_near * recent
+            place["your moves from here/two steps on"] += source.from_here * recent
+            place["your moves from here/later that day"] += left_here_today * recent
+            if source.poi == previous_poi:
+                place["your moves from here/from the previous"] += recent
+            if visit.poi == visits[visit.now].poi:
+                places[source.place]["your moves from here/reverse"] += source.recent
+            if visit.from_here:
+                same_two = (
+                    source.follows and visits[source.previous].poi == previous_poi
+                )
+                place["your moves from here/count"] += 1
+                place["your moves from here/recent"] += halved(
+                    float(visit.steps_ago), 15.0
+                )
+                place["your moves from here/same day"] += not visit.opens_day
+                place["your moves from here/this hour"] += visit.from_this_hour
+                place["your moves from here/same two"] += same_two
+
+
+class Routine(VisitSums):
+    """Visits to the place that followed a moment like the present one."""
+
+    names = (
+        "your routine/after this hour",
+        "your routine/after this hour and day",
+        "your routine/after this weekday",
+        "your routine/after this category",
+        "your routine/hours to come",
+        "your routine/twice a day",
+        "your routine/opens the day",
+    )
+
+    @staticmethod
+    @kernel
+    def _add_up(visits: np.ndarray, places: np.ndarray) -> None:
+        for i, visit in enumerate(visits):
+            place, recent = places[visit.place], visit.recent
+            now, source = visits[visit.now], visits[visit.previous]
+            to_come = near_hour(visit.hour - now.hour - 2.0, 2.0)
+            again = visit.before != i and visits[visit.before].day == visit.day
+            place["your routine/hours to come"] += to_come * recent
+            place["your routine/twice a day"] += again
+            place["your routine/opens the day"] += visit.opens_day * recent
+            if not visit.follows:
+                continue
+            place["your routine/after this hour"] += visit.from_this_hour * recent
+            if source.weekend == now.weekend:
+                place["your routine/after this hour and day"] += visit.from_this_hour
+            if (source.day - now.day) % 7 == 0:
+                place["your routine/after this weekday"] += recent
+            if source.category == now.category and source.category >= 0:
+                place["your routine/after this category"] += recent
+
+
+class Recency(FeatureGroup):
+    """How long ago the first and the last visits to the place were."""
+
+    names = (
+        "your visits/any",
+        "your visits/steps since first",
+        "recent visits/steps since",
+        "recent visits/time since",
+        "recent visits/time since first",
+        "recent visits/time since the one before",
+        "recent visits/is current",
+        "recent visits/is previous",
+    )
+    per_place = True
+
+    def transform(self, batch: CandidateBatch) -> np.ndarray:
+        visits, latest = batch.histories.visits, batch.histories.latest
+        first, steps, days = (
+            batch.histories.places.first,
+            visits["steps_ago"],
+            visits["days_ago"],
+        )
+        since = steps[latest]
+        return columns(
+            np.ones(len(latest)),
+            log_count(steps[first]),
+            log_count(since),
+            log_count(days[latest] * 24),
+            log_count(days[first]),
+            log_count(days[visits["before"][latest]] * 24),
+            since == 0,
+            since == 1,
+        )

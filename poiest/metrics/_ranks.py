@@ -1,0 +1,159 @@
+"""The rank of each held-out check-in."""
+
+from numbers import Integral
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from poiest._data.queries import Queries
+from poiest._data.sequences import Sequences
+from poiest._data.table import CheckinTable
+from poiest._inference.conditions import ask
+from poiest._inference.ranking import sampled_ranks, target_ranks
+from poiest._inference.requests import Keywords, Requests, request_table
+from poiest._inference.targets import refuse_leak, told_target_times
+from poiest._primitives.ids import Ids
+from poiest._primitives.limits import MAX_NEGATIVES
+from poiest._primitives.parameters import BOOLEAN, Interval, check_parameter
+from poiest._steps import steps_of
+from poiest.exceptions import Argument, InputError
+from poiest.recommenders import BaseRecommender
+
+
+class Targets(NamedTuple):
+    """Held-out rows as the queries of a fitted model."""
+
+    model: BaseRecommender
+    X: Sequences
+    queries: Queries
+    labels: pd.Index
+
+
+def rank_targets(
+    model: Any,
+    test: Any,
+    *,
+    negatives: int | None = None,
+    query_time: bool = False,
+    random_state: int = 0,
+    **conditions: Any,
+) -> pd.DataFrame:
+    """Return the rank of each held-out check-in, for metrics of your own.
+
+    Parameters
+    ----------
+    model, test, negatives, query_time, random_state, **conditions
+        As for `evaluate`.
+
+    Returns
+    -------
+    ranks : DataFrame
+        One row for each target: ``user``, ``rank`` (from 1; inf if the model cannot
+        recommend the POI) and ``revisit`` (whether the history has the POI). Sampled
+        ranks also have ``sampled_negatives``, the number that was drawn.
+
+    See Also
+    --------
+    evaluate, compare_ranks
+
+    Examples
+    --------
+    >>> from poiest import make_baseline, make_checkins, rank_targets, split_last
+    >>> train, test = split_last(make_checkins(20, 50, 600))
+    >>> rank_targets(make_baseline("popular").fit(train), test).shape
+    (20, 3)
+    """
+    targets = held_out(model, test, query_time=query_time, **conditions)
+    return ranks_of(targets, negatives, random_state)
+
+
+def held_out(
+    model: Any,
+    test: Any,
+    *,
+    query_time: bool,
+    allow_fitted: bool = False,
+    requests: Any = None,
+    **keywords: Any,
+) -> Targets:
+    """Turn rows into queries with their conditions, unless they have leaked."""
+    check_parameter("query_time", query_time, BOOLEAN)
+    steps = steps_of(model)
+    X = steps.transform(test)
+    refuse_leak(X, allow_fitted=allow_fitted)
+    same_rows = isinstance(test, pd.DataFrame) and len(test) == len(X)
+    labels = test.index if same_rows else pd.RangeIndex(len(X))
+    asked = Requests(_aligned(requests, X, labels), Keywords(**keywords))
+    asked.users = X.users.take(X.queries.user)
+    queries = ask(X, X.queries, asked)
+    if query_time and queries.time is not None:
+        raise InputError(
+            [
+                "Both ",
+                Argument("query_time"),
+                " and ",
+                Argument("at"),
+                " give the time.",
+            ],
+            "Leave one out.",
+            parameter="query_time",
+        )
+    queries = told_target_times(X, queries) if query_time else queries
+    return Targets(steps.model, X, queries, labels)
+
+
+def _aligned(requests: Any, X: Sequences, labels: pd.Index) -> CheckinTable | None:
+    """Return a request for each target: by index if they share one, else in order."""
+    if requests is None:
+        return None
+    table = request_table(requests)
+    if len(table) != len(labels):
+        raise InputError(
+            f"There are {len(table):,} requests for {len(labels):,} targets.",
+            "Give a row for each row of the test table.",
+            parameter="requests",
+        )
+    index = table.frame.index
+    numbered = index.equals(pd.RangeIndex(len(index)))
+    if (
+        not numbered
+        and index.is_unique
+        and labels.is_unique
+        and labels.isin(index).all()
+    ):
+        table = request_table(table.frame.loc[labels])
+    if "user" in table:
+        user, users = table.ids("user")
+        found = Ids.of(X.users).find_users(users, table.describe("user"))[user]
+        cure = "Give the requests the order, or the index, of the test table."
+        table.refuse("user", found != X.queries.user, "is not its target's user.", cure)
+    return table
+
+
+def ranks_of(targets: Targets, negatives: int | None, seed: int) -> pd.DataFrame:
+    """Return the table of `rank_targets`."""
+    check_parameter(
+        "negatives", negatives, [Interval(Integral, 1, MAX_NEGATIVES), None]
+    )
+    check_parameter("random_state", seed, [Interval(Integral, 0)])
+    model, X, queries, labels = targets
+    if negatives is None:
+        ranks, sampled = target_ranks(model, X, queries), {}
+    else:
+        ranks, drawn = sampled_ranks(model, X, queries, negatives, seed)
+        sampled = {"sampled_negatives": drawn}
+        if len(lacking := labels[drawn == 0]):
+            raise InputError(
+                [
+                    Argument("negatives", negatives),
+                    f" finds no POI to draw for {len(lacking):,} target(s), first in row "
+                    f"{lacking.tolist()[0]!r}: the user has been to every eligible one.",
+                ],
+                "Leave it out, to rank all POIs.",
+                row=lacking.tolist()[0],
+                parameter="negatives",
+            )
+    revisit = X.has_visited(queries, np.arange(len(queries)), X.poi[queries.stop])
+    columns = {"user": X.users.take(queries.user), "rank": ranks, "revisit": revisit}
+    return pd.DataFrame(columns | sampled, index=labels)

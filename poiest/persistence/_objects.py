@@ -1,0 +1,121 @@
+"""Between a fitted pipeline and plain values, by the schema."""
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import torch
+
+from poiest._data.table import as_pandas
+from poiest._primitives.parameters import learned
+from poiest._primitives.warn import warn
+from poiest._training.net import Net
+from poiest.exceptions import Argument, InputError, InputWarning
+from poiest.features import FeatureGroup
+from poiest.nn import NextPOIModule
+from poiest.persistence._schema import ESTIMATORS, LAYOUTS, MODULES
+from poiest.persistence._values import Record
+from poiest.recommenders import BaseRecommender
+from poiest.recommenders._base import SequenceEstimator
+
+_BASES = (BaseRecommender, FeatureGroup, NextPOIModule)  # of a caller's own classes
+_OWN = "own:"
+_KINDS = {layout.cls: kind for kind, layout in LAYOUTS.items()}
+
+
+def _map_items(function: Callable[[Any], Any], value: Any) -> Any:
+    """Apply a function to the items of a list, tuple or dict."""
+    if isinstance(value, dict):
+        return {key: function(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [function(item) for item in value]
+    return tuple(map(function, value)) if isinstance(value, tuple) else value
+
+
+def describe(value: Any) -> Any:
+    """Return a value with every object in it replaced by its `Record`."""
+    cls = type(value)
+    if cls in _KINDS:
+        kind, fields = _KINDS[cls], LAYOUTS[_KINDS[cls]].fields(value)
+    elif isinstance(value, Net):
+        kind, fields = "Net", _net_fields(value)
+    elif cls in ESTIMATORS or isinstance(value, BaseRecommender | FeatureGroup):
+        kind, fields = "Estimator", _estimator_fields(value)
+    elif isinstance(value, torch.device):
+        return str(value)
+    else:
+        return _map_items(describe, value)
+    return Record(kind, _map_items(describe, fields))
+
+
+def _class_name(cls: type) -> str:
+    return cls.__name__ if cls in ESTIMATORS or cls in MODULES else _OWN + cls.__name__
+
+
+def _net_fields(net: Net) -> dict[str, Any]:
+    return {
+        "module": _class_name(type(net.module_)),
+        "arguments": net.arguments,
+        "weights": dict(net.module_.state_dict()),
+        "history": [{**epoch, "batches": []} for epoch in net.history],
+    }
+
+
+def _estimator_fields(estimator: Any) -> dict[str, Any]:
+    params, state = estimator.get_params(deep=False), learned(estimator)
+    if params.get("callbacks"):
+        problem = "callbacks are code, so they are not saved."
+        warn(InputWarning(problem, "Set them again to train further."))
+        params["callbacks"] = None
+    if type(estimator) in ESTIMATORS:
+        state = {name: state[name] for name in ESTIMATORS[type(estimator)] if state}
+        if params.get("pois") is not None:
+            params["pois"] = as_pandas(params["pois"])
+    return {"name": _class_name(type(estimator)), "params": params, "state": state}
+
+
+class Builder:
+    """Inverts `describe`, with poiest's classes and those that the caller trusts."""
+
+    def __init__(self, trusted: Iterable[type]) -> None:
+        self.classes = {cls.__name__: cls for cls in (*ESTIMATORS, *MODULES)}
+        for cls in trusted:
+            if not (isinstance(cls, type) and issubclass(cls, _BASES)):
+                raise InputError(
+                    [Argument("trusted"), f" holds {cls!r}."],
+                    f"List subclasses of {', '.join(base.__name__ for base in _BASES)}.",
+                    parameter="trusted",
+                )
+            self.classes[_OWN + cls.__name__] = cls
+
+    def __call__(self, value: Any) -> Any:
+        if not isinstance(value, Record):
+            return _map_items(self, value)
+        fields = _map_items(self, value.fields)
+        if value.kind == "Net":
+            return Net.restore(self._class(fields.pop("module")), **fields)
+        if value.kind == "Estimator":
+            return self._estimator(**fields)
+        return LAYOUTS[value.kind].build(**fields)
+
+    def _class(self, name: str) -> type:
+        if name.startswith(_OWN) and name not in self.classes:
+            name = name.removeprefix(_OWN)
+            raise InputError(
+                f"The model uses the class {name}, which is not poiest's, and a file is "
+                "never trusted to name code.",
+                f"Import the class, and load the file in Python with trusted=[{name}].",
+                parameter="trusted",
+            )
+        return self.classes[name]
+
+    def _estimator(
+        self, name: str, params: dict[str, Any], state: dict[str, Any]
+    ) -> Any:
+        cls = self._class(name)
+        estimator = cls(**params)
+        if state and cls in ESTIMATORS:
+            state = {attribute: state[attribute] for attribute in ESTIMATORS[cls]}
+        vars(estimator).update((k, v) for k, v in state.items() if k[-1] == "_" != k[0])
+        if state and isinstance(estimator, SequenceEstimator):
+            estimator._fingerprint = 0  # as that of a restored `Memory`
+        return estimator

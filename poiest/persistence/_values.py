@@ -1,0 +1,164 @@
+"""Between plain values and what a file holds: a JSON tree and named arrays.
+
+Anything but None, a bool, a number, text or a list is ``{"type": ..., ...}``. Reading
+builds only the plain values below, so a file cannot choose code to run.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import date, datetime, timedelta
+from decimal import Decimal
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from poiest._primitives.text import TEXT
+
+
+@dataclass
+class Record:
+    """An object as a file describes it: the name of its kind, and plain fields."""
+
+    kind: str
+    fields: dict[str, Any]
+
+
+class Encoder:
+    """Turns plain values into JSON trees, and collects their arrays in ``arrays``."""
+
+    def __init__(self) -> None:
+        self.arrays: dict[str, np.ndarray] = {}
+
+    def __call__(self, value: Any) -> Any:
+        if isinstance(value, np.generic) and value.dtype.kind not in "mM":
+            return value.item()
+        if value is None or isinstance(value, bool | int | float | str):
+            return value
+        if isinstance(value, list):
+            return [self(item) for item in value]
+        kind, content = self._parts(value)
+        return {"type": kind} | {name: self(part) for name, part in content.items()}
+
+    def _parts(self, value: Any) -> tuple[str, dict[str, Any]]:
+        match value:
+            case Record():
+                return "object", {"kind": value.kind, "fields": value.fields}
+            case tuple():
+                return "tuple", {"items": list(value)}
+            case set():
+                return "set", {"items": sorted(value, key=repr)}
+            case dict():
+                return "dict", {"keys": list(value), "values": list(value.values())}
+            case np.ndarray() if value.dtype.kind in "biuf":
+                key = str(len(self.arrays))
+                self.arrays[key] = np.array(value, order="C", copy=None)
+                return "array", {"key": key}
+            case np.ndarray() if value.dtype.kind in "OU":
+                return "objects", {
+                    "items": value.ravel().tolist(),
+                    "shape": value.shape,
+                }
+            case sparse.csr_array() | sparse.csr_matrix():
+                arrays = (value.data, value.indices, value.indptr)
+                return "sparse", {"arrays": arrays, "shape": value.shape}
+            case np.random.RandomState():
+                return "random", {"state": value.get_state()}
+        return _pandas_parts(value)
+
+
+def _pandas_parts(value: Any) -> tuple[str, dict[str, Any]]:
+    match value:
+        case pd.DataFrame():
+            columns = [
+                pd.Index(column, tupleize_cols=False) for _, column in value.items()
+            ]
+            labels = {"names": list(value.columns), "index": value.index}
+            return "frame", {"columns": columns} | labels
+        case pd.Series():
+            values = pd.Index(value, tupleize_cols=False)
+            return "series", {"values": values, "index": value.index}
+        case pd.CategoricalIndex():  # unused categories are left behind
+            return _pandas_parts(value.astype(object).infer_objects())
+        case pd.Index():
+            items = value.to_numpy(dtype=object, na_value=None).tolist()
+            is_text = (
+                isinstance(value.dtype, pd.StringDtype)
+                and value.dtype.na_value is not pd.NA
+            )
+            dtype = "str" if is_text else str(value.dtype)
+            return "index", {"items": items, "dtype": dtype, "name": value.name}
+        case datetime():
+            return "timestamp", {"text": value.isoformat()}
+        case date():
+            return "date", {"text": value.isoformat()}
+        case timedelta():
+            return "duration", {"nanoseconds": pd.Timedelta(value).value}
+        case Decimal():
+            return "decimal", {"text": str(value)}
+    raise TypeError(
+        f"Cannot save an object of type {type(value).__name__}: a model file holds "
+        "poiest's own steps, subclasses of its bases, and plain data such as numbers, "
+        "text, arrays and tables. Convert other ids with .astype(str), or use pickle."
+    )
+
+
+def decode(tree: Any, arrays: dict[str, np.ndarray]) -> Any:
+    """Invert `Encoder`. A node of another type stays a `Record`, for a migration."""
+    if isinstance(tree, list):
+        return [
+            decode(item, arrays) if isinstance(item, list | dict) else item
+            for item in tree
+        ]
+    if not isinstance(tree, dict):
+        return tree
+    node = {name: decode(part, arrays) for name, part in tree.items()}
+    kind = node.pop("type")
+    if kind == "array":
+        return np.array(arrays[node["key"]])
+    return _DECODERS[kind](**node) if kind in _DECODERS else Record(kind, node)
+
+
+def _objects(items: list[Any], shape: tuple[int, ...]) -> np.ndarray:
+    return np.fromiter(items, dtype=object, count=len(items)).reshape(shape)
+
+
+def _sparse(arrays: tuple[np.ndarray, ...], shape: tuple[int, int]) -> sparse.csr_array:
+    matrix = sparse.csr_array(arrays, shape=shape)
+    matrix.check_format()
+    return matrix
+
+
+def _random(state: Any) -> np.random.RandomState:
+    random = np.random.RandomState()
+    random.set_state(state)
+    return random
+
+
+def _index(items: list[Any], dtype: str, name: Any = None) -> pd.Index:
+    kind = TEXT if dtype == "str" else dtype
+    return pd.Index(items, dtype=kind, name=name, tupleize_cols=False)
+
+
+def _frame(columns: list[pd.Index], names: list[Any], index: pd.Index) -> pd.DataFrame:
+    series = {i: pd.Series(column, index) for i, column in enumerate(columns)}
+    return pd.DataFrame(series, index).set_axis(names, axis=1)
+
+
+_DECODERS: dict[str, Callable[..., Any]] = {
+    "object": Record,
+    "tuple": lambda items: tuple(items),
+    "set": lambda items: set(items),
+    "dict": lambda keys, values: dict(zip(keys, values, strict=True)),
+    "objects": _objects,
+    "sparse": _sparse,
+    "random": _random,
+    "index": _index,
+    "frame": _frame,
+    "series": lambda values, index: pd.Series(values, index),
+    "timestamp": lambda text: pd.Timestamp(text),
+    "date": lambda text: date.fromisoformat(text),
+    "duration": lambda nanoseconds: pd.Timedelta(nanoseconds),
+    "decimal": lambda text: Decimal(text),
+}

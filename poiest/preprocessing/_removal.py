@@ -1,0 +1,68 @@
+"""Removing users and POIs from what a sequencer remembers."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from poiest._data.memory import Memory
+from poiest._data.sequences import Removal
+from poiest.exceptions import InputError
+from poiest.preprocessing._encode import counted, shuffled_pois
+
+
+def remove_users(memory: Memory, codes: np.ndarray) -> tuple[Memory, Removal]:
+    """Return the memory as it would be had some users never been in it."""
+    users = np.setdiff1d(np.arange(len(memory.users)), codes)
+    if not len(users):
+        raise InputError(
+            "These are all of the model's users, so nothing would be left.",
+            "Delete the model instead.",
+            parameter="users",
+        )
+    X, pois = memory.histories(users), memory.pois
+    theirs = np.bincount(memory.histories(codes).poi, minlength=len(pois)) > 0
+    gone = theirs & (np.bincount(X.poi, minlength=len(pois)) == 0)
+    gone &= pois.private | ~pois.listed
+    kept = np.flatnonzero(~gone)
+    n_fitted = int(kept.searchsorted(memory.n_fitted_pois))
+    by_time = X.poi[np.lexsort((pois.lon[X.poi], pois.lat[X.poi], X.time))]
+    fitted = shuffled_pois(kept.searchsorted(by_time), pois.take(kept), n_fitted)
+    kept[:n_fitted] = kept[fitted]
+    new_code = np.full(len(pois), -1)
+    new_code[kept] = np.arange(len(kept))
+    X = replace(
+        X, poi=new_code[X.poi], pois=pois.take(kept), user_codes=np.arange(len(users))
+    )
+    X = counted(X)
+    return Memory.of(X, n_fitted), Removal(X, kept, users)
+
+
+def remove_individuals(memory: Memory, min_people: int) -> tuple[Memory, Removal]:
+    """Return a memory with no user, private place, or POI that few people went to.
+
+    A public venue of the catalogue stays, as if no one had visited it.
+    """
+    X, pois = memory.everything, memory.pois
+    crowded = ~pois.private & (pois.visitors >= min_people)
+    kept = np.flatnonzero(crowded | (pois.listed & ~pois.private))
+    if not len(kept):
+        raise InputError(
+            f"No public POI has {min_people} visitors, so a model to hand on would be "
+            "empty.",
+            "Fit on more people's check-ins, or keep this model private.",
+            parameter="histories",
+        )
+    pois = replace(pois, count=pois.count * crowded, visitors=pois.visitors * crowded)
+    shown, hidden = pois.take(kept), np.flatnonzero(~crowded)
+    new_code = np.full(len(pois), -1)
+    new_code[kept] = np.arange(len(kept))
+    new_code[hidden] = len(kept) + np.arange(len(hidden))
+    ids, codes = shown.id_codes.extended(pois.id_codes.take(hidden), "The POIs")
+    X = replace(X, poi=new_code[X.poi], pois=shown.with_unknown(ids, codes))
+    memory = replace(
+        memory.without_histories(),
+        pois=shown,
+        n_fitted_pois=int(kept.searchsorted(memory.n_fitted_pois)),
+        min_people=min_people,
+    )
+    return memory, Removal(X, kept, np.empty(0, dtype=np.int64), min_people)
