@@ -1,0 +1,124 @@
+from . import datasets as datasets
+from . import exceptions as exceptions
+from . import features as features
+from . import io as io
+from . import metrics as metrics
+from . import model_selection as model_selection
+from . import nn as nn
+from . import persistence as persistence
+from . import pipeline as pipeline
+from . import plotting as plotting
+from . import preprocessing as preprocessing
+from . import recommenders as recommenders
+from . import testing as testing
+from ._data.pois import POITable
+from ._data.queries import Queries
+from ._data.sequences import Sequences
+from ._inference.candidates import Candidates
+from ._presets import make_baseline, make_mobility, make_sanst, make_stuic_san
+from .datasets import (
+    describe_checkins,
+    fetch_brightkite,
+    fetch_foursquare,
+    fetch_gowalla,
+    make_checkins,
+)
+from .exceptions import InputError, InputWarning, LeakError
+from .features import CandidateBatch, FeatureGroup, POIColumn, UserColumn
+from .io import read_checkins, read_pois, read_positions
+from .metrics import evaluate, rank_targets, ranking_scorer
+from .model_selection import (
+    LeaveLastOut,
+    TemporalSplit,
+    compare,
+    compare_ranks,
+    split_by_time,
+    split_last,
+)
+from .persistence import load, save
+from .pipeline import Pipeline, predict_topk
+from .plotting import (
+    plot_attention,
+    plot_comparison,
+    plot_map,
+    plot_regression,
+    plot_search,
+    plot_training,
+)
+from .preprocessing import (
+    CheckinSequencer,
+    GeohashEncoder,
+    IntervalMatrixBuilder,
+    RegressionSpatialClipper,
+    VisitFinder,
+    filter_checkins,
+    interval_matrices,
+)
+from .recommenders import (
+    BaseRecommender,
+    CountingRecommender,
+    MobilityRecommender,
+    NeuralRecommender,
+    SANSTRecommender,
+    STUICSANRecommender,
+)
+
+__version__: str
+
+__all__ = [
+    "BaseRecommender",
+    "CandidateBatch",
+    "Candidates",
+    "CheckinSequencer",
+    "CountingRecommender",
+    "FeatureGroup",
+    "GeohashEncoder",
+    "InputError",
+    "InputWarning",
+    "IntervalMatrixBuilder",
+    "LeakError",
+    "LeaveLastOut",
+    "MobilityRecommender",
+    "NeuralRecommender",
+    "POIColumn",
+    "POITable",
+    "Pipeline",
+    "Queries",
+    "RegressionSpatialClipper",
+    "SANSTRecommender",
+    "STUICSANRecommender",
+    "Sequences",
+    "TemporalSplit",
+    "UserColumn",
+    "VisitFinder",
+    "compare",
+    "compare_ranks",
+    "describe_checkins",
+    "evaluate",
+    "fetch_brightkite",
+    "fetch_foursquare",
+    "fetch_gowalla",
+    "filter_checkins",
+    "interval_matrices",
+    "load",
+    "make_baseline",
+    "make_checkins",
+    "make_mobility",
+    "make_sanst",
+    "make_stuic_san",
+    "plot_attention",
+    "plot_comparison",
+    "plot_map",
+    "plot_regression",
+    "plot_search",
+    "plot_training",
+    "predict_topk",
+    "rank_targets",
+    "ranking_scorer",
+    "read_checkins",
+    "read_pois",
+    "read_positions",
+    "save",
+    "split_by_time",
+    "split_last",
+]
