@@ -187,7 +187,7 @@ class POITable(Frozen):
 
     def describe(self, codes: np.ndarray) -> dict[str, Any]:
         """Return the columns that describe the given POIs to a caller."""
-        columns = {"poi": self.id_codes.take(codes)}
+        columns = {"poi": self.id_codes.array(codes)}
         columns |= {"lat": self.lat[codes], "lon": self.lon[codes]}
         for name in filter(self.has, ("category", "name")):
             columns[name] = pd.array(self.column(name, codes), dtype=TEXT)

@@ -23,6 +23,7 @@ ROLES = (
 _FLAGS = {"true": 1, "yes": 1, "y": 1, "t": 1, "1": 1, "1.0": 1}
 _FLAGS |= {"false": 0, "no": 0, "n": 0, "f": 0, "0": 0, "0.0": 0, "": 0}
 _LATITUDE = re.compile(r"latitude|(^|[\W_])lat($|[\W_])|^geom", re.IGNORECASE)
+_FEW_ROWS = 1_000
 _FILL = "Fill it in or drop the row."
 
 
@@ -186,13 +187,19 @@ class CheckinTable:
 
     def ids(self, role: str) -> tuple[np.ndarray, pd.Index]:
         """Return each row's position among the distinct ids, and those ids."""
-        codes, distinct = pd.factorize(self.column(role).array)
+        column = self.column(role)
+        plain = isinstance(column.dtype, np.dtype) and column.dtype.kind != "M"
+        codes, distinct = pd.factorize(column.to_numpy() if plain else column.array)
         values = np.asarray(distinct)
         blank = codes < 0
         if values.dtype == object and (empty := np.flatnonzero(values == "")).size:
             blank |= codes == empty[0]
         self.refuse(role, blank, "is a missing id.", _FILL)
         return codes, as_ids(distinct, self.describe(role))
+
+    def few_values(self, role: str) -> np.ndarray | None:
+        """Return a column as it is, if so short that grouping its values would not pay."""
+        return np.asarray(self.column(role).array) if len(self) <= _FEW_ROWS else None
 
     def users(self, known: Ids | None = None) -> tuple[np.ndarray, pd.Index]:
         """Return `ids` of the users. A table with no user column is one person's."""

@@ -18,6 +18,7 @@ COLUMNS = (
     *("exclude_visited", "candidates", "where"),
 )
 _MOST_LISTED = 100
+_NO_ONE = pd.Index([])
 
 
 @dataclass(frozen=True)
@@ -64,7 +65,7 @@ class Requests:
         check_parameter("on_bad_requests", on_bad, [{"error", "skip"}])
         self.table, self.keywords = table, keywords
         self.skips = on_bad == "skip"
-        self.users = pd.Index([])  # of each request, once they are known
+        self.users = _NO_ONE  # of each request, once they are known
         self.bad: dict[int, InputError] = {}
 
     def __len__(self) -> int:
@@ -114,9 +115,8 @@ class Requests:
 
     def good(self) -> np.ndarray:
         """Return the positions of the requests that are not bad."""
-        good = np.ones(len(self), dtype=bool)
-        good[list(self.bad)] = False
-        return np.flatnonzero(good)
+        everyone = np.arange(len(self))
+        return np.delete(everyone, list(self.bad)) if self.bad else everyone
 
     def report(self) -> dict[str, Any]:
         """Warn of skipped requests, and return what a result's ``attrs`` say of them."""

@@ -39,7 +39,7 @@ def ranked_table(
     _warn_of_private_places(X, queries, ranking, k)
     request, described = good[ranking.query], X.pois.describe(ranking.poi)
     columns = {
-        "user": requests.users.take(request),
+        "user": requests.users.values.take(request),
         "rank": rank_in_run(request) + 1,
         "poi": described.pop("poi"),
         "score": ranking.score,
@@ -50,7 +50,7 @@ def ranked_table(
         } | columns
     facts = explain_ranking(model, X, queries, ranking) if explain else {}
     table = pd.DataFrame(columns | described | facts, copy=False)
-    table.attrs.update(requests.report())
+    table.attrs = requests.report()
     return table
 
 

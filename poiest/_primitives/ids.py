@@ -95,13 +95,33 @@ class Ids:
         """All ids, in the caller's type."""
         return self.take(slice(None))
 
+    def array(self, codes: np.ndarray) -> Any:
+        """Return `take` as a column's values, which are quicker to make."""
+        values = self.values[codes]
+        if isinstance(self.dtype, np.dtype):
+            return values
+        return pd.array(values, dtype=self.dtype)
+
     def take(self, codes: Any) -> pd.Index:
         """Return the ids of some codes, in the caller's type."""
         return pd.Index(self.values[codes], dtype=self.dtype, tupleize_cols=False)
 
     def find(self, ids: pd.Index, what: str) -> np.ndarray:
         """Return the code of each id, or -1."""
-        return self._codes(self._respell(ids, what))
+        return self._find(_plain_array(ids), what)
+
+    def _find(self, values: np.ndarray, what: str) -> np.ndarray:
+        codes = self.find_exactly(values)
+        return self._codes(self._respell(values, what)) if codes is None else codes
+
+    def find_exactly(self, values: np.ndarray) -> np.ndarray | None:
+        """Return the codes of values that are all known as they are spelled, else None."""
+        if (
+            values.dtype == self.values.dtype
+            and (codes := self._codes(values)).min(initial=0) >= 0
+        ):
+            return codes
+        return None
 
     def find_users(self, ids: pd.Index, what: str) -> np.ndarray:
         """Like `find`, but "guest" is plainly new among numbers, as is 7 among names."""
@@ -114,11 +134,11 @@ class Ids:
             numeric = self._has_numerals if self._kind == "text" else _numerals(values)
             if not numeric:
                 return np.full(len(ids), -1)
-        return self.find(ids, what)
+        return self._find(values, what)
 
     def extended(self, ids: pd.Index, what: str) -> tuple["Ids", np.ndarray]:
         """Return these ids followed by the new ones among ``ids``, and each one's code."""
-        values = self._respell(ids, what)
+        values = self._respell(_plain_array(ids), what)
         codes = self._codes(values)
         if (codes >= 0).all():
             return self, codes
@@ -134,7 +154,7 @@ class Ids:
         return Ids(values, self.dtype, self._hashed if few else None), codes
 
     def _codes(self, values: np.ndarray) -> np.ndarray:
-        kind, exact = self.values.dtype, np.ones(1, dtype=bool)
+        kind, exact = self.values.dtype, None
         if kind.kind in "iu" and values.dtype.kind in "iu" and values.dtype != kind:
             # pandas would compare signed with unsigned integers as floats.
             exact = (values >= np.iinfo(kind).min) & (values <= np.iinfo(kind).max)
@@ -144,14 +164,13 @@ class Ids:
         if len(self._recent):
             later = self._recent.get_indexer(wanted)
             codes = np.where(later < 0, codes, later + len(self._hashed))
-        return np.where(exact, codes, -1)
+        return codes if exact is None else np.where(exact, codes, -1)
 
-    def _respell(self, ids: pd.Index, what: str) -> np.ndarray:
-        """Return ``ids`` in the kind of these, so that 7, 7.0, "7" and "7.0" are one.
+    def _respell(self, values: np.ndarray, what: str) -> np.ndarray:
+        """Return ids in the kind of these, so that 7, 7.0, "7" and "7.0" are one.
 
         Where that could merge or miss ids, as with "007", it is refused.
         """
-        values = _plain_array(ids)
         if not len(values) or not len(self):
             return values
         given, known = _kind(values), self._kind

@@ -18,6 +18,7 @@ from poiest._primitives.compiled import kernel
 from poiest._primitives.frozen import Frozen
 
 _FEWEST_MERGED = 20_000
+_AT_ONCE = 64
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -40,11 +41,26 @@ class _Layer(Frozen):
         keys = np.concatenate([self.keys, other.keys])
         return self.of(keys, np.concatenate([self.values, other.values]))
 
+    def get(self, keys: np.ndarray) -> np.ndarray:
+        return self._look_up(keys, self._padded[2], exactly=True)
+
+    def below(self, keys: np.ndarray) -> np.ndarray:
+        return self._look_up(keys, self.running, exactly=False)
+
+    def _look_up(
+        self, keys: np.ndarray, values: np.ndarray, exactly: bool
+    ) -> np.ndarray:
+        found, (starts, second, _) = np.empty(keys.shape), self._padded
+        cursors = np.empty((3, _AT_ONCE), dtype=np.uint64)
+        _bisect(starts, second, values, keys.ravel(), exactly, cursors, found.ravel())
+        return found
+
     @cached_property
-    def starts(self) -> np.ndarray:
-        """Where each first code's keys start."""
-        first = self.keys >> 32
-        return run_offsets(first, int(first.max(initial=-1)) + 1)
+    def _padded(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Where each first code starts, the second codes and the values, then a blank."""
+        first, second = split_key(self.keys)
+        starts = run_offsets(first, int(first.max(initial=-1)) + 2).astype(np.uint64)
+        return starts, np.append(second, 0).astype(np.uint32), np.append(self.values, 0)
 
     @cached_property
     def running(self) -> np.ndarray:
@@ -113,9 +129,8 @@ class Tally(Frozen):
 
     def get(self, first: np.ndarray, second: np.ndarray | int) -> np.ndarray:
         """Return the numbers of pairs."""
-        keys, layer = pair_key(first, second), self.settled
-        values = np.empty(len(keys))
-        _get(layer.starts, layer.keys, layer.values, keys, values)
+        keys = pair_key(first, second)
+        values = self.settled.get(keys)
         if len(self.recent.keys):
             at = self.recent.keys[:-1].searchsorted(keys)
             values += self.recent.values[at] * (self.recent.keys[at] == keys)
@@ -123,9 +138,8 @@ class Tally(Frozen):
 
     def below(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
         """Return a running total, whose differences sum a range of second codes."""
-        keys, layer = pair_key(first, second), self.settled
-        totals = np.empty(len(keys))
-        _below(layer.starts, layer.keys, layer.running, keys, totals)
+        keys = pair_key(first, second)
+        totals = self.settled.below(keys)
         if len(self.recent.keys):
             totals += self.recent.running[self.recent.keys.searchsorted(keys)]
         return totals
@@ -145,39 +159,36 @@ class Tally(Frozen):
 
 
 @kernel
-def _position(starts: np.ndarray, keys: np.ndarray, key: int) -> int:
-    """Bisect the keys that share the first code of ``key``."""
-    first = key >> 32
-    if first >= len(starts) - 1:
-        return len(keys)
-    low, size = starts[first], starts[first + 1] - starts[first]
-    while size > 1:
-        half = size >> 1
-        low += half * (keys[low + half - 1] < key)
-        size -= half
-    return low + (size > 0 and keys[low] < key)
-
-
-@kernel
-def _get(
+def _bisect(
     starts: np.ndarray,
-    keys: np.ndarray,
+    second: np.ndarray,
     values: np.ndarray,
-    wanted: np.ndarray,
-    out: np.ndarray,
-) -> None:
-    for i in range(len(wanted)):
-        at = _position(starts, keys, wanted[i])
-        out[i] = values[at] if at < len(keys) and keys[at] == wanted[i] else 0.0
-
-
-@kernel
-def _below(
-    starts: np.ndarray,
     keys: np.ndarray,
-    running: np.ndarray,
-    wanted: np.ndarray,
-    out: np.ndarray,
+    exactly: bool,
+    cursors: np.ndarray,
+    found: np.ndarray,
 ) -> None:
-    for i in range(len(wanted)):
-        out[i] = running[_position(starts, keys, wanted[i])]
+    """Find the value where each key belongs or, if ``exactly``, 0 unless it is there.
+
+    Many searches take each step together, so that their waits for memory overlap.
+    """
+    low, size, wanted, one = cursors[0], cursors[1], cursors[2], np.uint64(1)
+    for start in range(0, len(keys), _AT_ONCE):
+        n, largest = min(_AT_ONCE, len(keys) - start), np.uint64(0)
+        for i in range(n):
+            first = min(keys[start + i] >> 32, len(starts) - 2)
+            low[i], size[i] = starts[first], starts[first + 1] - starts[first]
+            wanted[i], largest = keys[start + i] & 0xFFFFFFFF, max(largest, size[i])
+        while largest > one:
+            for i in range(n):
+                half = size[i] >> one
+                low[i] += half * np.uint64(second[low[i] + half] <= wanted[i])
+                size[i] -= half
+            largest -= largest >> one
+        for i in range(n):  # low is the last that is not above, if there is one
+            if exactly:
+                is_there = (size[i] > 0) & (second[low[i]] == wanted[i])
+                found[start + i] = values[low[i]] * is_there
+            else:
+                is_below = (size[i] > 0) & (second[low[i]] < wanted[i])
+                found[start + i] = values[low[i] + np.uint64(is_below)]

@@ -51,9 +51,10 @@ class Trending(FeatureGroup):
         today = batch.histories.now["time"] // DAY + DAY_ZERO
         today = np.minimum(today, batch.crowd.last_day + 1)[batch.query]
         daily, poi = batch.crowd.counts.daily, batch.poi
-        so_far = daily.below(poi, today)
-        before = (daily.below(poi, np.maximum(today - days, 0)) for days in (4, 21, 90))
-        return log_count(columns(*(so_far - earlier for earlier in before)))
+        totals = daily.below(
+            poi[:, None], np.maximum(today[:, None] - [0, 4, 21, 90], 0)
+        )
+        return log_count(totals[:, :1] - totals[:, 1:])
 
 
 class OthersMoves(FeatureGroup):

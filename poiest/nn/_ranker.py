@@ -1,7 +1,10 @@
 """The listwise ranker of the mobility model."""
 
+from typing import Any
+
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import linear
 
 
 class Standardized(nn.Module):
@@ -59,11 +62,16 @@ class RankerModule(Standardized):
         """Return corrections (Q, C) and (Q,) from (Q, C, F) candidates of (Q, G) queries."""
         n, (inner, _, outer) = self.n_features, self.context
         mean, scale = self.mean[:n], self.scale[:n]
-        summary = inner((context - self.mean[n:]) * self.scale[n:]).relu_()
-        shift, linear = outer(summary).split([self.first.out_features, n], 1)
+        summary = _apply(inner, (context - self.mean[n:]) * self.scale[n:]).relu_()
+        shift, slopes = _apply(outer, summary).split([self.first.out_features, n], 1)
         # Standardising the weights is the same as standardising the many features.
-        weight, linear = self.first.weight * scale, linear * (0.1 * scale)
-        hidden = (features @ weight.T).add_((shift - weight @ mean)[:, None]).relu_()
-        scores = self.out(self.second(hidden).relu_())[..., 0]
-        direct = (linear[:, None] @ features.mT)[:, 0] - (linear @ mean)[:, None]
-        return scores + direct, self.rest(summary)[:, 0]
+        weight, slopes = self.first.weight * scale, slopes * (0.1 * scale)
+        hidden = linear(features, weight).add_((shift - weight @ mean)[:, None]).relu_()
+        scores = _apply(self.second, hidden).relu_() @ self.out.weight[0]
+        direct = (slopes[:, None] @ features.mT)[:, 0] - (slopes @ mean)[:, None]
+        return scores + direct, _apply(self.rest, summary)[:, 0]
+
+
+def _apply(layer: Any, x: Tensor) -> Tensor:
+    """Apply a linear layer without the cost of a call, which shows in one short list."""
+    return linear(x, layer.weight, layer.bias)

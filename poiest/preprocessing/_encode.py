@@ -188,6 +188,9 @@ def encode_for_query(
     pois = memory.pois
     if not len(table):
         return Rows(Checkins.empty(), user, user), pois
+    few = table.few_values("poi")
+    if few is not None and (poi := pois.id_codes.find_exactly(few)) is not None:
+        return Rows.of(table, user, poi, pois, memory.aware, names), pois
     given, ids = table.ids("poi")
     poi = pois.id_codes.find(ids, table.describe("poi"))[given]
     if (poi < 0).any():

@@ -281,6 +281,8 @@ class CheckinSequencer(SequenceTransformer):
     ) -> tuple[np.ndarray, pd.Index, np.ndarray]:
         """Add each user's code, and merge the spellings of one user."""
         codes = self.memory_.users.find_users(ids, table.describe("user"))
+        if len(ids) == 1:
+            return user, ids, codes
         same = np.where(codes < 0, -1 - np.arange(len(codes)), codes)
         position, distinct = pd.factorize(same)
         if len(distinct) == len(ids):

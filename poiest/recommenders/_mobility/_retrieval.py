@@ -30,7 +30,7 @@ from poiest._primitives.time import NO_TIME
 from poiest.features._batch import Similarity
 from poiest.recommenders._mobility._sources import N_POPULAR, pull
 
-_BY_WEIGHT, _BY_SIMILARITY, _BY_PULL = 200, 50, 50  # taken from a condition's pool
+_BY_WEIGHT, _BY_SIMILARITY, _BY_PULL = 400, 50, 50  # taken from a condition's pool
 _SHORTEST = 20  # a shorter list is filled up from every eligible POI
 _DEVIATIONS, _NEAREST = 5, 50  # a pool around a point reaches at least this far
 _SMALL_POOL = 10_000

@@ -20,6 +20,10 @@ _PAIRS_AT_ONCE = 2**13  # so that a layer's output stays in the processor's cach
 @torch.inference_mode()
 def corrections(module: RankerModule, lists: Lists) -> tuple[np.ndarray, np.ndarray]:
     """Return what the ranker adds to each pair's prior, and to each list's rest."""
+    if len(lists) == 1:
+        inputs = map(torch.from_numpy, (lists.features[None], lists.context))
+        scores, rest = module(*inputs)
+        return scores.numpy()[0], rest.numpy()
     of_pair = np.zeros(len(lists.poi))
     of_rest, sizes = np.zeros(len(lists)), np.diff(lists.offsets)
     order = np.argsort(-sizes, kind="stable")

@@ -18,7 +18,11 @@ from poiest.nn import RankerModule
 from poiest.recommenders._mobility._lists import ListMaker, Lists
 
 _NEW_PLACES_KEPT, _OWN_PLACES_KEPT = 40, 60
+_BATCH_SIZE = 64
 _LEAST_CHANCE = 0.02
+# The evidence of ``near`` can push a prior this low. Such odds teach nothing, and
+# their gradients are subnormal numbers, which a processor multiplies slowly.
+_HOPELESS = -25.0
 _HIDDEN = {"time": 0.5, "departure": 0.15}  # how often a list is shown without them
 _REST = -1  # the label of a target that is none of the candidates
 
@@ -50,7 +54,8 @@ def training_lists(
         chance = np.clip(
             budget * odds / np.bincount(group, odds)[group], _LEAST_CHANCE, 1
         )
-        kept = (rng.random(len(poi)) < chance) | (poi == target[query])
+        kept = (rng.random(len(poi)) < chance) & (prior > _HOPELESS)
+        kept |= poi == target[query]
         return kept, (prior - np.log(chance))[kept]
 
     lists = maker(X, queries, thin)
@@ -84,7 +89,7 @@ class ListSet:
         held_out = rng.random(group.max() + 1)[group[rows]] < 0.1
         self.training, self.validation = rows[~held_out], rows[held_out]
         self.n_validation = len(self.validation)
-        self.batch_size = int(np.clip(len(rows) // 40, 16, 64))
+        self.batch_size = int(np.clip(len(rows) // 40, 16, _BATCH_SIZE))
         self.optional = {need: features.needing(need) for need in _HIDDEN}
 
     def __len__(self) -> int:
@@ -126,7 +131,9 @@ class ListSet:
             shown[lacking[:, None] & columns] = 0
             context[lacking[:, None] & context_columns] = 0
         features *= torch.from_numpy(shown)[:, None]
-        prior = np.column_stack([prior, self.lists.rest[rows]]).astype(np.float32)
+        rest = self.lists.rest[rows]
+        rest = np.where(rest > -np.inf, np.maximum(rest, _HOPELESS), rest)
+        prior = np.column_stack([prior, rest]).astype(np.float32)
         label = self.label[rows] % prior.shape[1]
         return Batch(features, *map(torch.from_numpy, (context, prior, label)))
 
