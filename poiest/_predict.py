@@ -1,14 +1,11 @@
 """The answer to "where next?"."""
 
-from dataclasses import replace
-from functools import partial
 from numbers import Integral
 from typing import Any
 
 import pandas as pd
 
-from poiest._data.table import as_pandas
-from poiest._inference.dask import is_dask_frame, map_users
+from poiest._inference.dask import is_dask_frame, lazy_ranked_table
 from poiest._inference.requests import Keywords, Requests, request_table
 from poiest._inference.topk import named_users, ranked_table
 from poiest._primitives.limits import MAX_K
@@ -92,7 +89,7 @@ def predict_topk(
         ``request``, the row's index label. The mobility model's score is the chance
         that the POI is the next visit, given that the visit meets the request; other
         models' scores only order POIs. If ``history`` or ``requests`` is a Dask
-        DataFrame, so is the result.
+        DataFrame, so is the result, and its ``attrs`` are lazy too.
 
     See Also
     --------
@@ -120,14 +117,10 @@ def predict_topk(
     keywords = Keywords(
         at, near, radius_km, spread_km, where, candidates, exclude_visited
     )
-    answer = partial(_answer, steps, k=k, explain=explain, on_bad=on_bad_requests)
-    if not (is_dask_frame(history) or is_dask_frame(requests)):
-        return answer(history, requests, keywords=keywords, users=users)
-    # No request at all checks the keywords, and tells the result's columns.
-    nothing = [_no_rows(table) for table in (history, requests)]
-    meta = answer(*nothing, keywords=_for_no_one(keywords), k=1).iloc[:0]
-    user = (steps.sequencer.columns or {}).get("user", "user")
-    return map_users(partial(answer, keywords=keywords), history, requests, user, meta)
+    options: dict[str, Any] = {"k": k, "explain": explain, "on_bad": on_bad_requests}
+    if is_dask_frame(history) or is_dask_frame(requests):
+        return lazy_ranked_table(steps, history, requests, keywords, **options)
+    return _answer(steps, history, requests, keywords=keywords, users=users, **options)
 
 
 def _answer(
@@ -146,14 +139,3 @@ def _answer(
     )
     X = steps.histories(history, users if table is None else named_users(requests))
     return ranked_table(steps.model, X, requests, k, explain)
-
-
-def _no_rows(table: Any) -> Any:
-    if table is None:
-        return None
-    return table._meta if is_dask_frame(table) else as_pandas(table).iloc[:0]
-
-
-def _for_no_one(keywords: Keywords) -> Keywords:
-    """Drop the keywords that need a user or a last check-in."""
-    return replace(keywords, at=None, radius_km=None, candidates=None)
