@@ -5,6 +5,8 @@ from typing import Any, Self
 from sklearn import pipeline
 from sklearn.utils.metaestimators import available_if
 
+from poiest._distributed import fit_distributed
+from poiest._inference.dask import is_dask_frame
 from poiest._predict import predict_topk
 from poiest._primitives.snapshots import snapshot, transaction
 from poiest._steps import own_steps
@@ -42,9 +44,16 @@ class Pipeline(pipeline.Pipeline):
     """
 
     def fit(self, X: Any, y: None = None, **params: Any) -> Self:
-        """Fit every step on a table of check-ins."""
+        """Fit every step on a table of check-ins.
+
+        The mobility model and the counting baselines also take a Dask DataFrame. They
+        then remember no check-ins, and answer from the histories that they are given.
+        """
         with transaction(self) as draft:
-            pipeline.Pipeline.fit(draft, X, y, **params)
+            if is_dask_frame(X):
+                fit_distributed(draft, X, params)
+            else:
+                pipeline.Pipeline.fit(draft, X, y, **params)
         return self
 
     def partial_fit(self, X: Any = None, y: None = None, *, pois: Any = None) -> Self:

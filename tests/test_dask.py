@@ -1,6 +1,8 @@
 """A real two-process cluster on loopback gives the same results as one process."""
 
 import os
+import pickle
+import time
 from pathlib import Path
 
 import dask.dataframe as dd
@@ -9,10 +11,20 @@ import numpy as np
 import pytest
 from distributed import Client, LocalCluster
 from models import small
-from pandas.testing import assert_frame_equal
+from sklearn.base import clone
 from sklearn.model_selection import GridSearchCV
+from test_dask_fit import QUICK, assert_same_counts, awkward
+from test_dask_requests import assert_same, lazy, shuffled, with_bad_rows
 
-from poiest import LeaveLastOut, predict_topk, ranking_scorer
+from poiest import (
+    InputError,
+    LeaveLastOut,
+    UserColumn,
+    make_mobility,
+    predict_topk,
+    ranking_scorer,
+)
+from poiest._distributed import mobility
 
 
 @pytest.fixture(scope="module")
@@ -45,22 +57,7 @@ def die_once(tmp_path):
 
 @pytest.fixture(scope="module")
 def history(train):
-    """Users spread over all partitions, with ties whose row order matters."""
-    return (
-        train.assign(time=train["time"].dt.floor("30D"))
-        .sample(frac=1, random_state=0)
-        .reset_index(drop=True)
-    )
-
-
-def assert_same(lazy, local):
-    assert isinstance(lazy, dd.DataFrame)
-    computed = lazy.compute()
-    assert computed.dtypes.to_dict() == lazy.dtypes.to_dict()
-    a, b = (
-        t.sort_values(["user", "rank"], ignore_index=True) for t in (computed, local)
-    )
-    assert_frame_equal(a, b.astype(a.dtypes), atol=1e-4)
+    return shuffled(train)
 
 
 def search(train, scoring):
@@ -91,16 +88,16 @@ def test_predict_topk(client, train, history, name, ids):
     model = small(name).fit(train.astype({"user": ids, "poi": ids}))
     history = history.astype({"user": ids, "poi": ids})
     options = {"k": 3, "at": "2025-01-01", "radius_km": 2, "explain": True}
-    lazy = predict_topk(model, dd.from_pandas(history, npartitions=5), **options)
-    assert_same(lazy, model.predict_topk(history, **options))
+    ranked = predict_topk(model, dd.from_pandas(history, npartitions=5), **options)
+    assert_same(ranked, model.predict_topk(history, **options))
 
 
 def test_predict_topk_for_one_user_in_many_partitions(client, train, history):
     model, history = small("recency").fit(train), history[history["user"] == 0]
     for columns in (["user", "poi", "time"], ["poi", "time"]):
-        lazy = model.predict_topk(dd.from_pandas(history[columns], npartitions=4))
+        ranked = model.predict_topk(dd.from_pandas(history[columns], npartitions=4))
         assert (
-            lazy.compute()["poi"].tolist()
+            ranked.compute()["poi"].tolist()
             == model.predict_topk(history)["poi"].tolist()
         )
 
@@ -112,7 +109,38 @@ def test_predict_topk_that_loses_a_worker(client, train, history, die_once):
         return part
 
     model = small("sanst").fit(train)
-    lazy = model.predict_topk(dd.from_pandas(history, npartitions=5))
+    ranked = model.predict_topk(dd.from_pandas(history, npartitions=5))
     assert_same(
-        lazy.map_partitions(fragile, meta=lazy._meta), model.predict_topk(history)
+        ranked.map_partitions(fragile, meta=ranked._meta), model.predict_topk(history)
     )
+
+
+@pytest.mark.filterwarnings("ignore::poiest.InputWarning")
+def test_requests_of_all_kinds_and_the_warning_of_skipped_ones(client, train, history):
+    model, requests = small("recency").fit(train), with_bad_rows()
+    options = {"k": 3, "on_bad_requests": "skip"}
+    ranked = model.predict_topk(lazy(history), requests=lazy(requests), **options)
+    assert_same(ranked, model.predict_topk(history, requests=requests, **options))
+    for _ in range(100):  # workers send their events in batches
+        if events := client.get_events("warn"):
+            break
+        time.sleep(0.1)
+    assert "Skipped" in str(pickle.loads(events[0][1]["message"]))
+
+
+def test_a_fit_that_loses_a_worker_while_counting(client, train, die_once, monkeypatch):
+    def count(X, **options):
+        die_once()
+        return mobility._count(X, **options)  # a worker's is not patched
+
+    table = awkward(train)
+    monkeypatch.setattr(mobility, "_count", count)
+    local = make_mobility(n_queries=10, features=[UserColumn("plan")], **QUICK)
+    assert_same_counts(clone(local).fit(lazy(table, 5)), local.fit(table))
+
+
+def test_an_error_on_a_worker_keeps_its_fields(client, train):
+    table = train.assign(lat=train["lat"].mask(train.index == 7, 95))
+    with pytest.raises(InputError, match="of partition 0") as caught:
+        make_mobility().fit(lazy(table))
+    assert (caught.value.column, caught.value.row) == ("lat", 7)
