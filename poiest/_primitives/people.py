@@ -51,9 +51,13 @@ def possible_user_column(
         if distinct == column.count():  # a row's own id, or free text
             continue
         known = known_users is not None and values.isin(known_users.astype(str)).all()
-        if known or poi is None or values.groupby(poi.array).nunique().max() > 1:
+        if known or poi is None or _varies_within(values, poi):
             return name
     return None
+
+
+def _varies_within(values: pd.Series, groups: pd.Series) -> bool:
+    return bool(values.groupby(pd.factorize(groups)[0]).nunique().max() > 1)
 
 
 def _could_be_ids(column: pd.Series) -> bool:

@@ -204,7 +204,8 @@ class MobilityRecommender(BaseRecommender):
         fold of users hides only its own targets, so that most of the data still counts.
         """
         queries = questions_about(X, targets, rng)
-        fold = queries.user % np.clip(_RECOUNTED_CHECKINS // len(X.poi), 1, _FOLDS)
+        n_folds = np.clip(_RECOUNTED_CHECKINS // len(X.poi), 1, _FOLDS)
+        fold = rng.permutation(len(X.users))[queries.user] % n_folds
         parts: list[tuple[Lists, np.ndarray, np.ndarray]]
         parts, bar = (
             [],
