@@ -39,7 +39,8 @@ def town():
         user="person" + rows["user"].astype(str) + "!",
         poi="venue" + rows["poi"].astype(str) + "!",
         name=rows["name"] + "!",
-        time=rows["time"] - (rows["time"].dt.dayofyear // 20 * 20) * pd.Timedelta("1D"),
+        time=rows["time"]
+        - (rows["time"].dt.day_of_year // 20 * 20) * pd.Timedelta("1D"),
     )
     busiest = rows["poi"] == rows["poi"].value_counts().index[2]
     return rows.assign(category=rows["category"].mask(busiest, "Home (private)"))

@@ -324,3 +324,14 @@ def test_evaluation_takes_the_same_conditions(metropolis):
     )
     with pytest.raises(InputError, match="not its target's user"):
         evaluate(model, test, requests=options["requests"].reset_index(drop=True))
+
+
+@pytest.mark.parametrize("name", ["mobility", "frequency", "sanst"])
+def test_unknown_pois_beside_a_large_catalogue(name, train, monkeypatch):
+    model = small(name).fit(train.drop(columns="name"))
+    history = train.assign(poi=train["poi"].mask(train.index % 7 == 0, -train["poi"]))
+    asks = [{}, {"k": 999, "near": (48, 11), "where": {"category": "Bar"}}]
+    expected = [model.predict_topk(history, explain=True, **ask) for ask in asks]
+    monkeypatch.setattr("poiest._primitives.stacked._MOST_COPIED", 0)
+    for ask, ranked in zip(asks, expected, strict=True):
+        assert_frame_equal(model.predict_topk(history, explain=True, **ask), ranked)

@@ -87,9 +87,8 @@ def _with_labels(pois: POITable, table: CheckinTable, codes: np.ndarray) -> POIT
 
 
 def _with_hours(pois: POITable, table: CheckinTable, codes: np.ndarray) -> POITable:
-    row_text, texts = pd.factorize(
-        table.column("opening_hours").replace("", None).array
-    )
+    column = table.column("opening_hours")
+    row_text, texts = column.mask(column.isin([""])).factorize()
     valid = np.array([*map(is_valid, texts), True])
     table.refuse(
         "opening_hours",

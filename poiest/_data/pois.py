@@ -13,6 +13,7 @@ from poiest._primitives.geo import unit_vectors
 from poiest._primitives.ids import Ids
 from poiest._primitives.selection import best_in_runs
 from poiest._primitives.spatial import SpatialIndex
+from poiest._primitives.stacked import stack
 from poiest._primitives.text import TEXT
 
 # The arrays with an entry for each POI, and what they hold for one that is new.
@@ -132,6 +133,8 @@ class POITable(Frozen):
     @cached_property
     def public(self) -> np.ndarray:
         """Whether each POI may be recommended to anyone."""
+        if self.fitted is not None:
+            return self._then(self.fitted.public, False)
         return ~self.private & ~self.closed
 
     @cached_property
@@ -142,6 +145,8 @@ class POITable(Frozen):
     @cached_property
     def share(self) -> np.ndarray:
         """Each POI's share of the fitted check-ins."""
+        if self.fitted is not None:
+            return self._then(self.fitted.share, 0.0)
         return self.count / max(self.count.sum(), 1)
 
     @cached_property
@@ -216,10 +221,37 @@ class POITable(Frozen):
             **arrays,
         )
 
-    def with_unknown(self, ids: Ids, codes: np.ndarray) -> Self:
-        """Return the table followed by a blank row for each of ``ids`` at ``codes``."""
-        values = np.concatenate([ids.values[: len(self)], ids.values[codes]])
-        return replace(self.grown(Ids(values, ids.dtype)), fitted=self)
+    def unknown(self, ids: np.ndarray) -> "POITable":
+        """Return a blank table for `with_unknown`, from `Ids.respelled`."""
+        blank = POITable.blank(Ids(ids, ids.dtype), self.min_visitors)
+        return replace(blank, categories=self.categories)
+
+    def with_unknown(self, unknown: "POITable") -> Self:
+        """Return this table followed by another, at a cost that follows the other's."""
+        arrays = {
+            n: stack(getattr(self, n), getattr(unknown, n)) for n in [*BLANK, "xyz"]
+        }
+
+        def attribute(table: POITable, name: str, like: np.ndarray) -> np.ndarray:
+            gaps = np.broadcast_to(np.array(None, dtype=like.dtype), len(table))
+            return table.attributes.get(name, gaps)
+
+        attributes = {
+            name: stack(attribute(self, name, like), attribute(unknown, name, like))
+            for name, like in (unknown.attributes | self.attributes).items()
+        }
+        return replace(
+            self,
+            id_codes=self.id_codes.followed_by(unknown.id_codes.values),
+            categories=unknown.categories,
+            attributes=attributes,
+            fitted=self,
+            **arrays,
+        )
+
+    def _then(self, known: np.ndarray, of_unknown: Any) -> np.ndarray:
+        """Extend an array over the known POIs to the unknown ones."""
+        return stack(known, np.full(len(self) - len(known), of_unknown))
 
     def take(self, codes: np.ndarray) -> Self:
         """Return some POIs under new codes, with no trace of the others."""

@@ -46,7 +46,7 @@ def as_pandas(X: Any) -> pd.DataFrame:
 
 def as_flags(column: pd.Series) -> np.ndarray:
     """Return 1 for true, 0 for false or a gap, and -1 for anything else."""
-    codes, distinct = pd.factorize(column.array)
+    codes, distinct = column.factorize()
     meaning = [_FLAGS.get(str(value).strip().lower(), -1) for value in distinct]
     return np.array([*meaning, 0])[codes]
 

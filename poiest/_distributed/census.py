@@ -88,7 +88,7 @@ def _checked(table: CheckinTable) -> pd.DataFrame:
     columns = {"user": users[user], "poi": pois[poi], "time": time.view("M8[us]")}
     columns |= {"lat": lat, "lon": lon, "private": table.flags("private")}
     for role in filter(table.__contains__, _LABELS):
-        label, labels = pd.factorize(table.column(role).array)
+        label, labels = table.column(role).factorize()
         columns[role] = pd.array(as_labels(labels), TEXT).take(label, allow_fill=True)
     return pd.DataFrame(columns)
 

@@ -65,7 +65,7 @@ def _place(X: Sequences, queries: Queries, requests: Requests) -> dict[str, np.n
     if not (near | limited).any():
         return {}
     requests.reject(
-        (near | limited) & (not len(X.pois.located)),
+        (near | limited) & (not len(X.pois.known.located)),
         "near",
         "The model's POIs have no coordinates to measure a distance from.",
         ["Give them in a catalogue, as ", Argument("pois"), "."],

@@ -89,7 +89,7 @@ def _positions(X: Sequences, requests: Requests, named: pd.Index | None) -> np.n
         return np.zeros(len(requests), dtype=int)
     column = requests.table.column("user")
     requests.reject(column.isna(), "user", "It has no user.", "Fill it in.")
-    which = pd.factorize(column.array)[0]
+    which = column.factorize()[0]
     requests.users = (
         named.take(which) if (which >= 0).all() else pd.Index(column.astype(object))
     )

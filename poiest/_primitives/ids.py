@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from poiest._primitives.stacked import stack
 from poiest.exceptions import Argument, InputError
 
 _INTEGER = re.compile(r"(0|-?[1-9][0-9]{0,19})(\.0)?")
@@ -76,8 +77,16 @@ class Ids:
 
     def __init__(self, values: np.ndarray, dtype: Any, hashed: pd.Index | None = None):
         self.values, self.dtype = values, dtype
-        self._hashed = _plain_index(values) if hashed is None else hashed
-        self._recent = _plain_index(values[len(self._hashed) :])
+        if hashed is not None:
+            self._hashed = hashed
+
+    @cached_property
+    def _hashed(self) -> pd.Index:
+        return _plain_index(np.asarray(self.values))
+
+    @cached_property
+    def _recent(self) -> pd.Index:
+        return _plain_index(self.values[len(self._hashed) :])
 
     @classmethod
     def of(cls, ids: pd.Index) -> "Ids":
@@ -152,6 +161,17 @@ class Ids:
             return Ids(values, kind), codes
         few = len(values) - len(self._hashed) <= max(_FEWEST_REHASHED, len(self) // 16)
         return Ids(values, self.dtype, self._hashed if few else None), codes
+
+    def respelled(self, ids: pd.Index, what: str) -> np.ndarray:
+        """Return ids that are not among these, as `followed_by` takes them."""
+        values = self._respell(_plain_array(ids), what)
+        return values.astype(_common_type(self.values, values, what))
+
+    def followed_by(self, values: np.ndarray) -> "Ids":
+        """Return these ids and then others, which may repeat and are only for `take`."""
+        if values.dtype == self.values.dtype:
+            return Ids(stack(self.values, values), self.dtype)
+        return Ids(np.append(self.values.astype(values.dtype), values), values.dtype)
 
     def _codes(self, values: np.ndarray) -> np.ndarray:
         kind, exact = self.values.dtype, None
@@ -249,7 +269,7 @@ def _spell_integers(text: Any) -> bool:
 
 def _common_type(old: np.ndarray, new: np.ndarray, what: str) -> np.dtype:
     """Return a type that holds every id exactly, the old one where it can."""
-    if old.dtype == new.dtype:
+    if old.dtype == new.dtype or new.astype(old.dtype).tolist() == new.tolist():
         return old.dtype
     low = min(old.min().item(), new.min().item())
     high = max(old.max().item(), new.max().item())

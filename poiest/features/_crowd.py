@@ -63,7 +63,7 @@ class Crowd:
     @classmethod
     def of(cls, X: Sequences, min_people: int = 1) -> Self:
         """Count the check-ins of ``X``."""
-        covisits = count_covisits(X, reach_for(X.pois.visitors), min_people)
+        covisits = count_covisits(X, reach_for(X.pois.known.visitors), min_people)
         return cls.from_counts(Counts.of(X, min_people), covisits, X.pois.known)
 
     @classmethod

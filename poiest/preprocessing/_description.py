@@ -23,7 +23,7 @@ def describe_by_majority(
     pois = pois.with_coordinates(poi[rows], lat[rows], lon[rows])
     for role in ("category", "name"):
         if role in table:
-            label, labels = pd.factorize(table.column(role).array)
+            label, labels = table.column(role).factorize()
             given = order[label[order] >= 0]
             pair, pairs = pd.factorize(pair_key(poi[given], label[given]))
             owner, label = split_key(pairs)
@@ -108,7 +108,7 @@ def _with_homes(
     """Mark a POI as a home if any of its rows says so."""
     marked = table.flags("private")
     if "category" in table:
-        label, labels = pd.factorize(table.column("category").array)
+        label, labels = table.column("category").factorize()
         marked = marked | np.append(is_home(labels), False)[label]
     homes = poi[rows[marked[rows]]]
     return pois.with_values("home", homes[~pois.home[homes]], True)

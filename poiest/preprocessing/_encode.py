@@ -193,16 +193,14 @@ def encode_for_query(
         return Rows.of(table, user, poi, pois, memory.aware, names), pois
     given, ids = table.ids("poi")
     poi = pois.id_codes.find(ids, table.describe("poi"))[given]
-    if (poi < 0).any():
+    if len(rows := np.flatnonzero(poi < 0)):
         table.check_no_coordinates()
-        ids, codes = pois.id_codes.extended(ids, table.describe("poi"))
         # A user's first row at an unknown POI describes it: later ones are the future.
-        rows = np.flatnonzero(poi < 0)
         rows = rows[np.lexsort((table.times[0][rows], user[rows]))]
-        entry, _ = pd.factorize(pair_key(user[rows], codes[given[rows]]))
-        first = rows[np.unique(entry, return_index=True)[1]]
-        poi[rows] = len(pois) + entry
-        pois = describe_gaps(
-            pois.with_unknown(ids, codes[given[first]]), table, poi, first
-        )
+        entry = np.zeros(len(table), dtype=np.int64)
+        entry[rows], _ = pd.factorize(pair_key(user[rows], given[rows]))
+        first = rows[np.unique(entry[rows], return_index=True)[1]]
+        new = pois.id_codes.respelled(ids[given[first]], table.describe("poi"))
+        poi[rows] = len(pois) + entry[rows]
+        pois = pois.with_unknown(describe_gaps(pois.unknown(new), table, entry, first))
     return Rows.of(table, user, poi, pois, memory.aware, names), pois

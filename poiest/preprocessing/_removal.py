@@ -57,8 +57,8 @@ def remove_individuals(memory: Memory, min_people: int) -> tuple[Memory, Removal
     new_code = np.full(len(pois), -1)
     new_code[kept] = np.arange(len(kept))
     new_code[hidden] = len(kept) + np.arange(len(hidden))
-    ids, codes = shown.id_codes.extended(pois.id_codes.take(hidden), "The POIs")
-    X = replace(X, poi=new_code[X.poi], pois=shown.with_unknown(ids, codes))
+    unknown = shown.unknown(pois.id_codes.values[hidden])
+    X = replace(X, poi=new_code[X.poi], pois=shown.with_unknown(unknown))
     memory = replace(
         memory.without_histories(),
         pois=shown,
