@@ -1,62 +1,76 @@
-"""Tables as text, in which users' text stays text."""
+"""Where results go: stdout, or a file that only its owner can read."""
 
-import json
-import re
-from collections.abc import Callable
+import os
+from argparse import Namespace
+from pathlib import Path
 
 import pandas as pd
 
-_FORMULA_START = r"^(?=\s*[=+\-@]|[\t\r\n])(?!-[0-9]+(?:\.[0-9]+)?$)"
+from poiest.cli._formats import FORMATS
+from poiest.exceptions import InputError
+from poiest.persistence._file import _write_atomically
+
+_BY_SUFFIX = {".html": "map", ".htm": "map", ".pq": "parquet"}
+_INPUTS = ("saved", "pois", "coordinates", "requests")
 
 
-def printable(text: str) -> str:
-    """Spell out control characters, which a terminal would obey."""
-    return re.sub(r"[\x00-\x1f\x7f-\x9f]", lambda match: repr(match[0])[1:-1], text)
+def output_path(args: Namespace) -> Path:
+    """Return ``--output``, unless no file can be written there or it is an input."""
+    path = Path(args.output).expanduser()
+    if not path.parent.is_dir() or (path.exists() and not path.is_file()):
+        raise InputError(
+            f"--output must name a file in an existing folder, got {path}."
+        )
+    names = filter(None, [*args.files, *(getattr(args, key, None) for key in _INPUTS)])
+    inputs = filter(os.path.exists, map(os.path.expanduser, names))
+    if path.exists() and any(map(path.samefile, inputs)):
+        problem = f"--output would overwrite the input {path}."
+        raise InputError(problem, "Name another file.")
+    return path
 
 
-def _map_text(table: pd.DataFrame, change: Callable[[str], str]) -> pd.DataFrame:
-    table = table.copy()
-    for name in table.select_dtypes(["object", "string"]):
-        table[name] = table[name].map(change, na_action="ignore")
-    return table
+class Output:
+    """The destination of one result, checked before the work on it begins."""
 
+    def __init__(self, args: Namespace) -> None:
+        self._path = None if args.output is None else output_path(args)
+        self._force = args.force
+        self._refuse_overwriting()
+        self.format = args.format or self._format_by_suffix(args.formats)
+        if self.format == "parquet" and self._path is None:
+            raise InputError("Parquet is not text.", "Name a file with --output.")
 
-def _table(table: pd.DataFrame) -> str:
-    if table.empty:
-        return " ".join(table.columns) + "\n"
-    table = _map_text(table.dropna(axis=1, how="all"), printable)
-    degrees = dict.fromkeys(["lat", "lon"], "{:.6f}".format)
-    text = table.to_string(
-        index=False, float_format="{:.4f}".format, formatters=degrees, na_rep=""
-    )
-    return text + "\n"
+    def write(self, table: pd.DataFrame) -> None:
+        """Write a table in the chosen format."""
+        if self.format == "parquet":
+            self._save(table.to_parquet(index=False))
+        else:
+            self.write_text(FORMATS[self.format](table))
 
+    def write_text(self, text: str) -> None:
+        """Write text as it is."""
+        if self._path is None:
+            print(text, end="")
+        else:
+            self._save(text.encode())
 
-def _csv(table: pd.DataFrame) -> str:
-    # A leading apostrophe makes a spreadsheet show text instead of running a formula.
-    guarded = _map_text(table, lambda text: re.sub(_FORMULA_START, "'", text))
-    return guarded.to_csv(index=False, lineterminator="\n")
+    def _save(self, content: bytes) -> None:
+        assert self._path is not None
+        self._refuse_overwriting()
+        _write_atomically(self._path.resolve(), content)
 
+    def _refuse_overwriting(self) -> None:
+        if self._path is not None and self._path.exists() and not self._force:
+            problem = f"{self._path} exists."
+            raise InputError(problem, "Name another file, or add --force.")
 
-def _json(table: pd.DataFrame) -> str:
-    return (
-        table.to_json(orient="records", date_format="iso", double_precision=12) + "\n"
-    )
-
-
-def _geojson(table: pd.DataFrame) -> str:
-    features = [
-        {
-            "type": "Feature",
-            "geometry": {
-                "type": "Point",
-                "coordinates": [row.pop("lon"), row.pop("lat")],
-            },
-            "properties": row,
-        }
-        for row in json.loads(_json(table))
-    ]
-    return json.dumps({"type": "FeatureCollection", "features": features}) + "\n"
-
-
-FORMATS = {"table": _table, "csv": _csv, "json": _json, "geojson": _geojson}
+    def _format_by_suffix(self, formats: list[str]) -> str:
+        suffix = "" if self._path is None else self._path.suffix.lower()
+        if suffix in ("", ".txt"):
+            return formats[0]
+        if (named := _BY_SUFFIX.get(suffix, suffix[1:])) not in formats:
+            raise InputError(
+                f"The extension {suffix} is none of the formats {', '.join(formats)}.",
+                "Change it, or choose with --format.",
+            )
+        return named

@@ -1,140 +1,158 @@
-"""The command line's arguments."""
+"""The commands and their arguments."""
 
-import argparse
-import json
-from typing import Any, NoReturn
+from argparse import ArgumentParser, Namespace
+from collections.abc import Sequence
+from typing import NoReturn
 
 from poiest import __version__
-from poiest.cli import _commands
-from poiest.cli._output import FORMATS, printable
+from poiest.cli import _options as options
+from poiest.cli._messages import printable
+
+_FILES = "files, folders or archives"
+_HISTORY = "default: the remembered check-ins"
 
 
-class _Parser(argparse.ArgumentParser):
+class _Parser(ArgumentParser):
     def error(self, message: str) -> NoReturn:
         self.exit(
             2, f"poiest: error: {printable(message)}. See '{self.prog} --help'.\n"
         )
 
 
-def _assignment(text: str) -> tuple[str, str]:
-    name, equals, value = text.partition("=")
-    if not equals:
-        raise argparse.ArgumentTypeError(f"expected NAME=VALUE, got {text!r}")
-    return name, value
+# fmt: off
+def _demo(parser: ArgumentParser) -> None:
+    """Train, evaluate and recommend on a simulated city."""
 
 
-def _setting(text: str) -> tuple[str, Any]:
-    name, value = _assignment(text)
-    try:
-        return name, json.loads(value)
-    except json.JSONDecodeError:
-        return name, value
+def _describe(parser: ArgumentParser) -> None:
+    """Count check-ins, and list problems in them."""
+    parser.add_argument("files", nargs="+", metavar="FILE", help=_FILES)
+    options.add_lookup(parser)
+    options.add_reading(parser)
 
 
-def _column(text: str) -> tuple[str, Any]:
-    role, value = _assignment(text)
-    parts = [int(part) if part.isdecimal() else part for part in value.split("+")]
-    return role, None if not value else parts[0] if len(parts) == 1 else parts
+def _visits(parser: ArgumentParser) -> None:
+    """Find the visits in GPS fixes, and write them as check-ins."""
+    add = parser.add_argument
+    add("files", nargs="+", metavar="FILE", help=_FILES)
+    add("--radius-km", type=float, metavar="KM",
+        help="how far someone may move during a stay (default: 0.2)")
+    add("--min-stay", metavar="TIME", help="the shortest stay (default: 20min)")
+    add("--max-gap", metavar="TIME",
+        help="the longest silence that counts as staying (default: 12h)")
+    add("--place-radius-km", type=float, metavar="KM",
+        help="how far a stay may lie from its place (default: half of --radius-km)")
+    add("--min-visitors", type=int, metavar="N",
+        help="a found place with fewer visitors is private (default: 5)")
+    add("--pois", metavar="FILE", help="a catalogue of venues to match the stays with")
+    options.add_reading(parser)
+    options.add_output(parser, ["csv", "table", "json", "geojson", "parquet"])
 
 
-def _reading() -> _Parser:
-    parser = _Parser(add_help=False)
-    add = parser.add_argument_group("reading the file").add_argument
-    add("--pois", metavar="FILE", help="a table of POIs with their coordinates")
-    add("--column", type=_column, action="append", default=[], metavar="ROLE=NAME",
-        help="which column is the user, poi, time, lat, lon, category or name; "
-        "time=DATE+CLOCK joins two")  # fmt: skip
-    add("--layout", help="snap, tsmc2014, yuan, getnext or recbole")
-    add(
-        "--dayfirst",
-        action=argparse.BooleanOptionalAction,
-        help="is 01/02 in February?",
-    )
-    add("--time-format", metavar="FORMAT", help="a strptime pattern or an epoch unit")
-    add("--encoding")
-    add("--sheet", help="the sheet of a workbook")
-    add("--skip-bad-rows", action="store_true", help="leave them out and say how many")
-    return parser
-
-
-def _training() -> _Parser:
-    parser = _Parser(add_help=False)
-    add = parser.add_argument_group("training").add_argument
-    add("--model", choices=list(_commands.MODELS), metavar="NAME",
-        help=f"%(choices)s (default: {_commands.DEFAULT_MODEL})")  # fmt: skip
-    add("--set", type=_setting, action="append", default=[], metavar="PARAM=VALUE",
-        help="a parameter, such as max_epochs=5 or sequence__max_len=50")  # fmt: skip
-    add("--seed", type=int, default=0, help="default: 0")
-    add("--quiet", action="store_true", help="show no progress")
-    return parser
-
-
-def build_parser() -> argparse.ArgumentParser:
-    """Return the parser; each command's function is its ``run``."""
-    parser = _Parser(
-        prog="poiest", description="Predict which place a person visits next."
-    )
-    parser.add_argument("--version", action="version", version=__version__)
-    commands = parser.add_subparsers(required=True, metavar="COMMAND")
-
-    def command(run: Any, *parents: _Parser) -> Any:
-        sub = commands.add_parser(
-            run.__name__, help=run.__doc__, description=run.__doc__, parents=parents
-        )
-        sub.set_defaults(run=run)
-        return sub.add_argument
-
-    command(_commands.demo)
-
-    add = command(_commands.describe, _reading())
-    add("checkins", metavar="FILE")
-
-    add = command(_commands.fit, _reading(), _training())
-    add("checkins", metavar="FILE")
-    add(
-        "-o", "--output", required=True, metavar="MODEL", help="the model file to write"
-    )
+def _fit(parser: ArgumentParser) -> None:
+    """Fit a model to check-ins, and save it."""
+    add = parser.add_argument
+    add("files", nargs="+", metavar="FILE", help=_FILES)
+    add("-o", "--output", required=True, metavar="MODEL", help="the model file to write")
     add("--force", action="store_true", help="overwrite a file that is no model")
     add("--no-histories", action="store_true", help="save no users and no check-ins")
+    options.add_fixes(parser)
+    options.add_catalogue(parser)
+    options.add_reading(parser)
+    options.add_training(parser, options.MODELS)
 
-    add = command(_commands.evaluate, _reading(), _training())
-    add("checkins", metavar="FILE")
-    add(
-        "--saved",
-        metavar="MODEL",
-        help="score this model on FILE, rather than split FILE",
-    )
+
+def _evaluate(parser: ArgumentParser) -> None:
+    """Split check-ins in time and compare a model with counting, or score a saved one."""
+    add = parser.add_argument
+    add("files", nargs="+", metavar="FILE", help=_FILES)
+    add("--saved", metavar="MODEL", help="score this model on FILE, rather than split FILE")
     add("--test-size", type=float, metavar="SHARE",
-        help="hold out the latest share, rather than each user's last check-in")  # fmt: skip
-    add(
-        "--negatives",
-        type=int,
-        metavar="N",
-        help="rank against N sampled POIs, not all",
-    )
+        help="hold out the latest share, rather than each user's last check-in")
+    add("--negatives", type=int, metavar="N", help="rank against N sampled POIs, not all")
     add("--query-time", action="store_true", help="tell the model each target's time")
+    add("--diagnostics", action="store_true",
+        help="add coverage, popularity bias, distance, category accuracy and calibration")
     add("--format", choices=["table", "csv", "json"], default="table")
+    options.add_fixes(parser)
+    options.add_catalogue(parser)
+    options.add_reading(parser)
+    options.add_training(parser, options.MODELS)
+    options.add_requests(parser)
 
-    add = command(_commands.recommend, _reading())
+
+def _recommend(parser: ArgumentParser) -> None:
+    """Rank the POIs that users are most likely to visit next."""
+    add = parser.add_argument
     add("saved", metavar="MODEL")
-    add(
-        "checkins",
-        metavar="HISTORY",
-        nargs="?",
-        help="default: the remembered check-ins",
-    )
-    add("--user", action="append", metavar="ID", help="only this user; may be repeated")
-    add("-k", type=int, default=10, help="POIs for each user (default: 10)")
-    add("--at", metavar="TIME", help="the time of the visit, as in 2024-05-03T19:00")
-    add("--candidate", action="append", metavar="ID", help="rank only these POIs")
-    add("--exclude-visited", action="store_true", help="new places only")
-    add("--near", type=float, nargs=2, metavar=("LAT", "LON"))
-    add(
-        "--radius-km",
-        type=float,
-        metavar="KM",
-        help="from --near, or the last check-in",
-    )
+    add("files", nargs="*", default=[], metavar="HISTORY", help=_HISTORY)
+    add("--user", action="append", metavar="ID",
+        help="only this user; may be repeated (default: everyone)")
+    add("-k", type=int, default=10, help="POIs for each request (default: 10)")
     add("--explain", action="store_true", help="add facts and reasons")
-    add("--format", choices=[*FORMATS, "map"], default="table", help="a map is HTML")
-    return parser
+    add("--skip-bad-requests", action="store_true", help="leave them out and say how many")
+    options.add_fixes(parser)
+    options.add_lookup(parser)
+    options.add_requests(parser)
+    options.add_reading(parser)
+    options.add_output(parser, ["table", "csv", "json", "geojson", "parquet", "map"])
+
+
+def _update(parser: ArgumentParser) -> None:
+    """Add new check-ins and changes of the catalogue to a model file."""
+    add = parser.add_argument
+    add("saved", metavar="MODEL")
+    add("files", nargs="*", default=[], metavar="FILE", help=_FILES)
+    add("--quiet", action="store_true", help="show no progress")
+    options.add_fixes(parser)
+    options.add_catalogue(parser)
+    options.add_reading(parser)
+
+
+def _forget(parser: ArgumentParser) -> None:
+    """Remove users from a model file."""
+    add = parser.add_argument
+    add("saved", metavar="MODEL")
+    add("--user", action="append", required=True, metavar="ID", help="may be repeated")
+    add("--quiet", action="store_true", help="show no progress")
+
+
+def _serve(parser: ArgumentParser) -> None:
+    """Answer requests over HTTP, and follow the model file as it changes."""
+    add = parser.add_argument
+    add("saved", metavar="MODEL")
+    add("--port", type=options.whole_number(0, 65_535), default=8000,
+        help="default: 8000; 0 takes any free one")
+    add("--host", default="127.0.0.1", metavar="ADDRESS",
+        help="default: this machine only; any other needs a token in POIEST_TOKEN")
+    add("--allow-host", action="append", default=[], metavar="NAME",
+        help="accept this Host header, as from a proxy; needs the token too")
+    add("--workers", type=options.whole_number(1, 256), default=1, metavar="N",
+        help="processes, each with a copy of the model (default: 1)")
+# fmt: on
+
+
+_COMMANDS = [
+    *(_demo, _describe, _visits, _fit, _evaluate),
+    *(_recommend, _update, _forget, _serve),
+]
+
+
+def parse(argv: Sequence[str] | None) -> Namespace:
+    """Return the arguments, with the ``command`` and all the ``options`` that it has."""
+    parser = _Parser("poiest", description="Predict which place a person visits next.")
+    parser.add_argument("--version", action="version", version=__version__)
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    for define in _COMMANDS:
+        name, summary = define.__name__.lstrip("_"), define.__doc__
+        command = commands.add_parser(name, help=summary, description=summary)
+        define(command)
+        command.set_defaults(options=set(command._option_string_actions))
+    args, rest = parser.parse_known_args(argv)
+    # argparse leaves over the files that follow an option.
+    if rest and ("files" not in args or any(word.startswith("-") for word in rest)):
+        unknown = " ".join(rest)
+        commands.choices[args.command].error(f"unrecognized arguments: {unknown}")
+    if rest:
+        args.files = [*args.files, *rest]
+    return args

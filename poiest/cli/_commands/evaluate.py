@@ -1,0 +1,130 @@
+"""``poiest evaluate``."""
+
+from argparse import Namespace
+from typing import Any, Self
+
+import pandas as pd
+from sklearn.base import clone
+
+import poiest
+from poiest.cli import _reading
+from poiest.cli._formats import FORMATS
+from poiest.cli._messages import say
+from poiest.cli._options import DEFAULT_MODEL
+from poiest.cli._requests import question, requests_in
+from poiest.cli._saved import read_for
+from poiest.cli._training import new_model
+from poiest.exceptions import InputError, LeakError
+from poiest.pipeline import Pipeline
+from poiest.recommenders import STRATEGIES, CountingRecommender
+from poiest.serving._model import is_recommender
+
+_TRAINING = ("model", "set", "test_size", "min_visitors", "keep")
+
+
+class _Kept(Pipeline):
+    """A pipeline that `compare` fits itself rather than a copy, to be looked at later."""
+
+    def __sklearn_clone__(self) -> Self:
+        return self
+
+
+def run(args: Namespace) -> None:
+    """Split check-ins in time and compare a model with counting, or score a saved one."""
+    with requests_in(args) as requests:
+        protocol = question(args) | {
+            "negatives": args.negatives,
+            "query_time": args.query_time,
+            "requests": requests,
+        }
+        tables = (_compare if args.saved is None else _score_saved)(args, protocol)
+    if args.format == "table":
+        print("\n".join(map(FORMATS["table"], tables)), end="")
+    else:
+        joined = tables[0].merge(tables[1], on="model") if tables[1:] else tables[0]
+        print(FORMATS[args.format](joined), end="")
+    _explain(tables[0], args)
+
+
+def _compare(args: Namespace, protocol: dict[str, Any]) -> list[pd.DataFrame]:
+    """Return the accuracy of a new model and of counting, and any diagnostics."""
+    if args.fixes:
+        cure = "Find the visits with poiest visits, and evaluate on those."
+        raise InputError("GPS fixes cannot be split without cutting stays.", cure)
+    name = args.model or DEFAULT_MODEL
+    model = _Kept(new_model(args, _reading.catalogue(args)).steps)
+    checkins = _reading.checkins(args, keep=args.keep)
+    if args.test_size is None:
+        train, test = poiest.split_last(checkins)
+    else:
+        train, test = poiest.split_by_time(checkins, args.test_size)
+    protocol["requests"] = _held_out(protocol["requests"], checkins, test)
+    table = poiest.compare({name: model}, train, test, **protocol)
+    if name in STRATEGIES and not args.set:  # it is in the table twice
+        table = table.drop(f"{name} (baseline)")
+    if not args.diagnostics:
+        return [table.reset_index()]
+    fitted = {
+        n: model if n == name else _counting(n, model, train) for n in table.index
+    }
+    rows = [_diagnostics(one, test, protocol) for one in fitted.values()]
+    return [table.reset_index(), pd.DataFrame(rows, table.index).reset_index()]
+
+
+def _held_out(requests: Any, checkins: pd.DataFrame, test: pd.DataFrame) -> Any:
+    """Return the requests of the test rows, given one for each check-in."""
+    if requests is None:
+        return None
+    if len(requests) != len(checkins):
+        raise InputError(
+            f"There are {len(requests):,} requests for {len(checkins):,} check-ins.",
+            "Give one for each, in the same order. Those of the held-out rows are used.",
+        )
+    return requests.iloc[test.index]
+
+
+def _counting(name: str, model: Pipeline, train: pd.DataFrame) -> Pipeline:
+    counting = CountingRecommender(name.removesuffix(" (baseline)"))
+    return Pipeline([("sequence", clone(model[0])), ("model", counting)]).fit(train)
+
+
+def _diagnostics(model: Pipeline, test: Any, protocol: dict[str, Any]) -> pd.Series:
+    unsampled = dict(protocol, negatives=None)
+    scores = poiest.evaluate(model, test, k=10, diagnostics=True, **unsampled)
+    return scores.drop(["hit@10", "ndcg@10", "mrr", "n_targets"])
+
+
+def _score_saved(args: Namespace, protocol: dict[str, Any]) -> list[pd.DataFrame]:
+    for name in _TRAINING:
+        if getattr(args, name) not in (None, []):
+            option = "--" + name.replace("_", "-")
+            problem = "--saved scores a fitted model on all of FILE."
+            raise InputError(problem, f"Leave out {option}.")
+    model = poiest.load(args.saved)
+    if not is_recommender(model):
+        raise InputError(f"{args.saved} is a forecaster.", "Give a recommender.")
+    pipeline, test = read_for(model, args)
+    try:
+        scores = poiest.evaluate(
+            pipeline, test, diagnostics=args.diagnostics, **protocol
+        )
+    except LeakError as error:
+        cure = "Give later check-ins, or leave out --saved to split FILE and fit anew."
+        raise LeakError(error.parts[0], cure) from None
+    return [scores.to_frame().T.astype({"n_targets": int})]
+
+
+def _explain(table: pd.DataFrame, args: Namespace) -> None:
+    if args.negatives is not None:
+        say(
+            "note",
+            f"These figures are sampled: each target met up to {args.negatives:,} "
+            "random POIs. They cannot be compared with figures over all POIs.",
+        )
+    if "gain_low" in table and table["gain_low"].isna().all():
+        say(
+            "note",
+            "There are no intervals, because too few check-ins were held out to "
+            "resample. Differences between the models may be chance. --test-size can "
+            "hold out more; one person needs more than 20.",
+        )

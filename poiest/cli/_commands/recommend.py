@@ -1,0 +1,56 @@
+"""``poiest recommend``."""
+
+from argparse import Namespace
+from typing import Any
+
+from poiest._steps import steps_of
+from poiest.cli._messages import say
+from poiest.cli._output import Output
+from poiest.cli._requests import question, requests_in
+from poiest.cli._saved import chosen_users, read_for
+from poiest.exceptions import InputError
+from poiest.persistence import load
+from poiest.pipeline import Pipeline
+from poiest.plotting import plot_map
+from poiest.serving._model import is_recommender
+from poiest.serving._tables import checkins_of
+
+
+def run(args: Namespace) -> None:
+    """Rank the POIs that users are most likely to visit next."""
+    output = Output(args)
+    if args.requests is not None and (args.user or output.format == "map"):
+        other = "--user" if args.user else "A map"
+        raise InputError(f"{other} does not go with --requests.", "Leave one out.")
+    if args.coordinates is not None and not args.files:
+        cure = "To change the model's catalogue, use poiest update."
+        say("warning", f"--pois only describes the POIs of a HISTORY file. {cure}")
+    model = load(args.saved)
+    if not is_recommender(model):
+        raise InputError(f"{args.saved} is a forecaster.", "Use poiest forecast.")
+    pipeline, history = read_for(model, args)
+    people = chosen_users(pipeline, history, args.user)
+    if output.format == "map":
+        output.write_text(_map(pipeline, people, args))
+    else:
+        output.write(_ranked(pipeline, people, args))
+
+
+def _ranked(pipeline: Pipeline, people: dict[str, Any], args: Namespace) -> Any:
+    with requests_in(args) as requests:
+        return pipeline.predict_topk(
+            k=args.k,
+            requests=requests,
+            explain=args.explain,
+            on_bad_requests="skip" if args.skip_bad_requests else "error",
+            **people,
+            **question(args),
+        )
+
+
+def _map(pipeline: Pipeline, people: dict[str, Any], args: Namespace) -> str:
+    X = steps_of(pipeline).histories(**people)
+    if len(X) > 1:
+        raise InputError("A map shows one user.", "Choose one with --user.")
+    page = plot_map(checkins_of(X), _ranked(pipeline, people, args))
+    return page.get_root().render() + "\n"

@@ -1,0 +1,38 @@
+"""``poiest update``."""
+
+from argparse import Namespace
+from typing import Any
+
+import numpy as np
+
+from poiest._steps import own_steps
+from poiest.cli import _reading
+from poiest.cli._messages import progress
+from poiest.cli._model_file import locked
+from poiest.cli._saved import read_for
+from poiest.cli._training import warn_of_exposed_places
+from poiest.exceptions import InputError
+from poiest.io._errors import counted
+from poiest.persistence import load, save
+
+
+def run(args: Namespace) -> None:
+    """Add new check-ins and changes of the catalogue to a model file."""
+    if not args.files and args.pois is None:
+        raise InputError("There is nothing to add.", "Give a FILE, --pois or both.")
+    catalogue = _reading.catalogue(args)
+    with locked(args.saved, args) as path:
+        model = load(path)
+        before = _sizes(model)
+        pipeline, table = read_for(model, args)
+        pipeline.partial_fit(table, pois=catalogue)
+        save(model, path)
+    warn_of_exposed_places(model, catalogue)
+    added = map(counted, _sizes(model) - before, ["check-in", "user", "POI"])
+    progress(args, "Updated {}: added {}, {} and {}".format(args.saved, *added))
+
+
+def _sizes(model: Any) -> np.ndarray:
+    memory = own_steps(model).sequencer.memory_
+    n_checkins = (memory.stop - memory.start).sum()
+    return np.array([n_checkins, len(memory.users), len(memory.pois)])

@@ -1,0 +1,62 @@
+"""Tables as text, in which users' text stays text."""
+
+import json
+import re
+from collections.abc import Callable
+from typing import Any
+
+import pandas as pd
+
+from poiest.cli._messages import printable
+from poiest.serving._tables import as_json, records
+
+_FORMULA_START = r"^(?=\s*[=+\-@]|[\t\r\n])(?!-[0-9]+(?:\.[0-9]+)?$)"
+
+
+def as_text_in_spreadsheets(text: str) -> str:
+    """Put an apostrophe before text that a spreadsheet would run as a formula."""
+    return re.sub(_FORMULA_START, "'", text)
+
+
+def _map_text(table: pd.DataFrame, change: Callable[[str], str]) -> pd.DataFrame:
+    def changed(cell: Any) -> Any:
+        return change(cell) if isinstance(cell, str) else cell
+
+    table = table.copy()
+    for name in table.select_dtypes(["object", "string", "category"]):
+        table[name] = table[name].astype(object).map(changed)
+    return table.rename(columns=changed)
+
+
+def _table(table: pd.DataFrame) -> str:
+    if table.empty:
+        return " ".join(table.columns) + "\n"
+    table = _map_text(table.dropna(axis=1, how="all"), printable)
+    degrees = dict.fromkeys(["lat", "lon"], "{:.6f}".format)
+    text = table.to_string(
+        index=False, float_format="{:.4f}".format, formatters=degrees, na_rep=""
+    )
+    return text + "\n"
+
+
+def _csv(table: pd.DataFrame) -> str:
+    guarded = _map_text(table, as_text_in_spreadsheets)
+    return guarded.to_csv(index=False, lineterminator="\n")
+
+
+def _json(table: pd.DataFrame) -> str:
+    return as_json(table) + "\n"
+
+
+def _geojson(table: pd.DataFrame) -> str:
+    features = [_feature(row) for row in records(table)]
+    return json.dumps({"type": "FeatureCollection", "features": features}) + "\n"
+
+
+def _feature(row: dict[str, Any]) -> dict[str, Any]:
+    point = [row.pop("lon", None), row.pop("lat", None)]
+    geometry = None if None in point else {"type": "Point", "coordinates": point}
+    return {"type": "Feature", "geometry": geometry, "properties": row}
+
+
+FORMATS = {"table": _table, "csv": _csv, "json": _json, "geojson": _geojson}

@@ -1,0 +1,139 @@
+"""Groups of options that several commands share, and the types of their values."""
+
+import json
+from argparse import ArgumentParser, ArgumentTypeError, BooleanOptionalAction
+from collections.abc import Callable
+from typing import Any
+
+DEFAULT_MODEL = "mobility"
+# Listed here because asking the library would import torch.
+MODELS = [
+    *("mobility", "sanst", "stuic-san", "popular", "frequency", "recency", "markov"),
+    *("sasrec", "tisasrec", "sasrec_wf", "sasrec_kde", "ucf", "fpmc", "fpmc_lr"),
+    *("prme_g", "poi2vec", "strnn", "lstpm", "arnn"),
+]
+
+
+def _assignment(text: str) -> tuple[str, str]:
+    name, equals, value = text.partition("=")
+    if not (name and equals):
+        raise ArgumentTypeError(f"expected NAME=VALUE, got {text!r}")
+    return name, value
+
+
+def json_or_text(text: str) -> Any:
+    """Return the value that a text spells in JSON, or else the text."""
+    try:
+        return json.loads(text)
+    except (ValueError, RecursionError):
+        return text
+
+
+def _setting(text: str) -> tuple[str, Any]:
+    name, value = _assignment(text)
+    return name, json_or_text(value)
+
+
+def _column(text: str) -> tuple[str, Any]:
+    role, value = _assignment(text)
+    parts = [int(part) if part.isdecimal() else part for part in value.split("+")]
+    return role, None if not value else parts[0] if len(parts) == 1 else parts
+
+
+def whole_number(low: int, high: int) -> Callable[[str], int]:
+    """Return the type of a whole number between two bounds."""
+
+    def number(text: str) -> int:
+        if not (text.isdecimal() and low <= int(text) <= high):
+            raise ArgumentTypeError(f"expected {low} to {high}, got {text!r}")
+        return int(text)
+
+    return number
+
+
+# fmt: off
+def add_reading(parser: ArgumentParser) -> None:
+    """Add what any reader of files can be told."""
+    add = parser.add_argument_group("reading the files").add_argument
+    add("--column", type=_column, action="append", default=[], metavar="ROLE=NAME",
+        help="which column is the user, poi, time, lat, lon and so on; "
+        "time=DATE+CLOCK joins two, and user= says that there is none")
+    add("--layout", help="snap, tsmc2014, yuan, getnext, recbole or libcity")
+    add("--dayfirst", action=BooleanOptionalAction, help="is 01/02 in February?")
+    add("--time-format", metavar="FORMAT", help="a strptime pattern or an epoch unit")
+    add("--timezone", metavar="ZONE",
+        help="what times with no zone are: UTC, local, or as in America/Chicago")
+    add("--encoding", help="default: detected")
+    add("--sheet", help="the sheet of a workbook")
+    add("--skip-bad-rows", action="store_true", help="leave them out and say how many")
+
+
+def add_lookup(parser: ArgumentParser) -> None:
+    """Add the table that describes the POIs of check-ins, under both its names."""
+    parser.add_argument(
+        "--pois", "--coordinates", dest="coordinates", metavar="FILE",
+        help="a table of POIs that supplies the coordinates which the check-ins lack")
+    parser.set_defaults(pois=None)
+
+
+def add_catalogue(parser: ArgumentParser) -> None:
+    """Add the catalogue, and the table that only describes POIs."""
+    add = parser.add_mutually_exclusive_group().add_argument
+    add("--pois", metavar="FILE",
+        help="the catalogue; anyone may be shown its venues, unless it marks them private")
+    add("--coordinates", metavar="FILE",
+        help="a table of POIs that only supplies what the check-ins lack")
+
+
+def add_fixes(parser: ArgumentParser) -> None:
+    """Add the switch for a model that finds visits itself."""
+    parser.add_argument("--fixes", action="store_true",
+                        help="the files hold GPS fixes, in which the model finds the visits")
+
+
+def add_training(parser: ArgumentParser, models: list[str]) -> None:
+    """Add the choice of a new model."""
+    add = parser.add_argument_group("training").add_argument
+    add("--model", choices=models, metavar="NAME",
+        help=f"%(choices)s (default: {DEFAULT_MODEL})")
+    add("--set", type=_setting, action="append", default=[], metavar="PARAM=VALUE",
+        help="a parameter, such as max_epochs=5 or sequence__max_len=50")
+    add("--min-visitors", type=int, metavar="N",
+        help="outside the catalogue, a place with fewer visitors is private (default: 2)")
+    add("--keep", action="append", default=[], metavar="COLUMN",
+        help="a column about the user, such as age, for the model to keep and learn from")
+    add("--seed", type=int, default=0, help="default: 0")
+    add("--quiet", action="store_true", help="show no progress")
+
+
+def add_conditions(parser: ArgumentParser) -> None:
+    """Add the options that say which POIs qualify."""
+    add = parser.add_argument_group("which POIs qualify").add_argument
+    add("--where", type=_assignment, action="append", default=[], metavar="COLUMN=VALUE",
+        help="as in category=Cafe; repeat a column to allow several values")
+    add("--candidate", action="append", metavar="ID", help="only this POI; may be repeated")
+    add("--exclude-visited", action="store_true", help="new places only")
+    add("--near", type=float, nargs=2, metavar=("LAT", "LON"), help="around this point")
+    add("--radius-km", type=float, metavar="KM", help="from --near, or the last check-in")
+
+
+def add_requests(parser: ArgumentParser) -> None:
+    """Add what else a question about the next visit can say."""
+    add_conditions(parser)
+    add = parser.add_argument_group("the question").add_argument
+    add("--at", metavar="TIME", help="when the visit is: now, or as in 2024-05-03T19:00")
+    add("--spread-km", type=float, metavar="KM",
+        help="the visit's standard deviation around --near")
+    add("--requests", metavar="FILE",
+        help="a question in each row of a CSV, JSON, JSON Lines or Parquet file")
+
+
+def add_output(parser: ArgumentParser, formats: list[str]) -> None:
+    """Add where a table of results goes, and as what."""
+    add = parser.add_argument_group("the result").add_argument
+    add("--format", choices=formats,
+        help=f"default: what the extension of --output says, or else {formats[0]}")
+    add("-o", "--output", metavar="FILE", help="write a file that only you can read")
+    add("--force", action="store_true", help="overwrite that file")
+    parser.set_defaults(formats=formats)
+# fmt: on

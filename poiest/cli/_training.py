@@ -1,0 +1,60 @@
+"""The new model that ``fit`` and ``evaluate`` describe."""
+
+import warnings
+from argparse import Namespace
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import pandas as pd
+
+import poiest
+from poiest._presets import BASELINES
+from poiest._steps import own_steps
+from poiest.cli._options import DEFAULT_MODEL
+from poiest.exceptions import InputWarning
+from poiest.pipeline import Pipeline
+
+MAKERS: dict[str, Callable[..., Pipeline]] = {
+    "mobility": poiest.make_mobility,
+    "sanst": poiest.make_sanst,
+    "stuic-san": poiest.make_stuic_san,
+    **{name: partial(poiest.make_baseline, name) for name in BASELINES},
+}
+
+
+def new_model(args: Namespace, catalogue: pd.DataFrame | None) -> Pipeline:
+    """Return the model that the options of training ask for."""
+    model = MAKERS[args.model or DEFAULT_MODEL](pois=catalogue, random_state=args.seed)
+    sequencer, estimator = model[0], model[-1]
+    if args.min_visitors is not None:
+        sequencer.set_params(min_visitors=args.min_visitors)
+    if "verbose" in estimator.get_params():
+        estimator.set_params(verbose=not args.quiet)
+    if args.keep:
+        sequencer.set_params(user_columns=args.keep)
+    if args.keep and "features" in estimator.get_params():
+        estimator.set_params(features=[poiest.UserColumn(name) for name in args.keep])
+    if args.fixes:
+        model = Pipeline([("visits", poiest.VisitFinder(pois=catalogue)), *model.steps])
+    for name, value in args.set:
+        whole_name = "__" in name or name in model.named_steps
+        model.set_params(**{name if whole_name else f"model__{name}": value})
+    return model
+
+
+def warn_of_exposed_places(model: Any, catalogue: pd.DataFrame | None) -> None:
+    """Say so if listing POIs, with no word on privacy, made rarely visited ones public."""
+    if catalogue is None or "private" in catalogue:
+        return
+    pois = own_steps(model).sequencer.memory_.pois
+    listed = pois.id_codes.find(pd.Index(catalogue["poi"]), "--pois")
+    rare = pois.public & (pois.visitors > 0) & (pois.visitors < pois.min_visitors)
+    if count := int(rare[listed[listed >= 0]].sum()):
+        warning = InputWarning(
+            f"Anyone may be shown the POIs of --pois, including {count:,} with fewer "
+            f"than {pois.min_visitors} visitors.",
+            "If some may be homes, give the table a column 'private'. If it is only "
+            "there for its coordinates, pass it as --coordinates.",
+        )
+        warnings.warn(warning, stacklevel=1)

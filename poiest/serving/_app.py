@@ -1,0 +1,90 @@
+"""The application: routes, and errors in one shape."""
+
+import threading
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from typing import Annotated, Any
+
+from fastapi import APIRouter, FastAPI, Query, Request
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import HTMLResponse, JSONResponse, Response
+from starlette.exceptions import HTTPException
+
+from poiest import __version__
+from poiest.serving import _schema as schema
+from poiest.serving._access import Access
+from poiest.serving._guard import Guard, refuse
+from poiest.serving._problems import Refusal
+from poiest.serving._recommend import draw_map
+from poiest.serving._reloading import ModelFile
+from poiest.serving._worker import Worker
+
+_routes = APIRouter(responses={"4XX": {"model": schema.Error}})
+
+
+@_routes.get("/health", response_model=schema.Health)
+async def health(request: Request) -> Response:
+    """Tell that the server can answer."""
+    return JSONResponse({"status": "ok", "stale": request.app.state.file.stale})
+
+
+@_routes.post("/recommend", response_model=schema.Recommendations)
+async def recommend(request: Request, body: schema.Recommend) -> Response:
+    """Rank the POIs that a user is most likely to visit next."""
+    return JSONResponse(await request.app.state.worker.recommend(body))
+
+
+@_routes.get("/map", response_class=HTMLResponse)
+async def user_map(request: Request, query: Annotated[schema.Map, Query()]) -> Response:
+    """Map a user's places, and the likeliest next ones."""
+    body = schema.Recommend(**query.model_dump(), explain=True)
+    try:
+        return HTMLResponse(await request.app.state.worker.run(draw_map, body))
+    except ModuleNotFoundError as error:
+        raise Refusal(str(error), status=501) from None
+
+
+def create_app(file: ModelFile, access: Access) -> FastAPI:
+    """Return the application that serves a model file."""
+    # The interactive pages would run other sites' scripts beside personal data.
+    app = FastAPI(
+        title="poiest",
+        version=__version__,
+        docs_url=None,
+        redoc_url=None,
+        redirect_slashes=False,
+        lifespan=_following,
+        exception_handlers={RequestValidationError: _invalid, HTTPException: _no_route},
+    )
+    app.state.file, app.state.worker = file, Worker(file)
+    app.include_router(_routes)
+    app.add_middleware(Guard, access=access)
+    return app
+
+
+@asynccontextmanager
+async def _following(app: FastAPI) -> AsyncIterator[None]:
+    stop = threading.Event()
+    thread = threading.Thread(target=app.state.file.follow, args=[stop], name="reload")
+    thread.start()
+    try:
+        yield
+    finally:
+        stop.set()
+        thread.join()
+
+
+async def _invalid(_: Request, error: Any) -> Response:
+    """Name the first bad field. pydantic's own report would repeat the input."""
+    first = error.errors()[0]
+    if first["type"] == "json_invalid":
+        return refuse(Refusal("The body is not valid JSON.", status=400))
+    steps = (f"[{s}]" if isinstance(s, int) else f".{s}" for s in first["loc"][1:])
+    field = "".join(steps).removeprefix(".")[: schema.MAX_TEXT]
+    return refuse(Refusal(f"{field or 'The body'}: {first['msg']}.", field or None))
+
+
+async def _no_route(_: Request, error: Any) -> Response:
+    response = refuse(Refusal(f"{error.detail}.", status=error.status_code))
+    response.headers.update(error.headers or {})
+    return response

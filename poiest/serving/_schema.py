@@ -1,0 +1,195 @@
+"""The bodies of requests and responses, and the limits on their size."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field, PlainValidator
+from pydantic_core import PydanticCustomError
+
+MAX_BODY_BYTES = 2 * 2**20
+MAX_REQUESTS = 1_000  # in a batch
+MAX_CHECKINS = 10_000  # in history or recent
+MAX_COLUMNS = 50  # of those check-ins, and of where
+MAX_K = 1_000
+MAX_ROWS = 50_000  # requests x k
+MAX_CANDIDATES = 10_000
+MAX_LISTED = 200_000  # candidates and values of where, over all requests
+MAX_TEXT = 1_000  # characters of an id, a time or a value
+
+
+def _is_plain(value: Any, *kinds: type) -> bool:
+    if type(value) is str:  # JSON can spell half a character, which UTF-8 cannot
+        return 0 < len(value) <= MAX_TEXT and not any(
+            "\ud800" <= character <= "\udfff" for character in value
+        )
+    return type(value) in kinds and abs(value) < 2**64
+
+
+def _checked(allowed: Any, expected: str, is_right: Any) -> PlainValidator:
+    """Check a union of types with one error, where pydantic gives one for each."""
+
+    def check(value: Any) -> Any:
+        if not is_right(value):
+            raise PydanticCustomError("type", f"Input should be {expected}")
+        return value
+
+    return PlainValidator(check, json_schema_input_type=allowed)
+
+
+def _is_value(value: Any) -> bool:
+    return value == "" or _is_plain(value, int, float, bool)
+
+
+_TEXT = f"text of 1 to {MAX_TEXT:,} characters"
+_Value = str | float | bool
+Id = Annotated[
+    Any, _checked(str | int, f"a whole number or {_TEXT}", lambda v: _is_plain(v, int))
+]
+Time = Annotated[
+    Any,
+    _checked(
+        str | float, "ISO 8601 text or an epoch", lambda v: _is_plain(v, int, float)
+    ),
+]
+Value = Annotated[Any, _checked(_Value, f"a number, a flag or {_TEXT}", _is_value)]
+Values = Annotated[
+    Any,
+    _checked(
+        _Value | list[_Value],
+        "a value or a list of values",
+        lambda v: all(map(_is_value, v if isinstance(v, list) else [v])),
+    ),
+]
+Latitude = Annotated[float, Field(ge=-90, le=90)]
+Longitude = Annotated[float, Field(ge=-180, le=180)]
+K = Annotated[int, Field(ge=1, le=MAX_K)]
+
+
+class _Body(BaseModel):
+    model_config = ConfigDict(extra="forbid", strict=True, allow_inf_nan=False)
+
+
+class Checkin(_Body):
+    """A visit. If the model finds visits itself, a row with no `poi` is a GPS fix."""
+
+    model_config = ConfigDict(extra="allow")
+    __pydantic_extra__: dict[str, Value | None]
+
+    user: Id | None = None
+    poi: Id | None = None
+    time: Time
+    end: Time | None = None
+    lat: Latitude | None = None
+    lon: Longitude | None = None
+
+
+Checkins = Annotated[list[Checkin], Field(max_length=MAX_CHECKINS, fail_fast=True)]
+Ids = Annotated[list[Id], Field(max_length=MAX_CANDIDATES, fail_fast=True)]
+
+
+class Conditions(_Body):
+    """Which POIs qualify."""
+
+    lat: Latitude | None = None
+    lon: Longitude | None = None
+    radius_km: Annotated[float, Field(ge=0)] | None = None
+    candidates: Ids | None = None
+    where: Annotated[dict[str, Values], Field(max_length=MAX_COLUMNS)] | None = None
+
+
+class Request(Conditions):
+    """One question about the next visit."""
+
+    user: Id | None = None
+    at: Time | None = None
+    spread_km: Annotated[float, Field(gt=0)] | None = None
+    exclude_visited: bool | None = None
+
+
+class Histories(_Body):
+    """Check-ins to use instead of the remembered ones, or after them."""
+
+    history: Checkins | None = None
+    recent: Checkins | None = None
+
+
+class Recommend(Request, Histories):
+    """One request, or several in `requests`, for whose missing keys the others stand."""
+
+    k: K = 10
+    explain: bool = False
+    requests: (
+        Annotated[list[Request], Field(max_length=MAX_REQUESTS, fail_fast=True)] | None
+    ) = None
+    on_bad_requests: Literal["error", "skip"] = "error"
+
+
+class Map(BaseModel):
+    """Whose map to draw, as a query string."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    user: Annotated[str, Field(min_length=1, max_length=MAX_TEXT)] | None = None
+    at: Annotated[str, Field(min_length=1, max_length=MAX_TEXT)] | None = None
+    k: K = 10
+    exclude_visited: bool = False
+
+
+class Problem(BaseModel):
+    """What is wrong, and where in the body, as in `requests[2].at`."""
+
+    message: str
+    field: str | None
+
+
+class Error(BaseModel):
+    """Why there is no answer."""
+
+    error: Problem
+
+
+class Place(BaseModel):
+    """A POI."""
+
+    model_config = ConfigDict(extra="allow")
+
+    poi: str | int
+    lat: float | None
+    lon: float | None
+    category: str | None = None
+    name: str | None = None
+
+
+class Recommendation(Place):
+    """A ranked POI. In a batch, `request` is the position of its request."""
+
+    request: int | None = None
+    rank: int
+    score: float
+
+
+class Answer(BaseModel):
+    """Any answer may come with warnings."""
+
+    warnings: list[Problem]
+
+
+class Skipped(BaseModel):
+    """A bad request, by its position."""
+
+    request: int
+    reason: str
+
+
+class Recommendations(Answer):
+    """Each request's POIs, best first. `skipped` lists at most 100 requests."""
+
+    results: list[Recommendation]
+    n_skipped: int = 0
+    skipped: list[Skipped] = []
+
+
+class Health(BaseModel):
+    """`stale` says that the file has changed, but the new one could not be used."""
+
+    status: Literal["ok"]
+    stale: bool

@@ -1,0 +1,85 @@
+"""A model as the server holds it. Nothing changes it once it is open."""
+
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from poiest._data.table import CheckinTable
+from poiest._steps import own_steps
+from poiest.exceptions import InputError
+from poiest.persistence import load
+from poiest.serving._model import finder_of, pipeline_of
+from poiest.serving._problems import Refusal
+from poiest.serving._schema import MAX_COLUMNS, Checkin, Histories
+from poiest.serving._tables import checkins_of
+from poiest.serving._warnings import collected_warnings
+
+
+class ServedModel:
+    """A model file's pipeline, made to take check-ins under the standard names."""
+
+    def __init__(self, path: Path) -> None:
+        model = load(path)
+        self.finder = finder_of(model)
+        self.pipeline = pipeline_of(model, with_finder=False)
+        self.sequencer = own_steps(model).sequencer
+        for step in filter(None, [self.finder, self.sequencer]):
+            left_out = [role for role, n in (step.columns or {}).items() if n is None]
+            step.set_params(columns=dict.fromkeys({*left_out} - {"user"}))
+
+    def only_user(self) -> str | None:
+        """Return the user of a model that remembers exactly one."""
+        users = self.sequencer.memory_.users
+        return str(users.values[0]) if len(users) == 1 else None
+
+    def remembers(self, users: list[str]) -> list[bool]:
+        """Tell which users are surely known."""
+        try:
+            codes = self.sequencer.memory_.users.find_users(pd.Index(users), "user")
+        except InputError:
+            return [False] * len(users)
+        return (codes >= 0).tolist()
+
+    def history(self, body: Histories, users: list[str]) -> pd.DataFrame | None:
+        """Return the check-ins to answer some users from, or None for the memory."""
+        if body.history is not None and body.recent is not None:
+            raise Refusal('Give "history" or "recent", and not both.', "recent")
+        if body.history is not None:
+            return self._table(body.history, users, "history")
+        if not body.recent:
+            return None
+        return self._after_memory(self._table(body.recent, users, "recent"), users)
+
+    def _table(self, rows: list[Checkin], users: list[str], field: str) -> pd.DataFrame:
+        cells = [_with_text_ids(row.model_dump(exclude_none=True)) for row in rows]
+        if len(set().union(*cells)) > MAX_COLUMNS:
+            raise Refusal(f"The rows have more than {MAX_COLUMNS} keys.", field)
+        table = pd.DataFrame(cells)
+        if cells and "user" not in table and users:
+            if len(users) > 1:
+                problem = "With several users, each row needs its user."
+                raise Refusal(problem, f"{field}[0].user")
+            CheckinTable(table).check_one_person()
+            table["user"] = users[0]
+        if self.finder is not None and cells and "poi" not in table:
+            return self.finder.transform(table)
+        return table
+
+    def _after_memory(self, recent: pd.DataFrame, users: list[str]) -> pd.DataFrame:
+        """Join users' remembered check-ins and recent ones; a row in both counts once."""
+        parts = [self.sequencer.transform_users(users)]
+        with collected_warnings():  # the whole history is read again, and warned of
+            parts.append(self.sequencer.transform_history(recent))
+        tables = [checkins_of(X).astype({"user": str}) for X in parts]
+        keys = ["user", "poi", "time"]
+        both = pd.concat(
+            table.assign(_copy=table.groupby(keys).cumcount()) for table in tables
+        )
+        merged = both.groupby([*keys, "_copy"], sort=False, as_index=False).last()
+        return merged.drop(columns="_copy")
+
+
+def _with_text_ids(row: dict[str, Any]) -> dict[str, Any]:
+    """Spell ids as text, which the model matches with its own of either kind."""
+    return row | {key: str(row[key]) for key in ("user", "poi") if key in row}

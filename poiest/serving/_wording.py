@@ -1,0 +1,46 @@
+"""The library's errors and warnings, in the terms of a JSON request."""
+
+import json
+
+from poiest.exceptions import Argument, InputError, InputWarning
+
+Report = InputError | InputWarning
+
+_KEYS = {"users": "user", "near": "lat"}
+
+
+def as_key(argument: Argument) -> str:
+    """Spell an argument as a key of a request.
+
+    >>> as_key(Argument("where", {"category": "Cafe"}))
+    '"where": {"category": "Cafe"}'
+    """
+    if argument.name == "pois":
+        return "--pois in poiest fit"
+    if argument.name == "histories":
+        return "--no-histories"
+    if argument.name == "near":
+        return '"lat" and "lon"'
+    key = json.dumps(_KEYS.get(argument.name, argument.name))
+    if argument.value is ...:
+        return key
+    return f"{key}: {json.dumps(argument.value, default=str, ensure_ascii=False)}"
+
+
+def is_about_a_request(report: Report) -> bool:
+    """Tell whether a report is about one row of a table of requests."""
+    return report.parameter == "requests" and report.row is not None
+
+
+def message_of(report: Report) -> str:
+    """Word a report, less the request's row, which the caller names in its own way."""
+    if is_about_a_request(report):
+        problem, cure = report.parts
+        report = InputError(problem[1:], cure)
+    return report.worded(as_key)
+
+
+def key_of(report: Report) -> str | None:
+    """Return the key of a request that a report is about, if it says."""
+    name = report.column if is_about_a_request(report) else report.parameter
+    return None if name is None else _KEYS.get(name, name)
