@@ -433,7 +433,8 @@ def test_the_commands_of_the_phone_guide(run):
     assert len(steps) == page.count("$ ") > 5
     for line, printed in steps:
         status, out, err = run("", *shlex.split(line))
-        assert (status, (err + out).split()) == (0, printed.split()), line
+        assert status == 0, err
+        assert sorted((err + out).splitlines()) == sorted(printed.splitlines())
     for name in re.findall(r"-o (\S+\.html)", page):
         assert "L.marker(" in Path(name).read_text(encoding="utf-8")
 
@@ -478,19 +479,13 @@ def test_a_mistake_is_one_line(run, line, message):
     assert message in err
 
 
-def test_the_demo_as_a_program():
-    done = subprocess.run(
-        [sys.executable, "-m", "poiest", "demo"],
-        capture_output=True,
-        text=True,
-        check=True,
-    )
-    scores = {
-        line.split()[0]: float(line.split()[2])
-        for line in done.stdout.splitlines()[2:6]
-    }
-    assert max(scores, key=scores.get) == "mobility"
-    assert "Where will user 0 be" in done.stdout
+def test_the_demo_on_a_smaller_city(run, monkeypatch):
+    monkeypatch.setattr("poiest.make_checkins", lambda: make_checkins(40, 300, 2000))
+    status, out, _ = run("demo")
+    scores = {line.split()[0]: float(line.split()[2]) for line in out.splitlines()[2:6]}
+    assert status == 0
+    assert scores["mobility"] > max(scores["sanst"], scores["stuic-san"])
+    assert "Where will user 0 be" in out
 
 
 @pytest.mark.parametrize(

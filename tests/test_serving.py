@@ -199,6 +199,7 @@ MANY = _schema.MAX_REQUESTS
         ({"history": [VISIT | {f"c{i}": 1} for i in range(60)]}, "history"),
         ({"history": [VISIT] * (_schema.MAX_CHECKINS + 1)}, "history"),
         ({"requests": [{"user": 1}, {"user": 2, "at": "x"}]}, "requests[1].at"),
+        ({"requests": [{"user": 1}, {"user": "guest"}]}, "user"),
         ({"requests": [{"user": 1}, {}]}, "requests[1].user"),
         ({"requests": [{"user": 1}, {"user": 2}], "recent": [VISIT]}, "recent[0].user"),
         ({"requests": [{"user": 1}] * (MANY + 1)}, "requests"),

@@ -37,16 +37,16 @@ def recommend(model: ServedModel, body: Recommend) -> dict[str, Any]:
 def recommend_together(
     model: ServedModel, bodies: Sequence[Recommend]
 ) -> dict[int, dict[str, Any]]:
-    """Answer those bodies that can share a call, which costs far less than one each.
+    """Answer bodies that `can_share_a_call`, with one call for those that are alike.
 
-    The answers are keyed by position. A call that gives an error or a warning gives
-    none, since it is not known whose that is.
+    The answers are keyed by position. A call that meets an error or a warning gives
+    none, since it is not known whose that is. Unknown users always get a warning.
     """
-    plain = [i for i, body in enumerate(bodies) if _is_plain(body)]
     groups = defaultdict(list)
-    known = model.remembers([str(bodies[i].user) for i in plain])
-    for i in (i for i, is_known in zip(plain, known, strict=True) if is_known):
-        groups[bodies[i].k, bodies[i].explain].append(i)
+    known = model.remembers([str(body.user) for body in bodies])
+    for i, body in enumerate(bodies):
+        if known[i]:
+            groups[body.k, body.explain].append(i)
     answers: dict[int, dict[str, Any]] = {}
     for (k, explain), group in groups.items():
         requests = pd.DataFrame([_cells(bodies[i]) for i in group], group)
@@ -73,7 +73,8 @@ def draw_map(model: ServedModel, body: Recommend) -> str:
     return page.get_root().render()
 
 
-def _is_plain(body: Recommend) -> bool:
+def can_share_a_call(body: Recommend) -> bool:
+    """Tell whether a body is one request about a user's remembered check-ins."""
     extras = (body.requests, body.history, body.recent)
     is_single = all(extra is None for extra in extras)
     return is_single and body.user is not None and body.on_bad_requests == "error"
@@ -110,6 +111,7 @@ def _users(
     """Return the users asked about. Only one person's model or history needs none."""
     users = list(dict.fromkeys(row["user"] for row in rows if "user" in row))
     if users or not rows:
+        model.remembers(users)  # refuses ids of the wrong kind
         return users
     if only := model.only_user():
         return [only]

@@ -1,5 +1,6 @@
 """A model as the server holds it. Nothing changes it once it is open."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -9,11 +10,12 @@ from poiest._data.table import CheckinTable
 from poiest._steps import own_steps
 from poiest.exceptions import InputError
 from poiest.persistence import load
+from poiest.preprocessing._encode import encode_for_query
+from poiest.preprocessing._sequencer import _with_new_rows
 from poiest.serving._model import finder_of, pipeline_of
 from poiest.serving._problems import Refusal
 from poiest.serving._schema import MAX_COLUMNS, Checkin, Histories
 from poiest.serving._tables import checkins_of
-from poiest.serving._warnings import collected_warnings
 
 
 class ServedModel:
@@ -34,11 +36,12 @@ class ServedModel:
         return str(users.values[0]) if len(users) == 1 else None
 
     def remembers(self, users: list[str]) -> list[bool]:
-        """Tell which users are surely known."""
+        """Tell which users are known."""
         try:
             codes = self.sequencer.memory_.users.find_users(pd.Index(users), "user")
-        except InputError:
-            return [False] * len(users)
+        except InputError:  # whose message quotes someone else's id
+            problem = "The ids are not all of the kind that the model was fitted on."
+            raise Refusal(problem, "user") from None
         return (codes >= 0).tolist()
 
     def history(self, body: Histories, users: list[str]) -> pd.DataFrame | None:
@@ -68,16 +71,13 @@ class ServedModel:
 
     def _after_memory(self, recent: pd.DataFrame, users: list[str]) -> pd.DataFrame:
         """Join users' remembered check-ins and recent ones; a row in both counts once."""
-        parts = [self.sequencer.transform_users(users)]
-        with collected_warnings():  # the whole history is read again, and warned of
-            parts.append(self.sequencer.transform_history(recent))
-        tables = [checkins_of(X).astype({"user": str}) for X in parts]
-        keys = ["user", "poi", "time"]
-        both = pd.concat(
-            table.assign(_copy=table.groupby(keys).cumcount()) for table in tables
-        )
-        merged = both.groupby([*keys, "_copy"], sort=False, as_index=False).last()
-        return merged.drop(columns="_copy")
+        table = CheckinTable(recent, self.sequencer.columns, allow_empty=True)
+        memory = self.sequencer.memory_
+        user, named = table.ids("user")
+        past = self.sequencer.transform_users([*named, *users])
+        kept = self.sequencer.user_columns or ()
+        rows, pois = encode_for_query(table, memory, user, kept)
+        return checkins_of(_with_new_rows(replace(memory, pois=pois), past, rows))
 
 
 def _with_text_ids(row: dict[str, Any]) -> dict[str, Any]:

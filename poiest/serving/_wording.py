@@ -34,10 +34,11 @@ def is_about_a_request(report: Report) -> bool:
 
 def message_of(report: Report) -> str:
     """Word a report, less the request's row, which the caller names in its own way."""
-    if is_about_a_request(report):
-        problem, cure = report.parts
-        report = InputError(problem[1:], cure)
-    return report.worded(as_key)
+    problem, cure = report.parts
+    if any(isinstance(part, Argument) and part.name == "columns" for part in cure):
+        cure = ""  # a request cannot rename its columns
+    problem = problem[1:] if is_about_a_request(report) else problem
+    return InputError(problem, cure).worded(as_key)
 
 
 def key_of(report: Report) -> str | None:

@@ -1,27 +1,32 @@
 """The one thread that runs the model, so that the event loop stays free."""
 
 import asyncio
+from collections import deque
 from collections.abc import Callable
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from queue import Empty, SimpleQueue
 from typing import Any
 
-from poiest.serving._recommend import recommend, recommend_together
+from poiest.serving._recommend import can_share_a_call, recommend, recommend_together
 from poiest.serving._reloading import ModelFile
 from poiest.serving._schema import Recommend
 from poiest.serving._served import ServedModel
 
 _MOST_TOGETHER = 64
+_GATHERING_SECONDS = 0.002
 
 
 class Worker:
-    """Runs jobs in turn. Requests that arrive while it is busy are answered together."""
+    """Runs jobs in turn. Requests that arrive while it is busy are answered together.
+
+    A call to the model costs about as much as twenty more requests within it.
+    """
 
     def __init__(self, file: ModelFile) -> None:
         self._file = file
         self._thread = ThreadPoolExecutor(1, "model")
-        self._waiting: SimpleQueue[tuple[Recommend, Future[Any]]] = SimpleQueue()
+        self._waiting: deque[tuple[Recommend, asyncio.Future[Any]]] = deque()
+        self._answering: asyncio.Task[None] | None = None
 
     async def run(self, job: Callable[[ServedModel, Any], Any], body: Any) -> Any:
         """Return what a job makes of the current model and a body."""
@@ -30,29 +35,25 @@ class Worker:
 
     async def recommend(self, body: Recommend) -> dict[str, Any]:
         """Return what `recommend` would."""
-        future: Future[Any] = Future()
-        future.set_running_or_notify_cancel()  # so that it can always take its result
-        self._waiting.put((body, future))
-        self._thread.submit(self._answer_waiting)
-        return await asyncio.wrap_future(future)
+        answer = await self._wait_with_others(body) if can_share_a_call(body) else None
+        return answer or await self.run(recommend, body)
 
-    def _answer_waiting(self) -> None:
-        model, waiting = self._file.model, self._take_waiting()
-        answers = {}
-        if len(waiting) > 1:
+    async def _wait_with_others(self, body: Recommend) -> dict[str, Any] | None:
+        future = asyncio.get_running_loop().create_future()
+        self._waiting.append((body, future))
+        if self._answering is None or self._answering.done():
+            self._answering = asyncio.create_task(self._answer_waiting())
+        return await future
+
+    async def _answer_waiting(self) -> None:
+        """Give each waiting request its answer, or None if it must be asked alone."""
+        while self._waiting:
+            n = min(len(self._waiting), _MOST_TOGETHER)
+            taken, answers = [self._waiting.popleft() for _ in range(n)], {}
             with suppress(Exception):  # it will arise again, for its own caller
-                answers = recommend_together(model, [body for body, _ in waiting])
-        for i, answer in answers.items():
-            waiting[i][1].set_result(answer)
-        for body, future in (job for i, job in enumerate(waiting) if i not in answers):
-            try:
-                future.set_result(recommend(model, body))
-            except Exception as error:
-                future.set_exception(error)
-
-    def _take_waiting(self) -> list[tuple[Recommend, Future[Any]]]:
-        taken: list[tuple[Recommend, Future[Any]]] = []
-        with suppress(Empty):
-            while len(taken) < _MOST_TOGETHER:
-                taken.append(self._waiting.get_nowait())
-        return taken
+                answers = await self.run(recommend_together, [b for b, _ in taken])
+            for i, (_, future) in enumerate(taken):
+                if not future.cancelled():
+                    future.set_result(answers.get(i))
+            if self._waiting:  # the server is busy, so a few more are about to come
+                await asyncio.sleep(_GATHERING_SECONDS)
