@@ -182,7 +182,9 @@ def test_other_addresses_need_a_token(options, token, monkeypatch, capsys):
     assert "POIEST_TOKEN" in capsys.readouterr().err
 
 
-def test_a_failure_to_start_is_one_line(client, folder, capsys):
+def test_a_failure_to_start_is_one_line(client, folder, capsys, monkeypatch):
+    monkeypatch.setattr("gc.freeze", lambda: None)
+    monkeypatch.setattr(os, "environ", os.environ.copy())
     busy = ["serve", str(folder / "model"), "--port", str(client.base_url.port)]
     assert (main(busy), main(["serve", __file__, "--port", "0"])) == (1, 1)
     port, file = capsys.readouterr().err.splitlines()

@@ -1,5 +1,6 @@
 """Running the application under uvicorn."""
 
+import gc
 import json
 import os
 import socket
@@ -56,6 +57,7 @@ def app_from_environment() -> FastAPI:
     """Return the application of one process, warmed up."""
     path, host, allowed_hosts = json.loads(os.environ[_SETTINGS])
     torch.set_num_threads(1)  # more cores are put to use by more workers
+    gc.freeze()  # or each full collection would pause to go through all of torch
     return create_app(ModelFile(Path(path)), Access.of(host, allowed_hosts))
 
 
