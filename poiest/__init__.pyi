@@ -1,6 +1,7 @@
 from . import datasets as datasets
 from . import exceptions as exceptions
 from . import features as features
+from . import forecasting as forecasting
 from . import io as io
 from . import metrics as metrics
 from . import model_selection as model_selection
@@ -15,7 +16,13 @@ from ._data.pois import POITable
 from ._data.queries import Queries
 from ._data.sequences import Sequences
 from ._inference.candidates import Candidates
-from ._presets import make_baseline, make_mobility, make_sanst, make_stuic_san
+from ._presets import (
+    make_baseline,
+    make_forecaster,
+    make_mobility,
+    make_sanst,
+    make_stuic_san,
+)
 from .datasets import (
     describe_checkins,
     fetch_brightkite,
@@ -25,8 +32,15 @@ from .datasets import (
 )
 from .exceptions import InputError, InputWarning, LeakError
 from .features import CandidateBatch, FeatureGroup, POIColumn, UserColumn
+from .forecasting import VisitForecaster
 from .io import read_checkins, read_pois, read_positions
-from .metrics import evaluate, rank_targets, ranking_scorer
+from .metrics import (
+    ForecastReport,
+    evaluate,
+    evaluate_forecasts,
+    rank_targets,
+    ranking_scorer,
+)
 from .model_selection import (
     LeaveLastOut,
     TemporalSplit,
@@ -36,12 +50,14 @@ from .model_selection import (
     split_last,
 )
 from .persistence import load, save
-from .pipeline import Pipeline, predict_topk
+from .pipeline import Pipeline, predict_footfall, predict_topk, predict_visits
 from .plotting import (
     plot_attention,
     plot_comparison,
+    plot_footfall,
     plot_map,
     plot_regression,
+    plot_reliability,
     plot_search,
     plot_training,
 )
@@ -72,6 +88,7 @@ __all__ = [
     "CheckinSequencer",
     "CountingRecommender",
     "FeatureGroup",
+    "ForecastReport",
     "GeohashEncoder",
     "InputError",
     "InputWarning",
@@ -91,10 +108,12 @@ __all__ = [
     "TemporalSplit",
     "UserColumn",
     "VisitFinder",
+    "VisitForecaster",
     "compare",
     "compare_ranks",
     "describe_checkins",
     "evaluate",
+    "evaluate_forecasts",
     "fetch_brightkite",
     "fetch_foursquare",
     "fetch_gowalla",
@@ -103,16 +122,21 @@ __all__ = [
     "load",
     "make_baseline",
     "make_checkins",
+    "make_forecaster",
     "make_mobility",
     "make_sanst",
     "make_stuic_san",
     "plot_attention",
     "plot_comparison",
+    "plot_footfall",
     "plot_map",
     "plot_regression",
+    "plot_reliability",
     "plot_search",
     "plot_training",
+    "predict_footfall",
     "predict_topk",
+    "predict_visits",
     "rank_targets",
     "ranking_scorer",
     "read_checkins",

@@ -5,6 +5,7 @@ from typing import Any
 from poiest._primitives.parameters import check_parameter
 from poiest.exceptions import InputError
 from poiest.features import UserColumn
+from poiest.forecasting import VisitForecaster
 from poiest.pipeline import Pipeline
 from poiest.preprocessing import (
     CheckinSequencer,
@@ -165,6 +166,29 @@ def make_mobility(**params: Any) -> Pipeline:
     sequencer = _sequencer(params)
     model = MobilityRecommender(**params)
     return Pipeline([("sequence", sequencer), ("model", model)])
+
+
+def make_forecaster(**params: Any) -> Pipeline:
+    """Return a model of visits in a window of time, as the steps ``sequence``, ``model``.
+
+    Parameters
+    ----------
+    **params
+        ``pois``, ``columns`` and ``min_visitors`` go to the `CheckinSequencer`, and all
+        others to `VisitForecaster`.
+
+    See Also
+    --------
+    predict_visits, predict_footfall : What it answers.
+
+    Examples
+    --------
+    >>> from poiest import make_forecaster
+    >>> make_forecaster(horizon="14D")["model"].horizon
+    '14D'
+    """
+    sequencer = _sequencer(params)
+    return Pipeline([("sequence", sequencer), ("model", VisitForecaster(**params))])
 
 
 def make_baseline(name: str, *, preset: str | None = None, **params: Any) -> Pipeline:

@@ -5,11 +5,14 @@ from typing import Any, Self
 from sklearn import pipeline
 from sklearn.utils.metaestimators import available_if
 
+from poiest._forecast import predict_footfall, predict_visits, with_held_out
 from poiest._predict import predict_topk
+from poiest._primitives.parameters import check_parameter
 from poiest._primitives.snapshots import snapshot, transaction
-from poiest._steps import own_steps
+from poiest._steps import leaves, own_steps
+from poiest.forecasting import VisitForecaster
 
-__all__ = ["Pipeline", "predict_topk"]
+__all__ = ["Pipeline", "predict_footfall", "predict_topk", "predict_visits"]
 
 
 def _final_step_has(method: str) -> Any:
@@ -99,6 +102,14 @@ class Pipeline(pipeline.Pipeline):
         """Rank each user's next POIs; see `poiest.predict_topk` for the options."""
         return predict_topk(self, history, k, **options)
 
+    def predict_visits(self, start: Any, end: Any, **options: Any) -> Any:
+        """Give the chances of visits in a window; see `poiest.predict_visits`."""
+        return predict_visits(self, start, end, **options)
+
+    def predict_footfall(self, start: Any, end: Any, **options: Any) -> Any:
+        """Forecast each POI's visits in a window; see `poiest.predict_footfall`."""
+        return predict_footfall(self, start, end, **options)
+
     @_final_step_has("predict")
     def predict(self, X: Any, **params: Any) -> Any:
         """Return the best POI's id for each row, from what came before that row."""
@@ -114,8 +125,15 @@ class Pipeline(pipeline.Pipeline):
         query_time: bool = False,
         **params: Any,
     ) -> float:
-        """Return the rows' mean NDCG@10; ``query_time`` tells the model their times."""
+        """Return the rows' mean NDCG@10; ``query_time`` tells the model their times.
+
+        For a forecaster, it is minus the log loss over the days that the rows span.
+        """
         pipe = snapshot(self)
+        if isinstance(leaves(pipe)[-1], VisitForecaster):
+            check_parameter("sample_weight", sample_weight, [None])
+            steps = own_steps(pipe)
+            return steps.model.score(with_held_out(steps, X))
         if not query_time:
             return pipeline.Pipeline.score(pipe, X, y, sample_weight, **params)
         steps = own_steps(pipe)

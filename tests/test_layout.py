@@ -9,8 +9,8 @@ ROOT = Path(__file__).parents[1]
 # A module imports only from its own entry and earlier ones.
 LAYERS = """
 exceptions _primitives nn _data io datasets preprocessing _inference _training features
-recommenders forecasting _steps _predict _distributed pipeline _presets metrics
-model_selection persistence plotting testing __init__ serving cli __main__
+recommenders forecasting _steps _predict _forecast _distributed pipeline _presets
+metrics model_selection persistence plotting testing __init__ serving cli __main__
 """.split()  # noqa: SIM905
 
 

@@ -1,7 +1,14 @@
-"""How well a model ranks held-out check-ins."""
+"""How well a model ranks, or forecasts, held-out check-ins."""
 
 from poiest.metrics._evaluate import evaluate
+from poiest.metrics._forecasts import ForecastReport, evaluate_forecasts
 from poiest.metrics._ranks import rank_targets
 from poiest.metrics._scorer import ranking_scorer
 
-__all__ = ["evaluate", "rank_targets", "ranking_scorer"]
+__all__ = [
+    "ForecastReport",
+    "evaluate",
+    "evaluate_forecasts",
+    "rank_targets",
+    "ranking_scorer",
+]

@@ -12,6 +12,7 @@ from poiest.nn._losses import LOSSES
 from poiest.nn._module import NextPOIModule, SequenceModule, new_table
 from poiest.nn._optimizer import RowwiseAdam
 from poiest.nn._ranker import RankerModule
+from poiest.nn._rates import RateModule, VisitLoss
 from poiest.nn._self_attention import SANSTModule, SelfAttentionModule, STUICSANModule
 from poiest.nn._windows import Windows, pairwise_km
 
@@ -22,12 +23,14 @@ __all__ = [
     "Intervals",
     "NextPOIModule",
     "RankerModule",
+    "RateModule",
     "Relation",
     "RowwiseAdam",
     "SANSTModule",
     "STUICSANModule",
     "SelfAttentionModule",
     "SequenceModule",
+    "VisitLoss",
     "Windows",
     "group_statistic",
     "new_table",

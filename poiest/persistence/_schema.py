@@ -24,6 +24,9 @@ from poiest._primitives.spatial import SpatialIndex
 from poiest._primitives.tally import Tally
 from poiest.features._crowd import Crowd, Profile
 from poiest.features._feature_set import BUILT_IN_GROUPS, FeatureSet
+from poiest.features._pace import CrowdPace, Pace
+from poiest.features._pulse import Pulse
+from poiest.forecasting import VisitForecaster
 from poiest.nn import baselines
 from poiest.pipeline import Pipeline
 
@@ -56,14 +59,18 @@ ESTIMATORS: dict[type, tuple[str, ...]] = {
     recommenders.STRNNRecommender: _NETWORK,
     recommenders.STUICSANRecommender: _NETWORK,
     recommenders.WeightedSASRecRecommender: _NETWORK,
+    VisitForecaster: (
+        *("n_pois_", "net_", "discovery_net_", "arrival_net_", "crowd_", "pulse_"),
+        *("features_", "horizon_", "dispersion_", "newcomer_rate_"),
+    ),
     features.POIColumn: ("levels_",),
     features.UserColumn: ("levels_", "visitors_", "totals_"),
-    **dict.fromkeys(BUILT_IN_GROUPS, ()),
+    **dict.fromkeys((*BUILT_IN_GROUPS, Pace, CrowdPace), ()),
 }
 
 # A net stores the arguments and the weights of one of these.
 MODULES: tuple[type, ...] = (
-    *(nn.RankerModule, nn.SANSTModule, nn.STUICSANModule),
+    *(nn.RankerModule, nn.RateModule, nn.SANSTModule, nn.STUICSANModule),
     *(baselines.ARNNModule, baselines.FPMCModule, baselines.LSTPMModule),
     *(baselines.POI2VecModule, baselines.PRMEModule, baselines.STRNNModule),
 )
@@ -144,6 +151,7 @@ LAYOUTS: dict[str, Layout] = {
         Crowd, "counts", "last_day", "hours", "weekends", "category_moves", "neighbours"
     ),
     "Profile": _attributes(Profile, "overall", "by_category", "weight"),
+    "Pulse": _attributes(Pulse, "people", "weekly", "end", "utc_offset"),
     "FeatureSet": _attributes(FeatureSet, "groups", "names", "context_names"),
     "Intervals": _attributes(
         nn.Intervals,

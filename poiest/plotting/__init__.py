@@ -1,14 +1,17 @@
 """Pictures. They need the ``plot`` extra, which is imported on first use."""
 
 from poiest.plotting._charts import plot_comparison, plot_search, plot_training
+from poiest.plotting._forecasts import plot_footfall, plot_reliability
 from poiest.plotting._map import plot_map
 from poiest.plotting._papers import plot_attention, plot_regression
 
 __all__ = [
     "plot_attention",
     "plot_comparison",
+    "plot_footfall",
     "plot_map",
     "plot_regression",
+    "plot_reliability",
     "plot_search",
     "plot_training",
 ]

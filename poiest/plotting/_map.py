@@ -12,12 +12,12 @@ from poiest._primitives.warn import warn
 from poiest.exceptions import InputError, InputWarning
 from poiest.plotting._canvas import require
 
-_HISTORY, _RANKED = "#1f77b4", "#d6402b"
+_HISTORY, RANKED = "#1f77b4", "#d6402b"
 _MOST_MARKERS = 5_000
 _PATH_LENGTH = 10
 _FACTS = ("category", "score", "visits", "since_last_visit", "distance_km", "reasons")
 _BADGE = (
-    f'<div style="background:{_RANKED};color:white;border:2px solid white;'
+    f'<div style="background:{RANKED};color:white;border:2px solid white;'
     "border-radius:50%;width:26px;height:26px;box-sizing:border-box;"
     'font:bold 12px/22px sans-serif;text-align:center">{}</div>'
 )
@@ -64,9 +64,12 @@ def plot_map(
     page = folium.Map(tiles=tiles, control_scale=True)
     _draw_history(page, visits)
     _draw_ranking(page, ranked)
-    points = np.concatenate(
-        [t[["lat", "lon"]].to_numpy(float) for t in (visits, ranked)]
-    )
+    return show_all(page, [visits, ranked])
+
+
+def show_all(page: Any, tables: list[pd.DataFrame]) -> Any:
+    """Return a map, zoomed to the places in some tables."""
+    points = np.concatenate([t[["lat", "lon"]].to_numpy(float) for t in tables])
     if len(points):
         corners = [points.min(axis=0).tolist(), points.max(axis=0).tolist()]
         page.fit_bounds(corners, padding=(30, 30), max_zoom=16)
@@ -83,12 +86,17 @@ def _placed(visits: pd.DataFrame, ranked: pd.DataFrame) -> list[pd.DataFrame]:
         )
     if ranked["rank"].duplicated().any() or visits["user"].nunique() > 1:
         raise InputError("A map shows one user.", "Select that user's rows first.")
-    if len(ranked) + visits["poi"].nunique() > _MOST_MARKERS:
+    return on_one_map([visits, ranked])
+
+
+def on_one_map(tables: list[pd.DataFrame]) -> list[pd.DataFrame]:
+    """Return the tables' rows that have coordinates, unless they are too many."""
+    if sum(table["poi"].nunique() for table in tables) > _MOST_MARKERS:
         raise InputError(
             f"A map holds at most {_MOST_MARKERS:,} places.", "Pass fewer rows."
         )
     both = pd.concat(
-        [table[["poi", "lon"]] for table in (visits, ranked) if len(table)] or [ranked]
+        [table[["poi", "lon"]] for table in tables if len(table)] or tables[-1:]
     )
     if unplaced := both["poi"][both["lon"].isna()].nunique():
         problem = f"{unplaced:,} POI(s) have no coordinates, and are not on the map."
@@ -97,9 +105,7 @@ def _placed(visits: pd.DataFrame, ranked: pd.DataFrame) -> list[pd.DataFrame]:
         warn(InputWarning(problem, column="lat"))
     # Longitudes are taken round to the first one's side, so the date line splits nothing.
     side = both["lon"].dropna().head(1).sum()
-    tables = [
-        table.dropna(subset="lon").astype({"lon": float}) for table in (visits, ranked)
-    ]
+    tables = [table.dropna(subset="lon").astype({"lon": float}) for table in tables]
     return [
         t.assign(lon=t["lon"] - 360 * ((t["lon"] - side) / 360).round()) for t in tables
     ]
@@ -120,7 +126,7 @@ def _draw_history(page: Any, visits: pd.DataFrame) -> None:
             weight=1,
             fill=True,
             fill_opacity=0.3,
-            tooltip=f"{_label(place)}<br>visits: {count}",
+            tooltip=f"{label_of(place)}<br>visits: {count}",
         ).add_to(page)
 
 
@@ -138,7 +144,7 @@ def _draw_ranking(page: Any, ranked: pd.DataFrame) -> None:
             icon=folium.DivIcon(
                 _BADGE.format(rank), icon_size=(26, 26), icon_anchor=(13, 13)
             ),
-            tooltip="<br>".join([f"{rank}. {_label(place)}", *facts]),
+            tooltip="<br>".join([f"{rank}. {label_of(place)}", *facts]),
             z_index_offset=100 * (len(ranked) - rank),
         ).add_to(page)
 
@@ -159,7 +165,7 @@ def _visits(history: Any, columns: Mapping[str, Any] | None) -> pd.DataFrame:
     return visits.take(np.argsort(table.times[0], kind="stable"))
 
 
-def _label(place: Mapping[Any, Any]) -> str:
+def label_of(place: Mapping[Any, Any]) -> str:
     return _text(place["name"] if pd.notna(place.get("name")) else place["poi"])
 
 

@@ -1,0 +1,211 @@
+"""Training examples: streams seen from past origins, and what came of them.
+
+Nearly all streams stay empty in nearly all windows. So streams and windows are drawn
+with known chances, which are higher where there was a visit, and weighted back.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from poiest._data.sequences import Sequences
+from poiest._inference.eligibility import is_eligible
+from poiest._primitives.arrays import is_among, pair_key, sorted_distinct, split_key
+from poiest._primitives.time import HOUR, WEEK
+from poiest.features._pulse import Pulse
+from poiest.forecasting._origin import Origin, People
+from poiest.forecasting._streams import Streams
+
+_WINDOWS, _WINDOWS_KEPT = 32, 4  # of an origin, and of a stream
+_VISITS_READ = 150_000  # at one origin
+_EXPLORERS, _RANDOM_PLACES = 200, 30
+
+
+class Examples(NamedTuple):
+    """N streams, each with W windows."""
+
+    features: np.ndarray  # (N, F)
+    context: np.ndarray  # (N, G)
+    components: np.ndarray  # (N, W, S, D)
+    visits: np.ndarray  # (N, W)
+    weight: np.ndarray  # (N, W)
+    group: np.ndarray  # (N,) the user or POI, which is wholly trained on or held out
+
+
+@dataclass(frozen=True)
+class Future:
+    """Some windows after an origin, and the check-ins that fall among them."""
+
+    start: np.ndarray  # (n_windows,)
+    end: np.ndarray
+    user: np.ndarray  # (n_checkins,)
+    poi: np.ndarray
+    time: np.ndarray
+    is_first: np.ndarray  # the user had not been there at the origin
+
+    @classmethod
+    def of(cls, X: Sequences, known: int, start: np.ndarray, end: np.ndarray) -> Self:
+        """Gather the windows' check-ins, given the time up to which all are known."""
+        index = np.flatnonzero((X.time >= start.min()) & (X.time < end.max()))
+        first = X.time[X.places.first[X.places.entry[index]]]
+        user = X.offsets.searchsorted(index, "right") - 1
+        return cls(start, end, user, X.poi[index], X.time[index], first > known)
+
+    def count(self, stream: np.ndarray, n: int) -> np.ndarray:
+        """Return (n, n_windows) visits, given each check-in's stream or -1."""
+        time, stream = self.time[stream >= 0], stream[stream >= 0]
+        visit, window = np.nonzero(
+            (time[:, None] >= self.start) & (time[:, None] < self.end)
+        )
+        width = len(self.start)
+        return np.bincount(stream[visit] * width + window, minlength=n * width).reshape(
+            n, width
+        )
+
+
+def draw_windows(
+    origin: int, limit: int, n: int, rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
+    """Draw windows of an hour to a week between two times, most short and near."""
+    room = (limit - origin) / HOUR
+    lead = np.expm1(rng.random(n) * np.log1p(room * 0.9))
+    length = np.exp(rng.random(n) * np.log(WEEK / HOUR))
+    start = origin + 1 + (lead * HOUR).astype(np.int64)
+    return start, np.minimum(start + (length * HOUR).astype(np.int64), limit)
+
+
+class Sampler:
+    """Draws the examples of one origin."""
+
+    def __init__(
+        self,
+        X: Sequences,
+        pulse: Pulse,
+        origin: Origin,
+        horizon: int,
+        rng: np.random.Generator,
+    ) -> None:
+        self.pulse, self.origin, self.rng = pulse, origin, rng
+        limit = min(origin.time + horizon, pulse.end + 1)
+        start, end = draw_windows(origin.time, limit, _WINDOWS, rng)
+        self.future = Future.of(X, origin.time, start, end)
+        self.weeks = (end - start) / WEEK
+        # A long window has more visits, but must not drown the short ones.
+        self.importance = np.maximum(28 * self.weeks, 1) ** -0.75
+
+    def returns(self, n: int) -> Examples:
+        """Draw about n streams of users' visits to their own places."""
+        people = self._people(min(1, _VISITS_READ / len(self.origin.X.poi)))
+        places, place = people.histories.places, people.own_places()
+        query = self._query_of_future(people)
+        stream = np.where(
+            query < 0, -1, places.find(query.clip(min=0), self.future.poi)
+        )
+        visits = self.future.count(stream, len(places))[place]
+        kept, weight = self._thin(people.rate[place] / 2, visits, n)
+        user = people.queries.user[places.run[place[kept]]]
+        return self._examples(people.returns(place[kept]), visits[kept], weight, user)
+
+    def discoveries(self, n: int) -> Examples:
+        """Draw about n streams of users' visits to public places that are new to them.
+
+        They come from the retrieved places, those visited, and all others at random.
+        """
+        X, future = self.origin.X, self.future
+        people = self._people(min(1, _EXPLORERS / np.count_nonzero(X.queries.length)))
+        query = self._query_of_future(people)
+        theirs = query >= 0
+        visited = pair_key(query[theirs], future.poi[theirs])
+        sure = sorted_distinct(np.append(pair_key(*people.new_places()), visited))
+        drawn, chance = self._random_pairs(len(people.queries))
+        keys = sorted_distinct(np.append(sure, drawn))
+        stream = np.full(len(query), -1)
+        stream[theirs] = keys.searchsorted(visited)
+        query, poi = split_key(keys)
+        new = ~X.has_visited(people.queries, query, poi)
+        new &= is_eligible(X, people.queries, query, poi)
+        stands_for = np.where(is_among(keys, sure), 1, 1 / chance[poi])[new]
+        query, poi, visits = query[new], poi[new], future.count(stream, len(keys))[new]
+        prior = people.discovery_rate(query, poi) * stands_for
+        kept, weight = self._thin(prior, visits, n)
+        streams = people.discoveries(query[kept], poi[kept])
+        user = people.queries.user[query[kept]]
+        return self._examples(streams, visits[kept], weight * stands_for[kept], user)
+
+    def arrivals(self, n: int) -> Examples:
+        """Draw about n streams of first visits to public POIs."""
+        pois, future = self.origin.X.pois, self.future
+        poi = np.flatnonzero(pois.public)
+        number = np.where(pois.public, pois.public.cumsum() - 1, -1)
+        visits = future.count(
+            np.where(future.is_first, number[future.poi], -1), len(poi)
+        )
+        kept, weight = self._thin((pois.visitors[poi] + 1) / 50, visits, n)
+        streams = self.origin.arrivals(poi[kept])
+        return self._examples(streams, visits[kept], weight, poi[kept])
+
+    def _people(self, share: float) -> People:
+        queries = self.origin.X.queries
+        users = np.flatnonzero(queries.length)
+        some = self.rng.choice(users, max(round(share * len(users)), 1), replace=False)
+        return People(self.origin, queries[np.sort(some)])
+
+    def _query_of_future(self, people: People) -> np.ndarray:
+        query = np.full(len(self.origin.X.users), -1)
+        query[people.queries.user] = np.arange(len(people.queries))
+        return query[self.future.user]
+
+    def _random_pairs(self, n_queries: int) -> tuple[np.ndarray, np.ndarray]:
+        """Return (query, POI) keys, and each POI's chance of being among a query's."""
+        appeal = self.origin.X.pois.visitors + 1.0
+        share = appeal / appeal.sum()
+        poi = self.rng.choice(len(share), (n_queries, _RANDOM_PLACES), p=share)
+        keys = pair_key(np.arange(n_queries)[:, None], poi).ravel()
+        return keys, 1 - (1 - share) ** _RANDOM_PLACES
+
+    def _thin(
+        self, prior: np.ndarray, visits: np.ndarray, n: int
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Keep about n streams, by what they add to the loss; also return weights."""
+        size = (visits > 0) @ self.importance + prior * (self.weeks @ self.importance)
+        size = np.sqrt(size + 1e-9) * np.where(visits.any(axis=1), 2, 1)
+        chance = np.zeros(len(size))
+        for _ in range(4):
+            if (left := size[chance < 1].sum()) > 0:
+                room = max(n - np.count_nonzero(chance == 1), 1)
+                chance = np.where(chance < 1, np.minimum(size * room / left, 1), 1)
+        kept = np.flatnonzero(self.rng.random(len(chance)) < chance)
+        return kept, 1 / chance[kept]
+
+    def _examples(
+        self,
+        streams: Streams,
+        visits: np.ndarray,
+        weight: np.ndarray,
+        group: np.ndarray,
+    ) -> Examples:
+        """Keep a few of each stream's windows, by systematic sampling."""
+        expected = streams.prior[:, None] * self.weeks
+        size = self.importance * (
+            (visits > 0) + np.minimum(np.sqrt(expected), 0.5) + 1e-6
+        )
+        share = size / size.sum(axis=1, keepdims=True)
+        draws = (
+            self.rng.random((len(share), 1)) + np.arange(_WINDOWS_KEPT)
+        ) / _WINDOWS_KEPT
+        window = (share.cumsum(axis=1)[:, None, :-1] < draws[:, :, None]).sum(axis=2)
+        stream, future = np.arange(len(share))[:, None], self.future
+        components = streams.components(
+            future.start[window], future.end[window], self.pulse
+        )
+        weight = weight[:, None] * self.importance[window] / share[stream, window]
+        weight *= components.any(axis=(2, 3))
+        return Examples(
+            streams.features.astype(np.float16),
+            streams.context.astype(np.float16),
+            components,
+            visits[stream, window].astype(np.float32),
+            weight.astype(np.float32),
+            group,
+        )

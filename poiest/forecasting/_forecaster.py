@@ -1,0 +1,285 @@
+"""The estimator."""
+
+from collections.abc import Iterator, Sequence
+from datetime import timedelta
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+from sklearn.base import clone
+from tqdm.auto import tqdm
+
+from poiest._data.sequences import Change, Removal, Sequences
+from poiest._inference.targets import stops_searches
+from poiest._primitives.limits import MAX_DIM
+from poiest._primitives.parameters import (
+    COUNT,
+    NON_NEGATIVE,
+    POSITIVE,
+    RANDOM_STATE,
+    VERBOSE,
+    Interval,
+    check_parameter,
+)
+from poiest._primitives.time import DAY, HOUR, WEEK
+from poiest._training.net import Net, with_early_stopping
+from poiest._training.randomness import draw_seed, seeded_torch
+from poiest.exceptions import InputError, LeakError
+from poiest.features._base import FeatureGroup
+from poiest.features._crowd import Crowd
+from poiest.features._distances import Density, Distances
+from poiest.features._feature_set import FeatureSet
+from poiest.features._habits import Habits, Moment
+from poiest.features._others import Category, OthersMoves, Popularity, SimilarPlaces
+from poiest.features._own_visits import OwnMoves, Recency, Routine, VisitCounts
+from poiest.features._pace import CrowdPace, Pace
+from poiest.features._pulse import Pulse
+from poiest.forecasting._backtest import Round, held_out_period, log_losses
+from poiest.forecasting._calibration import footfall_outcomes
+from poiest.forecasting._examples import Examples, Sampler
+from poiest.forecasting._intervals import Dispersion, Totals
+from poiest.forecasting._origin import Origin
+from poiest.forecasting._training_set import ExampleSet
+from poiest.forecasting._window import read_duration
+from poiest.nn import RateModule, VisitLoss
+from poiest.recommenders._base import SequenceEstimator
+
+_GROUPS = (
+    *(VisitCounts, OwnMoves, Routine, Recency, Habits, Moment, Pace),
+    *(Popularity, CrowdPace, OthersMoves, SimilarPlaces, Category, Distances, Density),
+)
+_FEWEST_DAYS, _FEWEST_CHECKINS = 14, 50
+_MOST_ORIGINS, _MOST_EXAMPLES = 1_000, 2_000_000
+_RECOUNTED_CHECKINS = 16_000_000  # summed over the origins, unless few would be left
+_SCORED_DAYS = 14
+
+
+class VisitForecaster(SequenceEstimator):
+    """Forecast who visits which POI in a window of time, and how many come in all.
+
+    Each pair of a user and a POI has a rate of visits, seen from the end of the data.
+    The rate is a mixture of shapes over the hours of the week: the pair's own visits,
+    the user's, the POI's and everyone's. A small network sets the weights, and how they
+    change with the lead time. Expected visits are the integral of that rate, so they add
+    up over windows, and a longer window never has a lower probability.
+
+    One network serves users' own places, a second the places that are new to them, and
+    a third all first visits to a POI, which covers people who have never been seen.
+
+    Parameters
+    ----------
+    horizon : str or timedelta, default="28D"
+        How long after the last check-in a window may end; at most "91D".
+    features : list of FeatureGroup, default=None
+        More for the networks to read: `POIColumn`, `UserColumn` or your own groups.
+        The time of their queries is the end of the data.
+    n_origins : int, default=64
+        The moments of the past from which training forecasts. A very small or a very
+        large table gets fewer.
+    n_examples : int, default=200000
+        The pairs that the main network trains on, over all origins.
+    hidden : int, default=48
+        The width of the networks' two layers.
+    learning_rate : float, default=0.004
+        Adam's step size.
+    l2 : float, default=0.001
+        Adam's weight decay.
+    max_epochs : int, default=4
+        Passes over the examples, at most; training stops early on a tenth of them.
+    verbose : int or bool, default=0
+        Show progress bars on stderr.
+    random_state : int, RandomState or None, default=None
+        Seeds the examples and the networks.
+
+    Attributes
+    ----------
+    net_, discovery_net_, arrival_net_ : skorch.NeuralNet
+        The networks for own places, for new places, and for a POI's first visits.
+    dispersion_ : tuple of float
+        How much more than a Poisson count footfall varies.
+    newcomer_rate_ : float
+        The first visits that the average person makes in a week.
+    n_pois_ : int
+        The number of POIs that it knows.
+
+    See Also
+    --------
+    make_forecaster : Builds its pipeline.
+    evaluate_forecasts : Measures it beside two yardsticks.
+
+    Examples
+    --------
+    >>> from poiest import make_checkins, make_forecaster
+    >>> pipe = make_forecaster(random_state=0).fit(make_checkins(20, 50, 600))
+    >>> pipe.predict_visits("2024-11-01 17:00", "2024-11-01 23:00", users=[0], k=3).shape
+    (3, 8)
+    """
+
+    _allowed = {
+        "features": [list, tuple, None],
+        "n_origins": [Interval(Integral, 1, _MOST_ORIGINS)],
+        "n_examples": [Interval(Integral, 1, _MOST_EXAMPLES)],
+        "hidden": [Interval(Integral, 2, MAX_DIM)],
+        "learning_rate": POSITIVE,
+        "l2": NON_NEGATIVE,
+        "max_epochs": COUNT,
+        "verbose": VERBOSE,
+        "random_state": RANDOM_STATE,
+    }
+
+    def __init__(
+        self,
+        *,
+        horizon: str | timedelta = "28D",
+        features: Sequence[FeatureGroup] | None = None,
+        n_origins: int = 64,
+        n_examples: int = 200_000,
+        hidden: int = 48,
+        learning_rate: float = 0.004,
+        l2: float = 0.001,
+        max_epochs: int = 4,
+        verbose: int = 0,
+        random_state: Any = None,
+    ) -> None:
+        self.horizon = horizon
+        self.features = features
+        self.n_origins = n_origins
+        self.n_examples = n_examples
+        self.hidden = hidden
+        self.learning_rate = learning_rate
+        self.l2 = l2
+        self.max_epochs = max_epochs
+        self.verbose = verbose
+        self.random_state = random_state
+
+    def _fit(self, X: Sequences) -> None:
+        self.horizon_ = read_duration(self.horizon, "horizon", "1h", "91D")
+        _check_length(X)
+        seed = draw_seed(self.random_state)
+        rng = np.random.default_rng(seed)
+        own = [
+            check_parameter("features", g, [FeatureGroup]) for g in self.features or ()
+        ]
+        self.features_ = FeatureSet.fit([*(group() for group in _GROUPS), *own], X)
+        self.crowd_, self.pulse_ = Crowd.of(X), Pulse.of(X)
+        most = min(len(X.poi) // 30, _RECOUNTED_CHECKINS // len(X.poi))
+        n_origins = min(self.n_origins, max(most, 12))
+        self.net_, self.discovery_net_, self.arrival_net_ = (
+            self._train(ExampleSet(examples, rng), seed)
+            for examples in self._examples(X, n_origins, rng)
+        )
+        self.dispersion_ = tuple(self._dispersion(X, n_origins // 8 + 1, rng))
+        weeks = self.pulse_.days_between(X.time[X.offsets[:-1]], self.pulse_.end) / 7
+        self.newcomer_rate_ = len(X.places) / float(weeks.sum() + 1)
+
+    def _samplers(
+        self, X: Sequences, n: int, rng: np.random.Generator
+    ) -> Iterator[Sampler]:
+        """Yield origins at check-ins, as the end of any data is; later ones are denser."""
+        times = np.sort(X.time)
+        times = times[times < times[-1] - 6 * HOUR]
+        shares = 0.15 + 0.85 * np.sqrt((np.arange(n) + rng.random(n)) / n)
+        chosen = times[(shares * len(times)).astype(int)]
+        for time in tqdm(chosen[::-1], desc="origins", disable=not self.verbose):
+            origin = Origin.before(X, time + 1, self.features_)
+            yield Sampler(X, self.pulse_, origin, self.horizon_, rng)
+
+    def _examples(
+        self, X: Sequences, n_origins: int, rng: np.random.Generator
+    ) -> tuple[list[Examples], ...]:
+        """Draw each network's examples. First visits need only some of the origins."""
+        returns, discoveries, arrivals = [], [], []
+        n = self.n_examples // n_origins + 1
+        for i, sampler in enumerate(self._samplers(X, n_origins, rng)):
+            returns.append(sampler.returns(n))
+            if i % (n_origins // 20 + 1) == 0:
+                discoveries.append(sampler.discoveries(n))
+                arrivals.append(sampler.arrivals(n))
+        return returns, discoveries, arrivals
+
+    def _train(self, data: ExampleSet, seed: int) -> Net:
+        with seeded_torch(seed, "cpu"):
+            net = Net.build(
+                RateModule,
+                data.sizes | {"hidden": int(self.hidden)},
+                VisitLoss,
+                lr=self.learning_rate,
+                optimizer__weight_decay=self.l2,
+                averaging=2.0,
+                max_epochs=self.max_epochs,
+                callbacks=with_early_stopping(None, "valid_loss", patience=2),
+                verbose=self.verbose,
+            )
+            if data.n_validation and len(data):
+                data.standardize(net.module_)
+                net.partial_fit(data)
+        return net
+
+    def _dispersion(self, X: Sequences, n: int, rng: np.random.Generator) -> Dispersion:
+        outcomes = [
+            outcome
+            for sampler in self._samplers(X, n, rng)
+            for outcome in footfall_outcomes((self.net_, self.arrival_net_), sampler)
+        ]
+        *totals, visits = map(np.concatenate, zip(*outcomes, strict=True))
+        return Dispersion.fit(Totals(*totals), visits)
+
+    def refresh(self, X: Sequences) -> None:
+        """Count again, on all remembered check-ins; the networks stay as they are."""
+        self._remove(Removal(X, np.arange(X.n_known), X.user_codes))
+
+    def _update(self, change: Change) -> None:
+        self.crowd_, self.pulse_ = (
+            self.crowd_.updated(change),
+            self.pulse_.updated(change),
+        )
+        self.features_ = self.features_.changed(lambda group: group._update(change))
+        self.n_pois_ = change.after.n_known
+
+    def _remove(self, removal: Removal) -> None:
+        X, fewest = removal.X, removal.min_people
+        self.crowd_, self.pulse_ = Crowd.of(X, fewest), Pulse.of(X, fewest)
+        self.features_ = self.features_.changed(
+            lambda group: (
+                group.refresh(X) if fewest == 1 else group.anonymize(X, fewest)
+            )
+        )
+        # The caller may have passed groups that were fitted already.
+        self.features, self.n_pois_ = self.features and clone(self.features), X.n_known
+
+    def _origin(self, X: Sequences) -> Origin:
+        return Origin(self._checked(X), self.crowd_, self.pulse_, self.features_)
+
+    @stops_searches
+    def score(self, X: Sequences, y: None = None) -> float:
+        """Return minus the log loss of forecasts for everyone's own places.
+
+        Up to 14 days among the held-out check-ins are each forecast from all before.
+        """
+        first, last = held_out_period(self._checked(X), self.pulse_.end, True)
+        if X.pois.count.sum() != len(X.poi):
+            raise LeakError(
+                "Only the users who have held-out check-ins would be scored, which "
+                "tells the forecaster that they are still active.",
+                "Use poiest's Pipeline, as make_forecaster does, not scikit-learn's.",
+            )
+        first = max(first, int(X.time.min()) + WEEK)
+        starts = np.arange(first, max(last - DAY, first) + 1, DAY)
+        total = n = 0
+        for start in starts[:: -(-len(starts) // _SCORED_DAYS)]:
+            end = np.clip(last + 1, start + 1, start + DAY)
+            day = Round.of(self.net_, self.features_, X, start, start, end)
+            total += log_losses(day.probability, day.came).sum()
+            n += len(day.came)
+        return float(-total / n)
+
+
+def _check_length(X: Sequences) -> None:
+    days = (X.time.max() - X.time.min()) / DAY
+    if days < _FEWEST_DAYS or len(X.poi) < _FEWEST_CHECKINS:
+        raise InputError(
+            f"{len(X.poi):,} check-ins over {days:.1f} days are too few to learn rates "
+            f"from. A forecaster needs {_FEWEST_CHECKINS}, over {_FEWEST_DAYS} days.",
+            "Collect more. To rank POIs for the next visit, make_mobility needs fewer.",
+            column="time",
+        )
