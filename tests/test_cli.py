@@ -424,6 +424,38 @@ def test_two_processes_at_once_lose_neither_change(run):
     assert set(load("model")[0].sequences_.users) == {"007", "new"}
 
 
+def test_a_forecaster_from_fit_to_evaluate(run):
+    checkins = make_checkins(20, 50, 600)
+    checkins.to_csv("city.csv", index=False)
+    quick = "--model forecaster --quiet --set n_origins=2 --set max_epochs=1"
+    assert run(f"fit city.csv -o f {quick}")[0] == 0
+    last = checkins["time"].max().ceil("D")
+    window = [f"{last + pd.Timedelta(days=n):%F}" for n in (0, 2)]
+    line, model = "forecast f --start {} --end {}".format(*window), load("f")
+    got = rows(run, f"{line} --user 3 -k 2 --where category=Cafe")
+    cafes = model.predict_visits(*window, users=["3"], k=2, where={"category": "Cafe"})
+    assert [row["probability"] for row in got] == pytest.approx(cafes["probability"])
+    assert pois(run, f"{line} city.csv --user 3") == pois(run, f"{line} --user 3")
+    total = model.predict_footfall(*window)["expected"].sum()
+    for option in ("--footfall", "--by category"):
+        got = rows(run, f"{line} {option}")
+        assert sum(row["expected"] for row in got) == pytest.approx(total)
+    assert run(f"{line} --footfall -k 4 --format map")[1].count("L.circleMarker(") == 4
+    scores = rows(run, f"evaluate city.csv {quick} --test-size 0.02")
+    assert len(scores) == 3
+    assert all(row["log_loss"] > 0 and row["footfall_deviance"] > 0 for row in scores)
+    for mistake, message in [
+        (f"{line} --footfall --user 3", "Leave out --user"),
+        (f"{line} --end 2099-01-01", "--set horizon"),
+        (f"{line} --start 2001-01-01", "--start='2001-01-01"),
+        (line.replace(" f ", " model "), "--model forecaster"),
+        ("recommend f", "poiest forecast"),
+        ("evaluate city.csv --saved f", "leave out --saved"),
+        ("evaluate city.csv --saved f --negatives 5", "Leave out --negatives"),
+    ]:
+        assert message in run(mistake)[2]
+
+
 def test_the_commands_of_the_phone_guide(run):
     page = (Path(__file__).parents[1] / "docs" / "phone.md").read_text(encoding="utf-8")
     shutil.copytree(CASES, ".", dirs_exist_ok=True)

@@ -16,6 +16,7 @@ from poiest import (
     Pipeline,
     VisitFinder,
     make_baseline,
+    make_forecaster,
     save,
 )
 from poiest.serving import _log, _schema, _worker
@@ -257,6 +258,37 @@ def test_a_map(client):
     assert client.get("/map?user=3&k=4&at=now").text.count("L.marker(") == 4
     statuses = [client.get(f"/map{q}").status_code for q in ("?user=x", "", "?k=0")]
     assert statuses == [404, 422, 422]
+
+
+def test_a_forecasters_file(client, checkins, tmp_path):
+    model = make_forecaster(n_origins=2, max_epochs=1, random_state=0).fit(checkins)
+    served, last = client_of(model, tmp_path / "model"), checkins["time"].max()
+    window = {
+        "start": str(last + pd.Timedelta("1h")),
+        "end": str(last + pd.Timedelta("2D")),
+    }
+
+    def forecast(route, **body):
+        answer = served.post(f"/forecast/{route}", json=window | body).json()
+        return answer["error"]["field"] if "error" in answer else answer["results"]
+
+    def assert_equal(results, expected):
+        got, expected = pd.DataFrame(results), expected.reset_index(drop=True)
+        pd.testing.assert_frame_equal(got, expected, check_dtype=False, rtol=1e-4)
+
+    both = model.predict_visits(**window, users=[3, 4], k=2)
+    assert_equal(forecast("visits", users=[3, 4], k=2), both)
+    own = checkins[checkins["user"] == 3]
+    new = own.tail(1).assign(poi=7, time=last, end=last)
+    later = model.predict_visits(**window, history=pd.concat([own, new]))
+    assert_equal(forecast("visits", user=3, recent=rows_of(new)), later)
+    by_category = model.predict_footfall(**window, by="category")
+    assert_equal(forecast("footfall", by="category", k=3), by_category.head(3))
+    assert forecast("visits") == "user"
+    assert forecast("visits", user=3, start="2001-01-01") == "start"
+    assert forecast("footfall", by="colour") == "by"
+    assert served.post("/recommend", json={"user": 3}).status_code == 404
+    assert client.post("/forecast/footfall", json=window).status_code == 404
 
 
 def test_a_model_without_histories(city, tmp_path):

@@ -25,6 +25,8 @@ _WHOLE = {
     "history": "a HISTORY file",
     "path": "FILE",
 }
+# Arguments that a saved model was given, and which a question cannot change.
+_OF_FIT = {"pois": "--pois", "horizon": "--set horizon"}
 
 
 def printable(text: str) -> str:
@@ -71,6 +73,8 @@ class Reporter:
         name, value = argument.name, argument.value
         if name in _WHOLE:
             return _WHOLE[name]
+        if name in _OF_FIT and self._args.command in ("recommend", "forecast"):
+            return f"{_OF_FIT[name]} in poiest fit"
         option = _OPTIONS.get(name, "--" + name.replace("_", "-"))
         settings = [key for key, _ in getattr(self._args, "set", [])]
         chosen = [key for key in settings if key.rpartition("__")[2] == name]

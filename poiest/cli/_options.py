@@ -1,16 +1,18 @@
 """Groups of options that several commands share, and the types of their values."""
 
 import json
-from argparse import ArgumentParser, ArgumentTypeError, BooleanOptionalAction
+from argparse import ArgumentParser, ArgumentTypeError, BooleanOptionalAction, Namespace
 from collections.abc import Callable
 from typing import Any
+
+from poiest.exceptions import InputError
 
 DEFAULT_MODEL = "mobility"
 # Listed here because asking the library would import torch.
 MODELS = [
     *("mobility", "sanst", "stuic-san", "popular", "frequency", "recency", "markov"),
     *("sasrec", "tisasrec", "sasrec_wf", "sasrec_kde", "ucf", "fpmc", "fpmc_lr"),
-    *("prme_g", "poi2vec", "strnn", "lstpm", "arnn"),
+    *("prme_g", "poi2vec", "strnn", "lstpm", "arnn", "forecaster"),
 ]
 
 
@@ -49,6 +51,14 @@ def whole_number(low: int, high: int) -> Callable[[str], int]:
         return int(text)
 
     return number
+
+
+def refuse_options(args: Namespace, names: list[str], problem: str) -> None:
+    """Refuse options that were given but would have no effect."""
+    for name in names:
+        value = getattr(args, name)
+        if not (value is None or value is False or value == []):
+            raise InputError(problem, f"Leave out --{name.replace('_', '-')}.")
 
 
 # fmt: off
@@ -91,10 +101,10 @@ def add_fixes(parser: ArgumentParser) -> None:
                         help="the files hold GPS fixes, in which the model finds the visits")
 
 
-def add_training(parser: ArgumentParser, models: list[str]) -> None:
+def add_training(parser: ArgumentParser) -> None:
     """Add the choice of a new model."""
     add = parser.add_argument_group("training").add_argument
-    add("--model", choices=models, metavar="NAME",
+    add("--model", choices=MODELS, metavar="NAME",
         help=f"%(choices)s (default: {DEFAULT_MODEL})")
     add("--set", type=_setting, action="append", default=[], metavar="PARAM=VALUE",
         help="a parameter, such as max_epochs=5 or sequence__max_len=50")

@@ -3,6 +3,7 @@
 import os
 from argparse import Namespace
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
@@ -45,10 +46,13 @@ class Output:
         if self.format == "parquet":
             self._save(table.to_parquet(index=False))
         else:
-            self.write_text(FORMATS[self.format](table))
+            self._write_text(FORMATS[self.format](table))
 
-    def write_text(self, text: str) -> None:
-        """Write text as it is."""
+    def write_map(self, page: Any) -> None:
+        """Write a folium map as HTML."""
+        self._write_text(page.get_root().render() + "\n")
+
+    def _write_text(self, text: str) -> None:
         if self._path is None:
             print(text, end="")
         else:

@@ -10,6 +10,8 @@ from poiest.cli._messages import printable
 
 _FILES = "files, folders or archives"
 _HISTORY = "default: the remembered check-ins"
+_USER = "only this user; may be repeated (default: everyone)"
+_FORMATS = ["table", "csv", "json", "geojson", "parquet", "map"]
 
 
 class _Parser(ArgumentParser):
@@ -59,7 +61,7 @@ def _fit(parser: ArgumentParser) -> None:
     options.add_fixes(parser)
     options.add_catalogue(parser)
     options.add_reading(parser)
-    options.add_training(parser, options.MODELS)
+    options.add_training(parser)
 
 
 def _evaluate(parser: ArgumentParser) -> None:
@@ -77,7 +79,7 @@ def _evaluate(parser: ArgumentParser) -> None:
     options.add_fixes(parser)
     options.add_catalogue(parser)
     options.add_reading(parser)
-    options.add_training(parser, options.MODELS)
+    options.add_training(parser)
     options.add_requests(parser)
 
 
@@ -86,8 +88,7 @@ def _recommend(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("saved", metavar="MODEL")
     add("files", nargs="*", default=[], metavar="HISTORY", help=_HISTORY)
-    add("--user", action="append", metavar="ID",
-        help="only this user; may be repeated (default: everyone)")
+    add("--user", action="append", metavar="ID", help=_USER)
     add("-k", type=int, default=10, help="POIs for each request (default: 10)")
     add("--explain", action="store_true", help="add facts and reasons")
     add("--skip-bad-requests", action="store_true", help="leave them out and say how many")
@@ -95,7 +96,27 @@ def _recommend(parser: ArgumentParser) -> None:
     options.add_lookup(parser)
     options.add_requests(parser)
     options.add_reading(parser)
-    options.add_output(parser, ["table", "csv", "json", "geojson", "parquet", "map"])
+    options.add_output(parser, _FORMATS)
+
+
+def _forecast(parser: ArgumentParser) -> None:
+    """Forecast who visits which POI within a window of time, or how many come."""
+    add = parser.add_argument
+    add("saved", metavar="MODEL", help="fitted with --model forecaster")
+    add("files", nargs="*", default=[], metavar="HISTORY", help=_HISTORY)
+    add("--start", required=True, metavar="TIME", help="now, or as in 2024-05-03T17:00")
+    add("--end", required=True, metavar="TIME", help="which the window does not include")
+    add("--user", action="append", metavar="ID", help=_USER)
+    add("-k", type=options.whole_number(1, 10**7),
+        help="POIs for each user (default: 10), or rows of footfall (default: all)")
+    add("--footfall", action="store_true", help="count the visits to each public POI")
+    add("--by", action="append", metavar="COLUMN", help="sum footfall, as by category")
+    add("--coverage", type=float, metavar="SHARE", help="of its intervals (default: 0.8)")
+    options.add_fixes(parser)
+    options.add_lookup(parser)
+    options.add_conditions(parser)
+    options.add_reading(parser)
+    options.add_output(parser, _FORMATS)
 
 
 def _update(parser: ArgumentParser) -> None:
@@ -134,7 +155,7 @@ def _serve(parser: ArgumentParser) -> None:
 
 _COMMANDS = [
     *(_demo, _describe, _visits, _fit, _evaluate),
-    *(_recommend, _update, _forget, _serve),
+    *(_recommend, _forecast, _update, _forget, _serve),
 ]
 
 

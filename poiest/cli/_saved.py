@@ -13,6 +13,7 @@ from poiest._primitives.ids import Ids
 from poiest._primitives.people import ONE_PERSON
 from poiest._steps import own_steps
 from poiest.cli import _reading
+from poiest.cli._messages import say
 from poiest.exceptions import InputError
 from poiest.io._errors import UnrelatedFileError
 from poiest.pipeline import Pipeline
@@ -28,6 +29,11 @@ def read_for(model: Any, args: Namespace) -> tuple[Pipeline, pd.DataFrame | None
     A model with a `VisitFinder` takes GPS fixes, and check-ins too.
     """
     if not args.files:
+        if args.coordinates is not None:
+            problem = (
+                f"{args.coordinates} is not used, as there are no check-ins to fill in."
+            )
+            say("warning", f"{problem} poiest update --pois changes the catalogue.")
         return pipeline_of(model), None
     finder = finder_of(model)
     if finder is None and args.fixes:

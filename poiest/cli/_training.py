@@ -19,6 +19,7 @@ MAKERS: dict[str, Callable[..., Pipeline]] = {
     "mobility": poiest.make_mobility,
     "sanst": poiest.make_sanst,
     "stuic-san": poiest.make_stuic_san,
+    "forecaster": poiest.make_forecaster,
     **{name: partial(poiest.make_baseline, name) for name in BASELINES},
 }
 

@@ -13,6 +13,7 @@ from starlette.exceptions import HTTPException
 from poiest import __version__
 from poiest.serving import _schema as schema
 from poiest.serving._access import Access
+from poiest.serving._forecast import forecast_footfall, forecast_visits
 from poiest.serving._guard import Guard, refuse
 from poiest.serving._problems import Refusal
 from poiest.serving._recommend import draw_map
@@ -32,6 +33,18 @@ async def health(request: Request) -> Response:
 async def recommend(request: Request, body: schema.Recommend) -> Response:
     """Rank the POIs that a user is most likely to visit next."""
     return JSONResponse(await request.app.state.worker.recommend(body))
+
+
+@_routes.post("/forecast/visits", response_model=schema.Visits)
+async def visits(request: Request, body: schema.ForecastVisits) -> Response:
+    """Give the chance that a user visits each POI within a window of time."""
+    return JSONResponse(await request.app.state.worker.run(forecast_visits, body))
+
+
+@_routes.post("/forecast/footfall", response_model=schema.Footfall)
+async def footfall(request: Request, body: schema.ForecastFootfall) -> Response:
+    """Forecast the number of visits to each public POI within a window of time."""
+    return JSONResponse(await request.app.state.worker.run(forecast_footfall, body))
 
 
 @_routes.get("/map", response_class=HTMLResponse)

@@ -21,6 +21,7 @@ _KEYS = tuple(Request.model_fields)
 
 def recommend(model: ServedModel, body: Recommend) -> dict[str, Any]:
     """Answer a body's request, or its batch."""
+    model.require(recommender=True)
     with answered(body) as answer:
         ranked = _ranked(model, body)
         dropped = ["user"] if body.requests is not None else ["user", "request"]
@@ -64,6 +65,7 @@ def recommend_together(
 
 def draw_map(model: ServedModel, body: Recommend) -> str:
     """Return a page that maps a remembered user's places and likeliest next ones."""
+    model.require(recommender=True)
     with answered(body):
         users = _users([_cells(body)], model, body)
         if not model.remembers(users)[0]:
@@ -108,17 +110,9 @@ def _ranked(model: ServedModel, body: Recommend) -> pd.DataFrame:
 def _users(
     rows: list[dict[str, Any]], model: ServedModel, body: Recommend
 ) -> list[str]:
-    """Return the users asked about. Only one person's model or history needs none."""
-    users = list(dict.fromkeys(row["user"] for row in rows if "user" in row))
-    if users or not rows:
-        model.remembers(users)  # refuses ids of the wrong kind
-        return users
-    if only := model.only_user():
-        return [only]
-    if body.history is None or len({str(row.user) for row in body.history}) > 1:
-        field = "user" if body.requests is None else "requests[0].user"
-        raise Refusal('Give a "user", or the "history" of one person.', field)
-    return []
+    named = list(dict.fromkeys(row["user"] for row in rows if "user" in row))
+    field = "user" if body.requests is None else "requests[0].user"
+    return model.users_asked_about(named, body, field) if rows else []
 
 
 def _check_size(rows: list[dict[str, Any]], k: int) -> None:

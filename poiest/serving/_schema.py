@@ -123,6 +123,35 @@ class Recommend(Request, Histories):
     on_bad_requests: Literal["error", "skip"] = "error"
 
 
+class Window(Conditions):
+    """A span of time, which includes its start and not its end."""
+
+    start: Time
+    end: Time
+
+
+class ForecastVisits(Window, Histories):
+    """A question about one `user`, or several `users`."""
+
+    user: Id | None = None
+    users: (
+        Annotated[
+            list[Id], Field(min_length=1, max_length=MAX_REQUESTS, fail_fast=True)
+        ]
+        | None
+    ) = None
+    k: K = 10
+    exclude_visited: bool = False
+
+
+class ForecastFootfall(Window):
+    """A question about everyone. `k` keeps only the busiest POIs or groups."""
+
+    by: Values | None = None
+    coverage: float = 0.8
+    k: K | None = None
+
+
 class Map(BaseModel):
     """Whose map to draw, as a query string."""
 
@@ -186,6 +215,37 @@ class Recommendations(Answer):
     results: list[Recommendation]
     n_skipped: int = 0
     skipped: list[Skipped] = []
+
+
+class Visit(Place):
+    """The chance that a user visits a POI at least once."""
+
+    user: str | int | None
+    rank: int
+    probability: float
+
+
+class Visits(Answer):
+    """Each user's POIs, the likeliest first."""
+
+    results: list[Visit]
+
+
+class Count(BaseModel):
+    """The visits to a POI or, with `by`, to the POIs that share these values."""
+
+    model_config = ConfigDict(extra="allow")
+
+    poi: str | int | None = None
+    expected: float
+    low: float
+    high: float
+
+
+class Footfall(Answer):
+    """The busiest first."""
+
+    results: list[Count]
 
 
 class Health(BaseModel):

@@ -12,7 +12,7 @@ from poiest.exceptions import InputError
 from poiest.persistence import load
 from poiest.preprocessing._encode import encode_for_query
 from poiest.preprocessing._sequencer import _with_new_rows
-from poiest.serving._model import finder_of, pipeline_of
+from poiest.serving._model import finder_of, is_recommender, pipeline_of
 from poiest.serving._problems import Refusal
 from poiest.serving._schema import MAX_COLUMNS, Checkin, Histories
 from poiest.serving._tables import checkins_of
@@ -30,10 +30,28 @@ class ServedModel:
             left_out = [role for role, n in (step.columns or {}).items() if n is None]
             step.set_params(columns=dict.fromkeys({*left_out} - {"user"}))
 
-    def only_user(self) -> str | None:
-        """Return the user of a model that remembers exactly one."""
-        users = self.sequencer.memory_.users
-        return str(users.values[0]) if len(users) == 1 else None
+    def require(self, *, recommender: bool) -> None:
+        """Refuse a question that is for the other kind of model."""
+        if is_recommender(self.pipeline) != recommender:
+            routes = "/forecast/visits or /forecast/footfall"
+            problem = (
+                f"This model answers at {routes if recommender else '/recommend'}."
+            )
+            raise Refusal(problem, status=404)
+
+    def users_asked_about(
+        self, named: list[str], body: Histories, field: str
+    ) -> list[str]:
+        """Return the users of a body. Only one person's model or history needs none."""
+        remembered = self.sequencer.memory_.users
+        if named:
+            self.remembers(named)  # refuses ids of the wrong kind
+            return named
+        if len(remembered) == 1:
+            return [str(remembered.values[0])]
+        if body.history is None or len({str(row.user) for row in body.history}) > 1:
+            raise Refusal('Give a "user", or the "history" of one person.', field)
+        return []
 
     def remembers(self, users: list[str]) -> list[bool]:
         """Tell which users are known."""

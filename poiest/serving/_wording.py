@@ -7,6 +7,12 @@ from poiest.exceptions import Argument, InputError, InputWarning
 Report = InputError | InputWarning
 
 _KEYS = {"users": "user", "near": "lat"}
+_NO_KEYS = {
+    "near": '"lat" and "lon"',
+    "pois": "--pois in poiest fit",
+    "horizon": "--set horizon in poiest fit",
+    "histories": "--no-histories",
+}
 
 
 def as_key(argument: Argument) -> str:
@@ -15,12 +21,8 @@ def as_key(argument: Argument) -> str:
     >>> as_key(Argument("where", {"category": "Cafe"}))
     '"where": {"category": "Cafe"}'
     """
-    if argument.name == "pois":
-        return "--pois in poiest fit"
-    if argument.name == "histories":
-        return "--no-histories"
-    if argument.name == "near":
-        return '"lat" and "lon"'
+    if argument.name in _NO_KEYS:
+        return _NO_KEYS[argument.name]
     key = json.dumps(_KEYS.get(argument.name, argument.name))
     if argument.value is ...:
         return key

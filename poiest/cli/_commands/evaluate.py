@@ -10,7 +10,7 @@ import poiest
 from poiest.cli import _reading
 from poiest.cli._formats import FORMATS
 from poiest.cli._messages import say
-from poiest.cli._options import DEFAULT_MODEL
+from poiest.cli._options import DEFAULT_MODEL, refuse_options
 from poiest.cli._requests import question, requests_in
 from poiest.cli._saved import read_for
 from poiest.cli._training import new_model
@@ -19,7 +19,11 @@ from poiest.pipeline import Pipeline
 from poiest.recommenders import STRATEGIES, CountingRecommender
 from poiest.serving._model import is_recommender
 
-_TRAINING = ("model", "set", "test_size", "min_visitors", "keep")
+_TRAINING = ["model", "set", "test_size", "min_visitors", "keep"]
+_RANKING = [
+    *("negatives", "query_time", "diagnostics", "requests", "at", "spread_km"),
+    *("where", "candidate", "exclude_visited", "near", "radius_km"),
+]
 
 
 class _Kept(Pipeline):
@@ -37,7 +41,7 @@ def run(args: Namespace) -> None:
             "query_time": args.query_time,
             "requests": requests,
         }
-        tables = (_compare if args.saved is None else _score_saved)(args, protocol)
+        tables = (_score_new if args.saved is None else _score_saved)(args, protocol)
     if args.format == "table":
         print("\n".join(map(FORMATS["table"], tables)), end="")
     else:
@@ -46,28 +50,29 @@ def run(args: Namespace) -> None:
     _explain(tables[0], args)
 
 
-def _compare(args: Namespace, protocol: dict[str, Any]) -> list[pd.DataFrame]:
-    """Return the accuracy of a new model and of counting, and any diagnostics."""
+def _score_new(args: Namespace, protocol: dict[str, Any]) -> list[pd.DataFrame]:
     if args.fixes:
         cure = "Find the visits with poiest visits, and evaluate on those."
         raise InputError("GPS fixes cannot be split without cutting stays.", cure)
-    name = args.model or DEFAULT_MODEL
     model = _Kept(new_model(args, _reading.catalogue(args)).steps)
+    _refuse_questions(model, args)
     checkins = _reading.checkins(args, keep=args.keep)
-    if args.test_size is None:
-        train, test = poiest.split_last(checkins)
-    else:
+    if args.test_size is not None:
         train, test = poiest.split_by_time(checkins, args.test_size)
+    else:
+        split = poiest.split_last if is_recommender(model) else poiest.split_by_time
+        train, test = split(checkins)
+    if not is_recommender(model):
+        return _roll_forward(model.fit(train), test)
     protocol["requests"] = _held_out(protocol["requests"], checkins, test)
+    name = args.model or DEFAULT_MODEL
     table = poiest.compare({name: model}, train, test, **protocol)
     if name in STRATEGIES and not args.set:  # it is in the table twice
         table = table.drop(f"{name} (baseline)")
     if not args.diagnostics:
         return [table.reset_index()]
-    fitted = {
-        n: model if n == name else _counting(n, model, train) for n in table.index
-    }
-    rows = [_diagnostics(one, test, protocol) for one in fitted.values()]
+    fitted = (model if n == name else _counting(n, model, train) for n in table.index)
+    rows = [_diagnostics(one, test, protocol) for one in fitted]
     return [table.reset_index(), pd.DataFrame(rows, table.index).reset_index()]
 
 
@@ -89,22 +94,19 @@ def _counting(name: str, model: Pipeline, train: pd.DataFrame) -> Pipeline:
 
 
 def _diagnostics(model: Pipeline, test: Any, protocol: dict[str, Any]) -> pd.Series:
-    unsampled = dict(protocol, negatives=None)
+    unsampled: dict[str, Any] = {**protocol, "negatives": None}
     scores = poiest.evaluate(model, test, k=10, diagnostics=True, **unsampled)
     return scores.drop(["hit@10", "ndcg@10", "mrr", "n_targets"])
 
 
 def _score_saved(args: Namespace, protocol: dict[str, Any]) -> list[pd.DataFrame]:
-    for name in _TRAINING:
-        if getattr(args, name) not in (None, []):
-            option = "--" + name.replace("_", "-")
-            problem = "--saved scores a fitted model on all of FILE."
-            raise InputError(problem, f"Leave out {option}.")
+    refuse_options(args, _TRAINING, "--saved scores a fitted model on all of FILE.")
     model = poiest.load(args.saved)
-    if not is_recommender(model):
-        raise InputError(f"{args.saved} is a forecaster.", "Give a recommender.")
+    _refuse_questions(model, args)
     pipeline, test = read_for(model, args)
     try:
+        if not is_recommender(model):
+            return _roll_forward(pipeline, test)
         scores = poiest.evaluate(
             pipeline, test, diagnostics=args.diagnostics, **protocol
         )
@@ -112,6 +114,26 @@ def _score_saved(args: Namespace, protocol: dict[str, Any]) -> list[pd.DataFrame
         cure = "Give later check-ins, or leave out --saved to split FILE and fit anew."
         raise LeakError(error.parts[0], cure) from None
     return [scores.to_frame().T.astype({"n_targets": int})]
+
+
+def _refuse_questions(model: Any, args: Namespace) -> None:
+    if not is_recommender(model):
+        refuse_options(
+            args, _RANKING, "A forecaster is scored on all visits, day by day."
+        )
+
+
+def _roll_forward(model: Pipeline, test: Any) -> list[pd.DataFrame]:
+    """Return how well a forecaster and its yardsticks foresee visits, and footfall."""
+    try:
+        report = poiest.evaluate_forecasts(model, test)
+    except InputError as error:
+        if error.parameter not in ("length", "every"):
+            raise
+        cure = "The windows are whole days. Hold out another span of time."
+        raise InputError(error.parts[0], cure) from None
+    tables = report.visits, report.footfall.add_prefix("footfall_")
+    return [table.reset_index(names="model") for table in tables]
 
 
 def _explain(table: pd.DataFrame, args: Namespace) -> None:

@@ -4,7 +4,6 @@ from argparse import Namespace
 from typing import Any
 
 from poiest._steps import steps_of
-from poiest.cli._messages import say
 from poiest.cli._output import Output
 from poiest.cli._requests import question, requests_in
 from poiest.cli._saved import chosen_users, read_for
@@ -22,16 +21,13 @@ def run(args: Namespace) -> None:
     if args.requests is not None and (args.user or output.format == "map"):
         other = "--user" if args.user else "A map"
         raise InputError(f"{other} does not go with --requests.", "Leave one out.")
-    if args.coordinates is not None and not args.files:
-        cure = "To change the model's catalogue, use poiest update."
-        say("warning", f"--pois only describes the POIs of a HISTORY file. {cure}")
     model = load(args.saved)
     if not is_recommender(model):
         raise InputError(f"{args.saved} is a forecaster.", "Use poiest forecast.")
     pipeline, history = read_for(model, args)
     people = chosen_users(pipeline, history, args.user)
     if output.format == "map":
-        output.write_text(_map(pipeline, people, args))
+        output.write_map(_map(pipeline, people, args))
     else:
         output.write(_ranked(pipeline, people, args))
 
@@ -48,9 +44,8 @@ def _ranked(pipeline: Pipeline, people: dict[str, Any], args: Namespace) -> Any:
         )
 
 
-def _map(pipeline: Pipeline, people: dict[str, Any], args: Namespace) -> str:
+def _map(pipeline: Pipeline, people: dict[str, Any], args: Namespace) -> Any:
     X = steps_of(pipeline).histories(**people)
     if len(X) > 1:
         raise InputError("A map shows one user.", "Choose one with --user.")
-    page = plot_map(checkins_of(X), _ranked(pipeline, people, args))
-    return page.get_root().render() + "\n"
+    return plot_map(checkins_of(X), _ranked(pipeline, people, args))
