@@ -409,6 +409,17 @@ def test_update_can_be_retried_and_forget_leaves_no_trace(run):
     assert "does not remember" in run("forget model --user someone-secret")[2]
 
 
+def test_a_released_model_file_can_be_updated_and_forget(run):
+    shutil.copy(CASES.parent / "released" / "format1" / "mobility.poiest", "old")
+    first, *others = dict.fromkeys(row["user"] for row in rows(run, "recommend old"))
+    poi = pois(run, "recommend old")[0]
+    Path("new.csv").write_text(f"user,poi,time\n4242,{poi},2030-01-01\n")
+    assert "added 1 check-in, 1 user and 0 POIs" in run("update old new.csv")[2]
+    assert "Removed 1 user" in run("forget old --user", first)[2]
+    users = {str(row["user"]) for row in rows(run, "recommend old")}
+    assert users == {*map(str, others), "4242"}
+
+
 def test_two_processes_at_once_lose_neither_change(run):
     table("ab", user="new").to_csv("new.csv", index=False)
     program = [sys.executable, "-m", "poiest"]
@@ -540,6 +551,7 @@ def test_every_published_file_goes_through_every_command(run, real_data, name):
             "time=startTime",
         ]
     quick = "--quiet --set n_queries=1000 --set max_epochs=1"
+    quick = "--model frequency" if name.endswith(".gz") else quick  # the large ones
     described = run("describe", *file)[1]
     if "yuan" in name:
         assert described.split()[1:6:2] == ["194,108", "2,321", "5,596"]
