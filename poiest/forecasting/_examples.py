@@ -18,6 +18,7 @@ from poiest.forecasting._origin import Origin, People
 from poiest.forecasting._streams import Streams
 
 _WINDOWS, _WINDOWS_KEPT = 32, 4  # of an origin, and of a stream
+_FEWEST_EXAMPLES, _MOST_COPIES = 500, 8  # of an origin, and of a stream
 _VISITS_READ = 150_000  # at one origin
 _EXPLORERS, _RANDOM_PLACES = 200, 30
 
@@ -185,27 +186,33 @@ class Sampler:
         weight: np.ndarray,
         group: np.ndarray,
     ) -> Examples:
-        """Keep a few of each stream's windows, by systematic sampling."""
-        expected = streams.prior[:, None] * self.weeks
-        size = self.importance * (
-            (visits > 0) + np.minimum(np.sqrt(expected), 0.5) + 1e-6
+        """Keep a few of each stream's windows. Where streams are few, each comes again."""
+        copies = int(np.clip(_FEWEST_EXAMPLES // max(len(group), 1), 1, _MOST_COPIES))
+        window, stands_for = self._windows(
+            streams.prior, visits, copies * _WINDOWS_KEPT
         )
-        share = size / size.sum(axis=1, keepdims=True)
-        draws = (
-            self.rng.random((len(share), 1)) + np.arange(_WINDOWS_KEPT)
-        ) / _WINDOWS_KEPT
-        window = (share.cumsum(axis=1)[:, None, :-1] < draws[:, :, None]).sum(axis=2)
-        stream, future = np.arange(len(share))[:, None], self.future
-        components = streams.components(
-            future.start[window], future.end[window], self.pulse
-        )
-        weight = weight[:, None] * self.importance[window] / share[stream, window]
+        start, end = self.future.start[window], self.future.end[window]
+        components = streams.components(start, end, self.pulse)
+        weight = weight[:, None] * stands_for * self.importance[window]
         weight *= components.any(axis=(2, 3))
-        return Examples(
-            streams.features.astype(np.float16),
-            streams.context.astype(np.float16),
-            components,
-            visits[stream, window].astype(np.float32),
-            weight.astype(np.float32),
-            group,
+        by_window = components, np.take_along_axis(visits, window, 1), weight
+        inputs = streams.features, streams.context
+        return Examples._make(
+            [a.astype(np.float16).repeat(copies, axis=0) for a in inputs]
+            + [
+                a.astype(np.float32).reshape(-1, _WINDOWS_KEPT, *a.shape[2:])
+                for a in by_window
+            ]
+            + [group.repeat(copies)]
         )
+
+    def _windows(
+        self, prior: np.ndarray, visits: np.ndarray, n: int
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Draw n windows for each stream, by systematic sampling; also return weights."""
+        likely = np.sqrt(prior[:, None] * self.weeks).clip(1e-6, 0.5)
+        size = self.importance * ((visits > 0) + likely)
+        share = size / size.sum(axis=1, keepdims=True)
+        draws = (self.rng.random((len(share), 1)) + np.arange(n)) / n
+        window = (share.cumsum(axis=1)[:, None, :-1] < draws[:, :, None]).sum(axis=2)
+        return window, 1 / (n * np.take_along_axis(share, window, 1))

@@ -3,7 +3,6 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
 
 from poiest._data.pois import POITable
 from poiest.features._crowd import Crowd
@@ -40,6 +39,7 @@ BROAD: tuple[Recipe, ...] = (
     (_smoother(1.0, "kind"), 30),
     (_smoother(1.5, "same"), 90),
 )
+_MOST_HALVINGS = 40  # smaller weights would slow arithmetic down
 _EVERYONE = _smoother(0.5, "same"), _smoother(0.5, "kind")
 
 
@@ -62,13 +62,13 @@ def smoothed(
     number = np.full(max(entry.max(initial=0), wanted.max(initial=0)) + 1, -1)
     number[distinct] = np.arange(len(distinct))
     kept = np.flatnonzero(number[entry] >= 0)
-    entry, age, slot = number[entry[kept]], age[kept], slot_of(clock[kept])
-    shapes = []
+    entry, age = number[entry[kept]], age[kept].astype(np.float32)
+    cell, shapes = entry * SLOTS + slot_of(clock[kept]), []
     for smoother, half_life in recipes:
-        weight = np.exp2(-age / half_life) + 1e-30
-        share = (weight / np.bincount(entry, weight)[entry]).astype(np.float32)
-        visits = sparse.csr_array((share, (entry, slot)), (len(distinct), SLOTS))
-        shapes.append(Shape(visits @ smoother, row))
+        weight = np.exp2(-np.minimum(age / half_life, _MOST_HALVINGS))
+        share = weight / np.bincount(entry, weight)[entry]
+        visits = np.bincount(cell, share, len(distinct) * SLOTS).astype(np.float32)
+        shapes.append(Shape(visits.reshape(-1, SLOTS) @ smoother, row))
     return shapes
 
 

@@ -64,32 +64,43 @@ class Streams:
         if not start.size:
             return np.zeros(size, dtype=np.float32)
         edges = _cell_edges(self.zones, start, end)
-        clock = self.zones.clocks(edges[:-1])
-        group, keys = pd.factorize(
-            pair_key(self.zones.code, self.pois.hours[self.poi] + 1)
-        )
-        zone, schedule = split_key(keys)
-        hours = _open_hours(
-            self.pois.schedules, schedule - 1, zone, clock, np.diff(edges)
-        )
+        cells = edges.searchsorted(start), edges.searchsorted(end)
+        group, slot, hours = self._calendars(edges)
         if pulse is not None:
             hours *= np.diff(pulse.collected(edges, LONG_OUTAGE)) > 0
-        middle = edges[:-1] // HOUR * HOUR + HOUR // 2
-        lead = np.maximum(middle - self.origin, 0) / HOUR
-        position = np.interp(np.log1p(lead), np.log1p(LEADS), np.arange(len(LEADS)))
-        cells = edges.searchsorted(start), edges.searchsorted(end)
-        grid = (
-            group,
-            slot_of(clock)[zone],
-            hours,
-            position.clip(max=len(LEADS) - 1 - 1e-9),
-        )
+        grid = *cells, group, slot, hours, *_between_leads(edges, self.origin)
         totals = np.zeros(size, dtype=np.float32)
         for i, (table, row) in enumerate(self.shapes):
-            _integrate(
-                table, plain(row, np.int64), *cells, *grid, self.prior, i, totals
-            )
+            _integrate(table, plain(row, np.int64), *grid, i, totals)
+        totals *= self.prior[:, None, None, None]
         return totals
+
+    def _calendars(self, edges: np.ndarray) -> tuple[np.ndarray, ...]:
+        """Group the streams by their zone and their opening hours.
+
+        Return each one's group, and each group's slot and open hours in each cell.
+        """
+        keys = pair_key(self.zones.code, self.pois.hours[self.poi] + 1)
+        group, keys = pd.factorize(keys)
+        (zone, schedule), clock = split_key(keys), self.zones.clocks(edges[:-1])
+        schedules, length = self.pois.schedules, np.diff(edges)
+        hours = _open_hours(schedules, schedule - 1, zone, clock, length)
+        return group, slot_of(clock).astype(np.uint8)[zone], hours
+
+
+def _between_leads(edges: np.ndarray, origin: int) -> tuple[np.ndarray, np.ndarray]:
+    """Return the first cell after each lead, and each cell's share of the next lead.
+
+    The share is the same throughout an hour, wherever windows cut it.
+    """
+    middle = edges[:-1] // HOUR * HOUR + HOUR // 2
+    ahead, leads = (
+        np.log1p(np.maximum(middle - origin, 0) / HOUR),
+        np.arange(len(LEADS)),
+    )
+    position = np.interp(ahead, np.log1p(LEADS), leads)
+    earlier = np.minimum(position // 1, len(LEADS) - 2)
+    return earlier.searchsorted(leads), position - earlier
 
 
 def _cell_edges(zones: Zones, start: np.ndarray, end: np.ndarray) -> np.ndarray:
@@ -132,19 +143,26 @@ def _integrate(
     group: np.ndarray,
     slot: np.ndarray,
     hours: np.ndarray,
-    position: np.ndarray,
-    prior: np.ndarray,
+    knots: np.ndarray,
+    onward: np.ndarray,
     shape: int,
     totals: np.ndarray,
 ) -> None:
     """Sum one shape over each window's cells, shared between two neighbouring leads."""
     for i in range(len(row)):
-        shares, slots, opened = table[row[i]], slot[group[i]], hours[group[i]]
-        for window in range(first.shape[1]):
-            total = totals[i, window, shape]
-            for cell in range(first[i, window], stop[i, window]):
-                visits = prior[i] * shares[slots[cell]] * opened[cell]
-                lead = int(position[cell])
-                later = visits * (position[cell] - lead)
-                total[lead] += visits - later
-                total[lead + 1] += later
+        r, g = row[i], group[i]
+        for w in range(first.shape[1]):
+            for lead in range(len(knots) - 1):
+                low, high = (
+                    max(first[i, w], knots[lead]),
+                    min(stop[i, w], knots[lead + 1]),
+                )
+                if low >= high:
+                    continue
+                earlier = later = 0.0
+                for cell in range(np.uint64(low), np.uint64(high)):
+                    visits = table[r, slot[g, cell]] * hours[g, cell]
+                    earlier += visits * (1 - onward[cell])
+                    later += visits * onward[cell]
+                totals[i, w, shape, lead] += earlier
+                totals[i, w, shape, lead + 1] += later

@@ -17,14 +17,14 @@ _FEWEST_GROUPS = 50
 class ExampleSet:
     """The examples of all origins. A tenth of the users or POIs validate.
 
-    Where there are few of them, a tenth of the origins do.
+    Where there are few of them, a tenth of the examples do.
     """
 
     def __init__(self, parts: Sequence[Examples], rng: np.random.Generator) -> None:
         joined = Examples(*map(np.concatenate, zip(*parts, strict=True)))
         group = np.unique(joined.group, return_inverse=True)[1]
         if group.max(initial=0) < _FEWEST_GROUPS:
-            group = np.arange(len(parts)).repeat([len(part.group) for part in parts])
+            group = np.arange(len(group))
         held_out = rng.permutation(group.max(initial=0) + 1)[group] % 10 == 9
         self.training, self.validation = (
             np.flatnonzero(~held_out),
@@ -36,7 +36,7 @@ class ExampleSet:
             (joined.weight * (joined.visits > 0)).sum() + 1
         )
         self.tensors = [torch.from_numpy(array) for array in joined[:-1]]
-        self.batch_size = int(np.clip(len(self.training) // 100, 64, 512))
+        self.batch_size = int(np.clip(len(self.training) // 100, 64, 1024))
 
     def __len__(self) -> int:
         return len(self.training)
