@@ -217,10 +217,7 @@ def test_best_in_runs(rng, n):
 @pytest.mark.parametrize(
     ("width", "n"), [(0, 3), (1, 3), (50, 7), (50, 300), (4_097, 10), (5_000, 300)]
 )
-def test_best_in_rows(rng, width, n, gap, request):
-    if np.isnan(gap) and width > 4_096:
-        reason = "a NaN among the blocks' maxima empties a wide row"
-        request.applymarker(pytest.mark.xfail(strict=True, reason=reason))
+def test_best_in_rows(rng, width, n, gap):
     scores = random_scores(rng, (4, width), [gap]).astype(np.float32)
     scores[1] = gap
     scores[2, :-4] = gap

@@ -36,7 +36,7 @@ def test_catalogue(write):
         "lon": [2.34, None],
         "name": ["Louvre", "Home"],
         "closed": [False, True],
-        "private": [False, True],
+        "private": [None, True],
         "opening_hours": ["Mo-Fr 09:00-18:00", None],
         "price": [2, 3],
         "rating": [4.5, None],
@@ -160,3 +160,10 @@ def test_the_error_names_the_extra(write, monkeypatch):
     monkeypatch.setitem(sys.modules, "shapely", None)
     with pytest.raises(InputError, match=r"poiest\[geo\]"):
         read_pois(write('id,geometry\na,"LINESTRING (0 0, 1 1)"'))
+
+
+def test_an_empty_cell_does_not_make_a_private_place_public(tmp_path):
+    (tmp_path / "changes.csv").write_text("poi,private,closed\na,,no\nb,yes,\n")
+    changes = read_pois(tmp_path / "changes.csv")
+    assert changes["private"].isna().tolist() == [True, False]
+    assert changes["closed"].isna().tolist() == [False, True]

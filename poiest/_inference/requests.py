@@ -124,8 +124,9 @@ class Requests:
             return {}
         errors = sorted(self.bad.items())[:_MOST_LISTED]
         if errors:
-            problem = f"Skipped {len(self.bad):,} bad request(s). {errors[0][1]}"
-            warn(InputWarning(problem, parameter="requests"))
+            problem, cure = errors[0][1].parts
+            summary = f"Skipped {len(self.bad):,} bad request(s). "
+            warn(InputWarning([summary, *problem], cure, parameter="requests"))
         users = self.users.tolist()
         skipped = [
             {"request": error.row, "user": users[i], "reason": str(error)}

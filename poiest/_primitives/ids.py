@@ -209,7 +209,7 @@ class Ids:
             return self._match_decimals(values.astype(str).astype(object))
         raise InputError(
             f"{what} holds {given} such as {values[:1].tolist()[0]!r}, but the model was "
-            f"fitted on {known} such as {self.values[:1].tolist()[0]!r}.",
+            f"fitted on {known}.",  # of which none is quoted: it may be a private place
             "Convert the ids to the type used in fit.",
         )
 

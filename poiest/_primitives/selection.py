@@ -53,7 +53,8 @@ def best_in_rows(scores: np.ndarray, n: int) -> tuple[np.ndarray, np.ndarray]:
     # No score below the n-th largest of the blocks' maxima can be among the best.
     floor = np.full((n_rows, 1), np.finfo(scores.dtype).min)
     if (block := width // (4 * n)) > 1:
-        maxima = scores[:, : 4 * n * block].reshape(n_rows, 4 * n, block).max(axis=2)
+        blocks = scores[:, : 4 * n * block].reshape(n_rows, 4 * n, block)
+        maxima = np.fmax.reduce(blocks, axis=2, initial=-np.inf)
         floor = np.maximum(floor, np.sort(maxima, axis=1)[:, [-n]])
     close = np.flatnonzero(scores >= floor)
     offsets = close.searchsorted(np.arange(n_rows + 1) * width)

@@ -41,10 +41,12 @@ class _Column(FeatureGroup):
         ordered = np.sort(values[~np.isnan(values)])
         n = min(_MOST_LEVELS, len(ordered) // fewest)
         cuts = np.arange(1, n) * len(ordered) // max(n, 1)
+        above, start = [], 0
+        for cut in ordered.searchsorted(ordered[cuts - 1], "right").tolist():
+            if start + fewest <= cut <= len(ordered) - fewest:  # ties move a cut up
+                above.append(start := cut)
         # Each bound lies halfway between two values, so that it is no one's own.
-        above = ordered.searchsorted(ordered[cuts - 1], "right")
-        above = np.unique(above[above <= len(ordered) - fewest])
-        self.levels_ = (ordered[above - 1] + ordered[above]) / 2
+        self.levels_ = np.array([(ordered[i - 1] + ordered[i]) / 2 for i in above])
 
     @property
     def _is_text(self) -> bool:

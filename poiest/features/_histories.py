@@ -30,7 +30,7 @@ VISIT = np.dtype(
         ("km", "f4"),  # from the POI of now
         ("moved_km", "f4"),  # from the previous visit
         ("hour", "f4"),
-        ("end_hour", "f4"),  # NaN where the end is not known
+        ("end_hour", "f4"),  # on the clock of the arrival, or NaN if not known
         ("log_stay", "f4"),  # of minutes, or NaN
         ("log_gap", "f4"),  # of minutes since the previous visit
         ("days_ago", "f4"),

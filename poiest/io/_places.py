@@ -14,7 +14,7 @@ from poiest.exceptions import InputWarning
 from poiest.io._columns import Roles
 from poiest.io._coordinates import parse_coordinates
 from poiest.io._errors import counted
-from poiest.io._names import key
+from poiest.io._names import POIS, key
 from poiest.io._values import parse_flags, parse_ids
 
 _SAME_PLACE_KM = 0.5  # rows of one name that are further apart are at two places
@@ -24,7 +24,7 @@ HOME_CATEGORY = "Home (private)"  # in Foursquare
 
 def parse_places(roles: Roles) -> dict[str, Any]:
     """Return the columns about the POI. Its id is a gap in rows that have no place."""
-    table = roles.table
+    table, is_catalogue = roles.table, roles.options.schema is POIS
     places: dict[str, Any] = {"poi": parse_ids(table, roles["poi"])}
     if (
         places["poi"].dtype == TEXT
@@ -37,8 +37,10 @@ def parse_places(roles: Roles) -> dict[str, Any]:
             places[role] = as_text(roles[role])
     for role in ("closed", "private"):
         if role in roles:
-            places[role] = parse_flags(table, roles[role], role)
-    may_be_marked = "private" not in places and "private" not in roles.named
+            places[role] = parse_flags(table, roles[role], role, keep_gaps=is_catalogue)
+    may_be_marked = not (
+        is_catalogue or "private" in places or "private" in roles.named
+    )
     if may_be_marked and "category" in places:
         homes = (places["category"] == HOME_CATEGORY).to_numpy(dtype=bool)
         places |= {"private": homes} if homes.any() else {}

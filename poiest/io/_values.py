@@ -1,5 +1,7 @@
 """Read ids and flags, and tell gaps from values."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 
@@ -60,13 +62,14 @@ def _from_floats(cells: pd.Series) -> tuple[pd.Series, np.ndarray]:
     return whole.astype(object) if whole.hasnans else whole.astype(np.int64), rounded
 
 
-def parse_flags(table: Table, cells: pd.Series, role: str) -> np.ndarray:
-    """Return true and false; a gap is false."""
+def parse_flags(table: Table, cells: pd.Series, role: str, *, keep_gaps: bool) -> Any:
+    """Return true and false. A gap is false or, in a catalogue, says nothing."""
     text = as_text(without_gaps(cells))
     true = matches(text, _TRUE)
     bad = ~true & ~matches(text, _FALSE) & text.notna().to_numpy()
     table.reject(bad, "is neither true nor false", cells, or_leave_out(role))
-    return true
+    gaps = text.isna().to_numpy()
+    return pd.arrays.BooleanArray(true, gaps) if keep_gaps and gaps.any() else true
 
 
 def or_leave_out(role: str) -> list[str | Argument]:

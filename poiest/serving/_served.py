@@ -57,7 +57,7 @@ class ServedModel:
         """Tell which users are known."""
         try:
             codes = self.sequencer.memory_.users.find_users(pd.Index(users), "user")
-        except InputError:  # whose message quotes someone else's id
+        except InputError:
             problem = "The ids are not all of the kind that the model was fitted on."
             raise Refusal(problem, "user") from None
         return (codes >= 0).tolist()

@@ -9,8 +9,8 @@ from poiest._data.sequences import Sequences
 from poiest._primitives.arrays import expand_ranges
 from poiest._primitives.geo import EARTH_RADIUS_KM
 
-_SHARE_NEAR = 0.1  # of all targets
-_SHARE_ASKED_AGAIN = 0.5  # of the first visits
+_SHARE_NEAR = 0.05  # of all targets
+_SHARE_ASKED_AGAIN = 0.3  # of the first visits
 _LEAST_SPREAD_KM, _MOST_SPREAD_KM = 0.05, 1.0
 
 

@@ -49,6 +49,7 @@ from poiest.recommenders._mobility._training_set import ListSet, training_lists
 _FOLDS = 4
 _RECOUNTED_CHECKINS = 2_000_000  # a larger table loses little to one fold
 _FEWEST_LISTS = 100
+_LISTS_SHOWN = 160_000  # over all epochs, by default
 _LISTS_IN_A_TASK = 128
 
 
@@ -72,14 +73,15 @@ class MobilityRecommender(BaseRecommender):
     max_history : int, default=500
         How many of a history's latest check-ins are read. The sequencer's ``max_len``
         does not apply.
-    n_queries : int, default=30000
+    n_queries : int, default=45000
         The ranker trains on at most this many check-ins, each user's latest.
     hidden : int, default=64
         The width of the ranker's first layer.
-    learning_rate : float, default=0.002
+    learning_rate : float, default=0.003
         Adam's step size.
-    max_epochs : int, default=7
-        Passes over the queries, at most; training stops early on a tenth of them.
+    max_epochs : int, default=None
+        Passes over the queries, at most; training stops early on a tenth of them. None
+        is 4 for a large table, and up to 16 for a small one.
     callbacks : list, default=None
         skorch callbacks for the ranker. They can monitor ``train_loss``,
         ``valid_loss`` and ``valid_ndcg``.
@@ -125,7 +127,7 @@ class MobilityRecommender(BaseRecommender):
         "n_queries": [Interval(Integral, 1, MAX_QUERIES)],
         "hidden": [Interval(Integral, 2, MAX_DIM)],
         "learning_rate": POSITIVE,
-        "max_epochs": COUNT,
+        "max_epochs": [*COUNT, None],
         "callbacks": [list, None],
         "n_jobs": [Interval(Integral, 1, 1024), Interval(Integral, None, -1), None],
         "verbose": VERBOSE,
@@ -138,10 +140,10 @@ class MobilityRecommender(BaseRecommender):
         features: Sequence[FeatureGroup] | None = None,
         sequence_model: Pipeline | None = None,
         max_history: int = 500,
-        n_queries: int = 30_000,
+        n_queries: int = 45_000,
         hidden: int = 64,
-        learning_rate: float = 0.002,
-        max_epochs: int = 7,
+        learning_rate: float = 0.003,
+        max_epochs: int | None = None,
         callbacks: list[Any] | None = None,
         n_jobs: int | None = None,
         verbose: int = 0,
@@ -253,6 +255,7 @@ class MobilityRecommender(BaseRecommender):
             "n_context": len(self.features_.context_names),
             "hidden": int(self.hidden),
         }
+        enough = np.clip(_LISTS_SHOWN // max(len(data or ()), 1), 4, 16)
         with seeded_torch(seed, "cpu"):
             net = Net.build(
                 RankerModule,
@@ -260,7 +263,7 @@ class MobilityRecommender(BaseRecommender):
                 torch.nn.CrossEntropyLoss,
                 lr=self.learning_rate,
                 averaging=2.0,
-                max_epochs=self.max_epochs,
+                max_epochs=self.max_epochs or int(enough),
                 callbacks=with_early_stopping(self.callbacks, "valid_loss", patience=2),
                 verbose=self.verbose,
             )

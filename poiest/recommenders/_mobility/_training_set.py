@@ -17,7 +17,7 @@ from poiest.features._feature_set import FeatureSet
 from poiest.nn import RankerModule
 from poiest.recommenders._mobility._lists import ListMaker, Lists
 
-_NEW_PLACES_KEPT, _OWN_PLACES_KEPT = 40, 60
+_NEW_PLACES_KEPT, _OWN_PLACES_KEPT = 20, 30
 _BATCH_SIZE = 64
 _LEAST_CHANCE = 0.02
 # The evidence of ``near`` can push a prior this low. Such odds teach nothing, and
