@@ -29,7 +29,7 @@ from poiest import (
 ESTIMATORS = [
     found
     for package in (poiest.preprocessing, poiest.recommenders)
-    for found in map(vars(package).get, package.__all__)
+    for found in (getattr(package, name) for name in package.__all__)
     if isinstance(found, type) and issubclass(found, BaseEstimator)
 ]
 GRID = {

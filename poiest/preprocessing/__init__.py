@@ -1,21 +1,6 @@
 """Transformers from a table of check-ins to what a recommender reads."""
 
-from poiest.preprocessing._filter import filter_checkins
-from poiest.preprocessing._geohash import GeohashEncoder
-from poiest.preprocessing._intervals import (
-    IntervalMatrixBuilder,
-    RegressionSpatialClipper,
-    interval_matrices,
-)
-from poiest.preprocessing._sequencer import CheckinSequencer
-from poiest.preprocessing._visits import VisitFinder
+import lazy_loader
 
-__all__ = [
-    "CheckinSequencer",
-    "GeohashEncoder",
-    "IntervalMatrixBuilder",
-    "RegressionSpatialClipper",
-    "VisitFinder",
-    "filter_checkins",
-    "interval_matrices",
-]
+# Each name of __init__.pyi is imported on first use, as only a few need torch.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

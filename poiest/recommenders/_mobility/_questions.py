@@ -9,6 +9,7 @@ from poiest._data.sequences import Sequences
 from poiest._primitives.arrays import expand_ranges
 from poiest._primitives.geo import EARTH_RADIUS_KM
 
+_FEW_TARGETS, _SHORTEST_BEGINNING = 20_000, 30
 _SHARE_NEAR = 0.05  # of all targets
 _SHARE_ASKED_AGAIN = 0.3  # of the first visits
 _LEAST_SPREAD_KM, _MOST_SPREAD_KM = 0.05, 1.0
@@ -17,10 +18,14 @@ _LEAST_SPREAD_KM, _MOST_SPREAD_KM = 0.05, 1.0
 def choose_targets(X: Sequences, n: int, rng: np.random.Generator) -> np.ndarray:
     """Return the flat indices of at most n check-ins: the latest of every user.
 
-    Users take turns, and none gives more than half of a history.
+    Users take turns, and none gives more than half of a history. A small table needs
+    more lists than that, so there a long history gives all but its beginning.
     """
-    stop = X.offsets[1:]
-    user, index = expand_ranges(stop - np.minimum(np.diff(X.offsets) // 2, n), stop)
+    stop, length = X.offsets[1:], np.diff(X.offsets)
+    given = length // 2
+    if given.sum() < _FEW_TARGETS:
+        given = np.maximum(given, length - np.maximum(length // 7, _SHORTEST_BEGINNING))
+    user, index = expand_ranges(stop - np.minimum(given, n), stop)
     turn = stop[user] - index + rng.random(len(stop))[user]
     return np.sort(index[np.argsort(turn)[:n]])
 
