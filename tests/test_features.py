@@ -1,6 +1,7 @@
 """Every feature equals its formula in `feature_oracle`, on awkward random histories."""
 
 from collections import Counter
+from dataclasses import replace
 from datetime import UTC, datetime
 from functools import cache
 from math import isnan, log, log1p, nan
@@ -178,7 +179,16 @@ def every_candidate(X, queries, fitted, scores):
     histories, crowd = Histories(X, queries), Crowd.of(fitted)
     place, similarity = histories.places.find(query, poi), Similarity(histories, crowd)
     return CandidateBatch(
-        X, queries, query, poi, place, histories, crowd, similarity, scores
+        X,
+        queries,
+        query,
+        poi,
+        place,
+        histories,
+        crowd,
+        similarity,
+        scores,
+        histories.by_departure(),
     )
 
 
@@ -198,6 +208,32 @@ def assert_close(actual, expected, note=""):
     np.testing.assert_allclose(actual, expected, rtol=2e-4, atol=2e-4, err_msg=note)
 
 
+BY_ARRIVAL = {
+    name
+    for group in BUILT_IN_GROUPS
+    if {"time", "end"} & set(group.needs) or group.__name__ == "Trending"
+    for name in (*group.names, *group.context_names)
+}
+
+
+def dated(question, name):
+    return question if name in BY_ARRIVAL else by_departure(question)
+
+
+@cache
+def by_departure(question):
+    """Date each visit by its end, or by the next arrival if that is earlier."""
+    visits = question.visits
+    if visits[-1].left is None:
+        return question
+    moved = []
+    for visit, following in zip(visits, [*visits[1:], None], strict=True):
+        left = visit.left.time if visit.left else visit.time
+        stay = (min(left, following.time) if following else left) - visit.time
+        moved.append(replace(visit, time=visit.time + stay, clock=visit.clock + stay))
+    return replace(question, visits=moved)
+
+
 def test_every_name_has_one_formula():
     assert sorted(NAMES) == sorted(OF_CANDIDATE)
     assert sorted(CONTEXT_NAMES) == sorted(OF_QUESTION)
@@ -208,7 +244,9 @@ def test_feature_of_a_candidate(name):
     values = []
     for settings in WORLDS:
         world, features, _ = built(settings)
-        expected = [OF_CANDIDATE[name](*pair) for pair in world.pairs]
+        expected = [
+            OF_CANDIDATE[name](dated(q, name), place) for q, place in world.pairs
+        ]
         assert_close(features[name], expected, f"in the world {settings}")
         values += expected
     assert np.nanstd(np.array(values, dtype=float)) > 0.01, "the worlds do not try it"
@@ -219,7 +257,7 @@ def test_feature_of_a_query(name):
     values = []
     for settings in WORLDS:
         world, _, context = built(settings)
-        expected = [OF_QUESTION[name](question) for question in world.questions]
+        expected = [OF_QUESTION[name](dated(q, name)) for q in world.questions]
         assert_close(context[name], expected, f"in the world {settings}")
         values += expected
     assert np.nanmax(np.abs(values)) > 0.1, "the worlds do not try it"

@@ -12,7 +12,7 @@ from poiest._primitives.parameters import learned
 from poiest.exceptions import InputError, cannot_hand_on
 from poiest.features._batch import CandidateBatch
 
-NEEDS = ("time", "coordinates", "category", "end", "departure")
+NEEDS = ("time", "coordinates", "category", "end")
 
 
 class FeatureGroup(BaseEstimator):
@@ -30,9 +30,9 @@ class FeatureGroup(BaseEstimator):
     context_names : sequence of str
         The columns of `transform_context`, which describe a query alone.
     needs : sequence of str
-        Any of "time" (the time asked), "coordinates", "category", "end", and
-        "departure" (the last visit's end). The group is left out where the fitted
-        data lacks one, and reads as zeros for a query with no time.
+        Any of "time" (the time asked), "coordinates", "category" and "end". The group
+        is left out where the fitted data lacks one, and reads as zeros for a query
+        with no time.
     per_place : bool
         Whether `transform` has a row for each of ``batch.histories.places`` rather than
         for each candidate. A candidate that the user has not visited then gets zeros.
@@ -101,7 +101,6 @@ class FeatureGroup(BaseEstimator):
             "coordinates": not len(X.pois.located),
             "category": not X.pois.has("category"),
             "end": not X.has_ends,
-            "departure": not X.has_ends,
         }
         return not any(lacking.get(need) for need in self.needs)
 

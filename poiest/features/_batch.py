@@ -70,6 +70,12 @@ class CandidateBatch:
     crowd: Crowd
     similarity: Similarity
     sequence_scores: np.ndarray | None  # (n_queries, n_pois), from ``sequence_model``
+    departures: Histories | None = None
+
+    @property
+    def moves(self) -> Histories:
+        """The histories, dated by when the user left each place if that is known."""
+        return self.departures or self.histories
 
     @property
     def last_poi(self) -> np.ndarray:

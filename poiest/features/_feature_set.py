@@ -103,6 +103,10 @@ class FeatureSet(Frozen):
             for group in self.groups
         ]
 
+    def needs(self, need: str) -> bool:
+        """Tell whether any group has a need."""
+        return any(need in group.needs for group in self.groups)
+
     def needing(self, need: str) -> tuple[np.ndarray, np.ndarray]:
         """Mark the features, and the context features, of the groups with a need."""
         marks = np.zeros(len(self.names), bool), np.zeros(len(self.context_names), bool)

@@ -34,8 +34,8 @@ class Habits(FeatureGroup):
     def transform_context(self, batch: CandidateBatch) -> np.ndarray:
         totals, named_totals = named_zeros(len(batch.queries), self.context_names)
         weights, named_weights = named_zeros(len(batch.queries), self.context_names)
-        _add_totals(batch.histories.visits, named_totals)
-        _add_weights(batch.histories.visits, named_weights)
+        _add_totals(batch.moves.visits, named_totals)
+        _add_weights(batch.moves.visits, named_weights)
         return totals / (weights + 1)
 
 
@@ -101,7 +101,7 @@ class Moment(FeatureGroup):
 
     def transform_context(self, batch: CandidateBatch) -> np.ndarray:
         matrix, named = named_zeros(len(batch.queries), self.context_names)
-        _describe_moments(batch.histories.offsets, batch.histories.visits, named)
+        _describe_moments(batch.histories.offsets, batch.moves.visits, named)
         return matrix
 
 

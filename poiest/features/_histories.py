@@ -1,5 +1,6 @@
 """The recent visits of a batch of queries, laid out for computing features."""
 
+import copy
 import math
 
 import numpy as np
@@ -83,6 +84,28 @@ class Histories:
 
         self.anchors = best_in_runs(places.offsets, self.weight, _ANCHORS, places.code)
         self.anchor_offsets = run_offsets(places.run[self.anchors], len(queries))
+
+    def by_departure(self) -> "Histories":
+        """Return the histories with each visit dated by its end, where that is known.
+
+        The next move starts when the user leaves, so that is the moment to compare. A
+        history whose last visit has no end stays as it is.
+        """
+        visits = self.visits.copy()
+        time, end = visits["time"], visits["end"]
+        is_last = visits["now"] == np.arange(len(visits))
+        left = np.where(is_last, end, np.minimum(end, np.roll(time, -1)))
+        stay = np.where(
+            (end != NO_TIME) & (end[visits["now"]] != NO_TIME), left - time, 0
+        )
+        visits["time"] += stay
+        visits["clock"] += stay
+        _describe_visits(
+            self.offsets, visits, self.places.first.copy(), 0 * self.weight
+        )
+        departures = copy.copy(self)
+        departures.visits, departures.now = visits, visits[self.offsets[1:] - 1]
+        return departures
 
     @property
     def previous_poi(self) -> np.ndarray:

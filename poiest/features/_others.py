@@ -84,7 +84,7 @@ class BusyHours(FeatureGroup):
     names = ("opening hours/next hour", "opening hours/in three hours")
 
     def transform(self, batch: CandidateBatch) -> np.ndarray:
-        crowd, hour = batch.crowd, batch.histories.now["clock"] // HOUR
+        crowd, hour = batch.crowd, batch.moves.now["clock"] // HOUR
         slots = (((hour + ahead) % 24)[batch.query] for ahead in (1, 3))
         lift, counts = crowd.hours.lift, crowd.counts.hourly
         return columns(*(lift(counts, batch.X.pois, batch.poi, slot) for slot in slots))

@@ -30,8 +30,11 @@ class VisitSums(FeatureGroup):
 
     def transform(self, batch: CandidateBatch) -> np.ndarray:
         matrix, places = named_zeros(len(batch.histories.places), self.names)
-        self._add_up(batch.histories.visits, places, *self._arguments(batch))
+        self._add_up(self._visits(batch), places, *self._arguments(batch))
         return log_mass(matrix)
+
+    def _visits(self, batch: CandidateBatch) -> np.ndarray:
+        return batch.moves.visits
 
     def _arguments(self, batch: CandidateBatch) -> tuple[Any, ...]:
         return ()
@@ -176,7 +179,7 @@ class Recency(FeatureGroup):
     per_place = True
 
     def transform(self, batch: CandidateBatch) -> np.ndarray:
-        visits, latest = batch.histories.visits, batch.histories.latest
+        visits, latest = batch.moves.visits, batch.histories.latest
         first, steps, days = (
             batch.histories.places.first,
             visits["steps_ago"],

@@ -61,7 +61,10 @@ class Departure(VisitSums):
         "context/left hour cosine",
         "context/left on a weekend",
     )
-    needs = ("departure",)
+    needs = ("end",)
+
+    def _visits(self, batch: CandidateBatch) -> np.ndarray:
+        return batch.histories.visits
 
     @staticmethod
     @kernel

@@ -36,6 +36,9 @@ class VisitsAtTime(VisitSums):
     )
     needs = ("time",)
 
+    def _visits(self, batch: CandidateBatch) -> np.ndarray:
+        return batch.histories.visits
+
     def _arguments(self, batch: CandidateBatch) -> tuple[Any, ...]:
         time, clock = _asked(batch)
         log_gap = np.log1p((time - batch.histories.now["time"]) / MINUTE)

@@ -108,8 +108,18 @@ class ListMaker:
         if thin is not None:
             kept, prior = thin(query, poi, place >= 0, prior)
             query, poi, place = query[kept], poi[kept], place[kept]
+        departures = histories.by_departure() if self.features.needs("end") else None
         batch = CandidateBatch(
-            X, recent, query, poi, place, histories, self.crowd, similarity, scores
+            X,
+            recent,
+            query,
+            poi,
+            place,
+            histories,
+            self.crowd,
+            similarity,
+            scores,
+            departures,
         )
         return Lists(
             run_offsets(query, len(queries)),

@@ -8,8 +8,10 @@ from poiest._data.queries import Conditions, Queries
 from poiest._data.sequences import Sequences
 from poiest._primitives.arrays import expand_ranges
 from poiest._primitives.geo import EARTH_RADIUS_KM
+from poiest._primitives.time import NO_TIME
 
 _FEW_TARGETS, _SHORTEST_BEGINNING = 20_000, 30
+_SHARE_OPEN = 0.1  # of the visits with an end
 _SHARE_NEAR = 0.05  # of all targets
 _SHARE_ASKED_AGAIN = 0.3  # of the first visits
 _LEAST_SPREAD_KM, _MOST_SPREAD_KM = 0.05, 1.0
@@ -68,3 +70,12 @@ def questions_about(
     )
     queries = replace(X.queries_for(targets), conditions=conditions)
     return X.timed(queries, X.time[targets])[~(near & np.isnan(centre[:, 0]))]
+
+
+def with_open_visits(X: Sequences, rng: np.random.Generator) -> Sequences:
+    """Hide some ends, since a user who is asked about may not have left yet."""
+    if X.end is None:
+        return X
+    return replace(
+        X, end=np.where(rng.random(len(X.end)) < _SHARE_OPEN, NO_TIME, X.end)
+    )

@@ -38,7 +38,11 @@ from poiest.nn import RankerModule
 from poiest.recommenders._base import BaseRecommender
 from poiest.recommenders._mobility import _sequence_model as inner
 from poiest.recommenders._mobility._lists import ListMaker, Lists
-from poiest.recommenders._mobility._questions import choose_targets, questions_about
+from poiest.recommenders._mobility._questions import (
+    choose_targets,
+    questions_about,
+    with_open_visits,
+)
 from poiest.recommenders._mobility._reasons import strongest_signals
 from poiest.recommenders._mobility._scoring import (
     newcomers_probabilities,
@@ -218,7 +222,7 @@ class MobilityRecommender(BaseRecommender):
                 some = queries[fold == number]
                 rest = X.without(some.stop)
                 # A POI that only these targets went to is as unknown as it is in use.
-                hidden = replace(X, pois=rest.pois)
+                hidden = replace(with_open_visits(X, rng), pois=rest.pois)
                 some = some[
                     is_eligible(hidden, some, np.arange(len(some)), X.poi[some.stop])
                 ]

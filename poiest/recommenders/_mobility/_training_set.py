@@ -23,7 +23,6 @@ _LEAST_CHANCE = 0.02
 # The evidence of ``near`` can push a prior this low. Such odds teach nothing, and
 # their gradients are subnormal numbers, which a processor multiplies slowly.
 _HOPELESS = -25.0
-_HIDDEN = {"time": 0.5, "departure": 0.15}  # how often a list is shown without them
 _REST = -1  # the label of a target that is none of the candidates
 
 
@@ -71,7 +70,7 @@ class ListSet:
     """Lists with their targets. A tenth of the users' lists validate.
 
     Half of the time a list is shown without the time asked, so that one network
-    answers both ways; the same goes, less often, for the last visit's end.
+    answers both ways.
     """
 
     def __init__(
@@ -90,7 +89,7 @@ class ListSet:
         self.training, self.validation = rows[~held_out], rows[held_out]
         self.n_validation = len(self.validation)
         self.batch_size = int(np.clip(len(rows) // 40, 16, _BATCH_SIZE))
-        self.optional = {need: features.needing(need) for need in _HIDDEN}
+        self.needs_time = features.needing("time")
 
     def __len__(self) -> int:
         return len(self.training)
@@ -114,23 +113,14 @@ class ListSet:
         order = self.training[np.argsort(size * self.rng.lognormal(0, 0.1, len(size)))]
         parts = np.array_split(order, -(-len(order) // self.batch_size))
         for done, i in enumerate(self.rng.permutation(len(parts)), start=1):
-            draws = self.rng.random((len(_HIDDEN), len(parts[i])))
-            hidden = {
-                need: d < _HIDDEN[need] for need, d in zip(_HIDDEN, draws, strict=True)
-            }
-            yield done / len(parts), self._batch(parts[i], hidden)
+            untimed = self.rng.random(len(parts[i])) < 0.5
+            yield done / len(parts), self._batch(parts[i], untimed)
 
-    def _batch(self, rows: np.ndarray, hidden: dict[str, np.ndarray]) -> Batch:
+    def _batch(self, rows: np.ndarray, untimed: np.ndarray) -> Batch:
         features, _, prior = self.lists.padded(rows)
-        context, shown = (
-            self.lists.context[rows],
-            np.ones((len(rows), features.shape[2]), np.float32),
-        )
-        for need, lacking in hidden.items():
-            columns, context_columns = self.optional[need]
-            shown[lacking[:, None] & columns] = 0
-            context[lacking[:, None] & context_columns] = 0
-        features *= torch.from_numpy(shown)[:, None]
+        shown, context_shown = (~(untimed[:, None] & need) for need in self.needs_time)
+        features *= torch.from_numpy(shown.astype(np.float32))[:, None]
+        context = self.lists.context[rows] * context_shown
         rest = self.lists.rest[rows]
         rest = np.where(rest > -np.inf, np.maximum(rest, _HOPELESS), rest)
         prior = np.column_stack([prior, rest]).astype(np.float32)
@@ -154,7 +144,7 @@ class ListSet:
         ]
         for rows in np.array_split(order, -(-len(order) // 128)):
             for untimed in (True, False):
-                batch = self._batch(rows, {"time": np.full(len(rows), untimed)})
+                batch = self._batch(rows, np.full(len(rows), untimed))
                 scores = self._scores(net, batch)
                 losses.append(cross_entropy(scores, batch.label, reduction="none"))
                 ahead = scores[:, :-1] >= scores.gather(1, batch.label[:, None])
