@@ -33,10 +33,20 @@ def run(monkeypatch, capsys, tmp_path):
         ("grid_search.py", "model__dim"),
         ("pictures.py", "charts.png"),
         ("own_dataframe.py", "bakery"),
+        ("city_guide.py", "New for dinner near you"),
     ],
 )
 def test_short_examples(run, script, shown):
     assert shown in run(script)
+
+
+@pytest.mark.filterwarnings("ignore:Some answers have fewer")
+def test_the_questions_of_an_app(run, city):
+    city.to_parquet("city.parquet")
+    out = run("asking.py", "city.parquet", "--test-size", "0.2")
+    at_a_fix = next(line for line in out.splitlines() if "at a fix" in line)
+    mobility, nearest, popular = map(float, at_a_fix.split()[-3:])
+    assert min(mobility, nearest) > 3 * popular
 
 
 def test_the_cluster_example():

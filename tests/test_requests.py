@@ -209,6 +209,8 @@ def test_changes_to_the_catalogue(name, tmp_path):
         ({"opening_hours": "9 to 5"}, "row 0.*OpenStreetMap"),
         ({"closed": "since May"}, "neither true nor false"),
         ({"lat": 103.0}, "swapped"),
+        ({"is_private": True}, "none called 'private'"),
+        ({"Closed": True}, "none called 'closed'"),
     ],
 )
 def test_bad_catalogues(change, message):
@@ -335,3 +337,8 @@ def test_unknown_pois_beside_a_large_catalogue(name, train, monkeypatch):
     monkeypatch.setattr("poiest._primitives.stacked._MOST_COPIED", 0)
     for ask, ranked in zip(asks, expected, strict=True):
         assert_frame_equal(model.predict_topk(history, explain=True, **ask), ranked)
+
+
+def test_a_catalogue_of_other_ids_is_reported():
+    with pytest.warns(UserWarning, match="None of the check-ins' POIs"):
+        make_baseline("popular", pois=VENUES.assign(poi=list("ABCDEF"))).fit(CROWD)

@@ -1,5 +1,6 @@
 """The caller's catalogue of venues, which overrides what check-ins say."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
@@ -10,8 +11,10 @@ import pandas as pd
 from poiest._data.opening_hours import Schedules, is_valid, schedule_of
 from poiest._data.pois import POITable
 from poiest._data.table import CheckinTable, as_pandas
+from poiest.exceptions import InputError
 
 _DESCRIBED = ("poi", "lat", "lon", "category", "name", "private")
+_RULES = {"private": "private", "closed": "closed", "openinghours": "opening_hours"}
 # How Foursquare and Weeplaces mark someone's home, in lower case.
 _HOME_CATEGORIES = ("home (private)", "home / work / other:home")
 
@@ -46,7 +49,17 @@ def catalogue_table(pois: Any, columns: Mapping[str, Any] | None) -> CheckinTabl
         for role, name in (columns or {}).items()
         if role in _DESCRIBED and name is not None and name in present
     }
-    return CheckinTable(frame, names, allow_empty=True, where="the catalogue")
+    table = CheckinTable(frame, names, allow_empty=True, where="the catalogue")
+    for name in frame.columns:  # as a column of the caller's own, it would do nothing
+        role = _RULES.get(re.sub(r"^is|[\W_]", "", str(name).lower()))
+        if role is not None and role not in table:
+            raise InputError(
+                f"The catalogue has the column {name!r}, but none called {role!r}.",
+                f"Rename it to {role!r} or, if it means something else, to another name.",
+                column=name,
+                parameter="pois",
+            )
+    return table
 
 
 def apply_catalogue(pois: POITable, table: CheckinTable) -> POITable:

@@ -17,6 +17,8 @@ from poiest._data.table import CheckinTable
 from poiest._primitives.arrays import offsets_of, pair_key, rank_in_run, starts_run
 from poiest._primitives.ids import Ids
 from poiest._primitives.time import NO_TIME
+from poiest._primitives.warn import warn
+from poiest.exceptions import InputWarning
 from poiest.preprocessing._description import (
     describe_by_majority,
     describe_gaps,
@@ -121,6 +123,13 @@ def encode_for_fit(
     pois = describe_by_majority(pois, table, poi, order)
     if catalogue is not None:
         pois = apply_catalogue(pois, catalogue)
+        if len(catalogue) > 1 and len(poi_ids) > 1 and not pois.listed[poi].any():
+            problem = "None of the check-ins' POIs is in the catalogue."
+            warn(
+                InputWarning(
+                    problem, "Check that both use the same ids.", parameter="pois"
+                )
+            )
     if not len(pois.located):
         table.check_no_coordinates()
 
