@@ -20,7 +20,7 @@ from poiest._primitives.limits import MAX_K, MAX_RESULT_ROWS
 from poiest._primitives.parameters import Interval, check_parameter
 from poiest._primitives.snapshots import snapshot
 from poiest._steps import Steps, steps_of
-from poiest.exceptions import Argument, InputError
+from poiest.exceptions import Argument, InputError, Text
 from poiest.forecasting import VisitForecaster
 from poiest.forecasting._backtest import as_one_table
 from poiest.forecasting._footfall import (
@@ -103,7 +103,11 @@ def predict_visits(
     at_least = k or (0 if candidates is None else _longest_subset(queries))
     if len(queries) * min(at_least, len(X.pois)) > MAX_RESULT_ROWS:
         problem = f"The result would be past the limit of {MAX_RESULT_ROWS:,} rows."
-        cure = ["Lower ", Argument("k"), ", or ask about fewer users in one call."]
+        cure: Text = [
+            "Lower ",
+            Argument("k"),
+            ", or ask about fewer users in one call.",
+        ]
         raise InputError(problem, cure, parameter="k")
     query, poi, chance = _rank(steps.model, X, queries, window, k or MAX_K, at_least)
     described = X.pois.describe(poi)

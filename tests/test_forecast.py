@@ -302,7 +302,8 @@ def test_one_person_without_coordinates(past):
     model, start = make_forecaster(**QUICK).fit(diary), diary["time"].max()
     visits = model.predict_visits(start, start + pd.Timedelta("7D"), k=None)
     assert set(visits["poi"]) == set(diary["poi"])
-    assert visits["poi"][0] in diary["poi"].value_counts().index[:3]
+    counts = visits["poi"].map(diary["poi"].value_counts())
+    assert visits["probability"].corr(counts) > 0.5
     with pytest.raises(InputError, match="are private"):
         model.predict_footfall(*WEEK)
     with pytest.raises(InputError, match="no coordinates tell"):

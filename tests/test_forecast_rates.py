@@ -79,13 +79,20 @@ def test_probabilities(model, rates, first, last):
 
 
 @pytest.mark.parametrize(("first", "last"), WINDOWS)
-def test_footfall_includes_people_never_seen(model, rates, first, last):
+def test_footfall(model, rates, first, last):
     footfall = model.predict_footfall(END + first * HOUR, END + last * HOUR)
     said = footfall.set_index("poi")["expected"].sort_index().to_numpy()
     true = truth(rates, first, last)[1]
     assert said.sum() == pytest.approx(true.sum(), rel=0.15)
-    assert said[:3].sum() == pytest.approx(true[:3].sum(), rel=0.2)
     assert np.abs(said - true).sum() < 0.25 * true.sum()
+
+
+def test_footfall_includes_people_never_seen(model, rates):
+    """Over half of the visits to these three POIs are by people who come only once."""
+    footfall = model.predict_footfall(END, END + 168 * HOUR, candidates=[0, 1, 2])
+    true = truth(rates, 0, 168)[1][:3].sum()
+    assert true < 2 * 3 * STRANGERS
+    assert footfall["expected"].sum() == pytest.approx(true, rel=0.2)
 
 
 def test_people_who_stopped_fade(model, rates):

@@ -30,6 +30,7 @@ class Pulse(Frozen):
 
     people: Tally  # (0, _HOUR_ZERO + hour): users who checked in
     weekly: np.ndarray  # (SLOTS,) check-ins by the local hour of the week
+    first_day: int  # when the day of the first check-in began
     end: int  # the time of the last check-in
     utc_offset: int  # how far its clock was ahead of that time
 
@@ -44,7 +45,8 @@ class Pulse(Frozen):
         if min_people > 1:
             people, end = people.where(people.items()[2] >= min_people), end - end % DAY
         weekly = np.bincount(slot_of(X.clock[X.poi < X.n_known]), minlength=SLOTS)
-        return cls(people, weekly, end, offset)
+        first_day = int(X.time.min(initial=-1 - NO_TIME)) // DAY * DAY
+        return cls(people, weekly, first_day, end, offset)
 
     def updated(self, change: Change) -> "Pulse":
         """Return the pulse with new check-ins counted."""
@@ -52,6 +54,7 @@ class Pulse(Frozen):
         return Pulse(
             self.people + (after.people - before.people),
             self.weekly + after.weekly - before.weekly,
+            min(self.first_day, after.first_day),
             *max((self.end, self.utc_offset), (after.end, after.utc_offset)),
         )
 
@@ -79,6 +82,11 @@ class Pulse(Frozen):
         start, end = np.vstack([[NO_TIME, NO_TIME], outages]).T
         latest = start.searchsorted(time, "right") - 1
         return np.maximum(time, end[latest]) - (end - start).cumsum()[latest]
+
+    @cached_property
+    def days_collected(self) -> float:
+        """The length of the data, less its outages."""
+        return float(self.days_between(self.first_day, self.end))
 
     def days_between(self, earlier: Any, later: Any) -> Any:
         """Return the days that passed outside outages."""

@@ -104,7 +104,7 @@ class Sampler:
             query < 0, -1, places.find(query.clip(min=0), self.future.poi)
         )
         visits = self.future.count(stream, len(places))[place]
-        kept, weight = self._thin(people.rate[place] / 2, visits, n)
+        kept, weight = self._thin(people.rate[place], visits, n)
         user = people.queries.user[places.run[place[kept]]]
         return self._examples(people.returns(place[kept]), visits[kept], weight, user)
 

@@ -73,10 +73,10 @@ class VisitForecaster(SequenceEstimator):
     features : list of FeatureGroup, default=None
         More for the networks to read: `POIColumn`, `UserColumn` or your own groups.
         The time of their queries is the end of the data.
-    n_origins : int, default=64
+    n_origins : int, default=96
         The moments of the past from which training forecasts. A very small or a very
         large table gets fewer.
-    n_examples : int, default=200000
+    n_examples : int, default=250000
         The pairs that the main network trains on, over all origins.
     hidden : int, default=48
         The width of the networks' two layers.
@@ -132,8 +132,8 @@ class VisitForecaster(SequenceEstimator):
         *,
         horizon: str | timedelta = "28D",
         features: Sequence[FeatureGroup] | None = None,
-        n_origins: int = 64,
-        n_examples: int = 200_000,
+        n_origins: int = 96,
+        n_examples: int = 250_000,
         hidden: int = 48,
         learning_rate: float = 0.004,
         l2: float = 0.001,
@@ -168,7 +168,7 @@ class VisitForecaster(SequenceEstimator):
             self._train(ExampleSet(examples, rng), seed)
             for examples in self._examples(X, n_origins, rng)
         )
-        self.dispersion_ = tuple(self._dispersion(X, n_origins // 8 + 1, rng))
+        self.dispersion_ = tuple(self._dispersion(X, n_origins // 12 + 1, rng))
         weeks = self.pulse_.days_between(X.time[X.offsets[:-1]], self.pulse_.end) / 7
         self.newcomer_rate_ = len(X.places) / float(weeks.sum() + 1)
 

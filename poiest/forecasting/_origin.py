@@ -25,7 +25,10 @@ from poiest.forecasting._zones import Zones
 from poiest.recommenders._mobility._retrieval import shortlist
 from poiest.recommenders._mobility._sources import propose
 
-_HALF_LIFE = 30  # days, of the rates that the networks correct
+_HALF_LIFE, _LEAST_WEIGHT = (
+    30,
+    0.02,
+)  # of a visit, in the rates that the networks correct
 _LEAST_ARRIVALS = 0.03  # in a week
 _USERS_AT_ONCE, _VISITS_AT_ONCE = 128, 20_000
 
@@ -50,6 +53,13 @@ class Origin:
     def time(self) -> int:
         """The end of the data: nothing is known of what happened since."""
         return int(self.X.time.max(initial=self.pulse.end))
+
+    def weekly_rate(self, entry: np.ndarray, age: np.ndarray, n: int) -> np.ndarray:
+        """Return n streams' decayed rates of visits in a week."""
+        span = self.pulse.days_collected + 7
+        days = (1 - np.exp2(-span / _HALF_LIFE)) * _HALF_LIFE / np.log(2)
+        weight = np.exp2(-age / _HALF_LIFE) + _LEAST_WEIGHT
+        return 7 * np.bincount(entry, weight, n) / (days + _LEAST_WEIGHT * span)
 
     def people(self, queries: Queries) -> Iterator[tuple[np.ndarray, "People"]]:
         """Yield the queries that have a history, a few at a time, with their rows."""
@@ -107,7 +117,7 @@ class Origin:
             X.pois,
             poi,
             zones,
-            weekly_rate(*firsts[:2], len(poi)) + _LEAST_ARRIVALS,
+            self.weekly_rate(*firsts[:2], len(poi)) + _LEAST_ARRIVALS,
             shapes + of_crowd(self.pulse, self.crowd, X.pois, poi),
             np.hstack([pace(*firsts, now), pace(*visits, now)]),
             time_of_day(now),
@@ -118,12 +128,6 @@ def _take(values: np.ndarray, index: np.ndarray, missing: int) -> np.ndarray:
     taken = np.full(len(index), missing)
     taken[index >= 0] = values[index[index >= 0]]
     return taken
-
-
-def weekly_rate(entry: np.ndarray, age: np.ndarray, n: int) -> np.ndarray:
-    """Return n streams' decayed rates of visits in a week."""
-    weight = np.exp2(-age / _HALF_LIFE) + 0.02
-    return np.bincount(entry, weight, n) * (7 * np.log(2) / _HALF_LIFE)
 
 
 class People:
@@ -145,7 +149,7 @@ class People:
     def rate(self) -> np.ndarray:
         """The decayed rate of visits to each of ``histories.places``."""
         places = self.histories.places
-        return weekly_rate(places.entry, self.age, len(places))
+        return self.origin.weekly_rate(places.entry, self.age, len(places))
 
     def own_places(self) -> np.ndarray:
         """Return the positions of the ``histories.places`` that may be shown."""
@@ -169,7 +173,7 @@ class People:
         places, clock = self.histories.places, self.histories.visits["clock"]
         own = smoothed(OWN, places.entry, self.age, clock, place)
         pairs = places.run[place], places.code[place], place
-        return self._streams(*pairs, self.rate[place] / 2, own)
+        return self._streams(*pairs, self.rate[place], own)
 
     def discoveries(self, query: np.ndarray, poi: np.ndarray) -> Streams:
         """Return the streams of users' visits to POIs that are new to them."""
@@ -179,7 +183,8 @@ class People:
     def discovery_rate(self, query: np.ndarray, poi: np.ndarray) -> np.ndarray:
         """Share each user's rate of first visits among POIs, by their visitors."""
         places, pois = self.histories.places, self.origin.X.pois
-        rate = weekly_rate(places.run, self.age[places.first], len(self.queries))
+        age = self.age[places.first]
+        rate = self.origin.weekly_rate(places.run, age, len(self.queries))
         return rate[query] * visitor_share(pois, poi)
 
     def _streams(

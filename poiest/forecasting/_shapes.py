@@ -40,7 +40,7 @@ BROAD: tuple[Recipe, ...] = (
     (_smoother(1.5, "same"), 90),
 )
 _MOST_HALVINGS = 40  # smaller weights would slow arithmetic down
-_EVERYONE = _smoother(0.5, "same"), _smoother(0.5, "kind")
+_EVERYONE = _smoother(0.5, "same") + _smoother(0.5, "kind")
 
 
 class Shape(NamedTuple):
@@ -77,7 +77,7 @@ def of_crowd(
 ) -> list[Shape]:
     """Return everyone's shape, and that shape bent to each POI's hours and days."""
     weekly = pulse.weekly + 0.01
-    everyone = _normalized(sum(weekly[None] @ smoother for smoother in _EVERYONE))
+    everyone = _normalized(weekly[None] @ _EVERYONE)
     distinct, row = np.unique(poi, return_inverse=True)
     hours, weekends = (
         np.exp(

@@ -12,6 +12,7 @@ from poiest.forecasting._examples import Examples
 from poiest.nn import RateModule
 
 _FEWEST_GROUPS = 50
+_ROWS_AT_ONCE = 4_096
 
 
 class ExampleSet:
@@ -74,7 +75,7 @@ class ExampleSet:
     @torch.no_grad()
     def validate(self, net: Net) -> dict[str, float]:
         """Return the loss of the held-out examples."""
-        parts = np.array_split(self.validation, -(-self.n_validation // 4096))
+        parts = np.array_split(self.validation, -(-self.n_validation // _ROWS_AT_ONCE))
         total = sum(
             self.loss(net, self._batch(rows)).item() * len(rows) for rows in parts
         )

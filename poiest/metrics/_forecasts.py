@@ -14,7 +14,7 @@ from poiest._primitives.parameters import check_parameter
 from poiest._primitives.selection import best_in_runs
 from poiest._primitives.time import DAY, HOUR, MINUTE
 from poiest._steps import steps_of
-from poiest.exceptions import Argument, InputError
+from poiest.exceptions import Argument, InputError, Text
 from poiest.forecasting import VisitForecaster
 from poiest.forecasting._backtest import Round, held_out_period, log_losses
 from poiest.forecasting._footfall import expected_footfall
@@ -135,7 +135,7 @@ def _time_of_day(at: Any) -> int:
     try:
         clock = at if isinstance(at, time) else time.fromisoformat(at)
     except (TypeError, ValueError):
-        problem = [Argument("at", at), " is not a time of day."]
+        problem: Text = [Argument("at", at), " is not a time of day."]
         raise InputError(problem, "Write it as '17:00'.", parameter="at") from None
     return clock.hour * HOUR + clock.minute * MINUTE
 

@@ -9,6 +9,7 @@ from torch.nn.functional import softplus
 from poiest.nn._ranker import Standardized
 
 _TINY = 1e-12
+_SHAPE_GAIN = 3  # lets a short training run move the mixture far enough
 
 
 class RateModule(Standardized):
@@ -51,7 +52,7 @@ class RateModule(Standardized):
         inputs = (torch.cat([features, context], 1) - self.mean) * self.scale
         outputs = self.out(self.body(inputs.nan_to_num().clamp(-8, 8)))
         level, shape, lead, curve = outputs.split(self.sizes, 1)
-        weekly = (shape[:, :, None] + self.mixing).softmax(1)
+        weekly = (_SHAPE_GAIN * (shape[:, :, None] + self.mixing)).softmax(1)
         weights = weekly * (level + lead).clamp(max=math.log(1e6)).exp()[:, None]
         expected = (components.flatten(2) * weights.flatten(1)[:, None]).sum(2)
         return expected, cumulative_hazard(expected, *curve[:, :, None].unbind(1))

@@ -151,7 +151,7 @@ LAYOUTS: dict[str, Layout] = {
         Crowd, "counts", "last_day", "hours", "weekends", "category_moves", "neighbours"
     ),
     "Profile": _attributes(Profile, "overall", "by_category", "weight"),
-    "Pulse": _attributes(Pulse, "people", "weekly", "end", "utc_offset"),
+    "Pulse": _attributes(Pulse, "people", "weekly", "first_day", "end", "utc_offset"),
     "FeatureSet": _attributes(FeatureSet, "groups", "names", "context_names"),
     "Intervals": _attributes(
         nn.Intervals,
