@@ -51,6 +51,7 @@ _GROUPS = (
 _FEWEST_DAYS, _FEWEST_CHECKINS = 14, 50
 _MOST_ORIGINS, _MOST_EXAMPLES = 1_000, 2_000_000
 _RECOUNTED_CHECKINS = 16_000_000  # summed over the origins, unless few would be left
+_AMPLE_CHECKINS = 60_000
 _SCORED_DAYS = 14
 
 
@@ -83,7 +84,8 @@ class VisitForecaster(SequenceEstimator):
     learning_rate : float, default=0.004
         Adam's step size.
     l2 : float, default=0.001
-        Adam's weight decay.
+        Adam's weight decay. Below 60,000 check-ins it grows as they get fewer, so that
+        a small table's forecasts stay close to its decayed rates.
     max_epochs : int, default=4
         Passes over the examples, at most; training stops early on a tenth of them.
     verbose : int or bool, default=0
@@ -163,9 +165,9 @@ class VisitForecaster(SequenceEstimator):
         self.features_ = FeatureSet.fit([*(group() for group in _GROUPS), *own], X)
         self.crowd_, self.pulse_ = Crowd.of(X), Pulse.of(X)
         most = min(len(X.poi) // 30, _RECOUNTED_CHECKINS // len(X.poi))
-        n_origins = min(self.n_origins, max(most, 12))
+        n_origins = min(self.n_origins, max(most, 24))
         self.net_, self.discovery_net_, self.arrival_net_ = (
-            self._train(ExampleSet(examples, rng), seed)
+            self._train(ExampleSet(examples, rng), len(X.poi), seed)
             for examples in self._examples(X, n_origins, rng)
         )
         self.dispersion_ = tuple(self._dispersion(X, n_origins // 12 + 1, rng))
@@ -197,14 +199,14 @@ class VisitForecaster(SequenceEstimator):
                 arrivals.append(sampler.arrivals(n))
         return returns, discoveries, arrivals
 
-    def _train(self, data: ExampleSet, seed: int) -> Net:
+    def _train(self, data: ExampleSet, n_checkins: int, seed: int) -> Net:
         with seeded_torch(seed, "cpu"):
             net = Net.build(
                 RateModule,
                 data.sizes | {"hidden": int(self.hidden)},
                 VisitLoss,
                 lr=self.learning_rate,
-                optimizer__weight_decay=self.l2,
+                optimizer__weight_decay=self.l2 * max(_AMPLE_CHECKINS / n_checkins, 1),
                 averaging=2.0,
                 max_epochs=self.max_epochs,
                 callbacks=with_early_stopping(None, "valid_loss", patience=2),
