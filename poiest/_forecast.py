@@ -266,6 +266,12 @@ def _public_pois(X: Sequences, requests: Requests) -> np.ndarray:
             ["List public venues in a catalogue, as ", Argument("pois"), "."],
             parameter="pois",
         )
+    if requests.keywords.near is None and requests.keywords.radius_km is not None:
+        raise InputError(
+            [Argument("radius_km"), " has no centre."],
+            ["Give ", Argument("near"), " too."],
+            parameter="radius_km",
+        )
     zero, poi = np.zeros(1, dtype=np.int64), np.arange(len(X.pois))
     requests.users = pd.Index([None])
     stranger = _ask(X, Queries(zero, zero, zero), requests)

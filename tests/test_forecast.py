@@ -336,6 +336,7 @@ def test_bad_questions(model, method, window, options, parameter, words):
     [
         ("by", lambda m, t: m.predict_footfall(*WEEK, by="colour")),
         ("coverage", lambda m, t: m.predict_footfall(*WEEK, coverage=80)),
+        ("radius_km", lambda m, t: m.predict_footfall(*WEEK, radius_km=1)),
         ("k", lambda m, t: m.predict_visits(*WEEK, k=0)),
         ("users", lambda m, t: m.predict_visits(*WEEK, users=[1], history=t)),
         ("horizon", lambda m, t: make_forecaster(horizon=7).fit(t)),

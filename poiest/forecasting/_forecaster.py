@@ -49,7 +49,7 @@ _GROUPS = (
     *(Popularity, CrowdPace, OthersMoves, SimilarPlaces, Category, Distances, Density),
 )
 _FEWEST_DAYS, _FEWEST_CHECKINS = 14, 50
-_MOST_ORIGINS, _MOST_EXAMPLES = 1_000, 2_000_000
+_FEWEST_ORIGINS, _MOST_ORIGINS, _MOST_EXAMPLES = 24, 1_000, 2_000_000
 _RECOUNTED_CHECKINS = 16_000_000  # summed over the origins, unless few would be left
 _AMPLE_CHECKINS = 60_000
 _SCORED_DAYS = 14
@@ -165,7 +165,7 @@ class VisitForecaster(SequenceEstimator):
         self.features_ = FeatureSet.fit([*(group() for group in _GROUPS), *own], X)
         self.crowd_, self.pulse_ = Crowd.of(X), Pulse.of(X)
         most = min(len(X.poi) // 30, _RECOUNTED_CHECKINS // len(X.poi))
-        n_origins = min(self.n_origins, max(most, 24))
+        n_origins = min(self.n_origins, max(most, _FEWEST_ORIGINS))
         self.net_, self.discovery_net_, self.arrival_net_ = (
             self._train(ExampleSet(examples, rng), len(X.poi), seed)
             for examples in self._examples(X, n_origins, rng)
@@ -231,10 +231,8 @@ class VisitForecaster(SequenceEstimator):
         self._remove(Removal(X, np.arange(X.n_known), X.user_codes))
 
     def _update(self, change: Change) -> None:
-        self.crowd_, self.pulse_ = (
-            self.crowd_.updated(change),
-            self.pulse_.updated(change),
-        )
+        self.crowd_ = self.crowd_.updated(change)
+        self.pulse_ = self.pulse_.updated(change)
         self.features_ = self.features_.changed(lambda group: group._update(change))
         self.n_pois_ = change.after.n_known
 

@@ -25,10 +25,8 @@ from poiest.forecasting._zones import Zones
 from poiest.recommenders._mobility._retrieval import shortlist
 from poiest.recommenders._mobility._sources import propose
 
-_HALF_LIFE, _LEAST_WEIGHT = (
-    30,
-    0.02,
-)  # of a visit, in the rates that the networks correct
+# A visit's weight in the rates that the networks correct; the half-life is in days.
+_HALF_LIFE, _LEAST_WEIGHT = 30, 0.02
 _LEAST_ARRIVALS = 0.03  # in a week
 _USERS_AT_ONCE, _VISITS_AT_ONCE = 128, 20_000
 
