@@ -1,6 +1,8 @@
 """A fit on a Dask DataFrame equals the local one; test_dask repeats it on a cluster."""
 
 import itertools
+import subprocess
+import sys
 
 import dask
 import dask.dataframe as dd
@@ -310,3 +312,16 @@ def test_a_table_that_changes_between_readings(train):
     )
     with pytest.raises(InputError, match="The table changed"):
         make_baseline("markov").fit(lazy)
+
+
+def test_dask_still_works_after_a_fit_in_a_program_with_no_cluster():
+    program = """
+import dask.dataframe as dd
+from poiest import make_baseline, make_checkins
+table = dd.from_pandas(make_checkins(5, 20, 100), npartitions=2)
+make_baseline("popular").fit(table)
+print(len(table.compute()))
+"""
+    assert (
+        subprocess.check_output([sys.executable, "-c", program], text=True) == "100\n"
+    )

@@ -269,3 +269,8 @@ def test_bad_arguments_are_refused_before_any_work(model, history, options, mess
     unreadable = lazy(history).map_partitions(lambda part: 1 / 0, meta=history.iloc[:0])
     with pytest.raises(InputError, match=message):
         model.predict_topk(unreadable, **options)
+
+
+def test_a_missing_column_is_refused_before_any_work(model, history):
+    with pytest.raises(InputError, match="'poi' is missing"):
+        model.predict_topk(lazy(history.drop(columns="poi")))

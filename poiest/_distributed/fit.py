@@ -28,6 +28,7 @@ _SETTINGS = {"distributed.admin.large-graph-warning-threshold": "100 GB"}
 def fit_distributed(pipeline: Any, table: Any, params: Mapping[str, Any]) -> None:
     """Fit a pipeline's steps in place; it will remember no history."""
     import dask
+    import distributed  # noqa: F401  (or undoing _SETTINGS would delete its defaults)
 
     sequencer, model = _checked_steps(pipeline, params)
     _check_columns(table, sequencer)
@@ -82,7 +83,7 @@ def _checked_steps(pipeline: Any, params: Mapping[str, Any]) -> tuple[Any, Any]:
 def _refusal(
     what: str | Argument, cure: str, parameter: str | None = None
 ) -> InputError:
-    problem: Text = [what, " cannot be fitted on a Dask DataFrame."]
+    problem: Text = [what, " cannot be used in a fit on a Dask DataFrame."]
     return InputError(problem, f"{cure} {_IN_MEMORY}", parameter=parameter)
 
 

@@ -1,5 +1,6 @@
 """The lazy table that `predict_topk` returns."""
 
+import threading
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
@@ -31,6 +32,7 @@ from poiest._inference.topk import named_users, ranked_table
 from poiest.exceptions import InputWarning
 
 _BY_USER = ("at", "candidates")
+_CONFIG = threading.Lock()  # Dask's settings are global
 
 
 def lazy_ranked_table(
@@ -51,6 +53,9 @@ def lazy_ranked_table(
     if not (requests is None or is_dask_frame(requests)):
         requests = request_table(requests).frame
     no_history = None if history is None else _no_rows(history)
+    if is_dask_frame(history) and not steps.before:
+        for role in ("poi", "time"):
+            open_partition(no_history, None, steps.sequencer.columns).column(role)
     answerer = _Answerer(steps, _fixed(keywords), k, explain, on_bad, no_history)
     metas = _metas(answerer, history, requests)
     task = partial(
@@ -244,5 +249,5 @@ def _from_delayed(parts: Any, meta: pd.DataFrame) -> Any:
     import dask
     import dask.dataframe as dd
 
-    with dask.config.set({"dataframe.convert-string": False}):  # ids stay as they are
+    with _CONFIG, dask.config.set({"dataframe.convert-string": False}):  # keeps ids
         return dd.from_delayed(list(parts), meta=meta)
