@@ -1,6 +1,6 @@
 """The estimator."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import partial
 from numbers import Integral
@@ -55,6 +55,8 @@ _RECOUNTED_CHECKINS = 2_000_000  # a larger table loses little to one fold
 _FEWEST_LISTS = 100
 _LISTS_SHOWN = 160_000  # over all epochs, by default
 _LISTS_IN_A_TASK = 128
+
+_Labelled = tuple[Lists, np.ndarray, np.ndarray]  # with their targets and their users
 
 
 class MobilityRecommender(BaseRecommender):
@@ -212,27 +214,10 @@ class MobilityRecommender(BaseRecommender):
         queries = questions_about(X, targets, rng)
         n_folds = np.clip(_RECOUNTED_CHECKINS // len(X.poi), 1, _FOLDS)
         fold = rng.permutation(len(X.users))[queries.user] % n_folds
-        parts: list[tuple[Lists, np.ndarray, np.ndarray]]
-        parts, bar = (
-            [],
-            tqdm(desc="candidates", total=len(fold), disable=not self.verbose),
-        )
-        with bar:
+        parts: list[_Labelled] = []
+        with tqdm(desc="candidates", total=len(fold), disable=not self.verbose) as bar:
             for number in np.unique(fold):
-                some = queries[fold == number]
-                rest = X.without(some.stop)
-                # A POI that only these targets went to is as unknown as it is in use.
-                hidden = replace(with_open_visits(X, rng), pois=rest.pois)
-                some = some[
-                    is_eligible(hidden, some, np.arange(len(some)), X.poi[some.stop])
-                ]
-                maker = self._fold_maker(rest, count(rest))
-                tasks = [
-                    task for _, chunk in chunks(some) for task in self._tasks(X, chunk)
-                ]
-                work = list(zip(tasks, rng.spawn(len(tasks)), strict=True))
-                make = partial(_make_task, maker, hidden)
-                parts += map_threads(make, work, self._n_threads())
+                parts += self._fold_lists(X, queries[fold == number], count, rng)
                 bar.update(np.count_nonzero(fold == number))
         if not parts:
             return None
@@ -244,6 +229,23 @@ class MobilityRecommender(BaseRecommender):
             self.features_,
             rng,
         )
+
+    def _fold_lists(
+        self,
+        X: Sequences,
+        queries: Queries,
+        count: Callable[[Sequences], Crowd],
+        rng: np.random.Generator,
+    ) -> Iterable[_Labelled]:
+        rest = X.without(queries.stop)
+        # A POI that only these targets went to is as unknown as it is in use.
+        hidden = replace(with_open_visits(X, rng), pois=rest.pois)
+        rows, target = np.arange(len(queries)), X.poi[queries.stop]
+        queries = queries[is_eligible(hidden, queries, rows, target)]
+        make = partial(_make_task, self._fold_maker(rest, count(rest)), hidden)
+        tasks = [task for _, chunk in chunks(queries) for task in self._tasks(X, chunk)]
+        work = list(zip(tasks, rng.spawn(len(tasks)), strict=True))
+        return map_threads(make, work, self._n_threads())
 
     def _fold_maker(self, rest: Sequences, crowd: Crowd) -> ListMaker:
         features = replace(
@@ -364,5 +366,5 @@ class MobilityRecommender(BaseRecommender):
 
 def _make_task(
     maker: ListMaker, X: Sequences, task: tuple[Queries, np.random.Generator]
-) -> tuple[Lists, np.ndarray, np.ndarray]:
+) -> _Labelled:
     return *training_lists(maker, X, *task), task[0].user
