@@ -14,3 +14,15 @@ myst_heading_anchors = 3
 autodoc_typehints = "none"
 numpydoc_show_class_members = False
 suppress_warnings = ["misc.highlighting_failure"]
+
+
+def skip_foreign(app, what, name, member, skip, options):
+    """Leave out what a class inherits from scikit-learn, torch or Python."""
+    member = getattr(member, "fget", member)
+    if callable(member) and not (getattr(member, "__module__", "") or "").startswith("poiest"):
+        return True
+    return None
+
+
+def setup(app):
+    app.connect("autodoc-skip-member", skip_foreign)

@@ -34,5 +34,5 @@ def test_imports_point_one_way():
 
 
 def test_every_public_name_is_in_the_reference():
-    reference = (ROOT / "docs" / "api.md").read_text(encoding="utf-8")
-    assert [name for name in poiest.__all__ if f"`{name}" not in reference] == []
+    lines = (ROOT / "docs" / "reference.rst").read_text(encoding="utf-8").splitlines()
+    assert [name for name in poiest.__all__ if f"   {name}" not in lines] == []

@@ -14,14 +14,33 @@ class Windows:
 
     A short window is padded on the right with copies of its last check-in. A causal
     model never looks that way, and minima and maxima over a window are unaffected.
+
+    Parameters
+    ----------
+    poi : Tensor of shape (B, n)
+        The POIs' codes.
+    minute : Tensor of shape (B, n)
+        Whole minutes since 1970, from the instant.
+    hour : Tensor of shape (B, n)
+        Whole hours since 1970, from the local clock.
+    xyz : Tensor of shape (B, n, 3)
+        The places, as float64 unit vectors.
+    length : Tensor of shape (B,)
+        How many of the n are real check-ins.
+    user : Tensor of shape (B,)
+        The code among the fitted users, or -1.
+
+    See Also
+    --------
+    SequenceModule : Reads them, and has an example.
     """
 
-    poi: Tensor  # (B, n) codes
-    minute: Tensor  # (B, n) whole minutes since 1970, from the instant
-    hour: Tensor  # (B, n) whole hours since 1970, from the local clock
-    xyz: Tensor  # (B, n, 3) float64 unit vectors
-    length: Tensor  # (B,)
-    user: Tensor  # (B,) code among the fitted users, or -1
+    poi: Tensor
+    minute: Tensor
+    hour: Tensor
+    xyz: Tensor
+    length: Tensor
+    user: Tensor
 
     def __len__(self) -> int:
         return len(self.poi)

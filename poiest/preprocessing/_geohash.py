@@ -28,6 +28,11 @@ class GeohashEncoder(SequenceTransformer):
     precision_ : int
         The precision at fit.
 
+    References
+    ----------
+    Guo and Qi (2020). SANST: a self-attentive network for next point-of-interest
+    recommendation. arXiv:2001.10379.
+
     Examples
     --------
     >>> from poiest import GeohashEncoder

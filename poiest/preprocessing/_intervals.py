@@ -44,6 +44,12 @@ class IntervalMatrixBuilder(SequenceTransformer):
     intervals_ : Intervals
         The recipe.
 
+    References
+    ----------
+    Li, Huang, Liu and Yang (2022). Spatio-temporal unequal interval correlation-aware
+    self-attention network for next POI recommendation. ISPRS International Journal of
+    Geo-Information 11(11), 543.
+
     Examples
     --------
     >>> import pandas as pd
@@ -117,6 +123,12 @@ class RegressionSpatialClipper(SequenceTransformer):
         not vary gets the flat line at ``max_distance``.
     longest_interval_ : int or None
         Where the intervals were clipped, in a model that poiest 0.1.0 fitted.
+
+    References
+    ----------
+    Li, Huang, Liu and Yang (2022). Spatio-temporal unequal interval correlation-aware
+    self-attention network for next POI recommendation. ISPRS International Journal of
+    Geo-Information 11(11), 543.
 
     Examples
     --------
