@@ -256,7 +256,7 @@ def test_a_rolling_evaluation_equals_updating_by_hand(model, later):
     assert report.footfall["deviance"]["model"] == pytest.approx(deviance, rel=0.01)
     assert (report.reliability.groupby("forecast")["n"].sum() == len(came)).all()
     ax = poiest.plot_reliability(report)
-    own = report.reliability.query("forecast == 'model' and said > 0")
+    own = report.reliability.query("forecast == 'model' and said > 0 and came > 0")
     assert ax.lines[1].get_xdata().tolist() == own["said"].tolist()
 
 

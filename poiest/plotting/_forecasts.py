@@ -17,7 +17,8 @@ def plot_reliability(report: ForecastReport, *, ax: Any = None) -> Any:
     """Plot how often people came against the probability that was given.
 
     A forecast is calibrated where it lies on the diagonal, and overconfident below it.
-    Bars are 90% intervals. Both axes are logarithmic, as most chances are small.
+    Bars are 90% intervals. Both axes are logarithmic, as most chances are small, so
+    a bin of probabilities in which no one came has only its bar.
 
     Parameters
     ----------
@@ -52,8 +53,8 @@ def plot_reliability(report: ForecastReport, *, ax: Any = None) -> Any:
     for name, rows in bins.groupby("forecast", sort=False):
         came, n = rows["came"] * rows["n"], rows["n"]
         low, high = stats.beta.interval(0.9, came + 0.5, n - came + 0.5)
-        share = rows["came"].clip(lower=least)  # a bin without visits lies on the axis
-        (line,) = ax.plot(rows["said"], share, "o-", markersize=4, label=name)
+        seen = rows[came > 0]
+        (line,) = ax.plot(seen["said"], seen["came"], "o-", markersize=4, label=name)
         ax.vlines(rows["said"], low, high, color=line.get_color(), alpha=0.4)
     ax.set(xscale="log", yscale="log", xlim=(least, 1), ylim=(least, 1))
     ax.set(xlabel="probability given", ylabel="share who came")
