@@ -19,7 +19,9 @@ suppress_warnings = ["misc.highlighting_failure"]
 def skip_foreign(app, what, name, member, skip, options):
     """Leave out what a class inherits from scikit-learn, torch or Python."""
     member = getattr(member, "fget", member)
-    if callable(member) and not (getattr(member, "__module__", "") or "").startswith("poiest"):
+    if callable(member) and not (getattr(member, "__module__", "") or "").startswith(
+        "poiest"
+    ):
         return True
     return None
 

@@ -166,7 +166,7 @@ def test_intervals_resample_users_as_scipy_does():
     row = compare_ranks(ranks, "b", metrics=["mrr"], n_bootstrap=4000).loc["a"]
     for name, values in [("mrr", 1 / a), ("gain", 1 / a - 1 / b)]:
         expected = stats.bootstrap(
-            [values], np.mean, method="percentile", rng=rng
+            [values], np.mean, method="percentile", random_state=rng
         ).confidence_interval
         assert row[[f"{name}_low", f"{name}_high"]].tolist() == pytest.approx(
             expected, abs=0.004

@@ -105,8 +105,13 @@ def test_with_too_little_data_it_is_the_frequency_baseline():
     assert ours["poi"].tolist() == theirs["poi"].tolist()
 
 
-def test_the_ranker_does_not_learn_a_leak():
-    # Every move is a coin toss among 60 POIs, so no ranker can do better than chance.
+def test_the_ranker_does_not_learn_a_leak(monkeypatch):
+    # Every move is a coin toss among 60 POIs, so on lists that are not thinned no
+    # ranker can do better than chance.
+    for budget in ("_NEW_PLACES_KEPT", "_OWN_PLACES_KEPT"):
+        monkeypatch.setattr(
+            f"poiest.recommenders._mobility._training_set.{budget}", 999
+        )
     rng = np.random.default_rng(0)
     noise = table(
         "a" * 3000, user=np.arange(3000) // 30, poi=rng.integers(60, size=3000)

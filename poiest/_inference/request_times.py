@@ -26,7 +26,8 @@ def read_time(value: Any, parameter: str) -> tuple[int, bool]:
     if isinstance(value, str) and value.strip().lower() == "now":
         value = pd.Timestamp.now("UTC")
     listed = np.array([pd.api.types.is_list_like(value)])
-    refuse(listed, "is not one time.", "Give one, or a dict of times by user id.")
+    or_by_user = ", or a dict of times by user id" if parameter == "at" else ""
+    refuse(listed, "is not one time.", f"Give one{or_by_user}.")
     micros, aware = parse_times(pd.Series([value]), refuse)
     return int(micros[0]), aware
 
