@@ -107,6 +107,12 @@ def predict_topk(
     1     3     2     Cafe
     """
     check_parameter("k", k, [Interval(Integral, 1, MAX_K)])
+    if isinstance(history, Integral):
+        raise InputError(
+            "history= is a number, not a table.",
+            f"To ask about a user, pass users=[{history}].",
+            parameter="history",
+        )
     if users is not None and (history is not None or requests is not None):
         other = Argument("requests" if history is None else "history")
         raise InputError(

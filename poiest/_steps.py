@@ -59,9 +59,15 @@ def steps_of(model: Any, kind: type = BaseRecommender) -> Steps:
     """Take apart a snapshot of a fitted pipeline, or of a search's best one."""
     steps = own_steps(snapshot(best_pipeline(model)))
     if not isinstance(steps.model, kind):
+        cure = (
+            "Use predict_visits, predict_footfall or evaluate_forecasts with it, or fit "
+            "make_mobility() to rank the next place."
+            if kind is BaseRecommender
+            else "Fit make_forecaster() for forecasts."
+        )
         raise TypeError(
             f"The pipeline ends in a {type(steps.model).__name__}, but this needs a "
-            f"{kind.__name__}. See the make_* functions."
+            f"{kind.__name__}. {cure}"
         )
     return steps
 

@@ -243,3 +243,14 @@ def test_predict_gives_a_row_for_every_row():
 def test_networks_too_large_for_memory_are_refused(settings, train):
     with pytest.raises(InputError, match=r"at most|past the limit"):
         make_sanst(**settings).fit(train)
+
+
+def test_common_slips_name_their_cure():
+    visits = table("abab")
+    model = small("popular").fit(visits)
+    with pytest.raises(InputError, match=r"users=\[7\]"):
+        model.predict_topk(7)
+    with pytest.raises(InputError, match="VisitFinder"):
+        small("popular").fit(visits.drop(columns="poi"))
+    with pytest.raises(TypeError, match="make_forecaster"):
+        model.predict_footfall("2024-06-01", "2024-06-02")

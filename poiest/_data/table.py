@@ -158,10 +158,16 @@ class CheckinTable:
         name = self.name(role)
         if role not in self:
             naming = Argument("columns", {role: "your_column"})
+            fixes = role == "poi" and "lat" in self
+            end = (
+                ". For GPS fixes, find visits first, with VisitFinder."
+                if fixes
+                else "."
+            )
             raise InputError(
                 f"{self.describe(role)} is missing; the table has "
                 f"{list(self.frame.columns)}.",
-                ["Add it, or name yours with ", naming, "."]
+                ["Add it, or name yours with ", naming, end]
                 if role in ROLES
                 else "Add it.",
                 column=name,

@@ -3,7 +3,7 @@
 import inspect
 import warnings
 
-_LIBRARIES = ("poiest.", "sklearn.")
+_LIBRARIES = ("poiest.", "sklearn.", "joblib.")
 
 
 def warn(warning: Warning) -> None:
