@@ -18,6 +18,7 @@ from sklearn import pipeline
 from sklearn.model_selection import GridSearchCV
 from sklearn.preprocessing import FunctionTransformer
 from skorch.callbacks import EpochTimer
+from write_released import MODELS, answer
 
 from poiest import LeaveLastOut, load, make_checkins, predict_topk, save
 from poiest.persistence._file import _digest
@@ -44,8 +45,8 @@ def test_released_files_open_and_answer_as_they_did(file):
         memory = model[0].memory_
         model[0].memory_ = replace(memory, pois=replace(memory.pois, min_visitors=1))
         tolerance = 1e-2 if "mobility" in file.stem else tolerance
-    ranked = model.predict_topk(users=[0, 1], k=3, at="2025-01-01 19:00")
-    assert ranked["poi"].tolist() == expected["poi"]
+    ranked = answer(file.stem, model)
+    assert ranked["poi"] == expected["poi"]
     np.testing.assert_allclose(
         ranked["score"], expected["score"], rtol=tolerance, atol=1e-4
     )
@@ -75,7 +76,8 @@ def test_format_1_is_whole_and_keeps_private_places_private(name, tmp_path):
 
 
 def test_every_kind_of_model_has_a_released_file():
-    assert {file.stem for file in RELEASED} == set(NAMES)
+    current = f"format{FORMAT_VERSION}"
+    assert {f.stem for f in RELEASED if f.parent.name == current} == set(MODELS)
 
 
 def test_a_search_over_scikit_learns_pipeline(train, tmp_path):
