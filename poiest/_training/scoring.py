@@ -13,6 +13,7 @@ from poiest._data.sequences import Sequences
 from poiest._data.windows import batches, to_windows
 from poiest._primitives.geo import geohash_digits
 from poiest.nn import NextPOIModule, Windows
+from poiest.nn._pointer import mix_all
 
 
 @torch.no_grad()
@@ -45,14 +46,23 @@ class ModuleScorer:
     @torch.no_grad()
     def __call__(self, X: Sequences, queries: Queries) -> np.ndarray:
         parts = list(batches(queries, X.max_len, 64))
-        states = []
+        states, pointed = [], []
         for batch in parts:
             windows = to_windows(X, queries[batch], self.vectors.device)
-            states.append(
-                self.module(self.inputs(X, windows), windows, last=True)[:, 0]
-            )
+            inputs = self.inputs(X, windows)
+            state = self.module(inputs, windows, last=True)
+            states.append(state[:, 0])
+            shares = self.module.shares(state, inputs, windows, last=True)
+            if shares is not None:
+                pointed.append((batch, shares[:, 0], windows.poi))
         in_order = torch.cat(states)[np.argsort(np.concatenate(parts))]
-        return self.module.score(in_order, self.vectors).cpu().numpy()
+        scores = self.module.score(in_order, self.vectors)
+        if not pointed:
+            return scores.cpu().numpy()
+        mixed = scores.new_empty(len(queries), len(X.pois))
+        for batch, shares, poi in pointed:
+            mixed[batch] = mix_all(scores[batch], shares, poi, len(X.pois))
+        return mixed.cpu().numpy()
 
     def inputs(self, X: Sequences, windows: Windows) -> Tensor:
         """Return the (B, n, D) vectors of the POIs in windows."""

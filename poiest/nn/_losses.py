@@ -6,6 +6,7 @@ from torch.nn.functional import cross_entropy, embedding, softplus
 from torch.utils.checkpoint import checkpoint
 
 from poiest.nn._module import NextPOIModule
+from poiest.nn._pointer import mix_targets
 from poiest.nn._windows import Windows
 
 
@@ -95,12 +96,18 @@ class SampledSoftmax(Loss):
 
         inputs, own, shared = _embed_once(module, windows.poi, targets, sample)
         vectors = torch.cat([own, shared.expand(size, -1, -1)], 1)
-        logits = module.score(module(inputs, windows), vectors) + log_weight[:, None]
+        states = module(inputs, windows)
+        logits = module.score(states, vectors) + log_weight[:, None]
         counted = module.learns_from(windows, targets)
-        labels = torch.where(counted, windows.steps, -100)
-        loss = cross_entropy(logits.flatten(0, 1), labels.flatten(), reduction="sum")
+        labels = torch.where(counted, windows.steps, -100).flatten()
         # A target's weight belongs in the denominator alone.
-        return loss + (log_weight[:, :n] * counted).sum()
+        own_weight = log_weight[:, :n] * counted
+        if (shares := module.shares(states, inputs, windows)) is None:
+            loss = cross_entropy(logits.flatten(0, 1), labels, reduction="sum")
+            return loss + own_weight.sum()
+        losses = cross_entropy(logits.flatten(0, 1), labels, reduction="none")
+        log_p = -losses.view_as(targets) - own_weight
+        return -mix_targets(log_p, shares, windows, targets)[counted].sum()
 
 
 class FullSoftmax(Loss):
@@ -111,20 +118,29 @@ class FullSoftmax(Loss):
     ) -> Tensor:
         vectors = module.embed(torch.arange(self.n_pois, device=targets.device))
         counted = module.learns_from(windows, targets)
-        states = module(embedding(windows.poi, vectors), windows)[counted]
+        inputs = embedding(windows.poi, vectors)
+        states = module(inputs, windows)
+        losses = self._losses(module, states[counted], vectors, targets[counted])
+        if (shares := module.shares(states, inputs, windows)) is None:
+            return losses.sum()
+        log_p = losses.new_zeros(targets.shape).masked_scatter(counted, -losses)
+        return -mix_targets(log_p, shares, windows, targets)[counted].sum()
+
+    def _losses(
+        self, module: NextPOIModule, states: Tensor, vectors: Tensor, targets: Tensor
+    ) -> Tensor:
+        """Return the cross-entropy of (T,) targets, from (T, S) states."""
         rows = max(1, 2**24 // self.n_pois)
 
         def part(states: Tensor, targets: Tensor) -> Tensor:
-            return cross_entropy(
-                module.score(states, vectors), targets, reduction="sum"
-            )
+            scores = module.score(states, vectors)
+            return cross_entropy(scores, targets, reduction="none")
 
         if len(states) <= rows:
-            return part(states, targets[counted])
+            return part(states, targets)
         # Recomputing each chunk's logits in the backward pass bounds the memory.
-        chunks = zip(states.split(rows), targets[counted].split(rows), strict=True)
-        losses = [checkpoint(part, *chunk, use_reentrant=False) for chunk in chunks]
-        return torch.stack(losses).sum()
+        chunks = zip(states.split(rows), targets.split(rows), strict=True)
+        return torch.cat([checkpoint(part, *c, use_reentrant=False) for c in chunks])
 
 
 LOSSES: dict[str, type[Loss]] = {

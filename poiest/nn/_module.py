@@ -52,6 +52,12 @@ class NextPOIModule(nn.Module):
         """Score (..., T, S) states against (..., C, D) vectors, giving (..., T, C)."""
         return states @ vectors.mT  # STUIC-SAN eq. 19, SANST eq. 3
 
+    def shares(
+        self, states: Tensor, inputs: Tensor, windows: Windows, last: bool = False
+    ) -> Tensor | None:
+        """Return None, or (B, m, 1 + n) log shares of the softmax and of each check-in."""
+        return None
+
     def learns_from(self, windows: Windows, targets: Tensor) -> Tensor:
         """Return (B, n) true at the positions whose targets count in the loss."""
         return windows.mask

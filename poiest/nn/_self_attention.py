@@ -6,13 +6,31 @@ from torch import Tensor, nn
 from poiest.nn._encoder import CausalEncoder
 from poiest.nn._intervals import Intervals, Relation, day_relation
 from poiest.nn._module import NextPOIModule, new_table
+from poiest.nn._pointer import Pointer
 from poiest.nn._windows import Windows
 
 
 class SelfAttentionModule(NextPOIModule):
-    """A POI table under the causal encoder, tied on input and output."""
+    """A POI table under the causal encoder, tied on input and output.
+
+    A subclass that is given ``poi_xyz``, the POIs' unit vectors, has a `Pointer`.
+    """
 
     encoder: CausalEncoder
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.pointer: Pointer | None = None
+
+    def embed(self, poi: Tensor) -> Tensor:
+        vectors = self.learned_vectors(poi)
+        if self.pointer is None:
+            return vectors
+        return torch.cat([vectors, self.pointer.xyz[poi]], 1)
+
+    def learned_vectors(self, poi: Tensor) -> Tensor:
+        """Return the part of `embed` that the encoder reads."""
+        return super().embed(poi)
 
     def relations(self, windows: Windows) -> list[Relation]:
         """Return one relation for each of the encoder's tables."""
@@ -22,11 +40,27 @@ class SelfAttentionModule(NextPOIModule):
         self, inputs: Tensor, windows: Windows, last: bool
     ) -> tuple[Tensor, list[Tensor]]:
         """Return the states and each block's (B, H, m, n) attention weights."""
+        inputs = inputs if self.pointer is None else inputs[..., :-3]
         scaled = inputs * inputs.shape[-1] ** 0.5
         return self.encoder(scaled, windows, self.relations(windows), last)
 
     def forward(self, inputs: Tensor, windows: Windows, last: bool = False) -> Tensor:
-        return self.encode(inputs, windows, last)[0]
+        states = self.encode(inputs, windows, last)[0]
+        if self.pointer is None:
+            return states
+        return self.pointer.extend(states, windows, last)
+
+    def score(self, states: Tensor, vectors: Tensor) -> Tensor:
+        if self.pointer is None:
+            return super().score(states, vectors)
+        return self.pointer.score(states, vectors)
+
+    def shares(
+        self, states: Tensor, inputs: Tensor, windows: Windows, last: bool = False
+    ) -> Tensor | None:
+        if self.pointer is None:
+            return None
+        return self.pointer.shares(states, inputs, windows, last)
 
 
 class STUICSANModule(SelfAttentionModule):
@@ -41,6 +75,7 @@ class STUICSANModule(SelfAttentionModule):
         n_heads: int,
         dropout: float,
         intervals: Intervals | None,
+        poi_xyz: Tensor | None = None,
     ) -> None:
         super().__init__()
         self.intervals = intervals
@@ -49,6 +84,8 @@ class STUICSANModule(SelfAttentionModule):
         self.encoder = CausalEncoder(
             dim, max_len, n_blocks, n_heads, dropout, sizes, positions="attention"
         )
+        if poi_xyz is not None:
+            self.pointer = Pointer(dim, poi_xyz)
 
     def relations(self, windows: Windows) -> list[Relation]:
         return self.intervals.relations(windows) if self.intervals else []
@@ -90,6 +127,7 @@ class SANSTModule(SelfAttentionModule):
         poi_geohash: Tensor | None,
         char_dim: int,
         geohash_dim: int,
+        poi_xyz: Tensor | None = None,
     ) -> None:
         super().__init__()
         self.time_window = time_window
@@ -103,9 +141,11 @@ class SANSTModule(SelfAttentionModule):
         self.encoder = CausalEncoder(
             dim, max_len, n_blocks, n_heads, dropout, sizes, positions="input"
         )
+        if poi_xyz is not None:
+            self.pointer = Pointer(dim, poi_xyz)
 
-    def embed(self, poi: Tensor) -> Tensor:
-        vectors = super().embed(poi)
+    def learned_vectors(self, poi: Tensor) -> Tensor:
+        vectors = super().learned_vectors(poi)
         if self.geohash is None:
             return vectors
         return torch.cat([vectors, self.spatial(self.geohash[poi])], 1)  # eq. 5
@@ -113,9 +153,8 @@ class SANSTModule(SelfAttentionModule):
     def embed_unknown(self, blank: Tensor, geohash: Tensor | None) -> Tensor:
         if self.geohash is None:
             return blank
-        return torch.cat(
-            [blank[:, : self.poi_table.shape[1]], self.spatial(geohash)], 1
-        )
+        spatial, start = self.spatial(geohash), self.poi_table.shape[1]
+        return blank.slice_scatter(spatial, 1, start, start + spatial.shape[1])
 
     def relations(self, windows: Windows) -> list[Relation]:
         return [day_relation(windows, self.time_window)] if self.time_window else []

@@ -12,10 +12,8 @@ from poiest._data.sequences import Sequences
 from poiest._data.windows import to_windows
 from poiest._primitives.geo import geohash_digits
 from poiest._primitives.limits import MAX_BLOCKS, MAX_DAYS, MAX_GEOHASH_DIM, MAX_HEADS
-from poiest._primitives.parameters import (
-    Interval,
-)
-from poiest.exceptions import InputError
+from poiest._primitives.parameters import BOOLEAN, Interval
+from poiest.exceptions import Argument, InputError
 from poiest.nn import SANSTModule, STUICSANModule
 from poiest.recommenders._neural import (
     TRAINING_PARAMETERS,
@@ -26,7 +24,12 @@ from poiest.recommenders._neural import (
 _ENCODER_PARAMETERS = """n_blocks : int
         Stacked self-attention blocks.
     n_heads : int
-        Attention heads; they must divide the model's width."""
+        Attention heads; they must divide the model's width.
+    pointer : bool
+        Mix the softmax with attention over the window's own POIs, and add a term for
+        the distance from the last one. Neither paper has this, but it is more accurate.
+        Scores become log-probabilities, and a POI that was not fitted can be
+        recommended to someone who has been there. It needs a softmax ``loss``."""
 
 _ATTRIBUTES = """net_ : skorch.NeuralNet
         The trained net, with its ``module_`` and ``history``.
@@ -44,10 +47,12 @@ class SelfAttentionRecommender(NeuralRecommender):
         **NeuralRecommender._allowed,
         "n_blocks": [Interval(Integral, 1, MAX_BLOCKS)],
         "n_heads": [Interval(Integral, 1, MAX_HEADS)],
+        "pointer": BOOLEAN,
     }
 
     n_blocks: int = 1
     n_heads: int = 1
+    pointer: bool = False
 
     def _depth(self) -> int:
         return self.n_blocks
@@ -60,6 +65,18 @@ class SelfAttentionRecommender(NeuralRecommender):
                 "Change n_heads or dim.",
                 parameter="n_heads",
             )
+        if self.pointer and self.loss == "bce":
+            raise InputError(
+                [
+                    Argument("pointer", True),
+                    " mixes probabilities, which ",
+                    Argument("loss", "bce"),
+                    " does not train.",
+                ],
+                ["Set ", Argument("loss", "sampled_softmax"), "."],
+                parameter="loss",
+            )
+        xyz = torch.tensor(X.pois.xyz, dtype=torch.float32) if self.pointer else None
         return {
             "n_pois": X.n_known,
             "max_len": X.max_len,
@@ -67,6 +84,7 @@ class SelfAttentionRecommender(NeuralRecommender):
             "n_blocks": int(self.n_blocks),
             "n_heads": int(self.n_heads),
             "dropout": float(self.dropout),
+            "poi_xyz": xyz,
         }
 
     @torch.no_grad()
@@ -84,7 +102,8 @@ class STUICSANRecommender(SelfAttentionRecommender):
 
     Keys and values get embeddings of position and of the intervals that
     `IntervalMatrixBuilder` provides (eq. 9-20). Without that step it is STUIC-SE. It
-    cannot use the time of the question, ``at``, and it recommends fitted POIs only.
+    cannot use the time of the question, ``at``. Without ``pointer`` it recommends
+    fitted POIs only.
 
     Parameters
     ----------
@@ -120,7 +139,8 @@ class SANSTRecommender(SelfAttentionRecommender):
     A character Bi-LSTM over the geohash from `GeohashEncoder` extends each POI's
     embedding, and keys and values get embeddings of the days between two visits
     (eq. 1-10). Without that step it is SANT. It cannot use the time of the question,
-    ``at``, which cancels out of eq. 8, and it recommends fitted POIs only.
+    ``at``, which cancels out of eq. 8. Without ``pointer`` it recommends fitted POIs
+    only.
 
     Parameters
     ----------

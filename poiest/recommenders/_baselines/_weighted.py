@@ -31,7 +31,7 @@ class WeightedSASRecRecommender(SANSTRecommender):
         The kind of weight.
     strength : float, default=0.25
         Its exponent.
-    dim, time_window, char_dim, geohash_dim, n_blocks, n_heads
+    dim, time_window, char_dim, geohash_dim, n_blocks, n_heads, pointer
         As for `SANSTRecommender`.
     {TRAINING_PARAMETERS}
 
@@ -75,7 +75,8 @@ class WeightedSASRecRecommender(SANSTRecommender):
                 weight = -pairwise_km(places, everywhere)[0].log1p()
             else:
                 weight = _log_density(places, torch.from_numpy(visits), everywhere)
-            line += self.strength * weight.numpy()
+            # With a pointer, other users' unknown POIs have columns, and may lack a place.
+            line += self.strength * weight.nan_to_num().numpy()
         return scores
 
 
