@@ -9,6 +9,7 @@ import pandas as pd
 from poiest._primitives.parameters import COUNT, check_parameter
 from poiest.metrics._diagnostics import diagnose
 from poiest.metrics._names import metric_function
+from poiest.metrics._protocol import EvaluationProtocol
 from poiest.metrics._ranks import held_out, ranks_of
 
 
@@ -19,6 +20,8 @@ def evaluate(
     negatives: int | None = None,
     query_time: bool = False,
     *,
+    protocol: EvaluationProtocol | None = None,
+    validation: Any = None,
     breakdown: bool = False,
     diagnostics: bool = False,
     random_state: int = 0,
@@ -43,6 +46,11 @@ def evaluate(
         against all. The figures are far higher and cannot be compared with full ones.
     query_time : bool, default=False
         Tell the model each target's time.
+    protocol : EvaluationProtocol, default=None
+        Makes only some of the test rows targets, or limits their histories.
+    validation : DataFrame, default=None
+        Check-ins that come after the fitted ones and before ``test``. They are neither
+        fitted nor targets, only history.
     breakdown : bool, default=False
         Add every entry again for revisits alone and for first visits alone, under
         keys such as ``revisit_ndcg@10`` and ``first_visit_ndcg@10``.
@@ -58,7 +66,7 @@ def evaluate(
     **conditions
         ``at``, ``near``, ``radius_km``, ``spread_km``, ``where``, ``candidates`` and
         ``exclude_visited`` as for `predict_topk`, and ``requests`` with a row for each
-        target.
+        row of ``test``.
 
     Returns
     -------
@@ -87,7 +95,8 @@ def evaluate(
     given = list(k) if isinstance(k, Iterable) else [k]
     cuts = [check_parameter("k", cut, COUNT) for cut in given]
     names = [f"{metric}@{cut}" for metric in ("hit", "ndcg") for cut in cuts] + ["mrr"]
-    targets = held_out(model, test, query_time=query_time, **conditions)
+    options = {"query_time": query_time, "protocol": protocol, "validation": validation}
+    targets = held_out(model, test, **options, **conditions)
     ranked = ranks_of(targets, negatives, random_state)
     groups = {"": ranked}
     if breakdown:

@@ -16,8 +16,10 @@ from poiest._inference.targets import refuse_leak, told_target_times
 from poiest._primitives.ids import Ids
 from poiest._primitives.limits import MAX_NEGATIVES
 from poiest._primitives.parameters import BOOLEAN, Interval, check_parameter
-from poiest._steps import steps_of
+from poiest._steps import Steps, steps_of
 from poiest.exceptions import Argument, InputError
+from poiest.metrics._protocol import EvaluationProtocol, apply_protocol
+from poiest.metrics._validation import refuse_overlap, stacked
 from poiest.recommenders import BaseRecommender
 
 
@@ -36,6 +38,8 @@ def rank_targets(
     *,
     negatives: int | None = None,
     query_time: bool = False,
+    protocol: EvaluationProtocol | None = None,
+    validation: Any = None,
     random_state: int = 0,
     **conditions: Any,
 ) -> pd.DataFrame:
@@ -43,7 +47,7 @@ def rank_targets(
 
     Parameters
     ----------
-    model, test, negatives, query_time, random_state, **conditions
+    model, test, negatives, query_time, protocol, validation, random_state, **conditions
         As for `evaluate`.
 
     Returns
@@ -64,7 +68,8 @@ def rank_targets(
     >>> rank_targets(make_baseline("popular").fit(train), test).shape
     (20, 3)
     """
-    targets = held_out(model, test, query_time=query_time, **conditions)
+    options = {"query_time": query_time, "protocol": protocol, "validation": validation}
+    targets = held_out(model, test, **options, **conditions)
     return ranks_of(targets, negatives, random_state)
 
 
@@ -74,17 +79,23 @@ def held_out(
     *,
     query_time: bool,
     allow_fitted: bool = False,
+    protocol: EvaluationProtocol | None = None,
+    validation: Any = None,
     requests: Any = None,
     **keywords: Any,
 ) -> Targets:
     """Turn rows into queries with their conditions, unless they have leaked."""
     check_parameter("query_time", query_time, BOOLEAN)
+    check_parameter("protocol", protocol, [EvaluationProtocol, None])
     steps = steps_of(model)
-    X = steps.transform(test)
-    refuse_leak(X, allow_fitted=allow_fitted)
-    same_rows = isinstance(test, pd.DataFrame) and len(test) == len(X)
-    labels = test.index if same_rows else pd.RangeIndex(len(X))
-    asked = Requests(_aligned(requests, X, labels), Keywords(**keywords))
+    X, table, first = _read(steps, test, validation, allow_fitted)
+    same_rows = isinstance(test, pd.DataFrame) and len(test) == len(X) - first
+    labels = test.index if same_rows else pd.RangeIndex(len(X) - first)
+    cells = _aligned(requests, X.users, X.queries.user[first:], labels)
+    X, rows = apply_protocol(protocol or EvaluationProtocol(), X, table, first)
+    if cells is not None:
+        cells = request_table(cells.frame.take(rows - first))
+    asked = Requests(cells, Keywords(**keywords))
     asked.users = X.users.take(X.queries.user)
     queries = ask(X, X.queries, asked)
     if query_time and queries.time is not None:
@@ -100,17 +111,34 @@ def held_out(
             parameter="query_time",
         )
     queries = told_target_times(X, queries) if query_time else queries
-    return Targets(steps.model, X, queries, labels)
+    return Targets(steps.model, X, queries, labels.take(rows - first))
 
 
-def _aligned(requests: Any, X: Sequences, labels: pd.Index) -> CheckinTable | None:
-    """Return a request for each target: by index if they share one, else in order."""
+def _read(
+    steps: Steps, test: Any, validation: Any, allow_fitted: bool
+) -> tuple[Sequences, CheckinTable, int]:
+    """Return a query for each held-out row, those rows, and where the test rows start."""
+    rows, first, columns = steps.prepare(test), 0, steps.sequencer.columns
+    if validation is not None:
+        rows, first = stacked(steps.prepare(validation), rows, columns)
+    table = CheckinTable(rows, columns)
+    X = steps.finish(steps.sequencer.transform(table.frame))
+    refuse_leak(X, allow_fitted=allow_fitted)
+    if first:
+        refuse_overlap(X, table, first)
+    return X, table, first
+
+
+def _aligned(
+    requests: Any, users: pd.Index, owner: np.ndarray, labels: pd.Index
+) -> CheckinTable | None:
+    """Return a request for each test row: by index if they share one, else in order."""
     if requests is None:
         return None
     table = request_table(requests)
     if len(table) != len(labels):
         raise InputError(
-            f"There are {len(table):,} requests for {len(labels):,} targets.",
+            f"There are {len(table):,} requests for {len(labels):,} test rows.",
             "Give a row for each row of the test table.",
             parameter="requests",
         )
@@ -124,10 +152,10 @@ def _aligned(requests: Any, X: Sequences, labels: pd.Index) -> CheckinTable | No
     ):
         table = request_table(table.frame.loc[labels])
     if "user" in table:
-        user, users = table.ids("user")
-        found = Ids.of(X.users).find_users(users, table.describe("user"))[user]
+        user, given = table.ids("user")
+        found = Ids.of(users).find_users(given, table.describe("user"))[user]
         cure = "Give the requests the order, or the index, of the test table."
-        table.refuse("user", found != X.queries.user, "is not its target's user.", cure)
+        table.refuse("user", found != owner, "is not its target's user.", cure)
     return table
 
 

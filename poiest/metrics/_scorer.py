@@ -6,6 +6,7 @@ from typing import Any
 
 from poiest._inference.targets import stops_searches
 from poiest.metrics._names import metric_function
+from poiest.metrics._protocol import EvaluationProtocol
 from poiest.metrics._ranks import held_out, ranks_of
 
 
@@ -33,6 +34,8 @@ def ranking_scorer(
     *,
     negatives: int | None = None,
     query_time: bool = False,
+    protocol: EvaluationProtocol | None = None,
+    validation: Any = None,
     random_state: int = 0,
     **conditions: Any,
 ) -> Callable[..., Any]:
@@ -43,7 +46,7 @@ def ranking_scorer(
     metrics : str or list of str, default="ndcg@10"
         "mrr", "hit@k", "recall@k" or "ndcg@k". A list is computed from one ranking;
         name one of them in the search's ``refit``.
-    negatives, query_time, random_state, **conditions
+    negatives, query_time, protocol, validation, random_state, **conditions
         As for `evaluate`.
 
     Examples
@@ -59,5 +62,5 @@ def ranking_scorer(
     names = metrics if isinstance(metrics, str) else tuple(metrics)
     for name in [names] if isinstance(names, str) else names:
         metric_function(name)
-    options = {"query_time": query_time, **conditions}
-    return _RankingScorer(names, negatives, random_state, options)
+    options = {"query_time": query_time, "protocol": protocol, "validation": validation}
+    return _RankingScorer(names, negatives, random_state, options | conditions)

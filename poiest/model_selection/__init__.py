@@ -1,7 +1,9 @@
 """Splitting check-ins and comparing models."""
 
+from poiest.metrics._protocol import EvaluationProtocol
 from poiest.model_selection._bootstrap import compare_ranks
 from poiest.model_selection._compare import compare
+from poiest.model_selection._sessions import add_sessions
 from poiest.model_selection._split import (
     LeaveLastOut,
     TemporalSplit,
@@ -10,8 +12,10 @@ from poiest.model_selection._split import (
 )
 
 __all__ = [
+    "EvaluationProtocol",
     "LeaveLastOut",
     "TemporalSplit",
+    "add_sessions",
     "compare",
     "compare_ranks",
     "split_by_time",

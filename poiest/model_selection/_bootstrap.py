@@ -67,7 +67,7 @@ def compare_ranks(
     check_reference(reference, list(ranks))
     runs = {k: [v] if isinstance(v, pd.DataFrame) else v for k, v in ranks.items()}
     first = runs[reference][0]
-    _check_same_protocol(first, [run for some in runs.values() for run in some])
+    check_same_protocol(first, [run for some in runs.values() for run in some])
     unit = _units(first["user"])
 
     def total(name: str, metric: str) -> np.ndarray:
@@ -94,11 +94,12 @@ def compare_ranks(
     return table.sort_values(metrics[-1], ascending=False, kind="stable")
 
 
-def _check_same_protocol(first: pd.DataFrame, runs: Sequence[pd.DataFrame]) -> None:
+def check_same_protocol(first: pd.DataFrame, runs: Sequence[pd.DataFrame]) -> None:
+    """Refuse ranks that cannot be paired with the first."""
     if not all(np.array_equal(run["user"], first["user"]) for run in runs):
         raise InputError(
             "The ranks are not of the same targets.",
-            "Use one test table for all.",
+            "Use one test table and one protocol for all.",
             parameter="ranks",
         )
     if len({run[_SAMPLED].max() if _SAMPLED in run else None for run in runs}) > 1:

@@ -9,10 +9,12 @@ import pandas as pd
 from sklearn.base import clone
 
 from poiest._steps import leaves
+from poiest.metrics._protocol import EvaluationProtocol
 from poiest.metrics._ranks import held_out, ranks_of
 from poiest.model_selection._bootstrap import (
     check_options,
     check_reference,
+    check_same_protocol,
     compare_ranks,
 )
 from poiest.pipeline import Pipeline
@@ -29,6 +31,8 @@ def compare(
     reference: str | None = None,
     negatives: int | None = None,
     query_time: bool = False,
+    protocol: EvaluationProtocol | None = None,
+    validation: Any = None,
     n_bootstrap: int = 1000,
     confidence: float = 0.95,
     random_state: int = 0,
@@ -46,7 +50,7 @@ def compare(
         As for `ranking_scorer`. The last one orders the table and gives ``gain``.
     reference : str, default=None
         The model or baseline that ``gain`` is measured from; by default "frequency".
-    negatives, query_time, **conditions
+    negatives, query_time, protocol, validation, **conditions
         As for `evaluate`.
     n_bootstrap, confidence, random_state
         As for `compare_ranks`.
@@ -80,13 +84,15 @@ def compare(
         else reference
     )
     check_reference(reference, list(everything))
+    options = {"query_time": query_time, "protocol": protocol, "validation": validation}
     ranks, seconds = {}, {}
     for name in [*baselines, *models]:  # a mistake shows before any long fit
         start = time.perf_counter()
         model = clone(everything[name]).fit(train)
         seconds[name] = time.perf_counter() - start
-        targets = held_out(model, test, query_time=query_time, **conditions)
+        targets = held_out(model, test, **options, **conditions)
         ranks[name] = ranks_of(targets, negatives, random_state)
+        check_same_protocol(ranks[next(iter(ranks))], [ranks[name]])
         if name == next(iter(baselines)):
             in_time_order = np.argsort(
                 targets.X.time[targets.queries.stop], kind="stable"

@@ -108,9 +108,7 @@ class TemporalSplit(BaseCrossValidator):
     def split(self, X: Any, y: Any = None, groups: Any = None) -> Iterator[Fold]:
         """Yield the positions of training and test rows, the latest fold last."""
         time, _ = CheckinTable(X, self.columns).times
-        size = check_parameter("test_size", self.test_size, POSITIVE)
-        if not isinstance(size, Integral):
-            size = max(1, round(size * len(time)))
+        size = _n_rows("test_size", self.test_size, len(time))
         ends = len(time) - 1 - size * np.arange(self.get_n_splits(), -1, -1)
         cuts = np.sort(time)[np.maximum(ends, 0)]
         if ends[0] < 0 or not np.diff(cuts).all():
@@ -150,26 +148,37 @@ def split_last(
     >>> [len(part) for part in split_last(make_checkins(20, 50, 600))]
     [580, 20]
     """
-    return _take(checkins, LeaveLastOut(columns=columns))
+    train, test = _take(checkins, *next(LeaveLastOut(columns=columns).split(checkins)))
+    return train, test
 
 
 def split_by_time(
-    checkins: Any, test_size: float = 0.1, *, columns: Mapping[str, Any] | None = None
-) -> tuple[Any, Any]:
-    """Split off the latest check-ins; those tied at the cut stay in training.
+    checkins: Any,
+    test_size: float = 0.1,
+    *,
+    validation_size: float | None = None,
+    columns: Mapping[str, Any] | None = None,
+) -> tuple[Any, ...]:
+    """Split off the latest check-ins; those tied at a cut stay on its earlier side.
 
     Parameters
     ----------
     checkins : DataFrame
     test_size : float or int, default=0.1
         The share or number of check-ins to hold out.
+    validation_size : float or int, default=None
+        The share of all check-ins, or their number, for a third part between the two.
     columns : dict, default=None
         Your column names, as for `CheckinSequencer`.
 
     Returns
     -------
     train, test : DataFrame
-        Rows keep their order and index.
+        Or ``train, validation, test``. Rows keep their order and index.
+
+    See Also
+    --------
+    evaluate : Takes the middle part as ``validation``, for history only.
 
     Examples
     --------
@@ -177,12 +186,40 @@ def split_by_time(
     >>> train, test = split_by_time(make_checkins(20, 50, 600), test_size=0.25)
     >>> len(test), bool(train.time.max() < test.time.min())
     (150, True)
+    >>> parts = split_by_time(make_checkins(20, 50, 600), 0.1, validation_size=0.1)
+    >>> [len(part) for part in parts]
+    [480, 60, 60]
     """
-    return _take(checkins, TemporalSplit(1, test_size=test_size, columns=columns))
+    splitter = TemporalSplit(1, test_size=test_size, columns=columns)
+    rest, test = next(splitter.split(checkins))
+    if validation_size is None:
+        return _take(checkins, rest, test)
+    time, _ = CheckinTable(checkins, columns).times
+    size = _n_rows("validation_size", validation_size, len(time))
+    time = time[rest]
+    early = time <= np.sort(time)[max(len(time) - 1 - size, 0)]
+    if size >= len(time) or early.all():
+        raise InputError(
+            [
+                Argument("validation_size", validation_size),
+                f" leaves no training or no validation rows among the {len(time):,} "
+                "check-ins before the test rows.",
+            ],
+            "Change it.",
+            parameter="validation_size",
+        )
+    return _take(checkins, rest[early], rest[~early], test)
 
 
-def _take(checkins: Any, splitter: BaseCrossValidator) -> tuple[Any, Any]:
-    train, test = (take_rows(checkins, rows) for rows in next(splitter.split(checkins)))
-    if isinstance(test, pd.DataFrame):
-        test.attrs[N_TRAIN] = len(train)  # tells a held-out repeat from a fitted row
-    return train, test
+def _n_rows(name: str, size: Any, total: int) -> int:
+    """Return a number of rows, given that or a share."""
+    check_parameter(name, size, POSITIVE)
+    return int(size) if isinstance(size, Integral) else max(1, round(size * total))
+
+
+def _take(checkins: Any, train: np.ndarray, *later: np.ndarray) -> tuple[Any, ...]:
+    parts = [take_rows(checkins, rows) for rows in later]
+    if isinstance(checkins, pd.DataFrame):
+        for part in parts:  # this tells a held-out repeat from a fitted row
+            part.attrs[N_TRAIN] = len(train)
+    return take_rows(checkins, train), *parts
