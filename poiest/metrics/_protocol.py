@@ -89,23 +89,23 @@ def apply_protocol(
 
     ``X`` has a query for each row of ``table``; those before ``first_test`` are history.
     """
-    rows, session = np.arange(first_test, len(X)), None
+    rows, user = np.arange(first_test, len(X)), X.queries.user
+    session = user
     if protocol.targets == "last_of_session" or protocol.history == "session":
-        session = pair_key(X.queries.user, _sessions(table, protocol.session))
+        session = pair_key(user, _sessions(table, protocol.session))
     if protocol.targets != "all":
-        group = X.queries.user if protocol.targets == "last_of_user" else session
-        assert group is not None
-        rows = rows[pd.Series(X.queries.stop[rows]).groupby(group[rows]).idxmax()]
-        rows.sort()
+        group = user if protocol.targets == "last_of_user" else session
+        latest = pd.Series(X.queries.stop[rows]).groupby(group[rows]).idxmax()
+        rows = np.sort(rows[latest])
     if protocol.known_only:
         rows = _known(X, rows)
-    if protocol.history == "all" and protocol.max_history is None:
+    if protocol.history == "session":
+        index, parts = _fitted_and_session(X, rows, session)
+    elif protocol.max_history is not None:
+        index, parts = np.arange(len(X.poi)), [X.queries[rows]]
+    else:
         return replace(X, queries=X.queries[rows]), rows
-    if protocol.history == "all":
-        queries = X.queries[rows]
-        return _gathered(X, rows, np.arange(len(X.poi)), [queries], protocol), rows
-    assert session is not None
-    return _gathered(X, rows, *_fitted_and_session(X, rows, session), protocol), rows
+    return _gathered(X, rows, index, parts, protocol.max_history), rows
 
 
 def _sessions(table: CheckinTable, name: str) -> np.ndarray:
@@ -154,15 +154,18 @@ def _gathered(
     rows: np.ndarray,
     index: np.ndarray,
     parts: list[Queries],
-    protocol: EvaluationProtocol,
+    max_history: int | None,
 ) -> Sequences:
-    """Copy each history, as ranges of ``index``, and its target into a run of its own."""
+    """Copy each history, as ranges of ``index``, and its target into a run of its own.
+
+    Moving ``start`` would not do: `Sequences.has_visited` reads a run from its first row.
+    """
     targets = X.queries.stop[rows]
     start = np.column_stack([*(part.start for part in parts), targets])
     stop = np.column_stack([*(part.stop for part in parts), targets + 1])
-    if protocol.max_history is not None:
+    if max_history is not None:
         to_end = (stop - start)[:, ::-1].cumsum(1)[:, ::-1]
-        excess = np.maximum(to_end - 1 - protocol.max_history, 0)
+        excess = np.maximum(to_end - 1 - max_history, 0)
         start = np.minimum(start + excess, stop)
     sizes = (stop - start).sum(1)
     if sizes.sum() > _MAX_COPIED_CHECKINS:

@@ -38,6 +38,9 @@ _ATTRIBUTES = """net_ : skorch.NeuralNet
     n_pois_ : int
         The number of POIs at fit."""
 
+_POINTER_PAPER = """Merity, Xiong, Bradbury and Socher (2017). Pointer sentinel
+    mixture models. ICLR."""
+
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class SelfAttentionRecommender(NeuralRecommender):
@@ -116,6 +119,19 @@ class STUICSANRecommender(SelfAttentionRecommender):
     ----------
     {_ATTRIBUTES}
 
+    See Also
+    --------
+    make_stuic_san : Builds its pipeline.
+    SANSTRecommender : Shares its encoder.
+
+    References
+    ----------
+    Li, Huang, Liu and Yang (2022). Spatio-temporal unequal interval correlation-aware
+    self-attention network for next POI recommendation. ISPRS International Journal of
+    Geo-Information 11(11).
+
+    {_POINTER_PAPER}
+
     Examples
     --------
     >>> from poiest import make_checkins, make_stuic_san
@@ -158,6 +174,18 @@ class SANSTRecommender(SelfAttentionRecommender):
     Attributes
     ----------
     {_ATTRIBUTES}
+
+    See Also
+    --------
+    make_sanst : Builds its pipeline.
+    STUICSANRecommender : Shares its encoder.
+
+    References
+    ----------
+    Guo and Qi (2020). SANST: a self-attentive network for next point-of-interest
+    recommendation. arXiv:2001.10379.
+
+    {_POINTER_PAPER}
 
     Examples
     --------
