@@ -39,7 +39,7 @@ def ranked_table(
     _warn_of_private_places(X, queries, ranking, k)
     request, described = good[ranking.query], X.pois.describe(ranking.poi)
     columns = {
-        "user": requests.users.take(request),
+        "user": requests.users.values.take(request),
         "rank": rank_in_run(request) + 1,
         "poi": described.pop("poi"),
         "score": ranking.score,
@@ -50,7 +50,7 @@ def ranked_table(
         } | columns
     facts = explain_ranking(model, X, queries, ranking) if explain else {}
     table = pd.DataFrame(columns | described | facts, copy=False)
-    table.attrs.update(requests.report())
+    table.attrs = requests.report()
     return table
 
 
@@ -89,7 +89,7 @@ def _positions(X: Sequences, requests: Requests, named: pd.Index | None) -> np.n
         return np.zeros(len(requests), dtype=int)
     column = requests.table.column("user")
     requests.reject(column.isna(), "user", "It has no user.", "Fill it in.")
-    which = pd.factorize(column.array)[0]
+    which = column.factorize()[0]
     requests.users = (
         named.take(which) if (which >= 0).all() else pd.Index(column.astype(object))
     )

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from poiest._primitives.stacked import stack
 from poiest.exceptions import Argument, InputError
 
 _INTEGER = re.compile(r"(0|-?[1-9][0-9]{0,19})(\.0)?")
@@ -76,8 +77,16 @@ class Ids:
 
     def __init__(self, values: np.ndarray, dtype: Any, hashed: pd.Index | None = None):
         self.values, self.dtype = values, dtype
-        self._hashed = _plain_index(values) if hashed is None else hashed
-        self._recent = _plain_index(values[len(self._hashed) :])
+        if hashed is not None:
+            self._hashed = hashed
+
+    @cached_property
+    def _hashed(self) -> pd.Index:
+        return _plain_index(np.asarray(self.values))
+
+    @cached_property
+    def _recent(self) -> pd.Index:
+        return _plain_index(self.values[len(self._hashed) :])
 
     @classmethod
     def of(cls, ids: pd.Index) -> "Ids":
@@ -95,13 +104,33 @@ class Ids:
         """All ids, in the caller's type."""
         return self.take(slice(None))
 
+    def array(self, codes: np.ndarray) -> Any:
+        """Return `take` as a column's values, which are quicker to make."""
+        values = self.values[codes]
+        if isinstance(self.dtype, np.dtype):
+            return values
+        return pd.array(values, dtype=self.dtype)
+
     def take(self, codes: Any) -> pd.Index:
         """Return the ids of some codes, in the caller's type."""
         return pd.Index(self.values[codes], dtype=self.dtype, tupleize_cols=False)
 
     def find(self, ids: pd.Index, what: str) -> np.ndarray:
         """Return the code of each id, or -1."""
-        return self._codes(self._respell(ids, what))
+        return self._find(_plain_array(ids), what)
+
+    def _find(self, values: np.ndarray, what: str) -> np.ndarray:
+        codes = self.find_exactly(values)
+        return self._codes(self._respell(values, what)) if codes is None else codes
+
+    def find_exactly(self, values: np.ndarray) -> np.ndarray | None:
+        """Return the codes of values that are all known as they are spelled, else None."""
+        if (
+            values.dtype == self.values.dtype
+            and (codes := self._codes(values)).min(initial=0) >= 0
+        ):
+            return codes
+        return None
 
     def find_users(self, ids: pd.Index, what: str) -> np.ndarray:
         """Like `find`, but "guest" is plainly new among numbers, as is 7 among names."""
@@ -114,11 +143,11 @@ class Ids:
             numeric = self._has_numerals if self._kind == "text" else _numerals(values)
             if not numeric:
                 return np.full(len(ids), -1)
-        return self.find(ids, what)
+        return self._find(values, what)
 
     def extended(self, ids: pd.Index, what: str) -> tuple["Ids", np.ndarray]:
         """Return these ids followed by the new ones among ``ids``, and each one's code."""
-        values = self._respell(ids, what)
+        values = self._respell(_plain_array(ids), what)
         codes = self._codes(values)
         if (codes >= 0).all():
             return self, codes
@@ -133,8 +162,19 @@ class Ids:
         few = len(values) - len(self._hashed) <= max(_FEWEST_REHASHED, len(self) // 16)
         return Ids(values, self.dtype, self._hashed if few else None), codes
 
+    def respelled(self, ids: pd.Index, what: str) -> np.ndarray:
+        """Return ids that are not among these, as `followed_by` takes them."""
+        values = self._respell(_plain_array(ids), what)
+        return values.astype(_common_type(self.values, values, what))
+
+    def followed_by(self, values: np.ndarray) -> "Ids":
+        """Return these ids and then others, which may repeat and are only for `take`."""
+        if values.dtype == self.values.dtype:
+            return Ids(stack(self.values, values), self.dtype)
+        return Ids(np.append(self.values.astype(values.dtype), values), values.dtype)
+
     def _codes(self, values: np.ndarray) -> np.ndarray:
-        kind, exact = self.values.dtype, np.ones(1, dtype=bool)
+        kind, exact = self.values.dtype, None
         if kind.kind in "iu" and values.dtype.kind in "iu" and values.dtype != kind:
             # pandas would compare signed with unsigned integers as floats.
             exact = (values >= np.iinfo(kind).min) & (values <= np.iinfo(kind).max)
@@ -144,14 +184,13 @@ class Ids:
         if len(self._recent):
             later = self._recent.get_indexer(wanted)
             codes = np.where(later < 0, codes, later + len(self._hashed))
-        return np.where(exact, codes, -1)
+        return codes if exact is None else np.where(exact, codes, -1)
 
-    def _respell(self, ids: pd.Index, what: str) -> np.ndarray:
-        """Return ``ids`` in the kind of these, so that 7, 7.0, "7" and "7.0" are one.
+    def _respell(self, values: np.ndarray, what: str) -> np.ndarray:
+        """Return ids in the kind of these, so that 7, 7.0, "7" and "7.0" are one.
 
         Where that could merge or miss ids, as with "007", it is refused.
         """
-        values = _plain_array(ids)
         if not len(values) or not len(self):
             return values
         given, known = _kind(values), self._kind
@@ -170,7 +209,7 @@ class Ids:
             return self._match_decimals(values.astype(str).astype(object))
         raise InputError(
             f"{what} holds {given} such as {values[:1].tolist()[0]!r}, but the model was "
-            f"fitted on {known} such as {self.values[:1].tolist()[0]!r}.",
+            f"fitted on {known}.",  # of which none is quoted: it may be a private place
             "Convert the ids to the type used in fit.",
         )
 
@@ -230,7 +269,7 @@ def _spell_integers(text: Any) -> bool:
 
 def _common_type(old: np.ndarray, new: np.ndarray, what: str) -> np.dtype:
     """Return a type that holds every id exactly, the old one where it can."""
-    if old.dtype == new.dtype:
+    if old.dtype == new.dtype or new.astype(old.dtype).tolist() == new.tolist():
         return old.dtype
     low = min(old.min().item(), new.min().item())
     high = max(old.max().item(), new.max().item())
