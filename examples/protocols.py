@@ -14,8 +14,9 @@ import poiest
 from poiest.model_selection import EvaluationProtocol, add_sessions
 
 METRICS = ["hit@5", "hit@10", "mrr", "hit@1"]  # the last one gives the gain
-COUNTING = {"frequency": poiest.make_baseline("frequency")}
-TRAINED = {
+REPEATED = {"mobility"}  # once for each seed; the others are fitted once
+MODELS = {
+    "frequency": poiest.make_baseline("frequency"),
     "sanst": poiest.make_sanst(),
     "sanst, pointer": poiest.make_sanst(pointer=True),
     "stuic_san": poiest.make_stuic_san(),
@@ -69,15 +70,15 @@ def fit_and_rank(key, pipe, protocols, train, validation, test):
 
 
 def measure(experiment, protocols, *parts):
-    """Fit every model once for each seed, and write a table for each protocol."""
+    """Fit the models, and write a table for each protocol."""
     checkins = pd.concat(parts)
     data = joblib.hash(pd.util.hash_pandas_object(checkins).to_numpy())
     ignored = ["pipe", "train", "validation", "test"]
     fit = joblib.delayed(experiment.memory.cache(fit_and_rank, ignore=ignored))
     runs = [
         (name, experiment.prepare(pipe, seed))
-        for name, pipe in (COUNTING | TRAINED).items()
-        for seed in range(experiment.args.seeds if name in TRAINED else 1)
+        for name, pipe in MODELS.items()
+        for seed in range(experiment.args.seeds if name in REPEATED else 1)
     ]
     done = joblib.Parallel(experiment.args.jobs, batch_size=1)(
         fit((data, settings(pipe)), pipe, protocols, *parts) for _, pipe in runs

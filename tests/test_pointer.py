@@ -44,6 +44,9 @@ def context(rows):
         gap < 5 / 60,
         math.cos(angle),
         math.sin(angle),
+        math.log1p(hours(rows[0], now)) / 4,
+        now.popularity,
+        np.mean([row.popularity for row in rows]),
     ]
 
 
@@ -65,6 +68,9 @@ def pair(rows, j):
         math.log1p(km(now, rows[j - 1]) / 0.1) / 2 if j else 0,
         math.cos(turn * math.tau),
         math.sin(turn * math.tau),
+        math.log1p(hours(rows[max(j - 1, 0)], then)) / 4,
+        j == 0,
+        then.popularity,
     ]
 
 
@@ -79,17 +85,25 @@ def plain_probabilities(pipe, history):
     module, windows = pipe[-1].net_.module_, to_windows(X, X.queries)
     pointer, inputs = module.pointer, pipe[-1]._scorer().inputs(X, windows)
     state = module.encode(inputs, windows, False)[0][0, -1]
+    pois = pd.DataFrame(X.pois.describe(np.arange(X.n_known)))
+    popularity = pd.Series(np.log(X.pois.known.visitors) / 2, pois["poi"])
+    history = history.assign(popularity=history["poi"].map(popularity).fillna(0))
     rows, scaled = list(history.itertuples()), state / len(state) ** 0.5
     hidden = pointer.from_state(scaled) + pointer.from_context(floats(context(rows)))
-    sentinel, weights, slopes = pointer.output(hidden.relu()).split([1, 13, 2])
+    (popular, revisit, sentinel), weights, slopes = pointer.output(hidden.relu()).split(
+        [3, 16, 2]
+    )
+    query = pointer.query(0.3 * scaled)
     attention = [
-        weights @ floats(pair(rows, j)) + pointer.query(scaled) @ inputs[0, j, :-3]
+        weights @ floats(pair(rows, j)) + query @ inputs[0, j, :-4]
         for j in range(len(rows))
     ]
     shares = floats([sentinel, *attention]).softmax(0)
-    pois = pd.DataFrame(X.pois.describe(np.arange(X.n_known)))
     distance = floats(km(rows[-1], poi) for poi in pois.itertuples())
-    logits = module.learned_vectors(torch.arange(X.n_known)) @ state
+    logits = module.learned_vectors(torch.arange(X.n_known)) @ (0.3 * state)
+    logits += popular * floats(popularity) + revisit * floats(
+        pois["poi"].isin(history["poi"])
+    )
     logits += slopes[0] * (distance / 0.1).log1p() + slopes[1] * (distance / 3).log1p()
     result = pd.Series((shares[0] * logits.softmax(0)).tolist(), pois["poi"])
     for row, share in zip(rows, shares[1:].tolist(), strict=True):
@@ -157,12 +171,15 @@ def test_both_losses_are_the_mixtures_cross_entropy(model):
     module, expected = model[-1].net_.module_, 0.0
     inputs = module.embed(windows.poi.flatten()).unflatten(0, windows.poi.shape)
     states = module(inputs, windows)
-    softmax = module.score(states, module.embed(torch.arange(X.n_known))).softmax(2)
-    shares = module.shares(states, inputs, windows).exp()
+    logits = module.score(states, module.embed(torch.arange(X.n_known)))
+    pointing = module.point(states, inputs, windows)
+    shares = pointing.shares.exp()
     for b, i in windows.mask.nonzero():
+        logits[b, i, windows.poi[b, : i + 1].unique()] += pointing.revisit[b, i]
+        softmax = logits[b, i].softmax(0)
         assert not shares[b, i, i + 2 :].any()
         pointed = shares[b, i, 1:][windows.poi[b] == targets[b, i]].sum()
-        expected -= (shares[b, i, 0] * softmax[b, i, targets[b, i]] + pointed).log()
+        expected -= (shares[b, i, 0] * softmax[targets[b, i]] + pointed).log()
     counts = torch.tensor(X.pois.count)
     assert_close(LOSSES["softmax"](counts, 1)(module, windows, targets), expected)
     with torch.random.fork_rng([]):
@@ -176,15 +193,18 @@ def test_training_sees_at_each_position_what_prediction_sees_at_the_last(model):
     windows, _, X = batch_of(model)
     pointer = model[-1].net_.module_.pointer
     inputs = model[-1]._scorer().inputs(X, windows)
-    encoded = inputs[..., :-3].flip(2)  # any states that do not look ahead
-    whole = pointer.shares(
-        pointer.extend(encoded, windows, False), inputs, windows, False
+    encoded = inputs[..., :-4].flip(2)  # any states that do not look ahead
+    whole = pointer.point(
+        pointer.extend(encoded, inputs, windows, False), inputs, windows, False
     )
     for n in range(1, 10):
         past = to_windows(X, X.queries_for(np.array([n])))
-        state = pointer.extend(encoded[:1, [n - 1]], past, True)
-        alone = pointer.shares(state, inputs[:1, :n], past, True)
-        assert_close(whole[0, n - 1, : n + 1], alone[0, 0], atol=1e-3, rtol=0)
+        state = pointer.extend(encoded[:1, [n - 1]], inputs[:1, :n], past, True)
+        alone = pointer.point(state, inputs[:1, :n], past, True)
+        assert_close(
+            whole.shares[0, n - 1, : n + 1], alone.shares[0, 0], atol=1e-3, rtol=0
+        )
+        assert_close(whole.revisit[0, n - 1], alone.revisit[0, 0], atol=1e-3, rtol=0)
 
 
 @pytest.mark.parametrize(
@@ -202,10 +222,13 @@ def test_it_learns_more_than_the_plain_model(train, held_out, sparse, monkeypatc
     assert pointing.score(held_out) > plain.score(held_out) + 0.05
 
 
-def test_coordinates_follow_their_pois(train, tmp_path):
+def test_visitors_and_coordinates_follow_their_pois(train, tmp_path):
     def assert_in_step(pipe):
-        xyz = pipe[-1].net_.module_.pointer.xyz
-        np.testing.assert_allclose(xyz, pipe[0].sequences_.pois.xyz, atol=1e-7)
+        facts, pois = pipe[-1].net_.module_.pointer.facts, pipe[0].sequences_.pois
+        np.testing.assert_allclose(facts[:, 1:], pois.xyz, atol=1e-7)
+        assert (2 * facts[:, 0]).exp().round().tolist() == pois.visitors.clip(
+            1
+        ).tolist()
 
     pipe = small("sanst", pointer=True, warm_start=True).fit(train[train["user"] < 20])
     assert_in_step(pipe.fit(train))
@@ -215,7 +238,7 @@ def test_coordinates_follow_their_pois(train, tmp_path):
     save(pipe, tmp_path / "public", histories=False)
     public = load(tmp_path / "public")
     assert_in_step(public)
-    assert len(public[-1].net_.arguments["poi_xyz"]) < pipe[-1].n_pois_
+    assert len(public[-1].net_.arguments["poi_facts"]) < pipe[-1].n_pois_
     assert len(public.predict_topk(histories_of(train), k=3)) == 9
     with pytest.raises(InputError, match="pointer"):
         pipe.set_params(model__pointer=False).fit(train)

@@ -52,16 +52,15 @@ class ModuleScorer:
             inputs = self.inputs(X, windows)
             state = self.module(inputs, windows, last=True)
             states.append(state[:, 0])
-            shares = self.module.shares(state, inputs, windows, last=True)
-            if shares is not None:
-                pointed.append((batch, shares[:, 0], windows.poi))
+            if pointing := self.module.point(state, inputs, windows, last=True):
+                pointed.append((batch, pointing, windows.poi))
         in_order = torch.cat(states)[np.argsort(np.concatenate(parts))]
         scores = self.module.score(in_order, self.vectors)
         if not pointed:
             return scores.cpu().numpy()
         mixed = scores.new_empty(len(queries), len(X.pois))
-        for batch, shares, poi in pointed:
-            mixed[batch] = mix_all(scores[batch], shares, poi, len(X.pois))
+        for batch, pointing, poi in pointed:
+            mixed[batch] = mix_all(scores[batch], pointing, poi, len(X.pois))
         return mixed.cpu().numpy()
 
     def inputs(self, X: Sequences, windows: Windows) -> Tensor:

@@ -1,12 +1,14 @@
 """Training objectives. Each returns the sum over the targets a module learns from."""
 
+from collections.abc import Callable
+
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy, embedding, softplus
 from torch.utils.checkpoint import checkpoint
 
 from poiest.nn._module import NextPOIModule
-from poiest.nn._pointer import mix_targets
+from poiest.nn._pointer import mix_targets, with_revisits
 from poiest.nn._windows import Windows
 
 
@@ -82,6 +84,27 @@ class SampledSoftmax(Loss):
         self, module: NextPOIModule, windows: Windows, targets: Tensor
     ) -> Tensor:
         size, n = targets.shape
+        sample, rivals, log_weight = self.draw(targets)
+        inputs, own, shared = _embed_once(module, windows.poi, targets, sample)
+        vectors = torch.cat([own, shared.expand(size, -1, -1)], 1)
+        states = module(inputs, windows)
+        logits = module.score(states, vectors) + log_weight[:, None]
+        counted = module.learns_from(windows, targets)
+        labels = torch.where(counted, windows.steps, -100).flatten()
+        # A target's weight belongs in the denominator alone.
+        own_weight = log_weight[:, :n] * counted
+        if (pointing := module.point(states, inputs, windows)) is None:
+            loss = cross_entropy(logits.flatten(0, 1), labels, reduction="sum")
+            return loss + own_weight.sum()
+        visited = (windows.poi[:, :, None] == rivals[:, None]).cummax(1).values
+        logits = logits + visited * pointing.revisit
+        losses = cross_entropy(logits.flatten(0, 1), labels, reduction="none")
+        log_p = -losses.view_as(targets) - own_weight
+        return -mix_targets(log_p, pointing, windows, targets)[counted].sum()
+
+    def draw(self, targets: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """Return the (C,) sample, and each window's (B, n + C) rivals and log weights."""
+        size, n = targets.shape
         # One draw from each of C equal slices of the distribution lowers the variance.
         slices = torch.arange(self.n_negatives, device=targets.device)
         uniform = (slices + torch.rand_like(slices, dtype=torch.float64)) / len(slices)
@@ -93,21 +116,7 @@ class SampledSoftmax(Loss):
         expected = (self.probability[sample] * len(sample)).float()
         others = torch.where(copies[:, n:] > 0, torch.inf, expected)
         log_weight = -torch.cat([copies[:, :n], others], 1).log()
-
-        inputs, own, shared = _embed_once(module, windows.poi, targets, sample)
-        vectors = torch.cat([own, shared.expand(size, -1, -1)], 1)
-        states = module(inputs, windows)
-        logits = module.score(states, vectors) + log_weight[:, None]
-        counted = module.learns_from(windows, targets)
-        labels = torch.where(counted, windows.steps, -100).flatten()
-        # A target's weight belongs in the denominator alone.
-        own_weight = log_weight[:, :n] * counted
-        if (shares := module.shares(states, inputs, windows)) is None:
-            loss = cross_entropy(logits.flatten(0, 1), labels, reduction="sum")
-            return loss + own_weight.sum()
-        losses = cross_entropy(logits.flatten(0, 1), labels, reduction="none")
-        log_p = -losses.view_as(targets) - own_weight
-        return -mix_targets(log_p, shares, windows, targets)[counted].sum()
+        return sample, rivals, log_weight
 
 
 class FullSoftmax(Loss):
@@ -120,26 +129,27 @@ class FullSoftmax(Loss):
         counted = module.learns_from(windows, targets)
         inputs = embedding(windows.poi, vectors)
         states = module(inputs, windows)
-        losses = self._losses(module, states[counted], vectors, targets[counted])
-        if (shares := module.shares(states, inputs, windows)) is None:
-            return losses.sum()
+
+        def part(states: Tensor, targets: Tensor, *revisits: Tensor) -> Tensor:
+            logits = module.score(states, vectors)
+            logits = with_revisits(logits, *revisits) if revisits else logits
+            return cross_entropy(logits, targets, reduction="none")
+
+        if (pointing := module.point(states, inputs, windows)) is None:
+            return self._in_chunks(part, states[counted], targets[counted]).sum()
+        so_far = windows.poi[:, windows.steps.minimum(windows.steps[:, None])]
+        columns = (t[counted] for t in (states, targets, so_far, pointing.revisit))
+        losses = self._in_chunks(part, *columns)
         log_p = losses.new_zeros(targets.shape).masked_scatter(counted, -losses)
-        return -mix_targets(log_p, shares, windows, targets)[counted].sum()
+        return -mix_targets(log_p, pointing, windows, targets)[counted].sum()
 
-    def _losses(
-        self, module: NextPOIModule, states: Tensor, vectors: Tensor, targets: Tensor
-    ) -> Tensor:
-        """Return the cross-entropy of (T,) targets, from (T, S) states."""
+    def _in_chunks(self, part: Callable[..., Tensor], *columns: Tensor) -> Tensor:
+        """Return ``part(*columns)``, computed for some rows at a time."""
         rows = max(1, 2**24 // self.n_pois)
-
-        def part(states: Tensor, targets: Tensor) -> Tensor:
-            scores = module.score(states, vectors)
-            return cross_entropy(scores, targets, reduction="none")
-
-        if len(states) <= rows:
-            return part(states, targets)
+        if len(columns[0]) <= rows:
+            return part(*columns)
         # Recomputing each chunk's logits in the backward pass bounds the memory.
-        chunks = zip(states.split(rows), targets.split(rows), strict=True)
+        chunks = zip(*(column.split(rows) for column in columns), strict=True)
         return torch.cat([checkpoint(part, *c, use_reentrant=False) for c in chunks])
 
 

@@ -1,9 +1,18 @@
 """What the training loop asks of a next-POI network."""
 
+from typing import NamedTuple
+
 import torch
 from torch import Tensor, nn
 
 from poiest.nn._windows import Windows
+
+
+class Pointing(NamedTuple):
+    """What a pointer adds to the softmax at m positions of each window."""
+
+    shares: Tensor  # (B, m, 1 + n) log shares of the softmax and of each check-in
+    revisit: Tensor  # (B, m, 1) added to the softmax's logits of the POIs so far
 
 
 class NextPOIModule(nn.Module):
@@ -52,10 +61,10 @@ class NextPOIModule(nn.Module):
         """Score (..., T, S) states against (..., C, D) vectors, giving (..., T, C)."""
         return states @ vectors.mT  # STUIC-SAN eq. 19, SANST eq. 3
 
-    def shares(
+    def point(
         self, states: Tensor, inputs: Tensor, windows: Windows, last: bool = False
-    ) -> Tensor | None:
-        """Return None, or (B, m, 1 + n) log shares of the softmax and of each check-in."""
+    ) -> Pointing | None:
+        """Return the attention over the window's own POIs, if the network has any."""
         return None
 
     def learns_from(self, windows: Windows, targets: Tensor) -> Tensor:

@@ -11,93 +11,115 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import normalize, pad
 
+from poiest.nn._module import Dropout, Pointing
 from poiest.nn._windows import Windows, pairwise_km
+
+N_FACTS = 4  # the last columns of a POI's vector: its popularity and its unit vector
 
 _SCALES_KM = (0.1, 3.0)
 _ASSUMED_KM = 5.0  # from or to a POI without coordinates
-_N_CONTEXT_FEATURES, _N_PAIR_FEATURES, _HIDDEN = 9, 13, 32
+_N_CONTEXT_FEATURES, _N_PAIR_FEATURES, _HIDDEN = 12, 16, 32
+# Undamped, the POI vectors learn the training set's first visits by heart.
+_DAMPING = 0.3
+
+
+def poi_facts(visitors: Tensor, xyz: Tensor) -> Tensor:
+    """Return the (n_pois, `N_FACTS`) columns that a `Pointer` adds to POI vectors."""
+    return torch.column_stack([visitors.clamp(min=1).log() / 2, xyz]).float()
 
 
 class Pointer(nn.Module):
-    """The attention over the history, and the softmax's term for distance.
+    """The attention over the history, and the terms that it adds to the softmax.
 
-    A small network reads the state and its context, and gives the sentinel's logit,
-    a weight for each pair feature and a slope for each scale of distance. States and
-    POI vectors carry their place on the unit sphere in their last three columns.
+    A small network reads the state and its context. It gives the sentinel's logit, a
+    weight for each pair feature, and the softmax's terms for distance, for popularity
+    and for a POI that the window has.
     """
 
-    xyz: Tensor
+    facts: Tensor
 
-    def __init__(self, dim: int, poi_xyz: Tensor) -> None:
+    def __init__(self, dim: int, dropout: float, facts: Tensor) -> None:
         super().__init__()
-        self.register_buffer("xyz", poi_xyz, persistent=False)
-        self.scale = dim**-0.5
-        # The parts of an extended state: itself, sentinel, weights, slopes and place.
-        self.sizes = [dim, 1, _N_PAIR_FEATURES, len(_SCALES_KM), 3]
+        self.register_buffer("facts", facts, persistent=False)
+        self.scale, self.dropout = dim**-0.5, Dropout(dropout)
+        # An extended state: itself, popularity, revisit, sentinel, weights, slopes, place.
+        self.sizes = [dim, 1, 1, 1, _N_PAIR_FEATURES, len(_SCALES_KM), 3]
         self.from_state = nn.Linear(dim, _HIDDEN, bias=False)
         self.from_context = nn.Linear(_N_CONTEXT_FEATURES, _HIDDEN)
         self.output = nn.Linear(_HIDDEN, sum(self.sizes[1:-1]))
         self.query = nn.Linear(dim, dim, bias=False)
-        # All check-ins start with equal shares, so training sets out from visit counts.
+        # Training sets out from counting: all check-ins have equal shares, and the
+        # softmax goes by the number of visitors, with little left for revisits.
         for layer in (self.from_state, self.output, self.query):
             for parameter in layer.parameters():
                 nn.init.zeros_(parameter)
+        self.output.bias.data[:2] = torch.tensor([2.0, -2.0])
 
-    def extend(self, states: Tensor, windows: Windows, last: bool) -> Tensor:
-        """Append to the encoder's (B, m, d) states what `score` and `shares` need."""
-        context, place = context_features(windows), windows.xyz.float()
+    def extend(
+        self, states: Tensor, inputs: Tensor, windows: Windows, last: bool
+    ) -> Tensor:
+        """Append to the encoder's (B, m, d) states what `score` and `point` need."""
+        context = context_features(windows, inputs[..., -N_FACTS].detach())
+        states, place = self.dropout(states), windows.xyz.float()
         if last:
             context, place = windows.last(context), windows.last(place)
         hidden = self.from_state(states) * self.scale + self.from_context(context)
-        return torch.cat([states, self.output(hidden.relu()), place], 2)
+        return torch.cat([states * _DAMPING, self.output(hidden.relu()), place], 2)
 
     def score(self, states: Tensor, vectors: Tensor) -> Tensor:
-        """Return the softmax's (..., T, C) logits: dot products and the distance term."""
-        state, _, _, slopes, place = states.split(self.sizes, -1)
-        scores = state @ vectors[..., :-3].mT
+        """Return the softmax's (..., T, C) logits, before the term for revisits."""
+        state, popularity, *_, slopes, place = states.split(self.sizes, -1)
+        scores = torch.cat([state, popularity], -1) @ vectors[..., :-3].mT
         for i, distance in enumerate(_log_distances(place, vectors[..., -3:])):
             scores = scores.addcmul(slopes[..., i, None], distance)
         return scores
 
-    def shares(
+    def point(
         self, states: Tensor, inputs: Tensor, windows: Windows, last: bool
-    ) -> Tensor:
-        """Return the (B, m, 1 + n) log shares of the sentinel and of each check-in."""
-        state, sentinel, weights, _, _ = states.split(self.sizes, -1)
-        logits = (weights.unsqueeze(2) @ pair_features(windows, last))[:, :, 0]
-        logits = logits + self.query(state * self.scale) @ inputs[..., :-3].mT
+    ) -> Pointing:
+        """Share out each position's probability among the sentinel and its past."""
+        state, _, revisit, sentinel, weights, _, _ = states.split(self.sizes, -1)
+        features = pair_features(windows, inputs[..., -N_FACTS].detach(), last)
+        logits = (weights.unsqueeze(2) @ features)[:, :, 0]
+        logits = logits + self.query(state * self.scale) @ inputs[..., :-N_FACTS].mT
         steps = windows.steps
         visible = windows.mask[:, None] if last else steps[:, None] >= steps
         logits = logits.masked_fill(~visible, -torch.inf)
-        return torch.cat([sentinel, logits], 2).log_softmax(2)
+        return Pointing(torch.cat([sentinel, logits], 2).log_softmax(2), revisit)
+
+
+def with_revisits(logits: Tensor, poi: Tensor, revisit: Tensor) -> Tensor:
+    """Add (T, 1) ``revisit`` to the (T, C) logits of the (T, n) POIs, once each."""
+    visited = torch.zeros_like(logits, dtype=torch.bool).scatter_(1, poi, True)
+    return logits + visited * revisit
 
 
 def mix_targets(
-    log_p: Tensor, shares: Tensor, windows: Windows, targets: Tensor
+    log_p: Tensor, pointing: Pointing, windows: Windows, targets: Tensor
 ) -> Tensor:
     """Turn the softmax's (B, n) log-probabilities of the targets into the mixture's."""
-    hits = windows.poi[:, None] == targets[:, :, None]
-    pointed = shares[..., 1:].masked_fill(~hits, -torch.inf)
-    return torch.cat([shares[..., :1] + log_p[..., None], pointed], 2).logsumexp(2)
+    sentinel, shares = pointing.shares[..., :1], pointing.shares[..., 1:]
+    pointed = shares.masked_fill(windows.poi[:, None] != targets[..., None], -torch.inf)
+    return torch.cat([sentinel + log_p[..., None], pointed], 2).logsumexp(2)
 
 
-def mix_all(logits: Tensor, shares: Tensor, poi: Tensor, n_pois: int) -> Tensor:
-    """Return the mixture's (B, n_pois) log-probabilities, given the windows' POIs.
+def mix_all(logits: Tensor, pointing: Pointing, poi: Tensor, n_pois: int) -> Tensor:
+    """Return the mixture's (B, n_pois) log-probabilities after the (B, n) windows.
 
     A POI past the softmax's last column has only the shares of its own check-ins.
     """
-    mixed = logits.log_softmax(1) + shares[:, :1]
-    mixed = pad(mixed, (0, n_pois - mixed.shape[1]), value=-torch.inf)
+    shares, revisit = pointing.shares[:, 0], pointing.revisit[:, 0]
+    logits = pad(logits, (0, n_pois - logits.shape[1]), value=-torch.inf)
+    mixed = with_revisits(logits, poi, revisit).log_softmax(1) + shares[:, :1]
     pointed = torch.where(_same(poi), shares[:, None, 1:], -torch.inf).logsumexp(2)
     return mixed.scatter_(1, poi, mixed.gather(1, poi).logaddexp(pointed))
 
 
-def context_features(windows: Windows) -> Tensor:
+def context_features(windows: Windows, popularity: Tensor) -> Tensor:
     """Return (B, n, F) numbers about each position and the window up to it."""
     visits = _same(windows.poi).tril_().sum(2)  # to this POI, so far
     places, checkins = (visits == 1).cumsum(1), windows.steps + 1
-    gap = windows.minute.diff(prepend=windows.minute[:, :1])
-    angle = _hour_angle(windows)
+    gap, angle = _gaps(windows), _hour_angle(windows)
     features = [
         checkins.log().expand_as(visits) / 2,
         places.log() / 2,
@@ -108,11 +130,14 @@ def context_features(windows: Windows) -> Tensor:
         gap < 5,
         angle.cos(),
         angle.sin(),
+        _log_hours(gap.cumsum(1)) / 4,
+        popularity,
+        popularity.cumsum(1) / checkins,
     ]
     return torch.stack([feature.float() for feature in features], 2)
 
 
-def pair_features(windows: Windows, last: bool) -> Tensor:
+def pair_features(windows: Windows, popularity: Tensor, last: bool) -> Tensor:
     """Return (B, m, F, n) numbers about each check-in, as each position sees it."""
 
     def asking(values: Tensor) -> Tensor:
@@ -141,8 +166,11 @@ def pair_features(windows: Windows, last: bool) -> Tensor:
         _previous(near) / 2,  # how far from here its move began
         turn.cos(),
         turn.sin(),
+        _log_hours(_gaps(windows))[:, None] / 4,
+        (windows.steps == 0).float(),
+        popularity[:, None],
     ]
-    return torch.stack(features, 2)
+    return torch.stack(torch.broadcast_tensors(*features), 2)
 
 
 def _same(poi: Tensor) -> Tensor:
@@ -152,6 +180,10 @@ def _same(poi: Tensor) -> Tensor:
 def _previous(values: Tensor) -> Tensor:
     """Give each position on the last axis its predecessor's value, and the first 0."""
     return pad(values, (1, 0))[..., :-1]
+
+
+def _gaps(windows: Windows) -> Tensor:
+    return windows.minute.diff(prepend=windows.minute[:, :1])
 
 
 def _hour_angle(windows: Windows) -> Tensor:

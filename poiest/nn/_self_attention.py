@@ -5,15 +5,15 @@ from torch import Tensor, nn
 
 from poiest.nn._encoder import CausalEncoder
 from poiest.nn._intervals import Intervals, Relation, day_relation
-from poiest.nn._module import NextPOIModule, new_table
-from poiest.nn._pointer import Pointer
+from poiest.nn._module import NextPOIModule, Pointing, new_table
+from poiest.nn._pointer import N_FACTS, Pointer
 from poiest.nn._windows import Windows
 
 
 class SelfAttentionModule(NextPOIModule):
     """A POI table under the causal encoder, tied on input and output.
 
-    A subclass that is given ``poi_xyz``, the POIs' unit vectors, has a `Pointer`.
+    A subclass that is given ``poi_facts`` has a `Pointer`.
     """
 
     encoder: CausalEncoder
@@ -26,7 +26,7 @@ class SelfAttentionModule(NextPOIModule):
         vectors = self.learned_vectors(poi)
         if self.pointer is None:
             return vectors
-        return torch.cat([vectors, self.pointer.xyz[poi]], 1)
+        return torch.cat([vectors, self.pointer.facts[poi]], 1)
 
     def learned_vectors(self, poi: Tensor) -> Tensor:
         """Return the part of `embed` that the encoder reads."""
@@ -40,7 +40,7 @@ class SelfAttentionModule(NextPOIModule):
         self, inputs: Tensor, windows: Windows, last: bool
     ) -> tuple[Tensor, list[Tensor]]:
         """Return the states and each block's (B, H, m, n) attention weights."""
-        inputs = inputs if self.pointer is None else inputs[..., :-3]
+        inputs = inputs if self.pointer is None else inputs[..., :-N_FACTS]
         scaled = inputs * inputs.shape[-1] ** 0.5
         return self.encoder(scaled, windows, self.relations(windows), last)
 
@@ -48,19 +48,19 @@ class SelfAttentionModule(NextPOIModule):
         states = self.encode(inputs, windows, last)[0]
         if self.pointer is None:
             return states
-        return self.pointer.extend(states, windows, last)
+        return self.pointer.extend(states, inputs, windows, last)
 
     def score(self, states: Tensor, vectors: Tensor) -> Tensor:
         if self.pointer is None:
             return super().score(states, vectors)
         return self.pointer.score(states, vectors)
 
-    def shares(
+    def point(
         self, states: Tensor, inputs: Tensor, windows: Windows, last: bool = False
-    ) -> Tensor | None:
+    ) -> Pointing | None:
         if self.pointer is None:
             return None
-        return self.pointer.shares(states, inputs, windows, last)
+        return self.pointer.point(states, inputs, windows, last)
 
 
 class STUICSANModule(SelfAttentionModule):
@@ -75,7 +75,7 @@ class STUICSANModule(SelfAttentionModule):
         n_heads: int,
         dropout: float,
         intervals: Intervals | None,
-        poi_xyz: Tensor | None = None,
+        poi_facts: Tensor | None = None,
     ) -> None:
         super().__init__()
         self.intervals = intervals
@@ -84,8 +84,8 @@ class STUICSANModule(SelfAttentionModule):
         self.encoder = CausalEncoder(
             dim, max_len, n_blocks, n_heads, dropout, sizes, positions="attention"
         )
-        if poi_xyz is not None:
-            self.pointer = Pointer(dim, poi_xyz)
+        if poi_facts is not None:
+            self.pointer = Pointer(dim, dropout, poi_facts)
 
     def relations(self, windows: Windows) -> list[Relation]:
         return self.intervals.relations(windows) if self.intervals else []
@@ -127,7 +127,7 @@ class SANSTModule(SelfAttentionModule):
         poi_geohash: Tensor | None,
         char_dim: int,
         geohash_dim: int,
-        poi_xyz: Tensor | None = None,
+        poi_facts: Tensor | None = None,
     ) -> None:
         super().__init__()
         self.time_window = time_window
@@ -141,8 +141,8 @@ class SANSTModule(SelfAttentionModule):
         self.encoder = CausalEncoder(
             dim, max_len, n_blocks, n_heads, dropout, sizes, positions="input"
         )
-        if poi_xyz is not None:
-            self.pointer = Pointer(dim, poi_xyz)
+        if poi_facts is not None:
+            self.pointer = Pointer(dim, dropout, poi_facts)
 
     def learned_vectors(self, poi: Tensor) -> Tensor:
         vectors = super().learned_vectors(poi)

@@ -8,13 +8,14 @@ import numpy as np
 import torch
 
 from poiest._data.queries import Queries
-from poiest._data.sequences import Sequences
+from poiest._data.sequences import Removal, Sequences
 from poiest._data.windows import to_windows
 from poiest._primitives.geo import geohash_digits
 from poiest._primitives.limits import MAX_BLOCKS, MAX_DAYS, MAX_GEOHASH_DIM, MAX_HEADS
 from poiest._primitives.parameters import BOOLEAN, Interval
 from poiest.exceptions import Argument, InputError
 from poiest.nn import SANSTModule, STUICSANModule
+from poiest.nn._pointer import poi_facts
 from poiest.recommenders._neural import (
     TRAINING_PARAMETERS,
     ModuleRecipe,
@@ -26,10 +27,10 @@ _ENCODER_PARAMETERS = """n_blocks : int
     n_heads : int
         Attention heads; they must divide the model's width.
     pointer : bool
-        Mix the softmax with attention over the window's own POIs, and add a term for
-        the distance from the last one. Neither paper has this, but it is more accurate.
-        Scores become log-probabilities, and a POI that was not fitted can be
-        recommended to someone who has been there. It needs a softmax ``loss``."""
+        Mix the softmax with attention over the window's own POIs, and add terms for
+        popularity and for the distance from the last one. Neither paper has this, but
+        it is more accurate. Scores become log-probabilities, and a POI that was not
+        fitted can be recommended to its own visitors. It needs a softmax ``loss``."""
 
 _ATTRIBUTES = """net_ : skorch.NeuralNet
         The trained net, with its ``module_`` and ``history``.
@@ -40,6 +41,11 @@ _ATTRIBUTES = """net_ : skorch.NeuralNet
 
 _POINTER_PAPER = """Merity, Xiong, Bradbury and Socher (2017). Pointer sentinel
     mixture models. ICLR."""
+
+
+def _facts(X: Sequences, n: int) -> torch.Tensor:
+    """Return what a pointer knows of the first n POIs."""
+    return poi_facts(torch.tensor(X.pois.visitors[:n]), torch.tensor(X.pois.xyz[:n]))
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -79,7 +85,6 @@ class SelfAttentionRecommender(NeuralRecommender):
                 ["Set ", Argument("loss", "sampled_softmax"), "."],
                 parameter="loss",
             )
-        xyz = torch.tensor(X.pois.xyz, dtype=torch.float32) if self.pointer else None
         return {
             "n_pois": X.n_known,
             "max_len": X.max_len,
@@ -87,8 +92,14 @@ class SelfAttentionRecommender(NeuralRecommender):
             "n_blocks": int(self.n_blocks),
             "n_heads": int(self.n_heads),
             "dropout": float(self.dropout),
-            "poi_xyz": xyz,
+            "poi_facts": _facts(X, X.n_known) if self.pointer else None,
         }
+
+    def _arguments_after(self, removal: Removal, pois: np.ndarray) -> dict[str, Any]:
+        arguments = super()._arguments_after(removal, pois)
+        if arguments.get("poi_facts") is not None:  # those who left no longer count
+            arguments["poi_facts"] = _facts(removal.X, len(pois))
+        return arguments
 
     @torch.no_grad()
     def attention(self, X: Sequences, query: Queries) -> np.ndarray:
