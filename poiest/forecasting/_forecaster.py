@@ -49,8 +49,9 @@ _GROUPS = (
     *(Popularity, CrowdPace, OthersMoves, SimilarPlaces, Category, Distances, Density),
 )
 _FEWEST_DAYS, _FEWEST_CHECKINS = 14, 50
-_MOST_ORIGINS, _MOST_EXAMPLES = 1_000, 2_000_000
+_FEWEST_ORIGINS, _MOST_ORIGINS, _MOST_EXAMPLES = 24, 1_000, 2_000_000
 _RECOUNTED_CHECKINS = 16_000_000  # summed over the origins, unless few would be left
+_AMPLE_CHECKINS = 60_000
 _SCORED_DAYS = 14
 
 
@@ -73,17 +74,18 @@ class VisitForecaster(SequenceEstimator):
     features : list of FeatureGroup, default=None
         More for the networks to read: `POIColumn`, `UserColumn` or your own groups.
         The time of their queries is the end of the data.
-    n_origins : int, default=64
+    n_origins : int, default=96
         The moments of the past from which training forecasts. A very small or a very
         large table gets fewer.
-    n_examples : int, default=200000
+    n_examples : int, default=250000
         The pairs that the main network trains on, over all origins.
     hidden : int, default=48
         The width of the networks' two layers.
     learning_rate : float, default=0.004
         Adam's step size.
     l2 : float, default=0.001
-        Adam's weight decay.
+        Adam's weight decay. Below 60,000 check-ins it grows as they get fewer, so that
+        a small table's forecasts stay close to its decayed rates.
     max_epochs : int, default=4
         Passes over the examples, at most; training stops early on a tenth of them.
     verbose : int or bool, default=0
@@ -132,8 +134,8 @@ class VisitForecaster(SequenceEstimator):
         *,
         horizon: str | timedelta = "28D",
         features: Sequence[FeatureGroup] | None = None,
-        n_origins: int = 64,
-        n_examples: int = 200_000,
+        n_origins: int = 96,
+        n_examples: int = 250_000,
         hidden: int = 48,
         learning_rate: float = 0.004,
         l2: float = 0.001,
@@ -163,12 +165,12 @@ class VisitForecaster(SequenceEstimator):
         self.features_ = FeatureSet.fit([*(group() for group in _GROUPS), *own], X)
         self.crowd_, self.pulse_ = Crowd.of(X), Pulse.of(X)
         most = min(len(X.poi) // 30, _RECOUNTED_CHECKINS // len(X.poi))
-        n_origins = min(self.n_origins, max(most, 12))
+        n_origins = min(self.n_origins, max(most, _FEWEST_ORIGINS))
         self.net_, self.discovery_net_, self.arrival_net_ = (
-            self._train(ExampleSet(examples, rng), seed)
+            self._train(ExampleSet(examples, rng), len(X.poi), seed)
             for examples in self._examples(X, n_origins, rng)
         )
-        self.dispersion_ = tuple(self._dispersion(X, n_origins // 8 + 1, rng))
+        self.dispersion_ = tuple(self._dispersion(X, n_origins // 12 + 1, rng))
         weeks = self.pulse_.days_between(X.time[X.offsets[:-1]], self.pulse_.end) / 7
         self.newcomer_rate_ = len(X.places) / float(weeks.sum() + 1)
 
@@ -197,14 +199,14 @@ class VisitForecaster(SequenceEstimator):
                 arrivals.append(sampler.arrivals(n))
         return returns, discoveries, arrivals
 
-    def _train(self, data: ExampleSet, seed: int) -> Net:
+    def _train(self, data: ExampleSet, n_checkins: int, seed: int) -> Net:
         with seeded_torch(seed, "cpu"):
             net = Net.build(
                 RateModule,
                 data.sizes | {"hidden": int(self.hidden)},
                 VisitLoss,
                 lr=self.learning_rate,
-                optimizer__weight_decay=self.l2,
+                optimizer__weight_decay=self.l2 * max(_AMPLE_CHECKINS / n_checkins, 1),
                 averaging=2.0,
                 max_epochs=self.max_epochs,
                 callbacks=with_early_stopping(None, "valid_loss", patience=2),
@@ -229,10 +231,8 @@ class VisitForecaster(SequenceEstimator):
         self._remove(Removal(X, np.arange(X.n_known), X.user_codes))
 
     def _update(self, change: Change) -> None:
-        self.crowd_, self.pulse_ = (
-            self.crowd_.updated(change),
-            self.pulse_.updated(change),
-        )
+        self.crowd_ = self.crowd_.updated(change)
+        self.pulse_ = self.pulse_.updated(change)
         self.features_ = self.features_.changed(lambda group: group._update(change))
         self.n_pois_ = change.after.n_known
 
