@@ -8,15 +8,14 @@ import numpy as np
 import torch
 
 from poiest._data.queries import Queries
-from poiest._data.sequences import Sequences
+from poiest._data.sequences import Removal, Sequences
 from poiest._data.windows import to_windows
 from poiest._primitives.geo import geohash_digits
 from poiest._primitives.limits import MAX_BLOCKS, MAX_DAYS, MAX_GEOHASH_DIM, MAX_HEADS
-from poiest._primitives.parameters import (
-    Interval,
-)
-from poiest.exceptions import InputError
+from poiest._primitives.parameters import BOOLEAN, Interval
+from poiest.exceptions import Argument, InputError
 from poiest.nn import SANSTModule, STUICSANModule
+from poiest.nn._pointer import poi_facts
 from poiest.recommenders._neural import (
     TRAINING_PARAMETERS,
     ModuleRecipe,
@@ -26,7 +25,12 @@ from poiest.recommenders._neural import (
 _ENCODER_PARAMETERS = """n_blocks : int
         Stacked self-attention blocks.
     n_heads : int
-        Attention heads; they must divide the model's width."""
+        Attention heads; they must divide the model's width.
+    pointer : bool
+        Mix the softmax with attention over the window's own POIs, and add terms for
+        popularity and for the distance from the last one. Neither paper has this, but
+        it is more accurate. Scores become log-probabilities, and a POI that was not
+        fitted can be recommended to its own visitors. It needs a softmax ``loss``."""
 
 _ATTRIBUTES = """net_ : skorch.NeuralNet
         The trained net, with its ``module_`` and ``history``.
@@ -34,6 +38,14 @@ _ATTRIBUTES = """net_ : skorch.NeuralNet
         The ids that the network was trained on.
     n_pois_ : int
         The number of POIs at fit."""
+
+_POINTER_PAPER = """Merity, Xiong, Bradbury and Socher (2017). Pointer sentinel
+    mixture models. ICLR."""
+
+
+def _facts(X: Sequences, n: int) -> torch.Tensor:
+    """Return what a pointer knows of the first n POIs."""
+    return poi_facts(torch.tensor(X.pois.visitors[:n]), torch.tensor(X.pois.xyz[:n]))
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -44,10 +56,12 @@ class SelfAttentionRecommender(NeuralRecommender):
         **NeuralRecommender._allowed,
         "n_blocks": [Interval(Integral, 1, MAX_BLOCKS)],
         "n_heads": [Interval(Integral, 1, MAX_HEADS)],
+        "pointer": BOOLEAN,
     }
 
     n_blocks: int = 1
     n_heads: int = 1
+    pointer: bool = False
 
     def _depth(self) -> int:
         return self.n_blocks
@@ -60,6 +74,17 @@ class SelfAttentionRecommender(NeuralRecommender):
                 "Change n_heads or dim.",
                 parameter="n_heads",
             )
+        if self.pointer and self.loss == "bce":
+            raise InputError(
+                [
+                    Argument("pointer", True),
+                    " mixes probabilities, which ",
+                    Argument("loss", "bce"),
+                    " does not train.",
+                ],
+                ["Set ", Argument("loss", "sampled_softmax"), "."],
+                parameter="loss",
+            )
         return {
             "n_pois": X.n_known,
             "max_len": X.max_len,
@@ -67,7 +92,14 @@ class SelfAttentionRecommender(NeuralRecommender):
             "n_blocks": int(self.n_blocks),
             "n_heads": int(self.n_heads),
             "dropout": float(self.dropout),
+            "poi_facts": _facts(X, X.n_known) if self.pointer else None,
         }
+
+    def _arguments_after(self, removal: Removal, pois: np.ndarray) -> dict[str, Any]:
+        arguments = super()._arguments_after(removal, pois)
+        if arguments.get("poi_facts") is not None:  # those who left no longer count
+            arguments["poi_facts"] = _facts(removal.X, len(pois))
+        return arguments
 
     @torch.no_grad()
     def attention(self, X: Sequences, query: Queries) -> np.ndarray:
@@ -84,7 +116,8 @@ class STUICSANRecommender(SelfAttentionRecommender):
 
     Keys and values get embeddings of position and of the intervals that
     `IntervalMatrixBuilder` provides (eq. 9-20). Without that step it is STUIC-SE. It
-    cannot use the time of the question, ``at``, and it recommends fitted POIs only.
+    cannot use the time of the question, ``at``. Without ``pointer`` it recommends
+    fitted POIs only.
 
     Parameters
     ----------
@@ -96,6 +129,19 @@ class STUICSANRecommender(SelfAttentionRecommender):
     Attributes
     ----------
     {_ATTRIBUTES}
+
+    See Also
+    --------
+    make_stuic_san : Builds its pipeline.
+    SANSTRecommender : Shares its encoder.
+
+    References
+    ----------
+    Li, Huang, Liu and Yang (2022). Spatio-temporal unequal interval correlation-aware
+    self-attention network for next POI recommendation. ISPRS International Journal of
+    Geo-Information 11(11).
+
+    {_POINTER_PAPER}
 
     Examples
     --------
@@ -120,7 +166,8 @@ class SANSTRecommender(SelfAttentionRecommender):
     A character Bi-LSTM over the geohash from `GeohashEncoder` extends each POI's
     embedding, and keys and values get embeddings of the days between two visits
     (eq. 1-10). Without that step it is SANT. It cannot use the time of the question,
-    ``at``, which cancels out of eq. 8, and it recommends fitted POIs only.
+    ``at``, which cancels out of eq. 8. Without ``pointer`` it recommends fitted POIs
+    only.
 
     Parameters
     ----------
@@ -138,6 +185,18 @@ class SANSTRecommender(SelfAttentionRecommender):
     Attributes
     ----------
     {_ATTRIBUTES}
+
+    See Also
+    --------
+    make_sanst : Builds its pipeline.
+    STUICSANRecommender : Shares its encoder.
+
+    References
+    ----------
+    Guo and Qi (2020). SANST: a self-attentive network for next point-of-interest
+    recommendation. arXiv:2001.10379.
+
+    {_POINTER_PAPER}
 
     Examples
     --------
