@@ -11,7 +11,7 @@ from experiment import Experiment, settings
 from sklearn.base import clone
 
 import poiest
-from poiest.model_selection import EvaluationProtocol, add_sessions
+from poiest import EvaluationProtocol, add_sessions
 
 METRICS = ["hit@5", "hit@10", "mrr", "hit@1"]  # the last one gives the gain
 REPEATED = {"mobility"}  # once for each seed; the others are fitted once

@@ -42,8 +42,10 @@ from .metrics import (
     ranking_scorer,
 )
 from .model_selection import (
+    EvaluationProtocol,
     LeaveLastOut,
     TemporalSplit,
+    add_sessions,
     compare,
     compare_ranks,
     split_by_time,
@@ -87,6 +89,7 @@ __all__ = [
     "Candidates",
     "CheckinSequencer",
     "CountingRecommender",
+    "EvaluationProtocol",
     "FeatureGroup",
     "ForecastReport",
     "GeohashEncoder",
@@ -109,6 +112,7 @@ __all__ = [
     "UserColumn",
     "VisitFinder",
     "VisitForecaster",
+    "add_sessions",
     "compare",
     "compare_ranks",
     "describe_checkins",

@@ -215,7 +215,7 @@ def test_unusable_rows_are_refused(model, parts, monkeypatch):
         evaluate(model, test, validation=validation.drop(columns="session"))
     with pytest.raises(InputError, match="leaves none"):
         evaluate(model, test[test["user"] == 3], protocol=SESSIONS)
-    monkeypatch.setattr(_protocol, "_MAX_COPIED_CHECKINS", 100)
+    monkeypatch.setattr(_protocol, "MAX_COPIED_CHECKINS", 100)
     with pytest.raises(InputError, match="past the limit"):
         evaluate(model, test, protocol=EvaluationProtocol(history="session"))
 

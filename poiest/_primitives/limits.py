@@ -9,6 +9,7 @@ MAX_HEADS = 32
 MAX_DAYS = 10_000  # SANST's time window
 MAX_TRAINING_NEGATIVES = 4_096
 MAX_NEGATIVES = 1_000_000  # in an evaluation
+MAX_COPIED_CHECKINS = 50_000_000  # in the limited histories of one evaluation
 MAX_HISTORY = 100_000  # check-ins that the mobility model reads for one query
 MAX_QUERIES = 200_000  # lists that the mobility ranker trains on
 MAX_FEATURES = 512  # inputs of the mobility ranker

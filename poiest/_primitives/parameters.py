@@ -91,7 +91,9 @@ def _allows(option: Any, value: Any) -> bool:
 def _describe(option: Any) -> str:
     if isinstance(option, set):
         return f"one of {sorted(option)}"
-    return f"a {option.__name__}" if isinstance(option, type) else str(option)
+    if isinstance(option, type):
+        return f"{'an' if option.__name__[0] in 'AEIOaeio' else 'a'} {option.__name__}"
+    return str(option)
 
 
 def learned(estimator: Any) -> dict[str, Any]:

@@ -11,6 +11,7 @@ from tqdm.auto import tqdm
 
 from poiest._data.sequences import Change, Removal, Sequences
 from poiest._inference.targets import stops_searches
+from poiest._primitives.durations import read_duration
 from poiest._primitives.limits import MAX_DIM
 from poiest._primitives.parameters import (
     COUNT,
@@ -40,7 +41,6 @@ from poiest.forecasting._examples import Examples, Sampler
 from poiest.forecasting._intervals import Dispersion, Totals
 from poiest.forecasting._origin import Origin
 from poiest.forecasting._training_set import ExampleSet
-from poiest.forecasting._window import read_duration
 from poiest.nn import RateModule, VisitLoss
 from poiest.recommenders._base import SequenceEstimator
 

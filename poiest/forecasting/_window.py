@@ -1,7 +1,6 @@
 """The window of time that a forecast is about."""
 
 from dataclasses import dataclass
-from datetime import timedelta
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -87,18 +86,3 @@ class Windows:
 def spell_time(time: int, aware: bool) -> str:
     """Return a time as a message shows it."""
     return str(pd.Timestamp(time, unit="us", tz="UTC" if aware else None))
-
-
-def read_duration(value: Any, parameter: str, least: str, most: str) -> int:
-    """Return a duration such as "6h" as microseconds, if it is within two bounds."""
-    try:
-        duration = pd.Timedelta(value) if isinstance(value, str | timedelta) else pd.NaT
-    except (ValueError, OverflowError):
-        duration = pd.NaT
-    if not pd.Timedelta(least) <= duration <= pd.Timedelta(most):
-        raise InputError(
-            [Argument(parameter, value), " is not allowed."],
-            f"Give a duration with its unit, from {least!r} to {most!r}.",
-            parameter=parameter,
-        )
-    return duration // pd.Timedelta(microseconds=1)

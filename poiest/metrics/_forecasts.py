@@ -10,6 +10,7 @@ from scipy.special import kl_div
 
 from poiest._data.sequences import Sequences
 from poiest._forecast import COVERAGE, with_held_out
+from poiest._primitives.durations import read_duration
 from poiest._primitives.parameters import check_parameter
 from poiest._primitives.selection import best_in_runs
 from poiest._primitives.time import DAY, HOUR, MINUTE
@@ -19,7 +20,6 @@ from poiest.forecasting import VisitForecaster
 from poiest.forecasting._backtest import Round, held_out_period, log_losses
 from poiest.forecasting._footfall import expected_footfall
 from poiest.forecasting._intervals import Dispersion, Totals, shortest_intervals
-from poiest.forecasting._window import read_duration
 from poiest.forecasting._yardsticks import yardsticks
 from poiest.forecasting._zones import Zones
 

@@ -10,16 +10,15 @@ from poiest._data.queries import Queries
 from poiest._data.sequences import Sequences
 from poiest._data.table import CheckinTable
 from poiest._primitives.arrays import expand_ranges, pair_key
+from poiest._primitives.limits import MAX_COPIED_CHECKINS
 from poiest._primitives.parameters import BOOLEAN, Interval, check_parameter
 from poiest.exceptions import Argument, InputError
-
-_MAX_COPIED_CHECKINS = 50_000_000  # in the limited histories of one evaluation
 
 _ALLOWED = {
     "targets": [{"all", "last_of_session", "last_of_user"}],
     "known_only": BOOLEAN,
     "history": [{"all", "session"}],
-    "max_history": [Interval(Integral, 1, _MAX_COPIED_CHECKINS), None],
+    "max_history": [Interval(Integral, 1, MAX_COPIED_CHECKINS), None],
     "session": [str],
 }
 
@@ -62,8 +61,8 @@ class EvaluationProtocol:
 
     Examples
     --------
-    >>> from poiest import evaluate, make_baseline, make_checkins, split_by_time
-    >>> from poiest.model_selection import EvaluationProtocol
+    >>> from poiest import (
+    ...     EvaluationProtocol, evaluate, make_baseline, make_checkins, split_by_time)
     >>> train, test = split_by_time(make_checkins(20, 50, 600), 0.2)
     >>> protocol = EvaluationProtocol(targets="last_of_user", max_history=49)
     >>> figures = evaluate(make_baseline("recency").fit(train), test, protocol=protocol)
@@ -168,10 +167,10 @@ def _gathered(
         excess = np.maximum(to_end - 1 - max_history, 0)
         start = np.minimum(start + excess, stop)
     sizes = (stop - start).sum(1)
-    if sizes.sum() > _MAX_COPIED_CHECKINS:
+    if sizes.sum() > MAX_COPIED_CHECKINS:
         raise InputError(
             f"The targets' histories would hold {sizes.sum():,} check-ins, past the "
-            f"limit of {_MAX_COPIED_CHECKINS:,}.",
+            f"limit of {MAX_COPIED_CHECKINS:,}.",
             ["Lower ", Argument("max_history"), ", or evaluate some users at a time."],
             parameter="max_history",
         )

@@ -9,10 +9,10 @@ import pandas as pd
 
 from poiest._data.table import CheckinTable, take_rows
 from poiest._primitives.arrays import starts_run
+from poiest._primitives.durations import Duration, read_duration
 from poiest._primitives.parameters import BOOLEAN, COUNT, check_parameter
 from poiest._primitives.warn import warn
 from poiest.exceptions import Argument, InputError, InputWarning
-from poiest.preprocessing._visits._finder import Duration, _microseconds
 
 
 def add_sessions(
@@ -61,14 +61,14 @@ def add_sessions(
     Examples
     --------
     >>> import pandas as pd
-    >>> from poiest.model_selection import add_sessions
+    >>> from poiest import add_sessions
     >>> times = ["2025-05-01 09:00", "2025-05-01 13:00", "2025-05-04 20:00"]
     >>> add_sessions(pd.DataFrame({"user": "ann", "time": times}))["session"].tolist()
     [0, 0, 1]
     """
     check_parameter("min_length", min_length, COUNT)
     check_parameter("return_report", return_report, BOOLEAN)
-    session = _number(CheckinTable(checkins, columns), _microseconds("gap", gap))
+    session = _number(CheckinTable(checkins, columns), read_duration(gap, "gap"))
     short = np.bincount(session) < min_length
     if short.all():
         raise InputError(

@@ -239,7 +239,8 @@ class NeuralRecommender(BaseRecommender):
         if X.n_known > len(self.poi_ids_):
             warning = InputWarning(
                 f"{type(self).__name__} cannot recommend the "
-                f"{X.n_known - len(self.poi_ids_):,} POI(s) added since fit.",
+                f"{X.n_known - len(self.poi_ids_):,} POI(s) added since fit to "
+                "people who have not been there.",
                 "Fit on all check-ins with warm_start=True to learn them.",
             )
             warn(warning)

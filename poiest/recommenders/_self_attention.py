@@ -139,7 +139,7 @@ class STUICSANRecommender(SelfAttentionRecommender):
     ----------
     Li, Huang, Liu and Yang (2022). Spatio-temporal unequal interval correlation-aware
     self-attention network for next POI recommendation. ISPRS International Journal of
-    Geo-Information 11(11).
+    Geo-Information 11(11), 543.
 
     {_POINTER_PAPER}
 

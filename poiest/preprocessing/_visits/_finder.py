@@ -1,8 +1,6 @@
 """From GPS fixes to check-ins."""
 
-import re
 from collections.abc import Mapping
-from contextlib import suppress
 from datetime import timedelta
 from numbers import Real
 from typing import Any, Self
@@ -13,6 +11,7 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
 from poiest._data.table import CheckinTable
+from poiest._primitives.durations import Duration, read_duration
 from poiest._primitives.ids import as_id_list
 from poiest._primitives.parameters import (
     COUNT,
@@ -22,13 +21,11 @@ from poiest._primitives.parameters import (
 )
 from poiest._primitives.people import ONE_PERSON
 from poiest._primitives.warn import warn
-from poiest.exceptions import Argument, InputError, InputWarning
+from poiest.exceptions import InputWarning
 from poiest.preprocessing._visits._fixes import Stays, Window, find_stays
 from poiest.preprocessing._visits._place_ids import make_key
 from poiest.preprocessing._visits._places import Places, no_visitors
 from poiest.preprocessing._visits._venues import LABELS, catalogue_table, read_venues
-
-Duration = str | timedelta | np.timedelta64
 
 _DURATION = [str, timedelta, np.timedelta64]
 _RADIUS = Interval(Real, 0.001, 50, closed="left")  # 50 and more are surely metres
@@ -267,8 +264,8 @@ class VisitFinder(TransformerMixin, BaseEstimator):
 
     def _window(self) -> Window:
         """Check all parameters, and return those that detect stays."""
-        min_stay = _microseconds("min_stay", self.min_stay)
-        max_gap = _microseconds("max_gap", self.max_gap)
+        min_stay = read_duration(self.min_stay, "min_stay")
+        max_gap = read_duration(self.max_gap, "max_gap")
         check_parameters(self)
         return Window(float(self.radius_km), min_stay, max_gap)
 
@@ -307,24 +304,6 @@ class VisitFinder(TransformerMixin, BaseEstimator):
             has_utc_offset_=has_utc_offset,
         )
         return self
-
-
-def _microseconds(name: str, duration: Any) -> int:
-    """Return a positive duration. pandas would read a bare number as nanoseconds."""
-    has_unit = isinstance(duration, timedelta | np.timedelta64) or (
-        isinstance(duration, str) and re.search("[A-Za-z:]", duration)
-    )
-    with suppress(ValueError, OverflowError):
-        if has_unit and (value := pd.Timedelta(duration) // pd.Timedelta("1us")) > 0:
-            return int(value)
-    problem = "is not a positive duration."
-    if isinstance(duration, Real | str) and re.fullmatch(r"[\d. ]+", str(duration)):
-        problem = "is ambiguous, because it has no unit."
-    raise InputError(
-        [Argument(name, duration), f" {problem}"],
-        ["Write it as in ", Argument(name, "30min"), ", or give a Timedelta."],
-        parameter=name,
-    )
 
 
 def _names(places: pd.DataFrame, has_utc_offset: bool) -> list[str]:
