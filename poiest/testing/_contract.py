@@ -5,6 +5,7 @@ import random
 import tempfile
 import warnings
 from collections.abc import Callable, Iterable
+from copy import deepcopy
 from functools import wraps
 from pathlib import Path
 from typing import Any
@@ -78,10 +79,6 @@ def _assert_is_ranking(ranked: pd.DataFrame) -> None:
     assert ranked["poi"].is_unique
     assert np.isfinite(ranked[["score", "lat", "lon"]].to_numpy()).all()
     assert ranked["score"].is_monotonic_decreasing
-
-
-def _copy(case: Case) -> Any:
-    return pickle.loads(pickle.dumps(case.model))
 
 
 @_check
@@ -236,12 +233,12 @@ def check_tiny_tables(case: Case) -> None:
 
 @_check
 def check_copies(case: Case) -> None:
-    """A pickle and a model file answer as the model does."""
+    """A copy and a model file answer as the model does."""
     with tempfile.TemporaryDirectory() as folder:
         save(case.model, Path(folder, "model"))
         loaded = load(Path(folder, "model"), trusted=case.trusted)
     expected = case.model.predict_topk(case.train, explain=True)
-    for copy in (_copy(case), loaded):
+    for copy in (deepcopy(case.model), loaded):
         assert_frame_equal(
             copy.predict_topk(case.train, explain=True), expected, check_exact=True
         )
@@ -252,7 +249,7 @@ def check_partial_fit(case: Case) -> None:
     """Small batches, retried and empty ones among them, equal one large batch."""
     newcomer = case.future(999).assign(poi=[_NEW_POI, *case.train["poi"][:5]])
     rows = pd.concat([case.test, newcomer, newcomer.assign(user=998)])
-    at_once, in_parts = _copy(case).partial_fit(rows), _copy(case)
+    at_once, in_parts = deepcopy(case.model).partial_fit(rows), deepcopy(case.model)
     for part in (rows[:7], rows[:0], rows[:30], rows[25:43], rows[43:]):
         in_parts.partial_fit(part)
     _assert_is_ranking(at_once.predict_topk(users=[999]))
@@ -264,7 +261,7 @@ def check_forget(case: Case) -> None:
     """A forgotten user's id and own places are gone, and the others get answers."""
     visitors = case.train.groupby("poi")["user"].transform("nunique")
     user = case.train["user"][visitors == 1].iloc[0]
-    model = _copy(case).forget([user])
+    model = deepcopy(case.model).forget([user])
     rest, remembered = case.train[case.train["user"] != user], model[0].sequences_
     assert set(remembered.users) == set(rest["user"])
     assert set(remembered.pois.ids) == set(rest["poi"])
