@@ -374,6 +374,40 @@ def over_departures(term):
     return over_moves(lambda q, s: term(q, s) if q.now.left and s.source.left else 0)
 
 
+def like_the_gap(s, at):
+    return exp(-6 * (s.log_gap - log_minutes(s.q.now, at)) ** 2)
+
+
+def like_the_interval(s, at):
+    """Compare the hours since the visit before there with those since the last one."""
+    interval = s.visit.time - s.earlier[s.last_time].time
+    since = at.time - s.q.steps_to(s.visit.place)[-1].visit.time
+    return exp(-2 * (log1p(interval / HOUR) - log1p(since / HOUR)) ** 2)
+
+
+TIMETABLE_TERMS = {
+    "to the minute": lambda s, at: s.near(at.hour, 0.2) * s.recent,
+    "that hour lately": lambda s, at: (
+        s.near(at.hour, 1.2) * 0.5 ** ((at.time - s.visit.time) / (4 * DAY))
+    ),
+    "that hour from here": lambda s, at: s.from_here * s.near(at.hour, 1.5) * s.recent,
+    "exact gap from here": lambda s, at: s.from_here and like_the_gap(s, at) * s.recent,
+    "usual interval": lambda s, at: (
+        not s.is_new and like_the_interval(s, at) * s.recent
+    ),
+}
+
+
+def at_the_time_asked(term):
+    return over_visits(lambda q, s: term(s, q.at))
+
+
+def after_leaving(term):
+    return over_arrivals(
+        lambda left, s: term(s, Moment(left.time + HOUR / 2, left.clock + HOUR / 2))
+    )
+
+
 def same_category(a, b):
     return a.category is not None and a.category == b.category
 
@@ -490,6 +524,8 @@ OF_CANDIDATE = {
     ]
     for name, formula in formulas.items()
 } | {
+    **{f"the time asked/{n}": at_the_time_asked(t) for n, t in TIMETABLE_TERMS.items()},
+    **{f"when you left/{n}": after_leaving(t) for n, t in TIMETABLE_TERMS.items()},
     **{f"trending/{days} days": trending(days) for days in (4, 21, 90)},
     **{f"near your places/{width} km": density(width) for width in (0.15, 0.7, 3)},
     "near your places/first": lambda q, p: log_km(next(iter(q.anchors)), p),

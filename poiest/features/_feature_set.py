@@ -30,11 +30,13 @@ from poiest.features._others import (
 from poiest.features._own_visits import OwnMoves, Recency, Routine, VisitCounts
 from poiest.features._stays import Departure, Stays
 from poiest.features._time_asked import BusyAtTime, TimeAsked, VisitsAtTime
+from poiest.features._timetable import TimetableAfterLeaving, TimetableAsked
 
 MOBILITY_GROUPS: tuple[type[FeatureGroup], ...] = (
     *(VisitCounts, OwnMoves, Routine, Recency, Habits, Moment),
     *(Popularity, Trending, OthersMoves, BusyHours, SimilarPlaces, Category),
-    *(Distances, Density, Stays, Departure, VisitsAtTime, TimeAsked, BusyAtTime),
+    *(Distances, Density, Stays, Departure, TimetableAfterLeaving),
+    *(VisitsAtTime, TimeAsked, BusyAtTime, TimetableAsked),
 )
 BUILT_IN_GROUPS = (*MOBILITY_GROUPS, SequenceScore)
 

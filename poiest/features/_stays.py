@@ -11,7 +11,7 @@ from poiest.features._batch import CandidateBatch
 from poiest.features._histories import falls_on_weekend, near_hour
 from poiest.features._own_visits import VisitSums
 
-_TRAVEL_HOURS = 0.5
+TRAVEL_HOURS = 0.5
 
 
 class Stays(FeatureGroup):
@@ -74,7 +74,7 @@ class Departure(VisitSums):
             if math.isnan(now.log_stay):
                 continue
             place, recent = places[visit.place], visit.recent
-            arrival = near_hour(visit.hour - now.end_hour - _TRAVEL_HOURS, 1.5)
+            arrival = near_hour(visit.hour - now.end_hour - TRAVEL_HOURS, 1.5)
             place["when you left/arrivals at that hour"] += arrival * recent
             place["when you left/arrivals that day"] += visit.day == now.end_day
             if visit.weekend == falls_on_weekend(now.end_day):

@@ -13,7 +13,7 @@ from poiest.features._histories import falls_on_weekend, halved, near_hour
 from poiest.features._own_visits import VisitSums
 
 
-def _asked(batch: CandidateBatch) -> tuple[np.ndarray, np.ndarray]:
+def time_asked(batch: CandidateBatch) -> tuple[np.ndarray, np.ndarray]:
     """Return each query's time and clock."""
     assert batch.queries.time is not None
     assert batch.queries.clock is not None
@@ -40,7 +40,7 @@ class VisitsAtTime(VisitSums):
         return batch.histories.visits
 
     def _arguments(self, batch: CandidateBatch) -> tuple[Any, ...]:
-        time, clock = _asked(batch)
+        time, clock = time_asked(batch)
         log_gap = np.log1p((time - batch.histories.now["time"]) / MINUTE)
         return clock // DAY, clock % DAY / HOUR, log_gap
 
@@ -91,12 +91,12 @@ class TimeAsked(FeatureGroup):
     per_place = True
 
     def transform(self, batch: CandidateBatch) -> np.ndarray:
-        histories, time = batch.histories, _asked(batch)[0]
+        histories, time = batch.histories, time_asked(batch)[0]
         since = time[histories.places.run] - histories.visits["time"][histories.latest]
         return columns(log_count(since / HOUR))
 
     def transform_context(self, batch: CandidateBatch) -> np.ndarray:
-        (time, clock), now = _asked(batch), batch.histories.now
+        (time, clock), now = time_asked(batch), batch.histories.now
         minutes, angle = (time - now["time"]) / MINUTE, clock % DAY * (2 * np.pi / DAY)
         return columns(
             np.ones(len(time)),
@@ -116,7 +116,7 @@ class BusyAtTime(FeatureGroup):
     needs = ("time",)
 
     def transform(self, batch: CandidateBatch) -> np.ndarray:
-        crowd, pois, clock = batch.crowd, batch.X.pois, _asked(batch)[1]
+        crowd, pois, clock = batch.crowd, batch.X.pois, time_asked(batch)[1]
         hour, weekend = (
             (clock // HOUR % 24)[batch.query],
             is_weekend(clock)[batch.query],

@@ -1,0 +1,91 @@
+"""Features of how exactly a visit at some moment would keep to the user's timetable."""
+
+import math
+
+import numpy as np
+
+from poiest._primitives.compiled import kernel
+from poiest._primitives.time import DAY, HOUR, MINUTE, NO_TIME
+from poiest.features._base import FeatureGroup, log_mass
+from poiest.features._batch import CandidateBatch
+from poiest.features._histories import halved, near_hour
+from poiest.features._own_visits import named_zeros
+from poiest.features._stays import TRAVEL_HOURS
+from poiest.features._time_asked import time_asked
+
+_SUMS = (
+    "to the minute",
+    "that hour lately",
+    "that hour from here",
+    "exact gap from here",
+    "usual interval",
+)
+
+
+class TimetableAsked(FeatureGroup):
+    """How well the time asked fits the user's earlier visits to the place."""
+
+    names = tuple(f"the time asked/{name}" for name in _SUMS)
+    needs = ("time",)
+    per_place = True
+
+    def transform(self, batch: CandidateBatch) -> np.ndarray:
+        return _timetable(batch, *time_asked(batch))
+
+
+class TimetableAfterLeaving(FeatureGroup):
+    """The same for a moment soon after the last visit ended; zero if it has no end."""
+
+    names = tuple(f"when you left/{name}" for name in _SUMS)
+    needs = ("end",)
+    per_place = True
+
+    def transform(self, batch: CandidateBatch) -> np.ndarray:
+        now = batch.histories.now
+        left = now["end"] != NO_TIME
+        arrival = np.where(left, now["end"], now["time"]) + int(TRAVEL_HOURS * HOUR)
+        sums = _timetable(batch, arrival, now["clock"] + (arrival - now["time"]))
+        return sums * left[batch.histories.places.run, None]
+
+
+def _timetable(
+    batch: CandidateBatch, time: np.ndarray, clock: np.ndarray
+) -> np.ndarray:
+    histories = batch.histories
+    since = time[histories.places.run] - histories.visits["time"][histories.latest]
+    matrix, places = named_zeros(len(histories.places), _SUMS)
+    _add_up(
+        histories.visits,
+        places,
+        (time - histories.now["time"]) / MINUTE,
+        clock % DAY / HOUR,
+        np.log1p(since / HOUR),
+    )
+    return log_mass(matrix)
+
+
+@kernel
+def _add_up(
+    visits: np.ndarray,
+    places: np.ndarray,
+    minutes_ahead: np.ndarray,
+    hour: np.ndarray,
+    log_hours_since: np.ndarray,
+) -> None:
+    """Sum over visits; the last array is by place, and the two before it by query."""
+    for i, visit in enumerate(visits):
+        place, recent = places[visit.place], visit.recent
+        minutes, off = minutes_ahead[visit.query], visit.hour - hour[visit.query]
+        lately = halved(visit.days_ago + minutes * (MINUTE / DAY), 4.0)
+        place["to the minute"] += near_hour(off, 0.2) * recent
+        place["that hour lately"] += near_hour(off, 1.2) * lately
+        if visit.from_here:
+            like_gap = math.exp(-6 * (visit.log_gap - math.log1p(minutes)) ** 2)
+            place["that hour from here"] += near_hour(off, 1.5) * recent
+            place["exact gap from here"] += like_gap * recent
+        if visit.before != i:
+            interval = math.log1p((visit.time - visits[visit.before].time) / HOUR)
+            like_interval = math.exp(
+                -2 * (interval - log_hours_since[visit.place]) ** 2
+            )
+            place["usual interval"] += like_interval * recent
