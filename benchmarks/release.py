@@ -1,9 +1,11 @@
 """The mobility model's speed, beside that of an earlier commit.
 
-    python benchmarks/release.py CHECKINS.parquet [--against 6187390]
+    python benchmarks/release.py CHECKINS.parquet [--against 6187390] [--rounds 3]
 
 Each version runs in a process of its own, with its defaults, after a tiny fit that
 loads its libraries and kernels. Answers are the top 10 from a DataFrame of histories.
+The versions take turns, so that a slow spell of the machine does not decide, and each
+figure is the median over the rounds.
 """
 
 import argparse
@@ -51,6 +53,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("checkins")
     parser.add_argument("--against", default="6187390", help="a commit")
+    parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--worker", action="store_true", help=argparse.SUPPRESS)
     args = parser.parse_args()
     if args.worker:
@@ -59,7 +62,13 @@ if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
         archive = subprocess.check_output(["git", "archive", args.against], cwd=ROOT)
         subprocess.run(["tar", "-x", "-C", folder], input=archive, check=True)
-        rows = {args.against: measure_in(folder, args.checkins)}
-    table = pd.DataFrame(rows | {"this tree": measure_in(ROOT, args.checkins)}).T
+        trees = {args.against: folder, "this tree": ROOT}
+        runs = pd.DataFrame(
+            {"version": name} | measure_in(tree, args.checkins)
+            for _ in range(args.rounds)
+            for name, tree in trees.items()
+        )
+    print(runs.round(3).to_string(index=False), end="\n\n")
+    table = runs.groupby("version", sort=False).median()
     table.loc["times faster"] = (table.iloc[0] / table.iloc[1]).drop("ndcg@10")
     print(table.round(3).to_string())

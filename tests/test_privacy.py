@@ -34,7 +34,7 @@ def shown(model, user, **options):
 @pytest.fixture(scope="module")
 def town():
     """Simulated check-ins whose ids and names are easy to find in a file's bytes."""
-    rows = make_checkins(31, 88, 1_900)
+    rows = make_checkins(31, 79, 1_900)  # sizes that no layer of a network has
     rows = rows.assign(
         user="person" + rows["user"].astype(str) + "!",
         poi="venue" + rows["poi"].astype(str) + "!",

@@ -195,7 +195,7 @@ class CheckinTable:
         """Return each row's position among the distinct ids, and those ids."""
         column = self.column(role)
         plain = isinstance(column.dtype, np.dtype) and column.dtype.kind != "M"
-        codes, distinct = pd.factorize(column.to_numpy() if plain else column.array)
+        codes, distinct = _factorize(column.to_numpy() if plain else column.array)
         values = np.asarray(distinct)
         blank = codes < 0
         if values.dtype == object and (empty := np.flatnonzero(values == "")).size:
@@ -337,3 +337,12 @@ class CheckinTable:
             role, flags < 0, "is neither true nor false.", "Give True or False."
         )
         return flags > 0
+
+
+def _factorize(values: Any) -> tuple[np.ndarray, Any]:
+    """Like `pandas.factorize`, but quick for the usual history of one user."""
+    if 0 < len(values) <= _FEW_ROWS:
+        few = np.asarray(values).tolist()
+        if isinstance(few[0], str | int) and set(few) == {few[0]}:
+            return np.zeros(len(few), dtype=np.int64), values[:1]
+    return pd.factorize(values)

@@ -14,6 +14,7 @@ from poiest.exceptions import Argument, InputError
 
 _INTEGER = re.compile(r"(0|-?[1-9][0-9]{0,19})(\.0)?")
 _FEWEST_REHASHED = 5_000
+_FEW = 32
 
 
 def as_ids(values: ArrayLike, what: str) -> pd.Index:
@@ -179,10 +180,9 @@ class Ids:
             # pandas would compare signed with unsigned integers as floats.
             exact = (values >= np.iinfo(kind).min) & (values <= np.iinfo(kind).max)
             values = values.astype(kind)
-        wanted = _plain_index(values)
-        codes = self._hashed.get_indexer(wanted)
+        codes = _positions(self._hashed, values)
         if len(self._recent):
-            later = self._recent.get_indexer(wanted)
+            later = _positions(self._recent, values)
             codes = np.where(later < 0, codes, later + len(self._hashed))
         return codes if exact is None else np.where(exact, codes, -1)
 
@@ -249,6 +249,14 @@ def _plain_array(ids: pd.Index) -> np.ndarray:
 
 def _plain_index(values: np.ndarray) -> pd.Index:
     return pd.Index(values, dtype=values.dtype, tupleize_cols=False, copy=False)
+
+
+def _positions(index: pd.Index, values: np.ndarray) -> np.ndarray:
+    """Return each value's position, or -1. A few are quicker found one by one."""
+    if len(values) > _FEW or values.dtype != index.dtype:
+        return index.get_indexer(_plain_index(values))
+    found = (index.get_loc(v) if v in index else -1 for v in values.tolist())
+    return np.fromiter(found, np.int64, len(values))
 
 
 def _kind(values: np.ndarray) -> str:

@@ -16,7 +16,7 @@ Split = Callable[..., Iterable[tuple[int, Any]]]
 
 def is_dask_frame(table: Any) -> bool:
     """Tell without importing Dask."""
-    return hasattr(table, "__dask_graph__") and hasattr(table, "map_partitions")
+    return all(hasattr(type(table), a) for a in ("__dask_graph__", "map_partitions"))
 
 
 def open_partition(

@@ -48,6 +48,7 @@ from poiest.recommenders._mobility._scoring import (
     newcomers_probabilities,
     probabilities,
 )
+from poiest.recommenders._mobility._sources import prepare
 from poiest.recommenders._mobility._training_set import ListSet, training_lists
 
 _FOLDS = 4
@@ -189,6 +190,7 @@ class MobilityRecommender(BaseRecommender):
             )
         self.net_ = self._train(self._training_set(X, targets, count, rng), seed)
         self.crowd_ = count(X)
+        prepare(X.pois.known)
         if self.sequence_model_ is not None:
             self.sequence_model_ = inner.refreshed(self.sequence_model_, X)
 

@@ -15,6 +15,7 @@ _SUCCESSORS = 25
 _NEAR_HERE, _NEAR_ANCHOR = 50, 10
 _ANCHORS = 3
 N_POPULAR = 20
+_PREPARED = 10_000
 
 
 def propose(
@@ -33,6 +34,13 @@ def propose(
         _popular_near(pois, everyone, here, _NEAR_HERE),
         _popular_near(pois, places.run[anchors], places.code[anchors], _NEAR_ANCHOR),
     ]
+
+
+def prepare(pois: POITable) -> None:
+    """Look up what lies near the busiest POIs, so that answers need not wait for it."""
+    busiest = np.argsort(-pois.count)[:_PREPARED]
+    for n in (_NEAR_HERE, _NEAR_ANCHOR):
+        _popular_near(pois, busiest, busiest, n)
 
 
 def _similar(histories: Histories, similarity: Similarity) -> np.ndarray:
@@ -61,10 +69,12 @@ def _popular_near(
         known.memo["near", n] = table, np.zeros(len(known), dtype=bool)
     table, is_filled = known.memo["near", n]
     is_known = poi < len(known)
-    if len(missing := np.unique(poi[is_known][~is_filled[poi[is_known]]])):
+    row = poi * is_known
+    if (lacking := is_known & ~is_filled[row]).any():
+        missing = np.unique(poi[lacking])
         table[missing] = _by_pull(known, pois.xyz[missing], n)
         is_filled[missing] = True
-    near = table[poi * is_known]
+    near = table[row]
     if not is_known.all():
         near[~is_known] = _by_pull(known, pois.xyz[poi[~is_known]], n)
     return pair_key(query[:, None], near).ravel()
