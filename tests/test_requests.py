@@ -10,6 +10,7 @@ from pandas.testing import assert_frame_equal
 
 from poiest import (
     InputError,
+    InputWarning,
     evaluate,
     load,
     make_baseline,
@@ -342,3 +343,13 @@ def test_unknown_pois_beside_a_large_catalogue(name, train, monkeypatch):
 def test_a_catalogue_of_other_ids_is_reported():
     with pytest.warns(UserWarning, match="None of the check-ins' POIs"):
         make_baseline("popular", pois=VENUES.assign(poi=list("ABCDEF"))).fit(CROWD)
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_point_with_its_numbers_swapped_warns():
+    model = make_baseline("popular").fit(make_checkins(20, 50, 600))  # around 48 N 11 E
+    assert len(model.predict_topk(users=[0], k=3, near=(48, 11), radius_km=50)) == 3
+    assert model.predict_topk(users=[0], k=3, near=(-33, 18), radius_km=50).empty
+    requests = pd.DataFrame({"user": 0, "lat": [48, 11, None], "lon": [11, 48, None]})
+    with pytest.warns(InputWarning, match="^1 request.*latitude first"):
+        model.predict_topk(requests=requests, k=3)

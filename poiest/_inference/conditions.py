@@ -6,23 +6,26 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from poiest._data.pois import POITable
 from poiest._data.queries import Conditions, Queries
 from poiest._data.sequences import Sequences
 from poiest._data.table import as_flags
 from poiest._inference.request_times import given_times, told_times
 from poiest._inference.requests import Requests
 from poiest._inference.subsets import request_subsets
-from poiest._primitives.geo import unit_vectors
+from poiest._primitives.geo import distance_km, unit_vectors
 from poiest._primitives.parameters import (
     BOOLEAN,
     NON_NEGATIVE,
     POSITIVE,
     check_parameter,
 )
-from poiest.exceptions import Argument, InputError, Text
+from poiest._primitives.warn import warn
+from poiest.exceptions import Argument, InputError, InputWarning, Text
 
 _DEFAULT_SPREAD_KM = 0.5
 _LEAST_SPREAD_KM = 1e-4
+_SAME_CITY_KM, _FAR_KM = 100, 1_000
 _GIVE_A_POINT: Text = ["Give ", Argument("near"), ", or lat and lon in a request."]
 
 
@@ -71,6 +74,7 @@ def _place(X: Sequences, queries: Queries, requests: Requests) -> dict[str, np.n
         ["Give them in a catalogue, as ", Argument("pois"), "."],
     )
     centre = unit_vectors(lat, lon)
+    _warn_if_swapped(X.pois.known, lat, lon)
     from_last = limited & ~near & (queries.length > 0)
     centre[from_last] = X.pois.xyz[X.poi[queries.stop[from_last] - 1]]
     requests.reject(
@@ -90,6 +94,21 @@ def _place(X: Sequences, queries: Queries, requests: Requests) -> dict[str, np.n
         "radius_km": radius,
         "spread_km": np.where(near, spread, np.inf),
     }
+
+
+def _warn_if_swapped(pois: POITable, lat: np.ndarray, lon: np.ndarray) -> None:
+    """Warn of points that are far from the busiest public POI, unless turned round."""
+    for busiest in pois.xyz[pois.most_visitors[:1]]:
+        given, turned = distance_km(
+            unit_vectors(np.stack([lat, lon]), np.stack([lon, lat])), busiest
+        )
+        if n := np.count_nonzero((given > _FAR_KM) & (turned < _SAME_CITY_KM)):
+            problem = (
+                f"{n:,} request(s) have a point far from the model's POIs, which would "
+                "be among them with its two numbers the other way round."
+            )
+            cure = "Give the latitude first, and then the longitude."
+            warn(InputWarning(problem, cure, parameter="near"))
 
 
 def _radius(requests: Requests) -> np.ndarray:
