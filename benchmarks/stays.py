@@ -78,7 +78,7 @@ def paired(these, those, on="time", tolerance="5min"):
 def explain(fixes, ours, theirs):
     """Count the stays that only one side has, by the difference in the methods."""
     with mock.patch(
-        "poiest.preprocessing._fixes.find_jumps",
+        "poiest.preprocessing._visits._fixes.find_jumps",
         lambda rows, *_: np.zeros(len(rows), dtype=bool),
     ):
         with_jumps = find(fixes)

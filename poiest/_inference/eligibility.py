@@ -57,7 +57,8 @@ def rule_out(X: Sequences, queries: Queries, scores: np.ndarray) -> None:
         query, poi = X.visited(queries)
         own = (poi < width) & ~X.pois.closed[poi]
         kept = scores[query[own], poi[own]]
-        np.copyto(scores, -np.inf, where=~X.pois.public[:width])
+        ceiling = np.where(X.pois.public[:width], np.inf, -np.inf)
+        np.minimum(scores, ceiling.astype(scores.dtype), out=scores)
         scores[query[own], poi[own]] = kept
         return
     for i, (line, subset) in enumerate(

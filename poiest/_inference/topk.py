@@ -39,7 +39,7 @@ def ranked_table(
     _warn_of_private_places(X, queries, ranking, k)
     request, described = good[ranking.query], X.pois.describe(ranking.poi)
     columns = {
-        "user": requests.users.values.take(request),
+        "user": Ids.of(requests.users).array(request),
         "rank": rank_in_run(request) + 1,
         "poi": described.pop("poi"),
         "score": ranking.score,

@@ -27,4 +27,6 @@ def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
 
 def plain(array: np.ndarray, dtype: type) -> np.ndarray:
     """Return an array of one exact type, so that a kernel is compiled only once."""
-    return np.require(array, dtype, ["C", "W"])
+    if array.dtype == dtype and array.flags.carray:  # contiguous and writeable
+        return array
+    return array.astype(dtype, order="C")
