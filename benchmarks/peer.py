@@ -1,6 +1,7 @@
 """poiest against RecTools' SASRec: time to an accuracy, and time to answer.
 
-    python -m venv .venv-rectools && .venv-rectools/bin/pip install "rectools[torch]" pyarrow
+    python -m venv .venv-rectools
+    .venv-rectools/bin/pip install "rectools[torch]" "pyarrow<21"  # it needs NumPy 1
     python benchmarks/peer.py CHECKINS .venv-rectools/bin/python
 
 The test set is scored after every epoch, off the clock. It times the runs and
