@@ -145,11 +145,12 @@ def test_conditions_choose_pois_and_change_no_figure(model, past):
 
 def test_footfall_by_a_column(model):
     pois = model.predict_footfall(*WEEK)
-    kinds = model.predict_footfall(*WEEK, by="category").set_index("category")
-    sums = pois.groupby("category", dropna=False)[["expected", "low", "high"]].sum()
-    assert kinds["expected"].dropna().to_dict() == pytest.approx(
-        sums["expected"].to_dict()
-    )
+    kinds = model.predict_footfall(*WEEK, by="category")
+    kinds = kinds.set_index(kinds["category"].fillna("none"))
+    sums = pois.groupby(pois["category"].fillna("none"))[
+        ["expected", "low", "high"]
+    ].sum()
+    assert kinds["expected"].to_dict() == pytest.approx(sums["expected"].to_dict())
     assert (kinds["high"] - kinds["low"]).sum() < (sums["high"] - sums["low"]).sum()
     both = model.predict_footfall(*WEEK, by=["district", "category"], coverage=0.99)
     assert both["n_pois"].sum() == len(pois)
