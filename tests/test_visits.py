@@ -532,3 +532,11 @@ def test_geolife_agrees_with_trackintel(real_data):
     ours = quietly(VisitFinder(0.2, "30min", "24h").fit_transform, fixes)
     ours, theirs = (set(zip(x["user"], x["time"], strict=True)) for x in (ours, theirs))
     assert len(ours & theirs) >= 0.95 * max(len(ours), len(theirs))
+
+
+def test_a_catalogue_whose_private_column_is_misnamed_is_refused():
+    times = ["2024-05-06 07:00", "2024-05-06 07:20", "2024-05-06 07:40"]
+    fixes = pd.DataFrame({"user": "ana", "time": times, "lat": 48.0, "lon": 11.0})
+    venues = pd.DataFrame({"poi": ["flat"], "lat": 48.0, "lon": 11.0})
+    with pytest.raises(InputError, match="'is_private', but none called 'private'"):
+        VisitFinder(pois=venues.assign(is_private=True)).fit(fixes)

@@ -25,7 +25,7 @@ from poiest.exceptions import InputWarning
 from poiest.preprocessing._visits._fixes import Stays, Window, find_stays
 from poiest.preprocessing._visits._place_ids import make_key
 from poiest.preprocessing._visits._places import Places, no_visitors
-from poiest.preprocessing._visits._venues import LABELS, catalogue_table, read_venues
+from poiest.preprocessing._visits._venues import LABELS, read_venues, venue_table
 
 _DURATION = [str, timedelta, np.timedelta64]
 _RADIUS = Interval(Real, 0.001, 50, closed="left")  # 50 and more are surely metres
@@ -253,7 +253,7 @@ class VisitFinder(TransformerMixin, BaseEstimator):
         check_parameter("min_people", min_people, COUNT)
         places = self._places().anonymous(min_people)
         if self.pois is not None:
-            catalogue = catalogue_table(self.pois)
+            catalogue = venue_table(self.pois)
             self.pois = _without_rows(catalogue.frame, catalogue.flags("private"))
         return self._keep(places, self.has_utc_offset_)
 

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from poiest._data.catalogue import catalogue_table
 from poiest._data.table import CheckinTable
 from poiest._primitives.warn import warn
 from poiest.exceptions import InputError, InputWarning
@@ -12,12 +13,12 @@ from poiest.exceptions import InputError, InputWarning
 LABELS = ("category", "name")
 
 
-def catalogue_table(pois: Any) -> CheckinTable:
+def venue_table(pois: Any) -> CheckinTable:
     """Wrap the ``pois`` parameter. None is a catalogue without venues."""
     if pois is None:
         pois = pd.DataFrame(columns=["poi", "lat", "lon"])
     try:
-        return CheckinTable(pois, allow_empty=True, where="the catalogue")
+        return catalogue_table(pois, None)
     except TypeError:
         raise InputError(
             f"The catalogue must be a table, not a {type(pois).__name__}.",
@@ -28,7 +29,7 @@ def catalogue_table(pois: Any) -> CheckinTable:
 
 def read_venues(pois: Any) -> pd.DataFrame:
     """Return the checked catalogue, with the columns of ``VisitFinder.places_``."""
-    table = catalogue_table(pois)
+    table = venue_table(pois)
     ids, (lat, lon) = _ids(table), _coordinates(table)
     labels = {role: _text(table.column(role)) for role in LABELS if role in table}
     return pd.DataFrame(
