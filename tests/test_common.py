@@ -95,6 +95,15 @@ def test_a_user_who_has_been_everywhere(case):
     assert model.predict_topk(everywhere, candidates=[], explain=True).empty
 
 
+def test_a_pickle_answers_as_the_model_does(case):
+    copy = pickle.loads(pickle.dumps(case.model))
+    assert_frame_equal(
+        copy.predict_topk(case.train, explain=True),
+        case.model.predict_topk(case.train, explain=True),
+        check_exact=True,
+    )
+
+
 def test_partial_fit_takes_in_new_pois_or_says_that_it_cannot(case, recwarn):
     new = case.future(999).assign(poi=[10**6, *case.train["poi"][:5]])
     model = pickle.loads(pickle.dumps(case.model)).partial_fit(new)
