@@ -74,7 +74,7 @@ def _place(X: Sequences, queries: Queries, requests: Requests) -> dict[str, np.n
         ["Give them in a catalogue, as ", Argument("pois"), "."],
     )
     centre = unit_vectors(lat, lon)
-    _warn_if_swapped(X.pois.known, lat, lon)
+    _warn_if_swapped(X.pois.known, centre, turned=unit_vectors(lon, lat))
     from_last = limited & ~near & (queries.length > 0)
     centre[from_last] = X.pois.xyz[X.poi[queries.stop[from_last] - 1]]
     requests.reject(
@@ -96,13 +96,12 @@ def _place(X: Sequences, queries: Queries, requests: Requests) -> dict[str, np.n
     }
 
 
-def _warn_if_swapped(pois: POITable, lat: np.ndarray, lon: np.ndarray) -> None:
+def _warn_if_swapped(pois: POITable, given: np.ndarray, turned: np.ndarray) -> None:
     """Warn of points that are far from the busiest public POI, unless turned round."""
     for busiest in pois.xyz[pois.most_visitors[:1]]:
-        given, turned = distance_km(
-            unit_vectors(np.stack([lat, lon]), np.stack([lon, lat])), busiest
-        )
-        if n := np.count_nonzero((given > _FAR_KM) & (turned < _SAME_CITY_KM)):
+        is_far = distance_km(given, busiest) > _FAR_KM
+        would_be_near = distance_km(turned, busiest) < _SAME_CITY_KM
+        if n := np.count_nonzero(is_far & would_be_near):
             problem = (
                 f"{n:,} request(s) have a point far from the model's POIs, which would "
                 "be among them with its two numbers the other way round."

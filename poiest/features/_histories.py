@@ -107,6 +107,10 @@ class Histories:
         departures.visits, departures.now = visits, visits[self.offsets[1:] - 1]
         return departures
 
+    def hours_since_place(self, time: np.ndarray) -> np.ndarray:
+        """Return how long before each query's ``time`` its places were last visited."""
+        return (time[self.places.run] - self.visits["time"][self.latest]) / HOUR
+
     @property
     def previous_poi(self) -> np.ndarray:
         """The POI before each history's last, or the last if it is the only one."""

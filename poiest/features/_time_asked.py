@@ -91,9 +91,8 @@ class TimeAsked(FeatureGroup):
     per_place = True
 
     def transform(self, batch: CandidateBatch) -> np.ndarray:
-        histories, time = batch.histories, time_asked(batch)[0]
-        since = time[histories.places.run] - histories.visits["time"][histories.latest]
-        return columns(log_count(since / HOUR))
+        time, _ = time_asked(batch)
+        return columns(log_count(batch.histories.hours_since_place(time)))
 
     def transform_context(self, batch: CandidateBatch) -> np.ndarray:
         (time, clock), now = time_asked(batch), batch.histories.now

@@ -52,14 +52,13 @@ def _timetable(
     batch: CandidateBatch, time: np.ndarray, clock: np.ndarray
 ) -> np.ndarray:
     histories = batch.histories
-    since = time[histories.places.run] - histories.visits["time"][histories.latest]
     matrix, places = named_zeros(len(histories.places), _SUMS)
     _add_up(
         histories.visits,
         places,
         (time - histories.now["time"]) / MINUTE,
         clock % DAY / HOUR,
-        np.log1p(since / HOUR),
+        np.log1p(histories.hours_since_place(time)),
     )
     return log_mass(matrix)
 
