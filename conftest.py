@@ -1,8 +1,8 @@
 """Settings for the tests and the doctests alike."""
 
 import os
-import sys
 
+import matplotlib.pyplot as plt
 import pytest
 import torch
 from hypothesis import settings
@@ -10,7 +10,7 @@ from threadpoolctl import threadpool_limits
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40)
 settings.load_profile("seeded")
-os.environ["MPLBACKEND"] = "agg"
+plt.switch_backend("agg")
 # Tests run in parallel, and threads that share a busy core spend their time waiting.
 torch.set_num_threads(1)
 threadpool_limits(1)
@@ -20,5 +20,4 @@ os.environ["OMP_NUM_THREADS"] = "1"  # for the programs that tests start
 @pytest.fixture(autouse=True)
 def _close_figures():
     yield
-    if pyplot := sys.modules.get("matplotlib.pyplot"):
-        pyplot.close("all")
+    plt.close("all")
