@@ -15,7 +15,7 @@ from . import testing as testing
 from ._data.pois import POITable
 from ._data.queries import Queries
 from ._data.sequences import Sequences
-from ._inference.candidates import Candidates
+from ._engine.candidates import Candidates
 from ._presets import (
     make_baseline,
     make_forecaster,

@@ -5,13 +5,13 @@ from typing import Any, Self
 from sklearn import pipeline
 from sklearn.utils.metaestimators import available_if
 
-from poiest._distributed import fit_distributed
-from poiest._forecast import predict_footfall, predict_visits, with_held_out
-from poiest._inference.dask import is_dask_frame
-from poiest._predict import predict_topk
+from poiest._api.forecast import predict_footfall, predict_visits, with_held_out
+from poiest._api.predict import predict_topk
+from poiest._api.steps import leaves, own_steps
+from poiest._dask.fit import fit_distributed
+from poiest._dask.partitions import is_dask_frame
 from poiest._primitives.parameters import check_parameter
 from poiest._primitives.snapshots import snapshot, transaction
-from poiest._steps import leaves, own_steps
 from poiest.forecasting import VisitForecaster
 
 __all__ = ["Pipeline", "predict_footfall", "predict_topk", "predict_visits"]

@@ -9,11 +9,11 @@ from functools import partial
 from pathlib import Path
 
 import pandas as pd
-from models import NAMES, small
 
 import poiest
 from poiest import make_checkins
 from poiest.persistence._schema import FORMAT_VERSION
+from tests.models import NAMES, small
 
 
 def plain(name, **params):

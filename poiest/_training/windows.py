@@ -10,7 +10,7 @@ from torch import Tensor
 
 from poiest._data.sequences import Sequences
 from poiest._data.windows import batches, padded_index, tile, to_windows
-from poiest._inference.ranking import dense_chunks, ndcg, rank_among
+from poiest._engine.ranking import dense_chunks, ndcg, rank_among
 from poiest._primitives.arrays import expand_ranges
 from poiest._training.net import Net
 from poiest._training.scoring import ModuleScorer, embed_all

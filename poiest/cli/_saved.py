@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from poiest._api.steps import own_steps
 from poiest._data.table import CheckinTable
 from poiest._primitives.geo import distance_km, unit_vectors
 from poiest._primitives.ids import Ids
 from poiest._primitives.people import ONE_PERSON
-from poiest._steps import own_steps
 from poiest.cli import _reading
 from poiest.cli._messages import say
 from poiest.exceptions import InputError

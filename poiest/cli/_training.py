@@ -9,8 +9,8 @@ from typing import Any
 import pandas as pd
 
 import poiest
+from poiest._api.steps import own_steps
 from poiest._presets import BASELINES
-from poiest._steps import own_steps
 from poiest.cli._options import DEFAULT_MODEL
 from poiest.exceptions import InputWarning
 from poiest.pipeline import Pipeline

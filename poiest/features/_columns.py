@@ -7,11 +7,11 @@ import pandas as pd
 
 from poiest._data.catalogue import as_labels
 from poiest._data.sequences import Change, Sequences
+from poiest._engine.batch import CandidateBatch
+from poiest._engine.feature_group import FeatureGroup, columns, log_count
 from poiest._primitives.distinct import DistinctInRuns
 from poiest._primitives.tally import Tally
 from poiest.exceptions import Argument, InputError
-from poiest.features._base import FeatureGroup, columns, log_count
-from poiest.features._batch import CandidateBatch
 
 _MOST_LEVELS = 12
 _FEWEST_PEOPLE = 5  # who share a value about users, so that it describes no one

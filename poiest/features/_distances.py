@@ -2,11 +2,11 @@
 
 import numpy as np
 
+from poiest._engine.batch import CandidateBatch
+from poiest._engine.feature_group import FeatureGroup, columns, log_km
 from poiest._primitives.arrays import run_offsets
 from poiest._primitives.compiled import kernel
 from poiest._primitives.geo import EARTH_RADIUS_KM, distance_km
-from poiest.features._base import FeatureGroup, columns, log_km
-from poiest.features._batch import CandidateBatch
 
 _WIDTHS_KM = (0.15, 0.7, 3)
 _SQUARED_WIDTHS = tuple(np.float32(width**2) for width in _WIDTHS_KM)

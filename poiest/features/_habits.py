@@ -4,10 +4,10 @@ import math
 
 import numpy as np
 
+from poiest._engine.batch import CandidateBatch
+from poiest._engine.feature_group import FeatureGroup
+from poiest._engine.histories import falls_on_weekend, halved
 from poiest._primitives.compiled import kernel
-from poiest.features._base import FeatureGroup
-from poiest.features._batch import CandidateBatch
-from poiest.features._histories import falls_on_weekend, halved
 from poiest.features._own_visits import named_zeros
 
 _TYPICAL_LOG_GAP = 6  # about seven hours

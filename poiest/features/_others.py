@@ -3,11 +3,11 @@
 import numpy as np
 import torch
 
-from poiest._data.counts import DAY_ZERO
+from poiest._engine.batch import CandidateBatch
+from poiest._engine.counts import DAY_ZERO
+from poiest._engine.feature_group import FeatureGroup, columns, log_count, log_mass
 from poiest._primitives.distinct import DistinctInRuns
 from poiest._primitives.time import DAY, HOUR
-from poiest.features._base import FeatureGroup, columns, log_count, log_mass
-from poiest.features._batch import CandidateBatch
 
 
 class Popularity(FeatureGroup):

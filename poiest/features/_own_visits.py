@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from poiest._engine.batch import CandidateBatch
+from poiest._engine.feature_group import FeatureGroup, columns, log_count, log_mass
+from poiest._engine.histories import halved, near_hour
 from poiest._primitives.compiled import kernel
-from poiest.features._base import FeatureGroup, columns, log_count, log_mass
-from poiest.features._batch import CandidateBatch
-from poiest.features._histories import halved, near_hour
 
 
 @cache

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from poiest._engine.batch import CandidateBatch
+from poiest._engine.feature_group import FeatureGroup, columns, log_count, log_mass
+from poiest._engine.histories import falls_on_weekend, halved
 from poiest._primitives.compiled import kernel, plain
 from poiest._primitives.time import DAY, HOUR
-from poiest.features._base import FeatureGroup, columns, log_count, log_mass
-from poiest.features._batch import CandidateBatch
-from poiest.features._histories import falls_on_weekend, halved
 from poiest.features._own_visits import named_zeros
 
 _SUMS = (

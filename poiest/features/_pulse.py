@@ -6,8 +6,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from poiest._data.counts import DAY_ZERO
 from poiest._data.sequences import Change, Sequences
+from poiest._engine.counts import DAY_ZERO
 from poiest._primitives.arrays import starts_run
 from poiest._primitives.frozen import Frozen
 from poiest._primitives.tally import Tally

@@ -4,11 +4,11 @@ import math
 
 import numpy as np
 
+from poiest._engine.batch import CandidateBatch
+from poiest._engine.feature_group import FeatureGroup, columns, log_mass
+from poiest._engine.histories import falls_on_weekend, near_hour
 from poiest._primitives.compiled import kernel
 from poiest._primitives.time import DAY, is_weekend
-from poiest.features._base import FeatureGroup, columns, log_mass
-from poiest.features._batch import CandidateBatch
-from poiest.features._histories import falls_on_weekend, near_hour
 from poiest.features._own_visits import VisitSums
 
 TRAVEL_HOURS = 0.5

@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
+from poiest._engine.batch import CandidateBatch
+from poiest._engine.feature_group import FeatureGroup, columns, log_count
+from poiest._engine.histories import falls_on_weekend, halved, near_hour
 from poiest._primitives.compiled import kernel
 from poiest._primitives.time import DAY, HOUR, MINUTE, is_weekend
-from poiest.features._base import FeatureGroup, columns, log_count
-from poiest.features._batch import CandidateBatch
-from poiest.features._histories import falls_on_weekend, halved, near_hour
 from poiest.features._own_visits import VisitSums
 
 

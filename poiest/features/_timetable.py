@@ -4,11 +4,11 @@ import math
 
 import numpy as np
 
+from poiest._engine.batch import CandidateBatch
+from poiest._engine.feature_group import FeatureGroup, log_mass
+from poiest._engine.histories import halved, near_hour
 from poiest._primitives.compiled import kernel
 from poiest._primitives.time import DAY, HOUR, MINUTE, NO_TIME
-from poiest.features._base import FeatureGroup, log_mass
-from poiest.features._batch import CandidateBatch
-from poiest.features._histories import halved, near_hour
 from poiest.features._own_visits import named_zeros
 from poiest.features._stays import TRAVEL_HOURS
 from poiest.features._time_asked import time_asked

@@ -7,10 +7,10 @@ import numpy as np
 
 from poiest._data.queries import FittedTargetsError
 from poiest._data.sequences import Sequences
-from poiest._inference.targets import refuse_leak
+from poiest._engine.feature_set import FeatureSet
+from poiest._engine.targets import refuse_leak
 from poiest._training.net import Net
 from poiest.exceptions import LeakError
-from poiest.features._feature_set import FeatureSet
 from poiest.forecasting._examples import Future
 from poiest.forecasting._footfall import Returns, forecast_returns
 from poiest.forecasting._origin import Origin

@@ -10,7 +10,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from poiest._data.sequences import Sequences
-from poiest._inference.eligibility import is_eligible
+from poiest._engine.eligibility import is_eligible
 from poiest._primitives.arrays import is_among, pair_key, sorted_distinct, split_key
 from poiest._primitives.time import HOUR, WEEK
 from poiest.features._pulse import Pulse

@@ -10,7 +10,10 @@ from sklearn.base import clone
 from tqdm.auto import tqdm
 
 from poiest._data.sequences import Change, Removal, Sequences
-from poiest._inference.targets import stops_searches
+from poiest._engine.crowd import Crowd
+from poiest._engine.feature_group import FeatureGroup
+from poiest._engine.feature_set import FeatureSet
+from poiest._engine.targets import stops_searches
 from poiest._primitives.durations import read_duration
 from poiest._primitives.limits import MAX_DIM
 from poiest._primitives.parameters import (
@@ -26,10 +29,7 @@ from poiest._primitives.time import DAY, HOUR, WEEK
 from poiest._training.net import Net, with_early_stopping
 from poiest._training.randomness import draw_seed, seeded_torch
 from poiest.exceptions import InputError, LeakError
-from poiest.features._base import FeatureGroup
-from poiest.features._crowd import Crowd
 from poiest.features._distances import Density, Distances
-from poiest.features._feature_set import FeatureSet
 from poiest.features._habits import Habits, Moment
 from poiest.features._others import Category, OthersMoves, Popularity, SimilarPlaces
 from poiest.features._own_visits import OwnMoves, Recency, Routine, VisitCounts

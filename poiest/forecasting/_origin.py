@@ -10,20 +10,20 @@ import numpy as np
 from poiest._data.pois import POITable
 from poiest._data.queries import Queries
 from poiest._data.sequences import Sequences
-from poiest._inference.eligibility import is_eligible
+from poiest._engine.batch import Similarity
+from poiest._engine.crowd import Crowd
+from poiest._engine.eligibility import is_eligible
+from poiest._engine.feature_set import FeatureSet
+from poiest._engine.histories import Histories
+from poiest._engine.retrieval import shortlist
+from poiest._engine.sources import propose
 from poiest._primitives.arrays import split_key
 from poiest._primitives.time import NO_TIME
-from poiest.features._batch import Similarity
-from poiest.features._crowd import Crowd
-from poiest.features._feature_set import FeatureSet
-from poiest.features._histories import Histories
 from poiest.features._pace import OriginBatch, pace, time_of_day
 from poiest.features._pulse import Pulse
 from poiest.forecasting._shapes import BROAD, OWN, Shape, of_crowd, smoothed
 from poiest.forecasting._streams import Streams
 from poiest.forecasting._zones import Zones
-from poiest.recommenders._mobility._retrieval import shortlist
-from poiest.recommenders._mobility._sources import propose
 
 # A visit's weight in the rates that the networks correct; the half-life is in days.
 _HALF_LIFE, _LEAST_WEIGHT = 30, 0.02

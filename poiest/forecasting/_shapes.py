@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from poiest._data.pois import POITable
-from poiest.features._crowd import Crowd
+from poiest._engine.crowd import Crowd
 from poiest.features._pulse import SLOTS, Pulse, slot_of
 
 

@@ -6,8 +6,8 @@ import numpy as np
 
 from poiest._data.queries import Queries
 from poiest._data.sequences import Sequences
-from poiest._inference.candidates import Candidates, popularity_plus
-from poiest._inference.ranking import Ranking, top_k
+from poiest._engine.candidates import Candidates, popularity_plus
+from poiest._engine.ranking import Ranking, top_k
 from poiest._primitives.arrays import pair_key
 from poiest._primitives.selection import best_in_group
 from poiest._training.net import Net

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 import pandas as pd
 
-from poiest._inference.request_times import read_time
+from poiest._engine.request_times import read_time
 from poiest._primitives.time import DAY
 from poiest.exceptions import Argument, InputError
 from poiest.forecasting._zones import Zones

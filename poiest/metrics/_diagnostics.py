@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from poiest._inference.eligibility import is_eligible
-from poiest._inference.ranking import top_k
+from poiest._engine.eligibility import is_eligible
+from poiest._engine.ranking import top_k
 from poiest._primitives.arrays import rank_in_run
 from poiest._primitives.geo import distance_km
 from poiest.metrics._ranks import Targets

@@ -8,13 +8,13 @@ import numpy as np
 import pandas as pd
 from scipy.special import kl_div
 
+from poiest._api.forecast import COVERAGE, with_held_out
+from poiest._api.steps import steps_of
 from poiest._data.sequences import Sequences
-from poiest._forecast import COVERAGE, with_held_out
 from poiest._primitives.durations import read_duration
 from poiest._primitives.parameters import check_parameter
 from poiest._primitives.selection import best_in_runs
 from poiest._primitives.time import DAY, HOUR, MINUTE
-from poiest._steps import steps_of
 from poiest.exceptions import Argument, InputError, Text
 from poiest.forecasting import VisitForecaster
 from poiest.forecasting._backtest import Round, held_out_period, log_losses

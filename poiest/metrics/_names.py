@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from poiest._inference.ranking import ndcg
+from poiest._engine.ranking import ndcg
 from poiest.exceptions import InputError
 
 

@@ -6,17 +6,17 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from poiest._api.steps import Steps, steps_of
 from poiest._data.queries import Queries
 from poiest._data.sequences import Sequences
 from poiest._data.table import CheckinTable
-from poiest._inference.conditions import ask
-from poiest._inference.ranking import sampled_ranks, target_ranks
-from poiest._inference.requests import Keywords, Requests, request_table
-from poiest._inference.targets import refuse_leak, told_target_times
+from poiest._engine.conditions import ask
+from poiest._engine.ranking import sampled_ranks, target_ranks
+from poiest._engine.requests import Keywords, Requests, request_table
+from poiest._engine.targets import refuse_leak, told_target_times
 from poiest._primitives.ids import Ids
 from poiest._primitives.limits import MAX_NEGATIVES
 from poiest._primitives.parameters import BOOLEAN, Interval, check_parameter
-from poiest._steps import Steps, steps_of
 from poiest.exceptions import Argument, InputError
 from poiest.metrics._protocol import EvaluationProtocol, apply_protocol
 from poiest.metrics._validation import refuse_overlap, stacked

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
-from poiest._inference.targets import stops_searches
+from poiest._engine.targets import stops_searches
 from poiest.metrics._names import metric_function
 from poiest.metrics._protocol import EvaluationProtocol
 from poiest.metrics._ranks import held_out, ranks_of

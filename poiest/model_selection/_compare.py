@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from sklearn.base import clone
 
-from poiest._steps import leaves
+from poiest._api.steps import leaves
 from poiest.metrics._protocol import EvaluationProtocol
 from poiest.metrics._ranks import held_out, ranks_of
 from poiest.model_selection._bootstrap import (

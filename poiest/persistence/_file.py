@@ -12,8 +12,8 @@ import numpy as np
 import safetensors
 import safetensors.numpy
 
+from poiest._api.steps import best_pipeline, own_steps
 from poiest._primitives.snapshots import snapshot
-from poiest._steps import best_pipeline, own_steps
 from poiest.exceptions import InputError
 from poiest.persistence._format1 import to_format_2
 from poiest.persistence._objects import Builder, describe

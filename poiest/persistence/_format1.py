@@ -7,10 +7,10 @@ import pandas as pd
 import torch
 
 from poiest._data.catalogue import is_home
-from poiest._data.counts import DAY_ZERO, Counts
+from poiest._engine.counts import DAY_ZERO, Counts
+from poiest._engine.crowd import PRIOR_CHECKINS, Profile
 from poiest._primitives.arrays import pair_key, split_key
 from poiest._primitives.tally import Tally
-from poiest.features._crowd import PRIOR_CHECKINS, Profile
 from poiest.nn.baselines import regions_of
 from poiest.persistence._objects import Builder, describe
 from poiest.persistence._values import Record

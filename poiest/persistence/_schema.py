@@ -13,17 +13,17 @@ from sklearn import pipeline
 
 from poiest import features, nn, preprocessing, recommenders
 from poiest._data.checkins import Checkins
-from poiest._data.counts import Counts
 from poiest._data.memory import Memory
 from poiest._data.opening_hours import Schedules
 from poiest._data.pois import POITable
+from poiest._engine.counts import Counts
+from poiest._engine.crowd import Crowd, Profile
+from poiest._engine.feature_set import BUILT_IN_GROUPS, FeatureSet
 from poiest._primitives.arrays import offsets_of
 from poiest._primitives.geo import unit_vectors
 from poiest._primitives.ids import Ids
 from poiest._primitives.spatial import SpatialIndex
 from poiest._primitives.tally import Tally
-from poiest.features._crowd import Crowd, Profile
-from poiest.features._feature_set import BUILT_IN_GROUPS, FeatureSet
 from poiest.features._pace import CrowdPace, Pace
 from poiest.features._pulse import Pulse
 from poiest.forecasting import VisitForecaster

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from poiest._steps import steps_of
+from poiest._api.steps import steps_of
 from poiest.exceptions import InputError
 from poiest.plotting._canvas import axes
 from poiest.recommenders import STRATEGIES

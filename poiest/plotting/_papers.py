@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from poiest._api.steps import steps_of
 from poiest._data.sequences import Sequences
 from poiest._data.windows import tile, to_windows
-from poiest._steps import steps_of
 from poiest.exceptions import InputError
 from poiest.nn import group_statistic, pairwise_km, scaled_intervals
 from poiest.plotting._canvas import axes

@@ -3,12 +3,12 @@
 import numpy as np
 import pandas as pd
 
+from poiest._data.encode import Rows
 from poiest._data.queries import FittedTargetsError
 from poiest._data.sequences import Sequences
 from poiest._data.table import CheckinTable
 from poiest._primitives.time import NO_TIME
 from poiest.exceptions import LeakError
-from poiest.preprocessing._encode import Rows
 
 # The key under which our splits note, in a test table's attrs, the size of the rest.
 N_TRAIN = "n_train"

@@ -4,10 +4,10 @@ from dataclasses import replace
 
 import numpy as np
 
+from poiest._data.encode import counted, shuffled_pois
 from poiest._data.memory import Memory
 from poiest._data.sequences import Removal
 from poiest.exceptions import InputError
-from poiest.preprocessing._encode import counted, shuffled_pois
 
 
 def remove_users(memory: Memory, codes: np.ndarray) -> tuple[Memory, Removal]:

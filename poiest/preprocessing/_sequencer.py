@@ -10,6 +10,13 @@ import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
 from poiest._data.catalogue import apply_catalogue, catalogue_table
+from poiest._data.encode import (
+    Rows,
+    encode_for_fit,
+    encode_for_query,
+    encode_for_update,
+    fingerprint,
+)
 from poiest._data.memory import Memory
 from poiest._data.sequences import Change, Removal, Sequences, recounted
 from poiest._data.table import CheckinTable
@@ -21,13 +28,6 @@ from poiest._primitives.time import NO_TIME
 from poiest._primitives.warn import warn
 from poiest.exceptions import Argument, InputError, InputWarning
 from poiest.preprocessing._base import SequenceTransformer
-from poiest.preprocessing._encode import (
-    Rows,
-    encode_for_fit,
-    encode_for_query,
-    encode_for_update,
-    fingerprint,
-)
 from poiest.preprocessing._leaks import usable_past
 from poiest.preprocessing._removal import remove_individuals, remove_users
 

@@ -9,9 +9,9 @@ from sklearn.utils.validation import check_is_fitted
 
 from poiest._data.queries import Queries
 from poiest._data.sequences import Change, Removal, Sequences, check_sequences
-from poiest._inference.candidates import Candidates, popularity_plus
-from poiest._inference.ranking import ndcg, target_ranks, top_k
-from poiest._inference.targets import refuse_leak, stops_searches, told_target_times
+from poiest._engine.candidates import Candidates, popularity_plus
+from poiest._engine.ranking import ndcg, target_ranks, top_k
+from poiest._engine.targets import refuse_leak, stops_searches, told_target_times
 from poiest._primitives.parameters import Allowed, check_parameters, learned
 from poiest._primitives.snapshots import transaction
 from poiest.exceptions import InputError, cannot_hand_on

@@ -11,7 +11,7 @@ from skorch.callbacks import Callback
 
 from poiest._data.queries import Queries
 from poiest._data.sequences import Change, Removal, Sequences
-from poiest._inference.candidates import popularity
+from poiest._engine.candidates import popularity
 from poiest._primitives.limits import MAX_DIM, MAX_TRAINING_NEGATIVES
 from poiest._primitives.parameters import (
     BOOLEAN,

@@ -4,7 +4,7 @@ from typing import Any
 
 import pandas as pd
 
-from poiest._steps import leaves, own_steps
+from poiest._api.steps import leaves, own_steps
 from poiest.pipeline import Pipeline
 from poiest.preprocessing import VisitFinder
 from poiest.recommenders import BaseRecommender

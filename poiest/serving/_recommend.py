@@ -7,7 +7,7 @@ from typing import Any
 
 import pandas as pd
 
-from poiest._steps import steps_of
+from poiest._api.steps import steps_of
 from poiest.exceptions import InputError
 from poiest.plotting import plot_map
 from poiest.serving._problems import Refusal, answered

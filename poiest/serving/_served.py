@@ -6,11 +6,11 @@ from typing import Any
 
 import pandas as pd
 
+from poiest._api.steps import own_steps
+from poiest._data.encode import encode_for_query
 from poiest._data.table import CheckinTable
-from poiest._steps import own_steps
 from poiest.exceptions import InputError
 from poiest.persistence import load
-from poiest.preprocessing._encode import encode_for_query
 from poiest.preprocessing._sequencer import _with_new_rows
 from poiest.serving._model import finder_of, is_recommender, pipeline_of
 from poiest.serving._problems import Refusal

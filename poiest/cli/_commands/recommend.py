@@ -3,7 +3,7 @@
 from argparse import Namespace
 from typing import Any
 
-from poiest._steps import steps_of
+from poiest._api.steps import steps_of
 from poiest.cli._output import Output
 from poiest.cli._requests import question, requests_in
 from poiest.cli._saved import chosen_users, read_for

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from poiest._steps import own_steps
+from poiest._api.steps import own_steps
 from poiest.cli import _reading
 from poiest.cli._messages import progress
 from poiest.cli._model_file import locked

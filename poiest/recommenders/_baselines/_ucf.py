@@ -8,7 +8,7 @@ from sklearn.preprocessing import normalize
 
 from poiest._data.queries import Queries
 from poiest._data.sequences import Removal, Sequences
-from poiest._inference.candidates import popularity
+from poiest._engine.candidates import popularity
 from poiest._primitives.parameters import COUNT, RANDOM_STATE
 from poiest._primitives.selection import best_in_group
 from poiest.exceptions import cannot_hand_on

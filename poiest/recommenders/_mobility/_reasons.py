@@ -3,10 +3,10 @@
 import numpy as np
 import torch
 
+from poiest._engine.feature_set import FeatureSet
+from poiest._engine.lists import Lists
 from poiest._primitives.arrays import is_among, pair_key
-from poiest.features._feature_set import FeatureSet
 from poiest.nn import RankerModule
-from poiest.recommenders._mobility._lists import Lists
 
 _MOST_REASONS = 3
 _LEAST_LIFT = 0.1  # in log odds

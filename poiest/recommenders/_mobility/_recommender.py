@@ -14,9 +14,14 @@ from tqdm.auto import tqdm
 
 from poiest._data.queries import Queries
 from poiest._data.sequences import Change, Removal, Sequences
-from poiest._inference.candidates import Candidates
-from poiest._inference.eligibility import is_eligible, log_likelihood, rule_out
-from poiest._inference.ranking import chunks, dense_chunks
+from poiest._engine.candidates import Candidates
+from poiest._engine.crowd import Crowd
+from poiest._engine.eligibility import is_eligible, log_likelihood, rule_out
+from poiest._engine.feature_group import FeatureGroup
+from poiest._engine.feature_set import MOBILITY_GROUPS, FeatureSet
+from poiest._engine.lists import ListMaker, Lists
+from poiest._engine.ranking import chunks, dense_chunks
+from poiest._engine.sources import prepare
 from poiest._primitives.arrays import pair_key
 from poiest._primitives.limits import MAX_DIM, MAX_HISTORY, MAX_QUERIES
 from poiest._primitives.parameters import (
@@ -30,14 +35,10 @@ from poiest._primitives.parameters import (
 from poiest._primitives.threads import map_threads
 from poiest._training.net import Net, with_early_stopping
 from poiest._training.randomness import draw_seed, seeded_torch
-from poiest.features._base import FeatureGroup
-from poiest.features._crowd import Crowd
-from poiest.features._feature_set import MOBILITY_GROUPS, FeatureSet
 from poiest.features._others import SequenceScore
 from poiest.nn import RankerModule
 from poiest.recommenders._base import BaseRecommender
 from poiest.recommenders._mobility import _sequence_model as inner
-from poiest.recommenders._mobility._lists import ListMaker, Lists
 from poiest.recommenders._mobility._questions import (
     choose_targets,
     questions_about,
@@ -48,7 +49,6 @@ from poiest.recommenders._mobility._scoring import (
     newcomers_probabilities,
     probabilities,
 )
-from poiest.recommenders._mobility._sources import prepare
 from poiest.recommenders._mobility._training_set import ListSet, training_lists
 
 _FOLDS = 4

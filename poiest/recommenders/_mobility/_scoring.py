@@ -7,12 +7,12 @@ import torch
 
 from poiest._data.queries import Queries
 from poiest._data.sequences import Sequences
-from poiest._inference.candidates import Candidates
-from poiest._inference.eligibility import log_likelihood, rule_out
+from poiest._engine.candidates import Candidates
+from poiest._engine.eligibility import log_likelihood, rule_out
+from poiest._engine.lists import Lists, log_scales
+from poiest._engine.retrieval import log_weight
 from poiest._primitives.arrays import offsets_of, pad_runs
 from poiest.nn import RankerModule
-from poiest.recommenders._mobility._lists import Lists, log_scales
-from poiest.recommenders._mobility._retrieval import log_weight
 
 _PAIRS_AT_ONCE = 2**13  # so that a layer's output stays in the processor's cache
 

@@ -11,11 +11,11 @@ from torch.nn.functional import cross_entropy
 
 from poiest._data.queries import Queries
 from poiest._data.sequences import Sequences
-from poiest._inference.ranking import ndcg
+from poiest._engine.feature_set import FeatureSet
+from poiest._engine.lists import ListMaker, Lists
+from poiest._engine.ranking import ndcg
 from poiest._training.net import Net
-from poiest.features._feature_set import FeatureSet
 from poiest.nn import RankerModule
-from poiest.recommenders._mobility._lists import ListMaker, Lists
 
 _NEW_PLACES_KEPT, _OWN_PLACES_KEPT = 20, 30
 _BATCH_SIZE = 64

@@ -1,0 +1,1 @@
+"""Tables in and out: the public questions, asked of the engine."""

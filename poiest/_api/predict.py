@@ -1,0 +1,148 @@
+"""The answer to "where next?"."""
+
+from numbers import Integral
+from typing import Any
+
+import pandas as pd
+
+from poiest._api.steps import Steps, steps_of
+from poiest._dask.answers import lazy_ranked_table
+from poiest._dask.partitions import is_dask_frame
+from poiest._engine.requests import Keywords, Requests, request_table
+from poiest._engine.topk import named_users, ranked_table
+from poiest._primitives.limits import MAX_K
+from poiest._primitives.parameters import Interval, check_parameter
+from poiest.exceptions import Argument, InputError
+
+
+def predict_topk(
+    model: Any,
+    history: Any = None,
+    k: int = 10,
+    *,
+    users: Any = None,
+    requests: Any = None,
+    at: Any = None,
+    near: tuple[float, float] | None = None,
+    radius_km: float | None = None,
+    spread_km: float | None = None,
+    where: dict[str, Any] | None = None,
+    candidates: Any = None,
+    exclude_visited: bool = False,
+    explain: bool = False,
+    on_bad_requests: str = "error",
+) -> Any:
+    """Rank the POIs that each user is most likely to visit next.
+
+    Conditions apply before the cut to k, so k rows come back whenever k POIs qualify.
+    A closed venue never qualifies, and a private place only for people whose history
+    has it. With neither ``history``, ``users`` nor ``requests``, everyone is answered.
+
+    Parameters
+    ----------
+    model : Pipeline or search
+        Fitted; poiest's `Pipeline` or scikit-learn's.
+    history : DataFrame, default=None
+        Check-ins; the answer rests on exactly these rows rather than on the remembered
+        ones. One user's history needs no ``user`` column, and known POIs need no
+        coordinates. An empty one gives the most popular POIs.
+    k : int, default=10
+        POIs for each request.
+    users : list of ids, default=None
+        Answer for these remembered users.
+    requests : DataFrame, default=None
+        A question in each row: ``user``, and any of ``at``, ``lat``, ``lon``,
+        ``radius_km``, ``spread_km``, ``exclude_visited``, ``candidates`` and ``where``.
+        A keyword stands in for a missing column or cell.
+    at : time, "now", or dict or Series of times by user, default=None
+        When the visit takes place. A naive time is the local clock at the user's last
+        check-in. Venues that are shut then are left out, and `MobilityRecommender`
+        ranks for that time.
+    near : (lat, lon), default=None
+        The visit is around this point. `MobilityRecommender` takes that as evidence;
+        other models use it only as the centre for ``radius_km``.
+    radius_km : float, default=None
+        Rank only the POIs within this distance of ``near``, or else of the user's last
+        check-in.
+    spread_km : float, default=None
+        The visit's standard deviation around ``near`` on each axis. The default is a
+        third of ``radius_km``, or else 0.5.
+    where : dict, default=None
+        Maps ``category``, ``name`` or a column of the catalogue to a value or a list of
+        values. A POI must match in every column.
+    candidates : list of ids, or dict of such lists by user, default=None
+        Rank only these POIs.
+    exclude_visited : bool, default=False
+        Leave out the POIs in the user's history.
+    explain : bool, default=False
+        Add the user's ``visits`` to the POI, the time ``since_last_visit`` (up to
+        ``at``, or else the last check-in) and ``distance_km`` from the last check-in.
+        `MobilityRecommender` also adds ``reasons``: the signals that lifted it most.
+    on_bad_requests : {"error", "skip"}, default="error"
+        Whether a bad request is an error, or is left out with a warning. The result's
+        ``attrs["n_skipped"]`` then counts them, and ``attrs["skipped"]`` lists 100.
+
+    Returns
+    -------
+    ranked : DataFrame
+        ``user``, ``rank`` (from 1), ``poi``, ``score``, ``lat`` and ``lon``, then
+        ``category`` and ``name`` if the POIs have them. With ``requests`` it starts with
+        ``request``, the row's index label. The mobility model's score is the chance
+        that the POI is the next visit, given that the visit meets the request; other
+        models' scores only order POIs. If ``history`` or ``requests`` is a Dask
+        DataFrame, so is the result, and its ``attrs`` are lazy too.
+
+    See Also
+    --------
+    evaluate : Measures how often these answers are right.
+
+    Examples
+    --------
+    >>> from poiest import make_baseline, make_checkins, predict_topk
+    >>> checkins = make_checkins(20, 50, 600)
+    >>> model = make_baseline("frequency").fit(checkins)
+    >>> cafes = predict_topk(model, users=[3], k=2, where={"category": "Cafe"})
+    >>> cafes[["user", "rank", "category"]]
+       user  rank category
+    0     3     1     Cafe
+    1     3     2     Cafe
+    """
+    check_parameter("k", k, [Interval(Integral, 1, MAX_K)])
+    if isinstance(history, Integral):
+        raise InputError(
+            "history= is a number, not a table.",
+            f"To ask about a user, pass users=[{history}].",
+            parameter="history",
+        )
+    if users is not None and (history is not None or requests is not None):
+        other = Argument("requests" if history is None else "history")
+        raise InputError(
+            ["Pass either ", other, " or ", Argument("users"), ", and not both."],
+            parameter="users",
+        )
+    steps = steps_of(model)
+    keywords = Keywords(
+        at, near, radius_km, spread_km, where, candidates, exclude_visited
+    )
+    options: dict[str, Any] = {"k": k, "explain": explain, "on_bad": on_bad_requests}
+    if is_dask_frame(history) or is_dask_frame(requests):
+        return lazy_ranked_table(steps, history, requests, keywords, **options)
+    return _answer(steps, history, requests, keywords=keywords, users=users, **options)
+
+
+def _answer(
+    steps: Steps,
+    history: Any,
+    table: Any,
+    *,
+    keywords: Keywords,
+    k: int,
+    explain: bool,
+    on_bad: str,
+    users: Any = None,
+) -> pd.DataFrame:
+    requests = Requests(
+        None if table is None else request_table(table), keywords, on_bad
+    )
+    X = steps.histories(history, users if table is None else named_users(requests))
+    return ranked_table(steps.model, X, requests, k, explain)

@@ -1,0 +1,253 @@
+"""The lazy table that `predict_topk` returns."""
+
+import threading
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from poiest._dask.partitions import (
+    Split,
+    exchange,
+    id_hashes,
+    is_dask_frame,
+    open_partition,
+    shared,
+    unpack,
+)
+from poiest._dask.pieces import (
+    HistoryCutter,
+    JoinedRequests,
+    Piece,
+    cut_requests,
+    joined,
+    user_hashes,
+)
+from poiest._data.table import CheckinTable, as_pandas
+from poiest._engine.requests import ByUser, Keywords, Requests, request_table
+from poiest._engine.topk import named_users, ranked_table
+from poiest.exceptions import InputWarning
+
+_BY_USER = ("at", "candidates")
+_CONFIG = threading.Lock()  # Dask's settings are global
+
+
+def lazy_ranked_table(
+    steps: Any,
+    history: Any,
+    requests: Any,
+    keywords: Keywords,
+    *,
+    k: int,
+    explain: bool,
+    on_bad: str,
+) -> Any:
+    """Answer where ``history``, ``requests`` or both are Dask DataFrames."""
+    import dask
+
+    if not (history is None or is_dask_frame(history)):
+        history = as_pandas(history)
+    if not (requests is None or is_dask_frame(requests)):
+        requests = request_table(requests).frame
+    no_history = None if history is None else _no_rows(history)
+    if is_dask_frame(history) and not steps.before:
+        for role in ("poi", "time"):
+            open_partition(no_history, None, steps.sequencer.columns).column(role)
+    answerer = _Answerer(steps, _fixed(keywords), k, explain, on_bad, no_history)
+    metas = _metas(answerer, history, requests)
+    task = partial(
+        dask.delayed(_answer_pieces, nout=2), shared(answerer), shared(metas)
+    )
+    parts = [task(*pair) for pair in _paired_pieces(steps, history, requests)]
+    ranked, skipped = map(_from_delayed, zip(*parts, strict=True), metas)
+    reported = {"n_skipped": skipped["reason"].count(), "skipped": skipped}
+    object.__setattr__(ranked, "attrs", reported if on_bad == "skip" else {})
+    return ranked
+
+
+class _QuietRequests(Requests):
+    def report(self) -> dict[str, Any]:
+        return {}
+
+
+@dataclass(frozen=True)
+class _Answerer:
+    """All of a call but its tables."""
+
+    steps: Any
+    keywords: Keywords
+    k: int
+    explain: bool
+    on_bad: str
+    no_history: pd.DataFrame | None
+
+    def answer(
+        self, history: pd.DataFrame | None, table: CheckinTable | None
+    ) -> tuple[pd.DataFrame, pd.DataFrame]:
+        """Return the ranked POIs and the skipped requests of some users."""
+        requests = _QuietRequests(table, self.keywords, self.on_bad)
+        X = self.steps.histories(history, named_users(requests))
+        named = X.users if table is None else named_users(requests)
+        requests.keywords = self._keywords_of(X.users if named is None else named)
+        ranked = ranked_table(self.steps.model, X, requests, self.k, self.explain)
+        bad = sorted(requests.bad)
+        skipped = {
+            "request": pd.Series([requests.bad[i].row for i in bad], dtype=object),
+            "user": pd.Series(requests.users[bad], dtype=object),
+            "reason": pd.Series([str(requests.bad[i]) for i in bad], dtype=object),
+        }
+        return ranked, pd.DataFrame(skipped)
+
+    @cached_property
+    def _by_user(self) -> dict[str, tuple[ByUser, np.ndarray]]:
+        given = {name: getattr(self.keywords, name) for name in _BY_USER}
+        return {
+            name: (value, id_hashes(pd.Index(value.users, dtype=object)))
+            for name, value in given.items()
+            if isinstance(value, ByUser)
+        }
+
+    def _keywords_of(self, users: pd.Index) -> Keywords:
+        """Leave out other users' values, which each partition would read again."""
+        narrowed = {}
+        for name, (value, hashes) in self._by_user.items():
+            own = np.flatnonzero(np.isin(hashes, id_hashes(users)))
+            lists = value.users, value.values
+            narrowed[name] = ByUser(*([items[i] for i in own] for items in lists))
+        return replace(self.keywords, **narrowed)
+
+
+def _answer_pieces(
+    answerer: _Answerer,
+    metas: tuple[pd.DataFrame, ...],
+    history: list[Piece] | None,
+    requests: list[Piece] | None,
+) -> tuple[pd.DataFrame, ...]:
+    if not (history if requests is None else requests):
+        return metas
+    tables = answerer.answer(
+        joined(history) if history else answerer.no_history,
+        JoinedRequests(requests) if requests else None,
+    )
+    if n_skipped := len(tables[1]):
+        from distributed import warn  # reaches the client too
+
+        problem = f"Skipped {n_skipped:,} bad request(s) in one partition."
+        cure = "Compute the result's attrs['skipped'] to see why."
+        warn(InputWarning(problem, cure, parameter="requests"))
+    return tuple(
+        table.reindex(columns=meta.columns).astype(meta.dtypes)
+        for table, meta in zip(tables, metas, strict=True)
+    )
+
+
+def _fixed(keywords: Keywords) -> Keywords:
+    """Make "now" one instant for all partitions, and mark the values given by user."""
+    at, candidates = keywords.at, keywords.candidates
+    if isinstance(at, str) and at.strip().lower() == "now":
+        at = pd.Timestamp.now("UTC")
+    elif isinstance(at, Mapping | pd.Series):
+        at = ByUser.of(at)
+    if isinstance(candidates, Mapping):
+        candidates = ByUser.of(candidates)
+    return replace(keywords, at=at, candidates=candidates)
+
+
+def _metas(
+    answerer: _Answerer, history: Any, requests: Any
+) -> tuple[pd.DataFrame, ...]:
+    """Answer no request at all, which checks the keywords and tells the columns."""
+    table = request_table(pd.DataFrame() if requests is None else _no_rows(requests))
+    # Any history may bring a candidate that the model does not know.
+    unchecked = {} if history is None else {"candidates": None}
+    checker = replace(answerer, keywords=replace(answerer.keywords, **unchecked))
+    ranked, skipped = checker.answer(answerer.no_history, table)
+    if requests is None:
+        ranked = ranked.drop(columns="request")
+    if "user" in table or history is None:
+        user = _id_type(requests, None)
+    else:
+        user = _id_type(history, _history_columns(answerer.steps))
+    types = {"user": user}
+    if history is not None and ranked["poi"].dtype.kind in "iu":  # room for new ids
+        types["poi"] = (
+            "int64" if ranked["poi"].dtype.itemsize < 8 else ranked["poi"].dtype
+        )
+    return ranked.astype(types), skipped
+
+
+def _id_type(table: Any, columns: Mapping[str, Any] | None) -> Any:
+    """Return the type of a table's user ids."""
+    empty = open_partition(_no_rows(table), None, columns)
+    if "user" not in empty:
+        return object
+    dtype = empty.column("user").dtype
+    if not isinstance(dtype, pd.CategoricalDtype):
+        return dtype
+    # Dask may not know the categories, and then not their type either.
+    for part in table.to_delayed() if is_dask_frame(table) else []:
+        if len(row := part.head(1).compute()):
+            dtype = open_partition(row, None, columns).column("user").dtype
+            break
+    return dtype.categories.dtype
+
+
+def _history_columns(steps: Any) -> Mapping[str, Any] | None:
+    """Return the column names by which the first step reads a history."""
+    first = [*steps.before, steps.sequencer][0]
+    columns = getattr(first, "columns", steps.sequencer.columns)
+    return columns if isinstance(columns, Mapping) else None
+
+
+def _paired_pieces(steps: Any, history: Any, requests: Any) -> list[tuple[Any, Any]]:
+    """Return, for each partition of the result, its history and its requests."""
+    import dask
+
+    if history is None:
+        parts = enumerate(requests.to_delayed())
+        return [(None, dask.delayed(_whole)(part, number)) for number, part in parts]
+    columns, wanted = _history_columns(steps), None
+    n = max(t.npartitions for t in (history, requests) if is_dask_frame(t))
+    if "user" not in open_partition(_no_rows(history), None, columns):
+        n = 1
+    if requests is not None and "user" not in request_table(_no_rows(requests)):
+        n = 1
+    elif isinstance(requests, pd.DataFrame) and not steps.before:
+        wanted = np.unique(user_hashes(request_table(requests)))
+    cutter = HistoryCutter(n, columns, not steps.before, wanted)
+    pieces = (
+        _pieces(history, n, cutter),
+        _pieces(requests, n, partial(cut_requests, n=n)),
+    )
+    return list(zip(*pieces, strict=True))
+
+
+def _pieces(table: Any, n: int, split: Split) -> list[Any]:
+    import dask
+
+    if table is None:
+        return [None] * n
+    if is_dask_frame(table):
+        parts = exchange(table, n, shared(split)).to_delayed()
+        return list(map(dask.delayed(unpack), parts))
+    found = dict(split(table, None))
+    return [shared([found[i]]) if i in found else [] for i in range(n)]
+
+
+def _whole(requests: pd.DataFrame, number: int) -> list[Piece]:
+    return [piece for _, piece in cut_requests(requests, number, 1)]
+
+
+def _no_rows(table: Any) -> pd.DataFrame:
+    return table._meta if is_dask_frame(table) else table.iloc[:0]
+
+
+def _from_delayed(parts: Any, meta: pd.DataFrame) -> Any:
+    import dask
+    import dask.dataframe as dd
+
+    with _CONFIG, dask.config.set({"dataframe.convert-string": False}):  # keeps ids
+        return dd.from_delayed(list(parts), meta=meta)

@@ -1,0 +1,163 @@
+"""Checking the table, and learning its POIs exactly as one process would."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from poiest._dask.partitions import (
+    exchange,
+    id_hashes,
+    open_partition,
+    rows_by_target,
+    unpack,
+)
+from poiest._dask.sample import Sample
+from poiest._data.catalogue import apply_catalogue, as_labels, catalogue_table
+from poiest._data.description import refuse_placeholder
+from poiest._data.encode import encode_for_fit, fingerprint
+from poiest._data.memory import Memory
+from poiest._data.pois import POITable
+from poiest._data.sequences import Sequences
+from poiest._data.table import CheckinTable
+from poiest._primitives.ids import Ids
+from poiest._primitives.text import TEXT
+from poiest.exceptions import InputError
+from poiest.preprocessing import CheckinSequencer
+
+_LABELS = ("category", "name")
+_ORDER_OF_VISITS = ["time", "first_lat", "first_lon", "first_visit"]
+
+
+class _Summary(NamedTuple):
+    """What all the rows of some POIs say."""
+
+    pois: pd.DataFrame
+    shortlist: pd.Series
+    examples: dict[bool, tuple[int, Any]]  # a partition and row for each kind of time
+
+
+def take_census(
+    table: Any, sequencer: CheckinSequencer, sample: Sample
+) -> tuple[Memory, Sample]:
+    """Return a memory with the table's POIs and no history, and the chosen sample."""
+    import dask
+
+    catalogue = sequencer.pois
+    if catalogue is not None:
+        catalogue = catalogue_table(catalogue, sequencer.columns)
+        # A fault in it should not wait until the table has been read.
+        apply_catalogue(POITable.blank(Ids.of(pd.Index([])), 1), catalogue)
+    n = table.npartitions
+    parts = exchange(table, n, _cut_by_poi, sequencer.columns, n).to_delayed()
+    found = dask.compute(*(dask.delayed(_summarize)(part, sample) for part in parts))
+    if not (summaries := [summary for summary in found if summary is not None]):
+        raise InputError("The table is empty.", "Pass at least one row.")
+    empty = open_partition(table._meta, None, sequencer.columns)
+    aware = _kind_of_times(summaries, empty)
+    pois = pd.concat([summary.pois for summary in summaries], ignore_index=True)
+    memory = _memory_of(pois, catalogue, sequencer)
+    if not len(memory.pois.located):
+        empty.check_no_coordinates()
+    shortlists = [summary.shortlist for summary in summaries]
+    return replace(memory, aware=aware), sample.chosen_from(shortlists)
+
+
+def _cut_by_poi(
+    part: Any, number: int, columns: Mapping[str, Any] | None, n: int
+) -> Iterator[tuple[int, Any]]:
+    table = open_partition(part, number, columns)
+    if not len(table):
+        return
+    frame = _checked(table).assign(row=(number << 40) + np.arange(len(table)))
+    example = {table.times[1]: (number, table.label(0))}
+    for target, rows in rows_by_target(id_hashes(frame["poi"].array), n):
+        yield target, (frame.take(rows), example)
+
+
+def _checked(table: CheckinTable) -> pd.DataFrame:
+    """Check every cell, and return what describes POIs under our names and types."""
+    (user, users), (poi, pois) = table.ids("user"), table.ids("poi")
+    refuse_placeholder(table, poi, pois)
+    (time, aware), (lat, lon) = table.times, table.coordinates(required=False)
+    table.ends()
+    if aware:
+        table.utc_offsets()
+    columns = {"user": users[user], "poi": pois[poi], "time": time.view("M8[us]")}
+    columns |= {"lat": lat, "lon": lon, "private": table.flags("private")}
+    for role in filter(table.__contains__, _LABELS):
+        label, labels = table.column(role).factorize()
+        columns[role] = pd.array(as_labels(labels), TEXT).take(label, allow_fill=True)
+    return pd.DataFrame(columns)
+
+
+def _encoded(
+    frame: pd.DataFrame, catalogue: CheckinTable | None = None, min_visitors: int = 1
+) -> tuple[Sequences, np.ndarray]:
+    """Fit on a table as the sequencer does; also return each row's POI code."""
+    X = encode_for_fit(
+        CheckinTable(frame),
+        catalogue,
+        min_visitors=min_visitors,
+        max_len=1,
+        user_columns=(),
+    )
+    return X, X.poi[X.queries.stop]
+
+
+def _summarize(part: pd.DataFrame, sample: Sample) -> _Summary | None:
+    if not len(part):
+        return None
+    frames, examples = zip(*unpack(part), strict=True)
+    frame = pd.concat(frames, ignore_index=True)
+    X, poi = _encoded(frame)
+    order = np.lexsort((frame["lon"], frame["lat"], frame["time"]))
+    first = frame.take(order[np.unique(poi[order], return_index=True)[1]])
+    columns = X.pois.describe(np.arange(len(X.pois))) | {
+        "private": X.pois.home,
+        "count": X.pois.count,
+        "visitors": X.pois.visitors,
+        "time": first["time"].array,
+        "first_lat": first["lat"].array,
+        "first_lon": first["lon"].array,
+        "first_visit": first["row"].array,
+        "first_row": frame["row"].groupby(poi).min().array,
+    }
+    merged = {kind: row for some in examples[::-1] for kind, row in some.items()}
+    return _Summary(pd.DataFrame(columns), sample.shortlist(X), merged)
+
+
+def _memory_of(
+    pois: pd.DataFrame, catalogue: CheckinTable | None, sequencer: CheckinSequencer
+) -> Memory:
+    """Fit on one row for each POI, ordered so that it gets the code of a local fit."""
+    pois = pois.sort_values(_ORDER_OF_VISITS)
+    pois = pois.assign(user=0, time=np.arange(len(pois)).view("M8[us]"))
+    pois = pois.sort_values("first_row")
+    X, code = _encoded(pois, catalogue, int(sequencer.min_visitors))
+    table = X.pois
+    for name in ("count", "visitors"):
+        table = table.with_values(name, code, pois[name].to_numpy())
+    return replace(
+        Memory.of(X, len(table)).without_histories(),
+        pois=table,
+        max_len=int(sequencer.max_len),
+        fingerprint=fingerprint(X.fingerprint, table.count, table.visitors),
+    )
+
+
+def _kind_of_times(summaries: Sequence[_Summary], table: CheckinTable) -> bool:
+    """Return whether times are aware; each partition has read its own."""
+    examples = {k: row for summary in summaries for k, row in summary.examples.items()}
+    if len(examples) > 1:
+        (number, row), other = examples[False], examples[True][0]
+        raise InputError(
+            f"{table.describe('time')} of partition {number}, row {row!r} has no time "
+            f"zone, unlike partition {other}.",
+            "Give all or none an offset.",
+            column=table.name("time"),
+            row=row,
+        )
+    return True in examples

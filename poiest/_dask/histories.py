@@ -1,0 +1,123 @@
+"""From partitions to whole histories, in the codes of the census."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+import pandas as pd
+
+from poiest._dask.partitions import (
+    id_hashes,
+    open_partition,
+    rows_by_target,
+    shared,
+)
+from poiest._dask.sample import Sample
+from poiest._data.checkins import Checkins
+from poiest._data.encode import Rows
+from poiest._data.memory import Memory
+from poiest._data.pois import POITable
+from poiest._data.sequences import Sequences
+from poiest._data.table import CheckinTable
+from poiest._primitives.frozen import Frozen
+from poiest._primitives.ids import Ids
+from poiest.exceptions import InputError
+from poiest.preprocessing import CheckinSequencer
+
+
+class Piece(NamedTuple):
+    """Encoded rows, and the user id of each."""
+
+    rows: Rows
+    users: pd.Index
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Encoder(Frozen):
+    """The little of a census that a worker needs."""
+
+    columns: Mapping[str, Any] | None
+    user_columns: Sequence[str]
+    sample: Sample
+    settings: Memory  # without its POIs
+    ids: Ids
+    facts: dict[str, np.ndarray]  # of the POIs, to tell the local clock by
+
+    @classmethod
+    def of(cls, sequencer: CheckinSequencer, memory: Memory, sample: Sample) -> Self:
+        """Take what is needed from the result of `take_census`."""
+        pois, needed = memory.pois, ("lat", "lon", "count") * memory.aware
+        return cls(
+            sequencer.columns,
+            sequencer.user_columns or (),
+            sample,
+            replace(memory, pois=pois.take(np.empty(0, dtype=np.int64))),
+            pois.id_codes,
+            {name: getattr(pois, name) for name in needed},
+        )
+
+    @cached_property
+    def pois(self) -> POITable:
+        """A table of the right codes and places, and nothing more."""
+        facts: dict[str, Any] = self.facts
+        return replace(POITable.blank(self.ids, 1), **facts)
+
+    def encode(self, table: CheckinTable) -> Piece:
+        """Encode rows that the census has checked."""
+        (user, users), (poi, ids) = table.ids("user"), table.ids("poi")
+        poi = self.ids.find(ids, table.describe("poi"))[poi]
+        if (poi < 0).any():
+            raise table_changed()
+        aware = self.settings.aware
+        rows = Rows.of(table, user, poi, self.pois, aware, self.user_columns)
+        return Piece(rows, users[user])
+
+    def sequences(self, pieces: Sequence[Piece], pois: POITable) -> Sequences:
+        """Join pieces, which are in the table's order, into their users' histories."""
+        ids = pieces[0].users.append([piece.users for piece in pieces[1:]])
+        given = np.concatenate([piece.rows.given_time for piece in pieces])
+        # Users are numbered by their first check-ins, as in a local fit.
+        order, user = np.argsort(given, kind="stable"), np.empty_like(given)
+        user[order], users = ids[order].factorize()
+        checkins = Checkins.join([piece.rows.checkins for piece in pieces])
+        checkins, sizes, _ = Rows(checkins, user, given).arranged(len(users))
+        codes = np.arange(len(users))
+        return self.settings.sequences(checkins, sizes, users, codes, pois)
+
+
+def fetch_sample(table: Any, encoder: Encoder, pois: POITable) -> Sequences:
+    """Bring the sample's histories to this process, with everyone's POI counts."""
+    import dask
+
+    task, encode = dask.delayed(_sampled_rows), shared(encoder)
+    found = dask.compute(*(task(part, encode) for part in table.to_delayed()))
+    if not (pieces := [piece for piece in found if piece is not None]):
+        raise table_changed()
+    return encoder.sequences(pieces, pois)
+
+
+def cut_by_user(
+    part: Any, number: int, encoder: Encoder, n: int
+) -> Iterator[tuple[int, Piece]]:
+    """Encode a partition, and cut it into the pieces for n targets."""
+    if len(part):
+        rows, users = encoder.encode(open_partition(part, number, encoder.columns))
+        for target, index in rows_by_target(id_hashes(users), n):
+            yield target, Piece(rows[index], users[index])
+
+
+def table_changed() -> InputError:
+    """Return the error for a table that does not give the same rows twice."""
+    return InputError(
+        "The table changed between two of the times that the fit read it.",
+        "Let its files be finished first, or call persist() on it.",
+    )
+
+
+def _sampled_rows(part: Any, encoder: Encoder) -> Piece | None:
+    table = open_partition(part, None, encoder.columns)
+    user, users = table.ids("user")
+    rows = table.frame[encoder.sample.has(users)[user]]
+    return encoder.encode(CheckinTable(rows, encoder.columns)) if len(rows) else None

@@ -1,0 +1,102 @@
+"""What everyone's check-ins say about POIs, in memory linear in the check-ins."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+from scipy import sparse
+
+from poiest._data.pois import POITable
+from poiest._data.sequences import Change, Sequences
+from poiest._engine.counts import Counts
+from poiest._engine.covisits import count_covisits, nearest_neighbours, reach_for
+from poiest._primitives.frozen import Frozen
+from poiest._primitives.tally import Tally
+
+PRIOR_CHECKINS = 8
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Profile(Frozen):
+    """How check-ins spread over slots of time, such as the hours of the day."""
+
+    overall: np.ndarray  # (n_slots,) shares
+    by_category: np.ndarray  # (1 + n_categories, n_slots) shares; row 0 is no category
+    weight: float  # what one check-in adds over all slots
+
+    @classmethod
+    def of(cls, counts: Tally, pois: POITable, n_slots: int, weight: float) -> Self:
+        """Sum (POI, slot) counts by category."""
+        poi, slot, count = counts.items()
+        totals = np.zeros((1 + len(pois.categories), n_slots))
+        np.add.at(totals, (pois.category[poi] + 1, slot), count)
+
+        def shares(totals: np.ndarray, prior: np.ndarray | float) -> np.ndarray:
+            smoothed = totals + PRIOR_CHECKINS * prior
+            return smoothed / smoothed.sum(axis=-1, keepdims=True)
+
+        overall = shares(totals.sum(axis=0), 1 / n_slots)
+        return cls(overall, shares(totals, overall), weight)
+
+    def lift(
+        self, counts: Tally, pois: POITable, poi: np.ndarray, slot: np.ndarray
+    ) -> np.ndarray:
+        """Return log P(slot | POI) / P(slot), smoothed towards the POI's category."""
+        kind = pois.category[poi] + 1
+        prior = self.by_category[kind * (kind < len(self.by_category)), slot]
+        total = (self.weight * pois.count[poi] + PRIOR_CHECKINS) * self.overall[slot]
+        smoothed = counts.get(poi, slot) + PRIOR_CHECKINS * prior
+        return np.log(smoothed / total, dtype=np.float32)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Crowd:
+    """Counts, which every update keeps exact, and patterns that `fit` learns from them."""
+
+    counts: Counts
+    last_day: int  # as `Counts.daily` numbers days
+    hours: Profile
+    weekends: Profile
+    category_moves: Tally  # log lift of one category after another; 0 is none
+    neighbours: sparse.csr_array  # POIs that share visitors
+
+    @classmethod
+    def of(cls, X: Sequences, min_people: int = 1) -> Self:
+        """Count the check-ins of ``X``."""
+        covisits = count_covisits(X, reach_for(X.pois.known.visitors), min_people)
+        return cls.from_counts(Counts.of(X, min_people), covisits, X.pois.known)
+
+    @classmethod
+    def from_counts(
+        cls, counts: Counts, covisits: sparse.csr_array, pois: POITable
+    ) -> Self:
+        """Derive the patterns from sums over users."""
+        return cls(
+            counts,
+            _last_day(counts),
+            Profile.of(counts.hourly, pois, 24, weight=2.0),
+            Profile.of(counts.weekend, pois, 2, weight=1.0),
+            _category_moves(counts.transitions, pois.category + 1),
+            nearest_neighbours(covisits, pois.visitors),
+        )
+
+    def updated(self, change: Change) -> Self:
+        """Return the crowd with new check-ins counted."""
+        after = Counts.of(change.after)
+        counts = self.counts + (after - Counts.of(change.before))
+        return replace(
+            self, counts=counts, last_day=max(self.last_day, _last_day(after))
+        )
+
+
+def _last_day(counts: Counts) -> int:
+    return int(counts.daily.items()[1].max(initial=0))
+
+
+def _category_moves(transitions: Tally, kind: np.ndarray) -> Tally:
+    source, target, count = transitions.items()
+    source, target, count = Tally.of(kind[source], kind[target], count).items()
+    expected = np.bincount(source, count)[source] * np.bincount(target, count)[target]
+    return Tally.of(
+        source, target, np.log1p(count / (expected / max(count.sum(), 1) + 1))
+    )

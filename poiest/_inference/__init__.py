@@ -1,1 +1,0 @@
-"""From requests to ranked POIs."""

@@ -1,0 +1,211 @@
+"""The forecaster's parts, each against its formula written plainly."""
+
+from datetime import datetime
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from opening_hours import OpeningHours
+from scipy import stats
+
+from poiest import CheckinSequencer, make_checkins
+from poiest._engine.feature_set import FeatureSet
+from poiest._primitives.time import DAY, HOUR
+from poiest.features._pace import PACE, CrowdPace, Pace, pace
+from poiest.features._pulse import Pulse
+from poiest.forecasting._examples import Sampler
+from poiest.forecasting._intervals import Dispersion, Totals, shortest_intervals
+from poiest.forecasting._origin import Origin
+from poiest.forecasting._shapes import OWN, Shape, smoothed
+from poiest.forecasting._streams import LEADS, Streams
+from poiest.forecasting._yardsticks import yardsticks
+from poiest.forecasting._zones import Zones
+from poiest.nn._rates import cumulative_hazard
+
+
+def micros(time):
+    return pd.Timestamp(time).value // 1000
+
+
+def sequences(**columns):
+    return CheckinSequencer().fit_transform(pd.DataFrame(columns))
+
+
+def origin_at(X, time):
+    return Origin.before(X, time, FeatureSet.fit([Pace(), CrowdPace()], X))
+
+
+@pytest.mark.parametrize("day", ["2024-03-09", "2024-11-02", "2024-06-05"])
+def test_integrals_equal_a_sum_over_minutes(day):
+    """The clocks change in New York on the first two; India is half an hour off."""
+    venues = pd.DataFrame(
+        [
+            ("a", 40.7, -74.0, "America/New_York", None),
+            ("b", 40.7, -74.0, "America/New_York", "00:20-01:40,09:10-17:45"),
+            ("c", 28.6, 77.2, "Asia/Kolkata", "Mo-Sa 18:00-02:00"),
+        ],
+        columns=["poi", "lat", "lon", "zone", "opening_hours"],
+    )
+    origin = pd.Timestamp(f"{day} 14:07Z")
+    rows = pd.DataFrame({"user": 0, "poi": venues["poi"], "time": origin})
+    X = CheckinSequencer(pois=venues).fit_transform(rows)
+    table = np.random.default_rng(0).random((3, 168), dtype=np.float32)
+    poi, nothing = X.poi.copy(), np.empty((3, 0))
+    zones, shapes = Zones.of(X, poi, 0 * poi), [Shape(table, np.arange(3))]
+    streams = Streams(
+        micros(origin), X.pois, poi, zones, np.full(3, 2), shapes, nothing, nothing
+    )
+    minutes = pd.date_range(origin + pd.Timedelta("11min"), periods=2_700, freq="min")
+    bounds = (np.full((3, 1), micros(time)) for time in minutes[[0, -1]])
+    components = streams.components(*bounds)[:, 0, 0]
+
+    minutes = minutes[:-1]
+    ahead = (
+        ((minutes.floor("h") - origin) / pd.Timedelta("1h") + 0.5).to_numpy().clip(0)
+    )
+    hats = np.array(
+        [np.interp(np.log1p(ahead), np.log1p(LEADS), one) for one in np.eye(4)]
+    )
+    for i, venue in enumerate(venues.fillna("24/7").itertuples()):
+        clock, hours = minutes.tz_convert(venue.zone), OpeningHours(venue.opening_hours)
+        is_open = [hours.is_open(datetime(*t.timetuple()[:5])) for t in clock]
+        rate = 2 * table[i, 24 * clock.day_of_week + clock.hour] * is_open
+        np.testing.assert_allclose(components[i], hats @ rate / 60, rtol=1e-5)
+
+
+def test_a_shape_spreads_a_visit_over_its_hour_and_days():
+    tuesday = np.array([micros("2024-01-02 09:30")])
+    shapes = smoothed(OWN, np.array([0]), np.array([3.0]), tuesday, np.array([1, 0]))
+    weeks = [shape.table[shape.row].reshape(2, 7, 24) for shape in shapes]
+    for unvisited, week in weeks:
+        assert (unvisited.sum(), week.sum()) == pytest.approx((0, 1))
+        assert week.sum(axis=0).argmax() == 9
+    days = [week.sum(axis=1) for _, week in weeks]
+    np.testing.assert_allclose(days[0], [0.2] * 5 + [0, 0], atol=1e-5)
+    np.testing.assert_allclose(days[3], [1 / 7] * 7, atol=1e-5)
+    np.testing.assert_allclose(days[5], np.arange(7) == 1, atol=1e-5)
+
+
+def test_pace():
+    times = pd.to_datetime(["2024-01-06 06:00", "2024-01-09 06:00", "2024-01-09 18:00"])
+    now = pd.Timestamp("2024-01-10 06:00")
+    age = ((now - times) / pd.Timedelta("1D")).to_numpy()
+    matrix = pace(np.zeros(3), age, times.as_unit("us").asi8, np.full(2, micros(now)))
+    sums = {f"visits in {n} days": (0.5 ** (age / n)).sum() for n in (3, 14, 60)}
+    sums |= {f"days in {n} days": (0.5 ** (age[:2] / n)).sum() for n in (7, 21, 60)}
+    sums |= {"visits in 1 day": (0.5**age).sum(), "visits": 3, "days": 2, "today": 0}
+    sums |= {"yesterday": 2, "hours since": 12, "hours since first": 96}
+    expected = {name: np.log1p(10 * total) for name, total in sums.items()}
+    weight = 0.5 ** (age[:2] / 60) / (sums["days in 60 days"] + 0.5)
+    expected |= {
+        "hours since the day before": np.log1p(960),
+        "same hour": weight.sum(),
+        "hour sine": weight.sum(),
+        "hour cosine": 0,
+        "same weekday": abs(weight @ np.exp(2j * np.pi * np.array([5, 1]) / 7)),
+        "weekend": weight[0],
+    }
+    assert dict(zip(PACE, matrix[0], strict=True)) == pytest.approx(expected, abs=1e-5)
+    assert not matrix[1].any()
+
+
+def test_outages_are_not_nights_or_weekends():
+    hours = pd.date_range("2024-01-01", "2024-03-01", freq="h")
+    hours = hours[(hours.day_of_week < 5) & (hours.hour // 8 == 1)]
+    hours = hours[(hours < "2024-02-06") | (hours > "2024-02-09")]
+    X = sequences(user=np.tile(range(9), len(hours)), poi=0, time=hours.repeat(9))
+    pulse = Pulse.of(X)
+    assert pulse.outages.tolist() == [
+        [micros("2024-02-05 16:00"), micros("2024-02-09 08:00")]
+    ]
+    since = np.array([micros(f"2024-02-{day} 08:00") for day in ("05", "07", "10")])
+    days = pulse.days_between(since, micros("2024-02-12 08:00"))
+    np.testing.assert_allclose(days, [3 + 1 / 3, 3, 2])
+
+
+@pytest.mark.parametrize("kind", ["returns", "discoveries", "arrivals"])
+def test_weighted_examples_stand_for_all_streams_and_windows(kind):
+    X = CheckinSequencer().fit_transform(make_checkins(30, 300, 3_000))
+    origin = origin_at(X, micros("2024-05-01"))
+    sampler = Sampler(X, Pulse.of(X), origin, 28 * DAY, np.random.default_rng(0))
+    seen = set(zip(origin.X.owner, origin.X.poi, strict=True))
+    known = np.array([pair in seen for pair in zip(X.owner, X.poi, strict=True)])
+    public, future = origin.X.pois.public, sampler.future
+    counted = known if kind == "returns" else ~known & public[X.poi]
+    inside = (X.time[:, None] >= future.start) & (X.time[:, None] < future.end)
+    n_streams = {
+        "returns": len(seen),
+        "discoveries": 30 * public.sum() - public[origin.X.places.code].sum(),
+        "arrivals": public.sum(),
+    }[kind]
+    draws = [getattr(sampler, kind)(300) for _ in range(12)]
+    visits = np.mean([(draw.weight * draw.visits).sum() for draw in draws])
+    windows = np.mean([draw.weight.sum() for draw in draws])
+    assert visits == pytest.approx(
+        inside[counted].sum(axis=0) @ sampler.importance, rel=0.1
+    )
+    assert windows == pytest.approx(n_streams * sampler.importance.sum(), rel=0.1)
+
+
+def test_training_features_have_not_seen_what_follows_the_origin():
+    rows, cut = make_checkins(20, 40, 900), pd.Timestamp("2024-06-01")
+    late = rows["time"] >= cut
+    other = rows.assign(poi=rows["poi"].mask(late, rows["poi"][0]))[
+        ~late | (rows["user"] > 5)
+    ]
+    venues, seen = rows.drop_duplicates("poi")[["poi", "lat", "lon"]], []
+    for table in (rows, other):
+        X = CheckinSequencer(pois=venues).fit_transform(table[["user", "poi", "time"]])
+        origin = origin_at(X, micros(cut))
+        ((_, people),) = origin.people(origin.X.queries)
+        streams = people.returns(people.own_places())
+        window = (
+            np.full((len(streams.poi), 1), micros(cut) + n * HOUR) for n in (0, 9)
+        )
+        seen.append([streams.features, streams.context, streams.components(*window)])
+    for first, second in zip(*seen, strict=True):
+        np.testing.assert_allclose(first, second, rtol=1e-5)
+
+
+def test_the_chance_of_a_visit_is_a_negative_binomials_at_its_simplest():
+    expected, never = torch.linspace(0, 9, 20), torch.tensor(40.0)
+    hazard = cumulative_hazard(expected, never, -never, torch.tensor(0.0))
+    size = 1 / (np.log(2) + 1e-3)
+    none = stats.nbinom.pmf(0, size, size / (size + expected.numpy()))
+    np.testing.assert_allclose(np.exp(-hazard.numpy()), none, rtol=1e-4)
+
+
+@pytest.mark.parametrize("coverage", [0.5, 0.8, 0.99])
+def test_intervals_are_the_shortest_that_hold_the_coverage(coverage):
+    rng = np.random.default_rng(0)
+    expected, excess = rng.lognormal(1, 1.5, 80), rng.lognormal(-1, 1.5, 80)
+    low, high = shortest_intervals(expected, excess, coverage)
+    counts = stats.nbinom(expected / excess, 1 / (1 + excess))
+    assert (counts.cdf(high) - counts.cdf(low - 1) >= coverage).all()
+    likeliest = -np.sort(-counts.pmf(np.arange(3_000)[:, None]), axis=0)
+    assert (high - low == (likeliest.cumsum(axis=0) < coverage).sum(axis=0)).all()
+
+
+def test_dispersion_is_recovered():
+    rng, true = np.random.default_rng(0), Dispersion(0.5, 0.3, 0.05, 0.5)
+    expected, days = rng.lognormal(1.5, 1.5, 6_000), rng.uniform(0.1, 7, 6_000)
+    totals = Totals(expected, expected**2 / rng.choice([1, 50], 6_000), days)
+    variance = expected * 1.5 + (0.3 * totals.squares + 0.05 * expected**2) / days**0.5
+    visits = rng.negative_binomial(
+        expected**2 / (variance - expected), expected / variance
+    )
+    assert Dispersion.fit(totals, visits) == pytest.approx(true, rel=0.25)
+
+
+def test_the_yardsticks_on_paper():
+    times = pd.to_datetime(["2024-01-05 19:00", "2024-02-23 19:00", "2024-02-29 09:00"])
+    X = sequences(user=0, poi=0, time=times)
+    start = micros("2024-03-01 17:00")  # a Friday, as the first two are
+    said = yardsticks(origin_at(X, start), start, start + 6 * HOUR)
+    age = ((times[-1] - times) / pd.Timedelta("1D")).to_numpy()
+    days = (1 - 0.5 ** (age[0] / 60)) * 60 / np.log(2)
+    evening = (np.array([1, 1, 0]) + (2 + 0.75) / 6) / 2
+    decayed = 0.5 ** (age / 60) @ evening / days + 1e-4
+    assert said["decayed rates"] == pytest.approx([decayed])
+    assert said["same weekday"] == pytest.approx([(1 + decayed) / 5])

@@ -1,0 +1,272 @@
+"""Private places, models to hand on, and forgetting people."""
+
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+import safetensors.numpy
+from pandas.testing import assert_frame_equal
+
+from poiest import (
+    FeatureGroup,
+    InputError,
+    UserColumn,
+    load,
+    make_baseline,
+    make_checkins,
+    make_mobility,
+    save,
+)
+from poiest._engine.counts import DAY_ZERO
+from poiest._primitives.time import DAY
+from poiest.persistence._values import Record, decode
+from poiest.recommenders import STRATEGIES
+from tests.models import NAMES, small, table
+
+pytestmark = pytest.mark.filterwarnings("ignore:Some answers have fewer")
+
+
+def shown(model, user, **options):
+    return set(model.predict_topk(users=[user], k=999, **options)["poi"])
+
+
+@pytest.fixture(scope="module")
+def town():
+    """Simulated check-ins whose ids and names are easy to find in a file's bytes."""
+    rows = make_checkins(31, 79, 1_900)  # sizes that no layer of a network has
+    rows = rows.assign(
+        user="person" + rows["user"].astype(str) + "!",
+        poi="venue" + rows["poi"].astype(str) + "!",
+        name=rows["name"] + "!",
+        time=rows["time"]
+        - (rows["time"].dt.day_of_year // 20 * 20) * pd.Timedelta("1D"),
+    )
+    busiest = rows["poi"] == rows["poi"].value_counts().index[2]
+    return rows.assign(category=rows["category"].mask(busiest, "Home (private)"))
+
+
+def private_or_rare(town):
+    pois = town.groupby("poi").agg(
+        people=("user", "nunique"), kind=("category", "first")
+    )
+    return pois.index[(pois["people"] < 5) | (pois["kind"] == "Home (private)")]
+
+
+@pytest.mark.parametrize("name", ["mobility", "popular"])
+def test_who_sees_which_place(name):
+    visits = table("abcdeabcd", user=list("xxxxxyyyy"), private=[0, 0, 0, 1] + [0] * 5)
+    visits["category"] = ["Bar", "Bar", "Home (private)", "Bar", "Bar"] + ["Bar"] * 4
+    visits = pd.concat([visits, table("f", user="z"), table("g", user="x")])
+    venues = pd.DataFrame({"poi": ["b", "g"], "private": [True, None]})
+    model = small(name).set_params(sequence__pois=venues).fit(visits)
+    # The catalogue makes b private and g public; c and d are marked; e has one visitor.
+    assert shown(model, "z") == set("afg")
+    assert shown(model, "y") == set("abcdg")
+    assert shown(model, "z", candidates=list("bcde")) == set()
+    assert shown(model, "z", near=(0.04, 0), radius_km=0.1) == set()
+    assert set(model.predict_topk(visits.head(0), k=9)["poi"]) == set("ag")
+
+
+def test_a_second_visitor_makes_a_place_public_until_forgotten():
+    model = make_baseline("popular").fit(
+        table("abab", user=list("xxzz")).assign(poi=list("abac"))
+    )
+    assert "b" not in shown(model, "z")
+    assert "b" in shown(model.partial_fit(table("b", [999], "y")), "z")
+    assert "b" not in shown(model.forget(["y"]), "z")
+
+
+def test_a_short_answer_says_that_places_are_private():
+    model = make_baseline("popular").fit(table("aabc", user=list("xyyy")))
+    with pytest.warns(
+        UserWarning, match="2 of the model's 3 are private.*min_visitors"
+    ):
+        assert len(model.predict_topk(users=["x"], k=2)) == 1
+
+
+def records(value):
+    """Yield every record of a decoded file."""
+    if isinstance(value, Record):
+        yield value
+        value = value.fields
+    if isinstance(value, dict | list | tuple):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from records(item)
+
+
+def contents(path):
+    arrays = safetensors.numpy.load_file(path)
+    return arrays, list(
+        records(decode(json.loads(arrays["description"].tobytes()), arrays))
+    )
+
+
+@pytest.mark.parametrize("name", [name for name in NAMES if name != "ucf"])
+def test_a_file_to_hand_on_holds_no_one(name, town, tmp_path):
+    model, path = small(name), tmp_path / "model"
+    if name == "mobility_with_sanst":  # a sequence model that was fitted beforehand
+        model.set_params(model__sequence_model=small("fpmc").fit(town))
+    before = model.fit(town).predict_topk()
+    save(model, path, histories=False)
+    assert_frame_equal(model.predict_topk(), before)
+    content, (arrays, _) = path.read_bytes(), contents(path)
+    hidden = town[town["poi"].isin(private_or_rare(town))]
+    assert b"person" not in content
+    for text in {*hidden["poi"], *hidden["name"], "Home (private)"}:
+        assert text.encode() not in content
+    for array in arrays.values():
+        assert not np.isin(hidden["lat"], array).any()
+        assert not np.isin(town["time"].dt.as_unit("us").astype(int), array).any()
+        assert len(array) not in (town["poi"].nunique(), town["user"].nunique())
+    history = town[town["user"] == "person3!"]
+    ranked = load(path).predict_topk(history, k=999)
+    assert set(ranked["poi"]) - set(history["poi"]) == (
+        set(town["poi"]) - set(hidden["poi"]) - set(history["poi"])
+    )
+    with pytest.raises(InputError, match="histories=False"):
+        load(path).predict_topk(users=["person3!"])
+
+
+@pytest.mark.parametrize("name", ["sanst", "stuic_san", "fpmc_lr", "prme_g", "poi2vec"])
+def test_a_network_to_hand_on_scores_the_pois_left_as_before(name, town, tmp_path):
+    model = small(name).fit(town)
+    save(model, tmp_path / "model", histories=False)
+    history = town[~town["poi"].isin(private_or_rare(town))].head(9).assign(user="new")
+    after = (
+        load(tmp_path / "model").predict_topk(history, k=999).set_index("poi")["score"]
+    )
+    before = model.predict_topk(history, k=999).set_index("poi")["score"]
+    np.testing.assert_allclose(after, before[after.index], atol=1e-4)
+
+
+def test_every_pair_and_day_that_is_handed_on_rests_on_five_people(town, tmp_path):
+    town = town.sort_values(["user", "time"], kind="stable").assign(
+        plan=town["user"] < "person2"
+    )
+    model = make_mobility(
+        sequence_model=make_baseline("markov"),
+        features=[UserColumn("plan")],
+        max_epochs=1,
+    )
+    save(model.fit(town), tmp_path / "model", histories=False)
+    loaded = load(tmp_path / "model")
+    ids, last = loaded[0].sequences_.pois.ids, loaded[-1]
+    rows = town.assign(poi=ids.get_indexer(town["poi"]))
+    rows["next"] = rows.groupby("user")["poi"].shift(-1, fill_value=-1)
+    rows["day"] = rows["time"].dt.as_unit("us").astype(int) // DAY + DAY_ZERO
+    rows = rows[rows["poi"] >= 0]
+
+    def shared(second):
+        people = rows[rows[second] >= 0].groupby(["poi", second])["user"].nunique()
+        return set(people.index[people >= 5])
+
+    def pairs(tally):
+        return set(zip(*tally.items()[:2], strict=True))
+
+    counts = last.crowd_.counts
+    assert pairs(counts.daily) == shared("day") != set()
+    for moves in (
+        counts.transitions,
+        counts.travellers,
+        last.sequence_model_[-1].moves_,
+    ):
+        assert pairs(moves) == shared("next") != set()
+    visitors = rows.groupby("poi")["user"].agg(set)
+    for a, b in zip(*last.crowd_.neighbours.nonzero(), strict=True):
+        assert len(visitors[a] & visitors[b]) >= 5
+    assert last.features_.groups[-1].visitors_.items()[2].min() >= 5
+
+
+def test_a_catalogue_is_handed_on_without_private_venues_or_rare_counts(town, tmp_path):
+    rare = town[
+        town["poi"].isin(private_or_rare(town)) & (town["category"] != "Home (private)")
+    ]
+    venues = pd.DataFrame({"poi": rare["poi"].unique()[:2], "private": [True, False]})
+    venues = venues.assign(note=pd.Categorical(["a secret", "public"]))
+    save(
+        make_baseline("popular", pois=venues).fit(town), tmp_path / "m", histories=False
+    )
+    content = (tmp_path / "m").read_bytes()
+    assert b"a secret" not in content
+    assert venues["poi"][0].encode() not in content
+    ranked = load(tmp_path / "m").predict_topk(town.head(0), k=999).set_index("poi")
+    assert ranked.loc[venues["poi"][1], "score"] == 0
+
+
+class Counted(FeatureGroup):
+    names = ["counted"]
+
+    def fit(self, X):
+        self.count_ = np.bincount(X.poi, minlength=X.n_known + 999)
+        return self
+
+    def transform(self, batch):
+        return self.count_[batch.poi]
+
+
+def test_what_might_describe_people_is_not_handed_on(town, tmp_path):
+    with pytest.raises(InputError, match="Counted cannot be saved"):
+        save(
+            small("mobility", features=[Counted()]).fit(town),
+            tmp_path / "m",
+            histories=False,
+        )
+    with pytest.raises(InputError, match="No public POI has 5 visitors"):
+        save(small("popular").fit(table("abc")), tmp_path / "m", histories=False)
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("name", [*STRATEGIES, "ucf"])
+def test_a_counting_model_forgets_exactly(name, town):
+    gone = ["person3!", "person17!"]
+    model = small(name).fit(town).forget(gone)
+    expected = small(name).fit(town[~town["user"].isin(gone)])
+    assert_frame_equal(model.predict_topk(k=999), expected.predict_topk(k=999))
+
+
+def test_the_mobility_model_counts_as_if_they_had_never_been(town):
+    model = small("mobility").fit(town).forget(["person3!"])
+    expected = small("mobility").fit(town[town["user"] != "person3!"])
+    expected[-1].net_ = model[-1].net_
+    assert_frame_equal(model.predict_topk(k=20), expected.predict_topk(k=20))
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_a_forgotten_person_leaves_the_file(name, town, tmp_path):
+    home = town.head(3).assign(
+        poi="my flat", name="Flat 4b", lat=48.012345, category="Attic"
+    )
+    home["time"] += pd.Timedelta("1234567us")
+    venues = pd.DataFrame(
+        {"poi": ["my flat"], "private": [True], "owner": ["Landlord"]}
+    )
+    model = small(name).set_params(sequence__pois=venues).fit(pd.concat([town, home]))
+    model.partial_fit(town.tail(1).assign(time=pd.Timestamp("2025-01-01")))
+    stranger = town[town["user"] == "person9!"].tail(3).assign(user="new")
+    before = model.predict_topk(stranger, k=999).set_index("poi")["score"]
+    save(model.forget(home["user"].iloc[0]), tmp_path / "model")
+    content = (tmp_path / "model").read_bytes()
+    traces = [
+        text.encode()
+        for text in ("person0!", "my flat", "Flat 4b", "Attic", "Landlord")
+    ]
+    traces += [np.float64(48.012345).tobytes()]
+    traces += [time.tobytes() for time in home["time"].to_numpy("datetime64[us]")]
+    assert [trace for trace in traces if trace in content] == []
+    if name in ("sanst", "stuic_san", "lstpm"):  # weights stay with their POIs
+        after = (
+            load(tmp_path / "model")
+            .predict_topk(stranger, k=999)
+            .set_index("poi")["score"]
+        )
+        np.testing.assert_allclose(after, before[after.index], atol=1e-4)
+
+
+def test_forgetting_again_warns_and_forgetting_everyone_is_refused():
+    model = make_baseline("popular").fit(table("ab", user=["x", "y"])).forget(["x"])
+    with pytest.warns(UserWarning, match="does not remember, first 'x'"):
+        model.forget(["x"])
+    with pytest.raises(InputError, match="Delete the model"):
+        model.forget(["y"])
+    assert shown(model, "y") == {"b"}

@@ -1,0 +1,336 @@
+"""The server's answers and refusals, asked in this process."""
+
+import asyncio
+import json
+import logging
+import threading
+
+import pandas as pd
+import pytest
+from fastapi.testclient import TestClient
+
+from poiest import (
+    CheckinSequencer,
+    CountingRecommender,
+    Pipeline,
+    VisitFinder,
+    make_baseline,
+    make_forecaster,
+    save,
+)
+from poiest.serving import _log, _schema, _worker
+from poiest.serving._access import Access
+from poiest.serving._app import create_app
+from poiest.serving._problems import Refusal
+from poiest.serving._reloading import ModelFile
+from tests.models import small, table
+
+LATER = "2025-01-03 19:00"
+VISIT = {"poi": 1, "time": LATER}
+
+
+def client_of(model, path, **options):
+    save(model, path, **options)
+    app = create_app(ModelFile(path), Access(None, frozenset()))
+    return TestClient(app, "http://localhost")
+
+
+@pytest.fixture(scope="module")
+def checkins(city):
+    time = city["time"].dt.tz_localize("UTC")
+    return city.assign(time=time, end=time + pd.Timedelta("1min"))
+
+
+@pytest.fixture(scope="module")
+def model(checkins):
+    return small("mobility").fit(checkins)
+
+
+@pytest.fixture(scope="module")
+def client(model, tmp_path_factory):
+    return client_of(model, tmp_path_factory.mktemp("served") / "model")
+
+
+def ask(client, **body):
+    response = client.post("/recommend", json=body)
+    assert response.status_code == 200, response.text
+    return response.json()
+
+
+def rows_of(checkins):
+    return json.loads(checkins.to_json(orient="records", date_format="iso"))
+
+
+def assert_same(answer, expected):
+    got = pd.DataFrame(answer["results"])
+    assert len(expected)
+    assert got["poi"].tolist() == expected["poi"].tolist()
+    assert got["rank"].tolist() == expected["rank"].tolist()
+    assert got["score"].tolist() == pytest.approx(expected["score"].tolist(), rel=1e-4)
+
+
+def test_a_request_is_answered_as_in_python(client, model, city):
+    lat, lon = city.loc[5, ["lat", "lon"]]
+    same = {"at": LATER, "radius_km": 5, "where": {"category": ["Cafe", "Bar"]}, "k": 3}
+    expected = model.predict_topk(users=[3], near=(lat, lon), **same)
+    assert_same(ask(client, user=3, lat=lat, lon=lon, **same), expected)
+    assert_same(ask(client, user="3", lat=lat, lon=lon, **same), expected)
+    assert "reasons" in ask(client, user=3, explain=True)["results"][0]
+
+
+def test_a_batch_takes_missing_keys_from_the_body(client, model):
+    requests = [{"user": 1}, {"user": 2, "exclude_visited": False}, {"user": 1}]
+    answer = ask(client, requests=requests, exclude_visited=True, k=2)
+    expected = model.predict_topk(requests=requests, exclude_visited=True, k=2)
+    assert_same(answer, expected)
+    assert [row["request"] for row in answer["results"]] == [0, 0, 1, 1, 2, 2]
+    assert ask(client, requests=[])["results"] == []
+
+
+def test_bad_requests_can_be_skipped(client):
+    requests = [{"user": 1, "at": "noon"}, {"user": 2}]
+    answer = ask(client, requests=requests, on_bad_requests="skip", k=1)
+    assert [row["request"] for row in answer["results"]] == [1]
+    assert [row["request"] for row in answer["skipped"]] == [0]
+
+
+def test_a_history_needs_no_user(client, model, checkins):
+    history = checkins[checkins["user"] == 4][["poi", "time"]].head(6)
+    assert_same(ask(client, history=rows_of(history)), model.predict_topk(history))
+    assert len(ask(client, history=[])["results"]) == 10
+
+
+def test_recent_follows_the_memory_and_changes_nothing(client, model, checkins):
+    own = checkins[checkins["user"] == 4].sort_values("time")
+    new = own.head(2).assign(poi=[7, 9999], lat=47.98, lon=10.97, end=None)
+    new["time"] = own["time"].max() + pd.to_timedelta([1, 2], "h")
+    before = ask(client, user=4)
+    recent = rows_of(pd.concat([own.tail(2), new]).drop(columns="user"))  # two retried
+    answer = ask(client, user=4, recent=recent, explain=True)
+    expected = model.predict_topk(
+        pd.concat([own, new.drop(columns="end")]), explain=True
+    )
+    assert_same(answer, expected)
+    assert [row["visits"] for row in answer["results"]] == expected["visits"].tolist()
+    assert answer["results"][0]["score"] != before["results"][0]["score"]
+    assert (answer["warnings"], ask(client, user=4)) == ([], before)
+
+
+def test_recent_of_a_newcomer_is_a_history(client):
+    recent = ask(client, user="new", recent=[VISIT])
+    assert recent == ask(client, history=[VISIT])
+
+
+@pytest.mark.parametrize(
+    ("body", "field"),
+    [
+        ({"user": 999}, "user"),
+        ({"user": 1, "where": {"category": "Zoo"}}, "where"),
+        ({"user": 1, "candidates": [1, 99999]}, "candidates"),
+    ],
+)
+def test_a_warning_reaches_its_caller_every_time(client, body, field):
+    for _ in range(2):
+        assert ask(client, k=1, **body)["warnings"][0]["field"] == field
+    assert ask(client, user=1)["warnings"] == []
+
+
+@pytest.mark.parametrize("odd_one", [{}, {"where": {"category": "Zoo"}}, {"at": "x"}])
+def test_waiting_requests_are_answered_together_as_if_alone(
+    client, monkeypatch, odd_one
+):
+    bodies = [{"user": user, "k": 3} for user in range(6)]
+    bodies[1] |= {"at": LATER, "exclude_visited": True}
+    bodies[2] |= odd_one
+    bodies += [{"user": 999, "k": 3}, {"user": 1, "recent": [VISIT], "k": 3}]
+    alone = [client.post("/recommend", json=body).json() for body in bodies]
+    singles, recommend = [], _worker.recommend
+    monkeypatch.setattr(
+        _worker, "recommend", lambda m, body: singles.append(1) or recommend(m, body)
+    )
+
+    async def while_busy(worker):
+        free = threading.Event()
+        jobs = [worker.run(lambda *_: free.wait(), None)]
+        jobs += [worker.recommend(_schema.Recommend(**body)) for body in bodies]
+        answers = asyncio.gather(*jobs, return_exceptions=True)
+        await asyncio.sleep(0)
+        free.set()
+        return (await answers)[1:]
+
+    together = asyncio.run(while_busy(client.app.state.worker))
+    assert len(singles) == (8 if odd_one else 2)
+    for got, expected in zip(together, alone, strict=True):
+        if isinstance(got, Refusal):
+            assert got.message == expected["error"]["message"]
+            continue
+        assert got["warnings"] == expected["warnings"]
+        pd.testing.assert_frame_equal(
+            *(pd.DataFrame(a["results"]) for a in (got, expected)), rtol=1e-4
+        )
+
+
+MANY = _schema.MAX_REQUESTS
+
+
+@pytest.mark.parametrize(
+    ("body", "field"),
+    [
+        ({}, "user"),
+        ({"user": True}, "user"),
+        ({"user": "\ud800"}, "user"),
+        ({"user": 1, "radius": 2}, "radius"),
+        ({"user": 1, "k": 0}, "k"),
+        ({"user": 1, "k": _schema.MAX_K + 1}, "k"),
+        ({"user": 1, "lat": 91, "lon": 0}, "lat"),
+        ({"user": 1, "lat": float("nan"), "lon": 0}, "lat"),
+        ({"user": 1, "lat": 1}, "lat"),
+        ({"user": 1, "at": "noon"}, "at"),
+        ({"user": 1, "at": "2001-01-01"}, "at"),
+        ({"user": 1, "where": {"colour": "red"}}, "where"),
+        ({"user": 1, "where": {"category": {"$ne": 1}}}, "where.category"),
+        ({"user": 1, "candidates": [1, [2]]}, "candidates[1]"),
+        ({"user": 1, "history": [], "recent": []}, "recent"),
+        ({"user": 1, "recent": [VISIT, {"poi": 1, "time": "x"}]}, "recent[1].time"),
+        ({"history": [{"poi": 1}]}, "history[0].time"),
+        ({"history": [{"time": LATER}]}, "history.poi"),
+        ({"history": [VISIT | {"user": 1}, VISIT | {"user": 2}]}, "user"),
+        ({"history": [VISIT | {"driver": d} for d in "ab"]}, "history.driver"),
+        ({"user": 1, "recent": [VISIT | {"driver": d} for d in "ab"]}, "recent.driver"),
+        ({"history": [VISIT | {f"c{i}": 1} for i in range(60)]}, "history"),
+        ({"history": [VISIT] * (_schema.MAX_CHECKINS + 1)}, "history"),
+        ({"requests": [{"user": 1}, {"user": 2, "at": "x"}]}, "requests[1].at"),
+        ({"requests": [{"user": 1}, {"user": "guest"}]}, "user"),
+        ({"requests": [{"user": 1}, {}]}, "requests[1].user"),
+        ({"requests": [{"user": 1}, {"user": 2}], "recent": [VISIT]}, "recent[0].user"),
+        ({"requests": [{"user": 1}] * (MANY + 1)}, "requests"),
+        ({"requests": [{"user": 1}] * MANY, "k": 100}, "k"),
+        ({"requests": [{"user": 1}] * MANY, "candidates": [1] * 500}, "requests"),
+    ],
+)
+def test_bad_input_names_the_field(client, body, field):
+    headers = {"content-type": "application/json"}
+    response = client.post("/recommend", content=json.dumps(body), headers=headers)
+    assert (response.status_code, response.json()["error"]["field"]) == (422, field)
+
+
+@pytest.mark.parametrize(
+    ("content", "kind", "status"),
+    [
+        (b"{", "application/json", 400),
+        (b"\xff", "application/json", 400),
+        (b"[" * 100_000, "application/json", 400),
+        (b"[]", "application/json", 422),
+        (b"", "application/json", 422),
+        (b'{"user": 1}', "text/plain", 415),
+    ],
+    ids=range(6),
+)
+def test_a_body_that_is_no_request(client, content, kind, status):
+    response = client.post(
+        "/recommend", content=content, headers={"content-type": kind}
+    )
+    assert (response.status_code, list(response.json())) == (status, ["error"])
+
+
+def test_a_failure_shows_no_request_and_no_traceback(client, monkeypatch, caplog):
+    def fail(model, body):
+        raise KeyError(body.user)
+
+    monkeypatch.setattr(_worker, "recommend", fail)
+    caplog.handler.setFormatter(_log.Formatter())
+    with caplog.at_level(logging.ERROR):
+        response = client.post("/recommend", json={"user": "secret-person"})
+    assert response.status_code == 500
+    assert "KeyError" in caplog.text
+    assert "KeyError" not in response.text
+    assert "secret-person" not in response.text + caplog.text
+
+
+def test_the_schema_describes_the_answer(client):
+    described = client.get("/openapi.json").json()["components"]["schemas"]
+    assert described["Recommend"]["properties"]["k"]["maximum"] == _schema.MAX_K
+    _schema.Recommendations.model_validate(ask(client, user=1))
+    assert client.get("/docs").status_code == 404
+
+
+def test_a_map(client):
+    assert client.get("/map?user=3&k=4&at=now").text.count("L.marker(") == 4
+    statuses = [client.get(f"/map{q}").status_code for q in ("?user=x", "", "?k=0")]
+    assert statuses == [404, 422, 422]
+
+
+def test_a_forecasters_file(client, checkins, tmp_path):
+    model = make_forecaster(n_origins=2, max_epochs=1, random_state=0).fit(checkins)
+    served, last = client_of(model, tmp_path / "model"), checkins["time"].max()
+    window = {
+        "start": str(last + pd.Timedelta("1h")),
+        "end": str(last + pd.Timedelta("2D")),
+    }
+
+    def forecast(route, **body):
+        answer = served.post(f"/forecast/{route}", json=window | body).json()
+        return answer["error"]["field"] if "error" in answer else answer["results"]
+
+    def assert_equal(results, expected):
+        got, expected = pd.DataFrame(results), expected.reset_index(drop=True)
+        pd.testing.assert_frame_equal(got, expected, check_dtype=False, rtol=1e-4)
+
+    both = model.predict_visits(**window, users=[3, 4], k=2)
+    assert_equal(forecast("visits", users=[3, 4], k=2), both)
+    own = checkins[checkins["user"] == 3]
+    new = own.tail(1).assign(poi=7, time=last, end=last)
+    later = model.predict_visits(**window, history=pd.concat([own, new]))
+    assert_equal(forecast("visits", user=3, recent=rows_of(new)), later)
+    by_category = model.predict_footfall(**window, by="category")
+    assert_equal(forecast("footfall", by="category", k=3), by_category.head(3))
+    assert forecast("visits") == "user"
+    assert forecast("visits", user=3, start="2001-01-01") == "start"
+    assert forecast("footfall", by="colour") == "by"
+    assert served.post("/recommend", json={"user": 3}).status_code == 404
+    assert client.post("/forecast/footfall", json=window).status_code == 404
+
+
+def test_a_model_without_histories(city, tmp_path):
+    model = make_baseline("frequency").fit(city)
+    client = client_of(model, tmp_path / "model", histories=False)
+    assert len(ask(client, history=[VISIT])["results"]) == 10
+    refusal = client.post("/recommend", json={"user": 1}).json()["error"]
+    assert refusal["field"] == "history"
+
+
+def test_renamed_columns_one_person_and_no_coordinates(tmp_path):
+    visits = table("aab")[["poi", "time"]].rename(columns={"poi": "venue"})
+    model = make_baseline("recency", columns={"poi": "venue"}).fit(visits)
+    client = client_of(model, tmp_path / "model")
+    assert ask(client, k=1)["results"][0]["poi"] == "b"
+    best = ask(client, k=1, recent=[{"poi": "a", "time": LATER}])["results"][0]
+    assert (best["poi"], best["lat"]) == ("a", None)
+
+
+def test_a_model_that_finds_visits_takes_fixes_and_check_ins(tmp_path):
+    fixes = table("aaaabbbb", range(0, 80, 10), lon=9.0).drop(columns="poi")
+    steps = [VisitFinder(), CheckinSequencer(), CountingRecommender("recency")]
+    model = Pipeline(list(zip("abc", steps, strict=True))).fit(fixes)
+    client = client_of(model, tmp_path / "model")
+    later = table("aaaa", range(200, 240, 10), lon=9.0)[["time", "lat", "lon"]]
+    for recent in [rows_of(later), [{"poi": "place-1", "time": LATER}]]:
+        assert ask(client, user="ann", recent=recent)["results"][0]["poi"] == "place-1"
+    assert ask(client, user="ann")["results"][0]["poi"] == "place-2"
+
+
+@pytest.mark.parametrize(
+    ("host", "allowed"),
+    [
+        *(
+            (host, True)
+            for host in ["localhost", "LOCALHOST:80", "[::1]:8", "127.0.0.1"]
+        ),
+        *(
+            (host, False)
+            for host in ["", "a.test", "localhost.a.test", "[", "a@localhost"]
+        ),
+    ],
+)
+def test_host_headers(host, allowed):
+    assert Access(None, frozenset()).allows_host(host) == allowed
