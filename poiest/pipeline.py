@@ -10,6 +10,7 @@ from poiest._api.predict import predict_topk
 from poiest._api.steps import leaves, own_steps
 from poiest._dask.fit import fit_distributed
 from poiest._dask.partitions import is_dask_frame
+from poiest._engine.estimator import follow
 from poiest._primitives.parameters import check_parameter
 from poiest._primitives.snapshots import snapshot, transaction
 from poiest.forecasting import VisitForecaster
@@ -54,7 +55,7 @@ class Pipeline(pipeline.Pipeline):
         """
         with transaction(self) as draft:
             if is_dask_frame(X):
-                fit_distributed(draft, X, params)
+                fit_distributed(leaves(draft), X, params)
             else:
                 pipeline.Pipeline.fit(draft, X, y, **params)
         return self
@@ -84,7 +85,7 @@ class Pipeline(pipeline.Pipeline):
                     step.partial_fit(X)
                 X = step.transform(X)
             change = steps.sequencer._update(X, pois)
-            steps.model._take_in(change.through(steps.finish))
+            follow(steps.model, change.through(steps.finish))
         return self
 
     def forget(self, users: Any) -> Self:
@@ -104,7 +105,7 @@ class Pipeline(pipeline.Pipeline):
                 if hasattr(step, "forget"):
                     step.forget(users)
             if removal := steps.sequencer._forget(users):
-                steps.model._take_out(removal.through(steps.finish))
+                follow(steps.model, removal.through(steps.finish))
         return self
 
     def predict_topk(self, history: Any = None, k: int = 10, **options: Any) -> Any:

@@ -8,8 +8,8 @@ import poiest
 ROOT = Path(__file__).parents[1]
 # A module imports only from its own entry and earlier ones.
 LAYERS = """
-exceptions _primitives nn _data io datasets preprocessing _inference _training features
-recommenders forecasting _steps _predict _forecast _distributed pipeline _presets
+exceptions _primitives nn _data io datasets _engine preprocessing _training features
+recommenders forecasting trips _dask _api pipeline _presets
 metrics model_selection persistence plotting testing __init__ serving cli __main__
 """.split()  # noqa: SIM905
 

@@ -6,10 +6,11 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
 from poiest._data.sequences import Sequences
+from poiest._engine.estimator import SequenceEstimator
 from poiest._primitives.snapshots import snapshot
 from poiest.exceptions import InputError
 from poiest.preprocessing import CheckinSequencer
-from poiest.recommenders._base import BaseRecommender, SequenceEstimator
+from poiest.recommenders import BaseRecommender
 
 
 class Steps(NamedTuple):

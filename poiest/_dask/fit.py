@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from typing import Any
 
-from poiest._api.steps import leaves
 from poiest._dask.census import take_census
 from poiest._dask.histories import Encoder
 from poiest._dask.mobility import fit_mobility
@@ -25,12 +24,12 @@ _IN_MEMORY = "or load the table into memory with .compute()."
 _SETTINGS = {"distributed.admin.large-graph-warning-threshold": "100 GB"}
 
 
-def fit_distributed(pipeline: Any, table: Any, params: Mapping[str, Any]) -> None:
+def fit_distributed(steps: list[Any], table: Any, params: Mapping[str, Any]) -> None:
     """Fit a pipeline's steps in place; it will remember no history."""
     import dask
     import distributed  # noqa: F401  (or undoing _SETTINGS would delete its defaults)
 
-    sequencer, model = _checked_steps(pipeline, params)
+    sequencer, model = _checked_steps(steps, params)
     _check_columns(table, sequencer)
     is_mobility = isinstance(model, MobilityRecommender)
     n_users = int(model.n_queries) if is_mobility else 0
@@ -54,9 +53,9 @@ def _count_moves(X: Sequences) -> dict[str, Items]:
     return {"moves": count_moves(X).items()}
 
 
-def _checked_steps(pipeline: Any, params: Mapping[str, Any]) -> tuple[Any, Any]:
+def _checked_steps(steps: list[Any], params: Mapping[str, Any]) -> tuple[Any, Any]:
     """Return the sequencer and the model, if nothing needs all check-ins at once."""
-    *before, model = leaves(pipeline) or [None]
+    *before, model = steps or [None]
     if type(model) not in (MobilityRecommender, CountingRecommender):
         raise _refusal(
             type(model).__name__, "Use make_mobility or a counting baseline,"

@@ -1,13 +1,13 @@
 """The base of the feature groups."""
 
 from collections.abc import Sequence
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 
-from poiest._data.sequences import Change, Sequences
+from poiest._data.sequences import Change, Removal, Sequences
 from poiest._engine.batch import CandidateBatch
 from poiest._primitives.parameters import learned
 from poiest.exceptions import InputError, cannot_hand_on
@@ -60,6 +60,9 @@ class FeatureGroup(BaseEstimator):
     context_names: Sequence[str] = ()
     needs: Sequence[str] = ()
     per_place = False
+    # Whether its results are float32 matrices of small numbers, to be read as they are.
+    # Those of any other group are checked, and compressed by arcsinh.
+    _is_scaled: ClassVar[bool] = False
 
     def fit(self, X: Sequences) -> Self:
         """Learn from check-ins, into attributes whose names end in an underscore."""
@@ -90,6 +93,12 @@ class FeatureGroup(BaseEstimator):
         if learned(self):
             self.refresh(change.everything())
 
+    def _remove(self, removal: Removal) -> None:
+        if removal.min_people > 1:
+            self.anonymize(removal.X, removal.min_people)
+        else:
+            self.refresh(removal.X)
+
     def _can_use(self, X: Sequences) -> bool:
         if unknown := set(self.needs) - set(NEEDS):
             raise InputError(
@@ -103,6 +112,12 @@ class FeatureGroup(BaseEstimator):
             "end": not X.has_ends,
         }
         return not any(lacking.get(need) for need in self.needs)
+
+
+class ScaledGroup(FeatureGroup):
+    """The base of the built-in groups, which scale their own results."""
+
+    _is_scaled = True
 
 
 def columns(*values: Any) -> np.ndarray:

@@ -16,29 +16,6 @@ from poiest._primitives.compiled import kernel
 from poiest._primitives.frozen import Frozen
 from poiest._primitives.limits import MAX_FEATURES
 from poiest.exceptions import InputError
-from poiest.features._distances import Density, Distances
-from poiest.features._habits import Habits, Moment
-from poiest.features._others import (
-    BusyHours,
-    Category,
-    OthersMoves,
-    Popularity,
-    SequenceScore,
-    SimilarPlaces,
-    Trending,
-)
-from poiest.features._own_visits import OwnMoves, Recency, Routine, VisitCounts
-from poiest.features._stays import Departure, Stays
-from poiest.features._time_asked import BusyAtTime, TimeAsked, VisitsAtTime
-from poiest.features._timetable import TimetableAfterLeaving, TimetableAsked
-
-MOBILITY_GROUPS: tuple[type[FeatureGroup], ...] = (
-    *(VisitCounts, OwnMoves, Routine, Recency, Habits, Moment),
-    *(Popularity, Trending, OthersMoves, BusyHours, SimilarPlaces, Category),
-    *(Distances, Density, Stays, Departure, TimetableAfterLeaving),
-    *(VisitsAtTime, TimeAsked, BusyAtTime, TimetableAsked),
-)
-BUILT_IN_GROUPS = (*MOBILITY_GROUPS, SequenceScore)
 
 
 class _Placed(NamedTuple):
@@ -145,8 +122,8 @@ class FeatureSet(Frozen):
 
 
 def _as_block(group: FeatureGroup, values: Any, n_rows: int, width: int) -> np.ndarray:
-    """Return a group's result as a float32 matrix, checked if it is not one of ours."""
-    if type(group) in BUILT_IN_GROUPS:
+    """Return a group's result as a float32 matrix, checked and scaled if need be."""
+    if group._is_scaled:
         return values
     block = np.asarray(values, dtype=float)
     block = block[:, None] if block.ndim == 1 else block

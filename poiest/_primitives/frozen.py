@@ -1,8 +1,14 @@
-"""The base of the immutable values that hold arrays."""
+"""Immutable values that hold arrays, and caches of what is derived from them."""
 
-from typing import Any
+from collections.abc import Callable
+from functools import wraps
+from typing import Any, TypeVar
+from weakref import WeakKeyDictionary
 
 import numpy as np
+
+Source = TypeVar("Source")
+Result = TypeVar("Result")
 
 
 class Frozen:
@@ -21,3 +27,20 @@ class Frozen:
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
         self.__post_init__()
+
+
+def per_object(derive: Callable[[Source], Result]) -> Callable[[Source], Result]:
+    """Cache what a function derives from an immutable object, while that object lives.
+
+    The result must not refer to the object, or neither would ever be freed.
+    """
+    results: WeakKeyDictionary[Source, Result] = WeakKeyDictionary()
+
+    @wraps(derive)
+    def cached(source: Source) -> Result:
+        try:
+            return results[source]
+        except KeyError:
+            return results.setdefault(source, derive(source))
+
+    return cached

@@ -1,7 +1,57 @@
-"""What the mobility model reads about each candidate, in small groups."""
+"""What a model reads about each candidate, in small groups.
+
+``__all__`` lists what is public. The built-in groups are exported for poiest's own
+estimators.
+"""
 
 from poiest._engine.batch import CandidateBatch
 from poiest._engine.feature_group import FeatureGroup
 from poiest.features._columns import POIColumn, UserColumn
+from poiest.features._distances import Density as Density
+from poiest.features._distances import Distances as Distances
+from poiest.features._habits import Habits as Habits
+from poiest.features._habits import Moment as Moment
+from poiest.features._others import BusyHours as BusyHours
+from poiest.features._others import Category as Category
+from poiest.features._others import OthersMoves as OthersMoves
+from poiest.features._others import Popularity as Popularity
+from poiest.features._others import SequenceScore as SequenceScore
+from poiest.features._others import SimilarPlaces as SimilarPlaces
+from poiest.features._others import Trending as Trending
+from poiest.features._own_visits import OwnMoves as OwnMoves
+from poiest.features._own_visits import Recency as Recency
+from poiest.features._own_visits import Routine as Routine
+from poiest.features._own_visits import VisitCounts as VisitCounts
+from poiest.features._stays import Departure as Departure
+from poiest.features._stays import Stays as Stays
+from poiest.features._time_asked import BusyAtTime as BusyAtTime
+from poiest.features._time_asked import TimeAsked as TimeAsked
+from poiest.features._time_asked import VisitsAtTime as VisitsAtTime
+from poiest.features._timetable import TimetableAfterLeaving as TimetableAfterLeaving
+from poiest.features._timetable import TimetableAsked as TimetableAsked
 
 __all__ = ["CandidateBatch", "FeatureGroup", "POIColumn", "UserColumn"]
+
+MOBILITY_GROUPS: tuple[type[FeatureGroup], ...] = (
+    VisitCounts,
+    OwnMoves,
+    Routine,
+    Recency,
+    Habits,
+    Moment,
+    Popularity,
+    Trending,
+    OthersMoves,
+    BusyHours,
+    SimilarPlaces,
+    Category,
+    Distances,
+    Density,
+    Stays,
+    Departure,
+    TimetableAfterLeaving,
+    VisitsAtTime,
+    TimeAsked,
+    BusyAtTime,
+    TimetableAsked,
+)

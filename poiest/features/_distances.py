@@ -3,7 +3,7 @@
 import numpy as np
 
 from poiest._engine.batch import CandidateBatch
-from poiest._engine.feature_group import FeatureGroup, columns, log_km
+from poiest._engine.feature_group import ScaledGroup, columns, log_km
 from poiest._primitives.arrays import run_offsets
 from poiest._primitives.compiled import kernel
 from poiest._primitives.geo import EARTH_RADIUS_KM, distance_km
@@ -12,7 +12,7 @@ _WIDTHS_KM = (0.15, 0.7, 3)
 _SQUARED_WIDTHS = tuple(np.float32(width**2) for width in _WIDTHS_KM)
 
 
-class Distances(FeatureGroup):
+class Distances(ScaledGroup):
     """How far the POI is from the last two POIs, and from the user's main place."""
 
     names = (
@@ -39,7 +39,7 @@ class Distances(FeatureGroup):
         )
 
 
-class Density(FeatureGroup):
+class Density(ScaledGroup):
     """How close the POI is to the user's anchors, by kernels of three widths."""
 
     names = tuple(f"near your places/{width} km" for width in _WIDTHS_KM)

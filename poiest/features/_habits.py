@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from poiest._engine.batch import CandidateBatch
-from poiest._engine.feature_group import FeatureGroup
+from poiest._engine.feature_group import ScaledGroup
 from poiest._engine.histories import falls_on_weekend, halved
 from poiest._primitives.compiled import kernel
 from poiest.features._own_visits import named_zeros
@@ -13,7 +13,7 @@ from poiest.features._own_visits import named_zeros
 _TYPICAL_LOG_GAP = 6  # about seven hours
 
 
-class Habits(FeatureGroup):
+class Habits(ScaledGroup):
     """Weighted means over the user's visits, each pulled towards 0 by one more."""
 
     context_names = (
@@ -83,7 +83,7 @@ def _add_weights(visits: np.ndarray, weights: np.ndarray) -> None:
         weight["context/usual gap at this hour"] += visit.from_this_hour * recent
 
 
-class Moment(FeatureGroup):
+class Moment(ScaledGroup):
     """The last check-in's hour and day, how it was reached, and how busy the user is."""
 
     context_names = (

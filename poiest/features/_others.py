@@ -5,12 +5,12 @@ import torch
 
 from poiest._engine.batch import CandidateBatch
 from poiest._engine.counts import DAY_ZERO
-from poiest._engine.feature_group import FeatureGroup, columns, log_count, log_mass
+from poiest._engine.feature_group import ScaledGroup, columns, log_count, log_mass
 from poiest._primitives.distinct import DistinctInRuns
 from poiest._primitives.time import DAY, HOUR
 
 
-class Popularity(FeatureGroup):
+class Popularity(ScaledGroup):
     """How many go to the POI, and how many come back or check in twice in a row."""
 
     names = (
@@ -41,7 +41,7 @@ class Popularity(FeatureGroup):
         return log_count(columns(pois.count[here], pois.visitors[here]))
 
 
-class Trending(FeatureGroup):
+class Trending(ScaledGroup):
     """The POI's check-ins in the days before the user's last one."""
 
     names = ("trending/4 days", "trending/21 days", "trending/90 days")
@@ -57,7 +57,7 @@ class Trending(FeatureGroup):
         return log_count(totals[:, :1] - totals[:, 1:])
 
 
-class OthersMoves(FeatureGroup):
+class OthersMoves(ScaledGroup):
     """Everyone's moves between the POI and the user's last two."""
 
     names = (
@@ -78,7 +78,7 @@ class OthersMoves(FeatureGroup):
         return log_count(moves)
 
 
-class BusyHours(FeatureGroup):
+class BusyHours(ScaledGroup):
     """How much busier than usual the POI is in the hours after the last check-in."""
 
     names = ("opening hours/next hour", "opening hours/in three hours")
@@ -90,7 +90,7 @@ class BusyHours(FeatureGroup):
         return columns(*(lift(counts, batch.X.pois, batch.poi, slot) for slot in slots))
 
 
-class SimilarPlaces(FeatureGroup):
+class SimilarPlaces(ScaledGroup):
     """How much the POI shares visitors with the user's own places."""
 
     names = ("similar places/shared visitors",)
@@ -99,7 +99,7 @@ class SimilarPlaces(FeatureGroup):
         return columns(log_mass(batch.similarity.get(batch.query, batch.poi)))
 
 
-class Category(FeatureGroup):
+class Category(ScaledGroup):
     """How the POI's category suits the user, and follows that of their last POI."""
 
     names = ("category/your visits", "category/after this one", "category/same")
@@ -120,7 +120,7 @@ class Category(FeatureGroup):
         )
 
 
-class SequenceScore(FeatureGroup):
+class SequenceScore(ScaledGroup):
     """The probability that the ``sequence_model`` gives the POI."""
 
     names = ("sequence model/log", "sequence model/root")

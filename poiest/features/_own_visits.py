@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from poiest._engine.batch import CandidateBatch
-from poiest._engine.feature_group import FeatureGroup, columns, log_count, log_mass
+from poiest._engine.feature_group import ScaledGroup, columns, log_count, log_mass
 from poiest._engine.histories import halved, near_hour
 from poiest._primitives.compiled import kernel
 
@@ -23,7 +23,7 @@ def named_zeros(n_rows: int, names: Sequence[str]) -> tuple[np.ndarray, np.ndarr
     return matrix, matrix.view(_record(tuple(names)))[:, 0]
 
 
-class VisitSums(FeatureGroup):
+class VisitSums(ScaledGroup):
     """Sums over the visits to each place, on a logarithmic scale."""
 
     per_place = True
@@ -163,7 +163,7 @@ class Routine(VisitSums):
                 place["your routine/after this category"] += recent
 
 
-class Recency(FeatureGroup):
+class Recency(ScaledGroup):
     """How long ago the first and the last visits to the place were."""
 
     names = (

@@ -90,7 +90,10 @@ def time_of_day(clock: np.ndarray) -> np.ndarray:
 
 
 class Pace(FeatureGroup):
-    """How often and how lately the user has been to the place, and anywhere."""
+    """How often and how lately the user has been to the place, and anywhere.
+
+    Neither this nor `CrowdPace` is a `ScaledGroup`: stored networks read their arcsinh.
+    """
 
     names = tuple(f"your pace here/{name}" for name in PACE)
     context_names = (

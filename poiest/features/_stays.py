@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from poiest._engine.batch import CandidateBatch
-from poiest._engine.feature_group import FeatureGroup, columns, log_mass
+from poiest._engine.feature_group import ScaledGroup, columns, log_mass
 from poiest._engine.histories import falls_on_weekend, near_hour
 from poiest._primitives.compiled import kernel
 from poiest._primitives.time import DAY, is_weekend
@@ -14,7 +14,7 @@ from poiest.features._own_visits import VisitSums
 TRAVEL_HOURS = 0.5
 
 
-class Stays(FeatureGroup):
+class Stays(ScaledGroup):
     """How long the user stays at the place."""
 
     names = (

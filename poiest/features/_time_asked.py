@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from poiest._engine.batch import CandidateBatch
-from poiest._engine.feature_group import FeatureGroup, columns, log_count
+from poiest._engine.feature_group import ScaledGroup, columns, log_count
 from poiest._engine.histories import falls_on_weekend, halved, near_hour
 from poiest._primitives.compiled import kernel
 from poiest._primitives.time import DAY, HOUR, MINUTE, is_weekend
@@ -74,7 +74,7 @@ class VisitsAtTime(VisitSums):
             place["the time asked/at gap from here"] += like_gap * visit.from_here
 
 
-class TimeAsked(FeatureGroup):
+class TimeAsked(ScaledGroup):
     """The time asked itself, and how long after the last visit to the place it is."""
 
     names = ("the time asked/at time since",)
@@ -108,7 +108,7 @@ class TimeAsked(FeatureGroup):
         )
 
 
-class BusyAtTime(FeatureGroup):
+class BusyAtTime(ScaledGroup):
     """How much busier than usual the POI is at the hour, and on the kind of day, asked."""
 
     names = ("the time asked/at busy hour", "the time asked/at busy day")

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from poiest._engine.batch import CandidateBatch
-from poiest._engine.feature_group import FeatureGroup, log_mass
+from poiest._engine.feature_group import ScaledGroup, log_mass
 from poiest._engine.histories import halved, near_hour
 from poiest._primitives.compiled import kernel
 from poiest._primitives.time import DAY, HOUR, MINUTE, NO_TIME
@@ -22,7 +22,7 @@ _SUMS = (
 )
 
 
-class TimetableAsked(FeatureGroup):
+class TimetableAsked(ScaledGroup):
     """How well the time asked fits the user's earlier visits to the place."""
 
     names = tuple(f"the time asked/{name}" for name in _SUMS)
@@ -33,7 +33,7 @@ class TimetableAsked(FeatureGroup):
         return _timetable(batch, *time_asked(batch))
 
 
-class TimetableAfterLeaving(FeatureGroup):
+class TimetableAfterLeaving(ScaledGroup):
     """The same for a moment soon after the last visit ended; zero if it has no end."""
 
     names = tuple(f"when you left/{name}" for name in _SUMS)

@@ -6,11 +6,11 @@ from numbers import Integral
 from typing import Any
 
 import numpy as np
-from sklearn.base import clone
 from tqdm.auto import tqdm
 
 from poiest._data.sequences import Change, Removal, Sequences
 from poiest._engine.crowd import Crowd
+from poiest._engine.estimator import CrowdEstimator
 from poiest._engine.feature_group import FeatureGroup
 from poiest._engine.feature_set import FeatureSet
 from poiest._engine.targets import stops_searches
@@ -29,10 +29,20 @@ from poiest._primitives.time import DAY, HOUR, WEEK
 from poiest._training.net import Net, with_early_stopping
 from poiest._training.randomness import draw_seed, seeded_torch
 from poiest.exceptions import InputError, LeakError
-from poiest.features._distances import Density, Distances
-from poiest.features._habits import Habits, Moment
-from poiest.features._others import Category, OthersMoves, Popularity, SimilarPlaces
-from poiest.features._own_visits import OwnMoves, Recency, Routine, VisitCounts
+from poiest.features import (
+    Category,
+    Density,
+    Distances,
+    Habits,
+    Moment,
+    OthersMoves,
+    OwnMoves,
+    Popularity,
+    Recency,
+    Routine,
+    SimilarPlaces,
+    VisitCounts,
+)
 from poiest.features._pace import CrowdPace, Pace
 from poiest.features._pulse import Pulse
 from poiest.forecasting._backtest import Round, held_out_period, log_losses
@@ -42,7 +52,6 @@ from poiest.forecasting._intervals import Dispersion, Totals
 from poiest.forecasting._origin import Origin
 from poiest.forecasting._training_set import ExampleSet
 from poiest.nn import RateModule, VisitLoss
-from poiest.recommenders._base import SequenceEstimator
 
 _GROUPS = (
     *(VisitCounts, OwnMoves, Routine, Recency, Habits, Moment, Pace),
@@ -55,7 +64,7 @@ _AMPLE_CHECKINS = 60_000
 _SCORED_DAYS = 14
 
 
-class VisitForecaster(SequenceEstimator):
+class VisitForecaster(CrowdEstimator):
     """Forecast who visits which POI in a window of time, and how many come in all.
 
     Each pair of a user and a POI has a rate of visits, seen from the end of the data.
@@ -226,26 +235,13 @@ class VisitForecaster(SequenceEstimator):
         *totals, visits = map(np.concatenate, zip(*outcomes, strict=True))
         return Dispersion.fit(Totals(*totals), visits)
 
-    def refresh(self, X: Sequences) -> None:
-        """Count again, on all remembered check-ins; the networks stay as they are."""
-        self._remove(Removal(X, np.arange(X.n_known), X.user_codes))
-
     def _update(self, change: Change) -> None:
-        self.crowd_ = self.crowd_.updated(change)
+        super()._update(change)
         self.pulse_ = self.pulse_.updated(change)
-        self.features_ = self.features_.changed(lambda group: group._update(change))
-        self.n_pois_ = change.after.n_known
 
     def _remove(self, removal: Removal) -> None:
-        X, fewest = removal.X, removal.min_people
-        self.crowd_, self.pulse_ = Crowd.of(X, fewest), Pulse.of(X, fewest)
-        self.features_ = self.features_.changed(
-            lambda group: (
-                group.refresh(X) if fewest == 1 else group.anonymize(X, fewest)
-            )
-        )
-        # The caller may have passed groups that were fitted already.
-        self.features, self.n_pois_ = self.features and clone(self.features), X.n_known
+        super()._remove(removal)
+        self.pulse_ = Pulse.of(removal.X, removal.min_people)
 
     def _origin(self, X: Sequences) -> Origin:
         return Origin(self._checked(X), self.crowd_, self.pulse_, self.features_)

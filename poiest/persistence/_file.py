@@ -13,15 +13,17 @@ import safetensors
 import safetensors.numpy
 
 from poiest._api.steps import best_pipeline, own_steps
+from poiest._engine.estimator import follow
 from poiest._primitives.snapshots import snapshot
 from poiest.exceptions import InputError
 from poiest.persistence._format1 import to_format_2
+from poiest.persistence._format2 import to_format_3
 from poiest.persistence._objects import Builder, describe
 from poiest.persistence._schema import FORMAT_VERSION
 from poiest.persistence._values import Encoder, decode
 
 MIN_PEOPLE = 5  # behind each POI, pair and dated count of a model to hand on
-_MIGRATIONS = {1: to_format_2}  # from each version to the next
+_MIGRATIONS = {1: to_format_2, 2: to_format_3}  # from each version to the next
 _DESCRIPTION = "description"
 
 
@@ -62,7 +64,7 @@ def save(model: Any, path: str | os.PathLike[str], *, histories: bool = True) ->
             if hasattr(step, "anonymize"):
                 step.anonymize(MIN_PEOPLE)
         if removal := steps.sequencer._anonymize(MIN_PEOPLE):
-            steps.model._take_out(removal.through(steps.finish))
+            follow(steps.model, removal.through(steps.finish))
     encoder = Encoder()
     description = json.dumps(encoder(describe(pipeline))).encode()
     arrays = encoder.arrays | {_DESCRIPTION: np.frombuffer(description, dtype=np.uint8)}

@@ -1,11 +1,12 @@
 """Between a fitted pipeline and plain values, by the schema."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from typing import Any
 
 import torch
 
 from poiest._data.table import as_pandas
+from poiest._engine.estimator import SequenceEstimator
 from poiest._primitives.parameters import learned
 from poiest._primitives.warn import warn
 from poiest._training.net import Net
@@ -13,22 +14,12 @@ from poiest.exceptions import Argument, InputError, InputWarning
 from poiest.features import FeatureGroup
 from poiest.nn import NextPOIModule
 from poiest.persistence._schema import ESTIMATORS, LAYOUTS, MODULES
-from poiest.persistence._values import Record
+from poiest.persistence._values import Record, map_items
 from poiest.recommenders import BaseRecommender
-from poiest.recommenders._base import SequenceEstimator
 
 _BASES = (BaseRecommender, FeatureGroup, NextPOIModule)  # of a caller's own classes
 _OWN = "own:"
 _KINDS = {layout.cls: kind for kind, layout in LAYOUTS.items()}
-
-
-def _map_items(function: Callable[[Any], Any], value: Any) -> Any:
-    """Apply a function to the items of a list, tuple or dict."""
-    if isinstance(value, dict):
-        return {key: function(item) for key, item in value.items()}
-    if isinstance(value, list):
-        return [function(item) for item in value]
-    return tuple(map(function, value)) if isinstance(value, tuple) else value
 
 
 def describe(value: Any) -> Any:
@@ -43,8 +34,8 @@ def describe(value: Any) -> Any:
     elif isinstance(value, torch.device):
         return str(value)
     else:
-        return _map_items(describe, value)
-    return Record(kind, _map_items(describe, fields))
+        return map_items(describe, value)
+    return Record(kind, map_items(describe, fields))
 
 
 def _class_name(cls: type) -> str:
@@ -89,8 +80,8 @@ class Builder:
 
     def __call__(self, value: Any) -> Any:
         if not isinstance(value, Record):
-            return _map_items(self, value)
-        fields = _map_items(self, value.fields)
+            return map_items(self, value)
+        fields = map_items(self, value.fields)
         if value.kind == "Net":
             return Net.restore(self._class(fields.pop("module")), **fields)
         if value.kind == "Estimator":

@@ -25,6 +25,15 @@ class Record:
     fields: dict[str, Any]
 
 
+def map_items(function: Callable[[Any], Any], value: Any) -> Any:
+    """Apply a function to the items of a list, tuple or dict."""
+    if isinstance(value, dict):
+        return {key: function(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [function(item) for item in value]
+    return tuple(map(function, value)) if isinstance(value, tuple) else value
+
+
 class Encoder:
     """Turns plain values into JSON trees, and collects their arrays in ``arrays``."""
 

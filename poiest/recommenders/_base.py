@@ -1,79 +1,16 @@
 """What every recommender shares."""
 
-from typing import Any, ClassVar, Self
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator
-from sklearn.utils.validation import check_is_fitted
 
 from poiest._data.queries import Queries
-from poiest._data.sequences import Change, Removal, Sequences, check_sequences
+from poiest._data.sequences import Sequences
 from poiest._engine.candidates import Candidates, popularity_plus
+from poiest._engine.estimator import SequenceEstimator
 from poiest._engine.ranking import ndcg, target_ranks, top_k
 from poiest._engine.targets import refuse_leak, stops_searches, told_target_times
-from poiest._primitives.parameters import Allowed, check_parameters, learned
-from poiest._primitives.snapshots import transaction
-from poiest.exceptions import InputError, cannot_hand_on
-
-
-class SequenceEstimator(BaseEstimator):
-    """The last step of a pipeline: it is fitted on `Sequences`, and kept in step."""
-
-    _allowed: ClassVar[dict[str, Allowed]] = {}
-
-    def fit(self, X: Sequences, y: None = None) -> Self:
-        """Learn from the sequences that a `CheckinSequencer` made."""
-        check_parameters(self)
-        with transaction(self) as draft:
-            draft._fit(check_sequences(X, self))
-            draft.n_pois_, draft._fingerprint = X.n_known, X.fingerprint
-        return self
-
-    def _fit(self, X: Sequences) -> None:
-        """Set the learned attributes, by assignment rather than in place."""
-
-    def refresh(self, X: Sequences) -> None:
-        """Take in all remembered check-ins, after some were added or removed."""
-        self.fit(X)
-
-    def _take_in(self, change: Change) -> None:
-        self._update(change)
-        self._fingerprint = change.after.fingerprint
-
-    def _update(self, change: Change) -> None:
-        """Follow `Pipeline.partial_fit`."""
-        self.refresh(change.everything())
-
-    def _take_out(self, removal: Removal) -> None:
-        self._remove(removal)
-        self._fingerprint = removal.X.fingerprint
-
-    def _remove(self, removal: Removal) -> None:
-        """Follow `Pipeline.forget`, or become a model to hand on."""
-        if removal.min_people > 1 and set(learned(self)) - {"n_pois_"}:
-            raise cannot_hand_on(
-                self, "What it has learned may describe single people."
-            )
-        self.fit(removal.X)
-
-    def _check_fitted(self) -> None:
-        if not hasattr(self, "n_pois_"):
-            check_is_fitted(self)
-
-    def _check_fingerprint(self, fingerprint: int) -> None:
-        if getattr(self, "_fingerprint", fingerprint) != fingerprint:
-            raise InputError(
-                f"The CheckinSequencer and the {type(self).__name__} were not fitted on "
-                "the same check-ins, as happens when a fit fails midway.",
-                "Fit the whole pipeline again. poiest's own Pipeline never gets into "
-                "this state by itself.",
-            )
-
-    def _checked(self, X: Any) -> Sequences:
-        self._check_fitted()
-        self._check_fingerprint(check_sequences(X, self).fingerprint)
-        return X
 
 
 class BaseRecommender(SequenceEstimator):

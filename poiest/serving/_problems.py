@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
+from poiest._primitives.warn import collected_notices
 from poiest.exceptions import InputError
-from poiest.serving._warnings import collected_warnings
 from poiest.serving._wording import Report, is_about_a_request, key_of, message_of
 
 
@@ -22,7 +22,7 @@ def answered(body: Any) -> Iterator[dict[str, Any]]:
     """Yield an answer to fill in. It gets the block's warnings; an error is a refusal."""
     answer: dict[str, Any] = {"results": []}
     try:
-        with collected_warnings() as warnings:
+        with collected_notices() as warnings:
             yield answer
     except InputError as error:
         raise Refusal(message_of(error), _field_of(error, body)) from None

@@ -8,13 +8,13 @@ from typing import Any
 import pandas as pd
 
 from poiest._api.steps import steps_of
+from poiest._primitives.warn import collected_notices
 from poiest.exceptions import InputError
 from poiest.plotting import plot_map
 from poiest.serving._problems import Refusal, answered
 from poiest.serving._schema import MAX_LISTED, MAX_ROWS, Recommend, Request
 from poiest.serving._served import ServedModel
 from poiest.serving._tables import checkins_of, records
-from poiest.serving._warnings import collected_warnings
 
 _KEYS = tuple(Request.model_fields)
 
@@ -51,7 +51,7 @@ def recommend_together(
     answers: dict[int, dict[str, Any]] = {}
     for (k, explain), group in groups.items():
         requests = pd.DataFrame([_cells(bodies[i]) for i in group], group)
-        with suppress(InputError), collected_warnings() as warnings:
+        with suppress(InputError), collected_notices() as warnings:
             ranked = model.pipeline.predict_topk(
                 k=k, requests=requests, explain=explain
             )

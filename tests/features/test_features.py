@@ -16,8 +16,9 @@ from poiest import CheckinSequencer, POIColumn, UserColumn
 from poiest._data.queries import Queries
 from poiest._engine.batch import CandidateBatch, Similarity
 from poiest._engine.crowd import Crowd
-from poiest._engine.feature_set import BUILT_IN_GROUPS, FeatureSet
+from poiest._engine.feature_set import FeatureSet
 from poiest._engine.histories import Histories
+from poiest.features import MOBILITY_GROUPS, SequenceScore
 from tests.features.oracle import (
     DAY,
     HOUR,
@@ -34,6 +35,7 @@ from tests.features.oracle import (
 
 pytestmark = pytest.mark.filterwarnings("ignore:No POI is known")
 
+BUILT_IN_GROUPS = (*MOBILITY_GROUPS, SequenceScore)
 NAMES = [name for group in BUILT_IN_GROUPS for name in group.names]
 CONTEXT_NAMES = [name for group in BUILT_IN_GROUPS for name in group.context_names]
 # The seed, whether times are aware, and max_history.

@@ -17,8 +17,9 @@ from poiest._data.sequences import Change, Removal, Sequences
 from poiest._engine.candidates import Candidates
 from poiest._engine.crowd import Crowd
 from poiest._engine.eligibility import is_eligible, log_likelihood, rule_out
+from poiest._engine.estimator import CrowdEstimator
 from poiest._engine.feature_group import FeatureGroup
-from poiest._engine.feature_set import MOBILITY_GROUPS, FeatureSet
+from poiest._engine.feature_set import FeatureSet
 from poiest._engine.lists import ListMaker, Lists
 from poiest._engine.ranking import chunks, dense_chunks
 from poiest._engine.sources import prepare
@@ -35,7 +36,7 @@ from poiest._primitives.parameters import (
 from poiest._primitives.threads import map_threads
 from poiest._training.net import Net, with_early_stopping
 from poiest._training.randomness import draw_seed, seeded_torch
-from poiest.features._others import SequenceScore
+from poiest.features import MOBILITY_GROUPS, SequenceScore
 from poiest.nn import RankerModule
 from poiest.recommenders._base import BaseRecommender
 from poiest.recommenders._mobility import _sequence_model as inner
@@ -60,7 +61,7 @@ _LISTS_IN_A_TASK = 128
 _Labelled = tuple[Lists, np.ndarray, np.ndarray]  # with their targets and their users
 
 
-class MobilityRecommender(BaseRecommender):
+class MobilityRecommender(CrowdEstimator, BaseRecommender):
     """Retrieve candidates from habit, neighbourhood and crowd, then rank them.
 
     Candidates are the user's own places, POIs that share visitors with them, frequent
@@ -280,34 +281,17 @@ class MobilityRecommender(BaseRecommender):
                 net.partial_fit(data)
         return net
 
-    def refresh(self, X: Sequences) -> None:
-        """Count again, on all remembered check-ins; the ranker stays as it is."""
-        self.crowd_, self.n_pois_ = Crowd.of(X), X.n_known
-        self.features_ = self.features_.changed(lambda group: group.refresh(X))
-        if self.sequence_model_ is not None:
-            self.sequence_model_ = inner.refreshed(self.sequence_model_, X)
-
     def _update(self, change: Change) -> None:
-        self.crowd_, self.n_pois_ = self.crowd_.updated(change), change.after.n_known
-        self.features_ = self.features_.changed(lambda group: group._update(change))
+        super()._update(change)
         if self.sequence_model_ is not None:
-            self.sequence_model_ = inner.updated(self.sequence_model_, change)
+            self.sequence_model_ = inner.after(self.sequence_model_, change)
 
     def _remove(self, removal: Removal) -> None:
-        X, min_people = removal.X, removal.min_people
-        self.crowd_, self.n_pois_ = Crowd.of(X, min_people), X.n_known
-        self.features_ = self.features_.changed(
-            lambda group: (
-                group.anonymize(X, min_people) if min_people > 1 else group.refresh(X)
-            )
-        )
-        # The caller may have passed a pipeline or groups that were fitted already.
+        super()._remove(removal)
+        # The caller may have passed a pipeline that was fitted already.
         self.sequence_model = inner.unfitted(self.sequence_model)
-        self.features = self.features and [
-            inner.unfitted(group) for group in self.features
-        ]
         if self.sequence_model_ is not None:
-            self.sequence_model_ = inner.after_removal(self.sequence_model_, removal)
+            self.sequence_model_ = inner.after(self.sequence_model_, removal)
 
     def _n_threads(self) -> int:
         return (

@@ -1,6 +1,5 @@
 """A sequence model inside the mobility model, reading the outer sequences."""
 
-import warnings
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -11,9 +10,11 @@ from sklearn.pipeline import Pipeline
 
 from poiest._data.queries import Queries
 from poiest._data.sequences import Change, Encoding, Removal, Sequences
+from poiest._engine.estimator import follow
 from poiest._primitives.parameters import check_parameters
 from poiest._primitives.snapshots import snapshot
-from poiest.exceptions import InputError, InputWarning
+from poiest._primitives.warn import collected_notices
+from poiest.exceptions import InputError
 from poiest.preprocessing import CheckinSequencer
 from poiest.recommenders._base import BaseRecommender
 
@@ -64,19 +65,11 @@ def refreshed(pipe: Pipeline, X: Sequences) -> Pipeline:
     return pipe
 
 
-def updated(pipe: Pipeline, change: Change) -> Pipeline:
-    """Return the pipeline after `Pipeline.partial_fit`."""
+def after(pipe: Pipeline, event: Change | Removal) -> Pipeline:
+    """Return the pipeline after an update or a removal."""
     pipe = snapshot(pipe)
-    with warnings.catch_warnings():  # the mobility model itself can recommend new POIs
-        warnings.filterwarnings("ignore", r"\w+ cannot recommend", InputWarning)
-        pipe[-1]._take_in(change.through(partial(_encoded, pipe)))
-    return pipe
-
-
-def after_removal(pipe: Pipeline, removal: Removal) -> Pipeline:
-    """Return the pipeline with users forgotten, or fit to hand on."""
-    pipe = snapshot(pipe)
-    pipe[-1]._take_out(removal.through(partial(_encoded, pipe)))
+    with collected_notices():  # the mobility model itself can recommend new POIs
+        follow(pipe[-1], event.through(partial(_encoded, pipe)))
     return pipe
 
 

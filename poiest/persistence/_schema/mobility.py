@@ -1,0 +1,28 @@
+"""The mobility model, the crowd and the feature groups."""
+
+from poiest import features, nn
+from poiest._engine.counts import Counts
+from poiest._engine.crowd import Crowd, Profile
+from poiest._engine.feature_set import FeatureSet
+from poiest.persistence._schema.area import Area, attributes
+from poiest.recommenders import MobilityRecommender
+
+AREA = Area(
+    estimators={
+        MobilityRecommender: "n_pois_ net_ crowd_ features_ sequence_model_",
+        features.POIColumn: "levels_",
+        features.UserColumn: "levels_ visitors_ totals_",
+        **dict.fromkeys((*features.MOBILITY_GROUPS, features.SequenceScore), ""),
+    },
+    modules=(nn.RankerModule,),
+    layouts={
+        "Counts": attributes(
+            Counts, "returning transitions travellers hourly weekend daily"
+        ),
+        "Crowd": attributes(
+            Crowd, "counts last_day hours weekends category_moves neighbours"
+        ),
+        "Profile": attributes(Profile, "overall by_category weight"),
+        "FeatureSet": attributes(FeatureSet, "groups names context_names"),
+    },
+)
