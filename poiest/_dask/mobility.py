@@ -1,9 +1,9 @@
-"""Training the ranker on a sample of users, with the counts of all."""
+"""Training on a sample of users, with the counts of all."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, fields
 from functools import partial
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
@@ -17,61 +17,22 @@ from poiest._data.sequences import Sequences
 from poiest._engine.counts import Counts
 from poiest._engine.covisits import count_covisits, reach_for
 from poiest._engine.crowd import Crowd
+from poiest._engine.feature_set import FeatureSet
+from poiest._engine.population import Population
 from poiest._primitives.arrays import run_offsets
-from poiest._primitives.parameters import learned
 from poiest._primitives.tally import Tally
 from poiest.features import FeatureGroup, UserColumn
-from poiest.recommenders import MobilityRecommender
 
 
-def fit_mobility(
-    model: MobilityRecommender, table: Any, encoder: Encoder, pois: POITable
-) -> None:
-    """Set what the model learns."""
-    X, reach = fetch_sample(table, encoder, pois), reach_for(pois.visitors)
-    given = model.features
-    fitted = enumerate(clone(group).fit(X) for group in given or ())
-    about_users = {i: group for i, group in fitted if type(group) is UserColumn}
-    count = partial(_count, sample=encoder.sample, reach=reach, groups=about_users)
-    sums = sum_over_users(table, encoder, count, pois)
-    covisits = _as_matrix(*sums.pop("covisits"), len(pois))
-    counts = Counts(*(Tally.of(*sums.pop(field.name)) for field in fields(Counts)))
-    model.features = [
-        _PooledUserColumn.of(about_users[i], *sums[i]) if i in about_users else group
-        for i, group in enumerate(given or ())
-    ]
-    model._fit(X, _PooledCrowd(counts, Counts.of(X), covisits, reach))
-    model.features = given
-    groups = _without_pools(model.features_.groups)
-    model.features_ = replace(model.features_, groups=groups)
-
-
-def _count(
-    X: Sequences, *, sample: Sample, reach: int, groups: dict[int, UserColumn]
-) -> dict[Any, Items]:
-    """Return everyone's `Counts`, and the other sums without the sample's users."""
-    sums: dict[Any, Items] = {
-        name: tally.items() for name, tally in vars(Counts.of(X)).items()
-    }
-    others = X.without(np.flatnonzero(sample.has(X.users)[X.owner]))
-    pairs = count_covisits(others, reach).tocoo()
-    sums["covisits"] = pairs.row, pairs.col, pairs.data
-    for i, group in groups.items():
-        level, poi, visitors = group._count(others)[0].items()
-        sums[i] = Tally.of(poi, level, visitors).items()
-    return sums
-
-
-def _as_matrix(
-    row: np.ndarray, column: np.ndarray, values: np.ndarray, n: int
-) -> sparse.csr_array:
-    arrays = values.astype(np.float32), column, run_offsets(row, n)
-    return sparse.csr_array(arrays, (n, n))
+def fit_mobility(model: Any, table: Any, encoder: Encoder, pois: POITable) -> None:
+    """Fit a `CrowdEstimator` whose ``_fit`` takes a `Population`."""
+    X = fetch_sample(table, encoder, pois)
+    model._fit(X, Pooled.of(X, model.features or (), table, encoder))
 
 
 @dataclass(frozen=True)
-class _PooledCrowd:
-    """Gives everyone's `Crowd`, with the sample's histories replaced by others.
+class Pooled(Population):
+    """Counts everyone, with the sample's histories replaced by those of ``X``.
 
     Counts are exact, so a small difference does that. Co-visits are rounded, and a
     difference would leave traces of the targets that training hides.
@@ -81,36 +42,56 @@ class _PooledCrowd:
     samples: Counts
     others_covisits: sparse.csr_array
     reach: int
+    others_by_column: dict[str, Tally]  # what each `UserColumn` counts
 
-    def __call__(self, X: Sequences) -> Crowd:
+    @classmethod
+    def of(
+        cls, X: Sequences, groups: Sequence[FeatureGroup], table: Any, encoder: Encoder
+    ) -> Self:
+        """Count a table's users, of whom ``X`` holds the sample."""
+        reach = reach_for(X.pois.visitors)
+        columns = [clone(group).fit(X) for group in groups if type(group) is UserColumn]
+        count = partial(_count, sample=encoder.sample, reach=reach, groups=columns)
+        sums = sum_over_users(table, encoder, count, X.pois)
+        covisits = _as_matrix(*sums.pop("covisits"), len(X.pois))
+        counts = Counts(*(Tally.of(*sums.pop(field.name)) for field in fields(Counts)))
+        by_column = {}
+        for group in columns:
+            poi, level, visitors = sums["column", group.column]
+            by_column[group.column] = Tally.of(level, poi, visitors)
+        return cls(counts, Counts.of(X), covisits, reach, by_column)
+
+    def crowd(self, X: Sequences) -> Crowd:
         counts = self.everyones + (Counts.of(X) - self.samples)
         covisits = self.others_covisits + count_covisits(X, self.reach)
         return Crowd.from_counts(counts, covisits, X.pois.known)
 
-
-class _PooledUserColumn(UserColumn):
-    """Adds the visitors from outside the sample to whatever it counts."""
-
-    def __init__(self, column: str, others: Tally) -> None:
-        self.column, self.others = column, others
-
-    @classmethod
-    def of(cls, group: UserColumn, *items: np.ndarray) -> "_PooledUserColumn":
-        poi, level, visitors = items
-        return cls(group.column, Tally.of(level, poi, visitors))
-
-    def _count(self, X: Sequences) -> tuple[Tally, np.ndarray]:
-        visitors, totals = super()._count(X)
-        level, _, others = self.others.items()
-        more = np.bincount(level, others, len(totals)).astype(totals.dtype)
-        return self.others + visitors, totals + more
+    def features(self, groups: Sequence[FeatureGroup], X: Sequences) -> FeatureSet:
+        features = super().features(groups, X)
+        for group in features.groups:
+            if type(group) is UserColumn:
+                group._add(self.others_by_column[group.column])
+        return features
 
 
-def _without_pools(groups: Sequence[FeatureGroup]) -> tuple[FeatureGroup, ...]:
-    def plain(group: _PooledUserColumn) -> UserColumn:
-        fitted = UserColumn(group.column)
-        for name, value in learned(group).items():
-            setattr(fitted, name, value)
-        return fitted
+def _count(
+    X: Sequences, *, sample: Sample, reach: int, groups: list[UserColumn]
+) -> dict[Any, Items]:
+    """Return everyone's `Counts`, and the other sums without the sample's users."""
+    sums: dict[Any, Items] = {
+        name: tally.items() for name, tally in vars(Counts.of(X)).items()
+    }
+    others = X.without(np.flatnonzero(sample.has(X.users)[X.owner]))
+    pairs = count_covisits(others, reach).tocoo()
+    sums["covisits"] = pairs.row, pairs.col, pairs.data
+    for group in groups:
+        level, poi, visitors = group._count(others).items()
+        sums["column", group.column] = Tally.of(poi, level, visitors).items()
+    return sums
 
-    return tuple(plain(g) if isinstance(g, _PooledUserColumn) else g for g in groups)
+
+def _as_matrix(
+    row: np.ndarray, column: np.ndarray, values: np.ndarray, n: int
+) -> sparse.csr_array:
+    arrays = values.astype(np.float32), column, run_offsets(row, n)
+    return sparse.csr_array(arrays, (n, n))

@@ -69,7 +69,7 @@ class CandidateBatch:
     histories: Histories
     crowd: Crowd
     similarity: Similarity
-    sequence_scores: np.ndarray | None  # (n_queries, n_pois), from ``sequence_model``
+    sequence_scores: np.ndarray | None = None  # (n_queries, n_pois)
     departures: Histories | None = None
 
     @property

@@ -11,14 +11,13 @@ from torch import Tensor
 from poiest._data.pois import POITable
 from poiest._data.queries import Queries
 from poiest._data.sequences import Sequences
-from poiest._engine.batch import CandidateBatch, Similarity
+from poiest._engine.batch import CandidateBatch
 from poiest._engine.crowd import Crowd
 from poiest._engine.eligibility import log_likelihood, rule_out
 from poiest._engine.feature_set import FeatureSet
-from poiest._engine.histories import Histories
-from poiest._engine.retrieval import shortlist
-from poiest._engine.sources import propose
-from poiest._primitives.arrays import offsets_of, pair_key, run_offsets, split_key
+from poiest._engine.retriever import Retriever
+from poiest._primitives.arrays import offsets_of, pair_key, run_offsets
+from poiest._primitives.frozen import per_object
 from poiest._primitives.selection import best_in_rows
 
 ScoreFunction = Callable[[Sequences, Queries], np.ndarray]
@@ -41,7 +40,7 @@ class Lists:
     features: np.ndarray  # (n_pairs, n_features)
     context: np.ndarray  # (n_queries, n_context)
     rest: np.ndarray  # (n_queries,) the prior of all other eligible POIs together
-    heaviest: np.ndarray  # (n_queries,) a bound on that of any one of them
+    upper_bound: np.ndarray  # (n_queries,) a bound on that of any one of them
 
     def __len__(self) -> int:
         return len(self.context)
@@ -88,17 +87,14 @@ class ListMaker:
         self, X: Sequences, queries: Queries, thin: Thinning | None = None
     ) -> Lists:
         """Return the lists of queries that have a history."""
-        recent = queries.latest(self.max_history)
-        histories = Histories(X, recent)
-        similarity = Similarity(histories, self.crowd)
-        proposals = propose(X.pois, histories, self.crowd, similarity)
-        scores = None
+        retriever = Retriever(X, queries, self.crowd, self.max_history)
+        histories, scores, proposals = retriever.histories, None, []
         if self.sequence_scorer is not None:
             scores = self.sequence_scorer(X, queries)
             rule_out(X, queries, eligible := scores.copy())
             proposals.append(pair_key(*best_in_rows(eligible, _FROM_SEQUENCE_MODEL)))
-        found = shortlist(X, queries, proposals, similarity)
-        query, poi = split_key(found.keys)
+        found = retriever.shortlist(*proposals)
+        query, poi = found.query, found.poi
         place = histories.places.find(query, poi)
         # Own visits, then popularity: the order of the frequency baseline.
         visits = np.append(histories.places.total(), 0)[place]
@@ -109,17 +105,8 @@ class ListMaker:
             kept, prior = thin(query, poi, place >= 0, prior)
             query, poi, place = query[kept], poi[kept], place[kept]
         departures = histories.by_departure() if self.features.needs("end") else None
-        batch = CandidateBatch(
-            X,
-            recent,
-            query,
-            poi,
-            place,
-            histories,
-            self.crowd,
-            similarity,
-            scores,
-            departures,
+        batch: CandidateBatch = retriever.batch(
+            query, poi, sequence_scores=scores, departures=departures
         )
         return Lists(
             run_offsets(query, len(queries)),
@@ -128,13 +115,11 @@ class ListMaker:
             prior,
             *self.features.transform(batch, self.unknown),
             found.log_rest + of_visitor,
-            found.log_heaviest + of_visitor,
+            found.log_upper_bound + of_visitor,
         )
 
 
+@per_object
 def log_scales(pois: POITable) -> tuple[float, float]:
     """Return what a check-in and a visitor add to a prior, in which the top POI has 1/2."""
-    if "log scales" not in pois.memo:
-        tops = (pois.count.max(), pois.visitors.max())
-        pois.memo["log scales"] = tuple(np.log(0.5 / (top + 1)) for top in tops)
-    return pois.memo["log scales"]
+    return np.log(0.5 / (pois.count.max() + 1)), np.log(0.5 / (pois.visitors.max() + 1))

@@ -18,7 +18,7 @@ from poiest._engine.eligibility import (
     is_eligible,
     log_likelihood,
 )
-from poiest._engine.sources import N_POPULAR, pull
+from poiest._engine.sources import N_POPULAR, gravity
 from poiest._primitives.arrays import (
     is_among,
     pair_key,
@@ -26,11 +26,12 @@ from poiest._primitives.arrays import (
     sorted_distinct,
     split_key,
 )
+from poiest._primitives.frozen import per_object
 from poiest._primitives.geo import distance_km
 from poiest._primitives.selection import best_in_runs
 from poiest._primitives.time import NO_TIME
 
-_BY_WEIGHT, _BY_SIMILARITY, _BY_PULL = 400, 50, 50  # taken from a condition's pool
+_BY_WEIGHT, _BY_SIMILARITY, _BY_GRAVITY = 400, 50, 50  # taken from a condition's pool
 _SHORTEST = 20  # a shorter list is filled up from every eligible POI
 _DEVIATIONS, _NEAREST = 5, 50  # a pool around a point reaches at least this far
 _SMALL_POOL = 10_000
@@ -43,7 +44,22 @@ class Shortlists:
 
     keys: np.ndarray
     log_rest: np.ndarray  # their summed weight
-    log_heaviest: np.ndarray  # a bound on each one's weight
+    log_upper_bound: np.ndarray  # a bound on each one's weight
+
+    @property
+    def query(self) -> np.ndarray:
+        """The query of each pair."""
+        return split_key(self.keys)[0]
+
+    @property
+    def poi(self) -> np.ndarray:
+        """The POI of each pair."""
+        return split_key(self.keys)[1]
+
+
+@per_object
+def _public_weight(known: POITable) -> float:
+    return (known.visitors + 1.0) @ known.public
 
 
 def _weight(pois: POITable, poi: np.ndarray) -> np.ndarray:
@@ -76,19 +92,17 @@ def shortlist(
 def _unconditioned(X: Sequences, queries: Queries, keys: np.ndarray) -> Shortlists:
     """Weigh what is left out, for queries that allow about all public POIs."""
     pois, known, n = X.pois, X.pois.known, len(queries)
-    if "public weight" not in known.memo:
-        known.memo["public weight"] = (known.visitors + 1.0) @ known.public
     visitor, own = X.visited(queries)
     allowed = ~pois.closed[own]
     if queries.conditions is not None:
         allowed &= ~queries.conditions.exclude_visited[visitor]
     change = _weight(pois, own) * (1.0 * allowed - pois.public[own])
     query, poi = split_key(keys)
-    rest = known.memo["public weight"] + np.bincount(visitor, change, n)
+    rest = _public_weight(known) + np.bincount(visitor, change, n)
     rest -= np.bincount(query, _weight(pois, poi), n)
-    heaviest = _weight(known, known.most_visitors[N_POPULAR:][:1]).max(initial=1)
+    largest = _weight(known, known.most_visitors[N_POPULAR:][:1]).max(initial=1)
     with np.errstate(divide="ignore"):
-        return Shortlists(keys, np.log(rest), np.log(heaviest * (rest > 0)))
+        return Shortlists(keys, np.log(rest), np.log(largest * (rest > 0)))
 
 
 def _has_pool(pois: POITable, conditions: Conditions) -> np.ndarray:
@@ -120,12 +134,12 @@ def _retrieve_within(
             query, poi, weight = query[out], poi[out], weight[out]
             taken = _best_of_pool(X, queries, similarity, query, poi, weight)
             added.append(pair_key(query[taken], poi[taken]))
-            rest, heaviest = _log_sum_and_max(
+            rest, largest = _log_sum_and_max(
                 query[~taken], weight[~taken], len(queries)
             )
             beyond = _log_weight_beyond(X.pois, conditions[some], reach[some])
             lists.log_rest[some] = rest[some]
-            lists.log_heaviest[some] = np.maximum(heaviest[some], beyond)
+            lists.log_upper_bound[some] = np.maximum(largest[some], beyond)
         rows = rows[
             (sizes[rows] < _SHORTEST) & (reach[rows] < conditions.radius_km[rows])
         ]
@@ -176,16 +190,19 @@ def _best_of_pool(
     poi: np.ndarray,
     weight: np.ndarray,
 ) -> np.ndarray:
-    """Mark the pairs that are heaviest, most like the user's places, or close to them."""
+    """Mark the pairs that weigh most, most like the user's places, or close to them."""
     xyz, offsets = X.pois.xyz, run_offsets(query, len(queries))
     evidence = weight - np.log(_weight(X.pois, poi))
     km = distance_km(xyz[poi], xyz[X.poi[queries.stop - 1]][query])
     with np.errstate(divide="ignore"):
-        alike, close = np.log(similarity.get(query, poi)), np.log(pull(X.pois, poi, km))
+        alike, close = (
+            np.log(similarity.get(query, poi)),
+            np.log(gravity(X.pois, poi, km)),
+        )
     taken = np.zeros(len(poi), dtype=bool)
     taken[best_in_runs(offsets, weight, _BY_WEIGHT, poi)] = True
     taken[best_in_runs(offsets, alike + evidence, _BY_SIMILARITY, poi)] = True
-    taken[best_in_runs(offsets, close + evidence, _BY_PULL, poi)] = True
+    taken[best_in_runs(offsets, close + evidence, _BY_GRAVITY, poi)] = True
     return taken
 
 
@@ -208,6 +225,6 @@ def _log_weight_beyond(
     deviations = reach[cut] / conditions.spread_km[cut]
     if len(known.located) < len(known):
         deviations = np.minimum(deviations, UNPLACED_DEVIATIONS)
-    heaviest = _weight(known, known.most_visitors[:1]).max(initial=1)
-    bound[cut] = np.log(heaviest) - 0.5 * deviations**2
+    largest = _weight(known, known.most_visitors[:1]).max(initial=1)
+    bound[cut] = np.log(largest) - 0.5 * deviations**2
     return bound

@@ -7,6 +7,7 @@ from poiest._engine.batch import Similarity
 from poiest._engine.crowd import Crowd
 from poiest._engine.histories import Histories
 from poiest._primitives.arrays import pair_key, rank_in_run, run_offsets
+from poiest._primitives.frozen import per_object
 from poiest._primitives.selection import best_in_runs
 
 _OWN_PLACES = 200
@@ -58,35 +59,46 @@ def _successors(crowd: Crowd, here: np.ndarray) -> np.ndarray:
     return pair_key(query[best], poi[best])
 
 
+@per_object
+def _near_tables(known: POITable) -> dict[int, tuple[np.ndarray, np.ndarray]]:
+    """Return, for each n, room for n POIs around each POI, and which rows are filled."""
+    return {
+        n: (
+            np.empty((len(known), min(n, len(known.located))), dtype=np.int32),
+            np.zeros(len(known), dtype=bool),
+        )
+        for n in (_NEAR_HERE, _NEAR_ANCHOR)
+    }
+
+
 def _popular_near(
     pois: POITable, query: np.ndarray, poi: np.ndarray, n: int
 ) -> np.ndarray:
     """Propose for each query n POIs around one of its own, which are looked up once."""
     known, placed = pois.known, ~np.isnan(pois.lat[poi])
-    query, poi, width = query[placed], poi[placed], min(n, len(pois.known.located))
-    if ("near", n) not in known.memo:
-        table = np.empty((len(known), width), dtype=np.int32)
-        known.memo["near", n] = table, np.zeros(len(known), dtype=bool)
-    table, is_filled = known.memo["near", n]
+    query, poi = query[placed], poi[placed]
+    table, is_filled = _near_tables(known)[n]
     is_known = poi < len(known)
     row = poi * is_known
     if (lacking := is_known & ~is_filled[row]).any():
         missing = np.unique(poi[lacking])
-        table[missing] = _by_pull(known, pois.xyz[missing], n)
+        table[missing] = _by_gravity(known, pois.xyz[missing], n)
         is_filled[missing] = True
     near = table[row]
     if not is_known.all():
-        near[~is_known] = _by_pull(known, pois.xyz[poi[~is_known]], n)
+        near[~is_known] = _by_gravity(known, pois.xyz[poi[~is_known]], n)
     return pair_key(query[:, None], near).ravel()
 
 
-def _by_pull(pois: POITable, points: np.ndarray, n: int) -> np.ndarray:
-    """Return n of each point's 3n nearest POIs, by `pull`."""
+def _by_gravity(pois: POITable, points: np.ndarray, n: int) -> np.ndarray:
+    """Return n of each point's 3n nearest POIs, by `gravity`."""
     km, poi = pois.spatial.nearest(points, 3 * n)
-    order = np.argsort(-pull(pois, poi, km) * pois.public[poi], axis=1, kind="stable")
+    order = np.argsort(
+        -gravity(pois, poi, km) * pois.public[poi], axis=1, kind="stable"
+    )
     return np.take_along_axis(poi, order[:, :n], axis=1)
 
 
-def pull(pois: POITable, poi: np.ndarray, km: np.ndarray) -> np.ndarray:
+def gravity(pois: POITable, poi: np.ndarray, km: np.ndarray) -> np.ndarray:
     """Return POIs' visitors over their distance."""
     return (pois.visitors[poi] + 1) / (km + 0.1)

@@ -201,7 +201,8 @@ class UserColumn(_Column):
 
     def refresh(self, X: Sequences) -> None:
         """Count again, with the levels that the ranker was trained with."""
-        self.visitors_, self.totals_ = self._count(X)
+        self.visitors_, self.totals_ = Tally(), np.zeros(len(self.levels_) + 2, int)
+        self._add(self._count(X))
 
     def anonymize(self, X: Sequences, min_people: int) -> None:
         """Keep only the counts that rest on enough people."""
@@ -209,22 +210,24 @@ class UserColumn(_Column):
         self.visitors_ = self.visitors_.where(self.visitors_.items()[2] >= min_people)
 
     def _update(self, change: Change) -> None:
-        after, before = self._count(change.after), self._count(change.before)
-        self.visitors_ += after[0] - before[0]
-        self.totals_ = self.totals_ + after[1] - before[1]
+        self._add(self._count(change.after) - self._count(change.before))
+
+    def _add(self, visitors: Tally) -> None:
+        level, _, number = visitors.items()
+        more = np.bincount(level, number, len(self.totals_)).astype(int)
+        self.visitors_, self.totals_ = self.visitors_ + visitors, self.totals_ + more
 
     def _values(self, X: Sequences, index: Any) -> np.ndarray:
         if self.column not in X.user_columns:
             return np.full(len(index), np.nan)
         return X.user_columns[self.column][index]
 
-    def _count(self, X: Sequences) -> tuple[Tally, np.ndarray]:
-        """Count visitors by (level + 1, POI), and in all for each level."""
+    def _count(self, X: Sequences) -> Tally:
+        """Count visitors by (level + 1, POI)."""
         known = X.places.code < X.n_known
         last = X.offsets[X.places.run[known] + 1] - 1
         level = self._level(self._values(X, last)) + 1
-        totals = np.bincount(level, minlength=len(self.levels_) + 2)
-        return Tally.count(level, X.places.code[known]), totals
+        return Tally.count(level, X.places.code[known])
 
     def _asking(self, batch: CandidateBatch) -> np.ndarray:
         return self._level(self._values(batch.X, batch.queries.stop - 1))

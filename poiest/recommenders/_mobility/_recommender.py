@@ -1,6 +1,6 @@
 """The estimator."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import partial
 from numbers import Integral
@@ -15,12 +15,12 @@ from tqdm.auto import tqdm
 from poiest._data.queries import Queries
 from poiest._data.sequences import Change, Removal, Sequences
 from poiest._engine.candidates import Candidates
-from poiest._engine.crowd import Crowd
 from poiest._engine.eligibility import is_eligible, log_likelihood, rule_out
 from poiest._engine.estimator import CrowdEstimator
 from poiest._engine.feature_group import FeatureGroup
-from poiest._engine.feature_set import FeatureSet
 from poiest._engine.lists import ListMaker, Lists
+from poiest._engine.newcomers import score_newcomers
+from poiest._engine.population import IN_MEMORY, Population
 from poiest._engine.ranking import chunks, dense_chunks
 from poiest._engine.sources import prepare
 from poiest._primitives.arrays import pair_key
@@ -47,7 +47,6 @@ from poiest.recommenders._mobility._questions import (
 )
 from poiest.recommenders._mobility._reasons import strongest_signals
 from poiest.recommenders._mobility._scoring import (
-    newcomers_probabilities,
     probabilities,
 )
 from poiest.recommenders._mobility._training_set import ListSet, training_lists
@@ -177,20 +176,18 @@ class MobilityRecommender(CrowdEstimator, BaseRecommender):
     def context_names_(self) -> list[str]:
         return list(self.features_.context_names)
 
-    def _fit(
-        self, X: Sequences, count: Callable[[Sequences], Crowd] = Crowd.of
-    ) -> None:
+    def _fit(self, X: Sequences, population: Population = IN_MEMORY) -> None:
         seed = draw_seed(self.random_state)
         rng = np.random.default_rng(seed)
         targets = choose_targets(X, self.n_queries, rng)
-        self.features_ = FeatureSet.fit(self._groups(), X)
+        self.features_ = population.features(self._groups(), X)
         self.sequence_model_ = None
         if self.sequence_model is not None:
             self.sequence_model_ = inner.fit_inner(
                 self.sequence_model, X.without(targets), seed
             )
-        self.net_ = self._train(self._training_set(X, targets, count, rng), seed)
-        self.crowd_ = count(X)
+        self.net_ = self._train(self._training_set(X, targets, population, rng), seed)
+        self.crowd_ = population.crowd(X)
         prepare(X.pois.known)
         if self.sequence_model_ is not None:
             self.sequence_model_ = inner.refreshed(self.sequence_model_, X)
@@ -206,7 +203,7 @@ class MobilityRecommender(CrowdEstimator, BaseRecommender):
         self,
         X: Sequences,
         targets: np.ndarray,
-        count: Callable[[Sequences], Crowd],
+        population: Population,
         rng: np.random.Generator,
     ) -> ListSet | None:
         """Make lists from counts, features and POIs that have not seen their targets.
@@ -220,7 +217,7 @@ class MobilityRecommender(CrowdEstimator, BaseRecommender):
         parts: list[_Labelled] = []
         with tqdm(desc="candidates", total=len(fold), disable=not self.verbose) as bar:
             for number in np.unique(fold):
-                parts += self._fold_lists(X, queries[fold == number], count, rng)
+                parts += self._fold_lists(X, queries[fold == number], population, rng)
                 bar.update(np.count_nonzero(fold == number))
         if not parts:
             return None
@@ -237,7 +234,7 @@ class MobilityRecommender(CrowdEstimator, BaseRecommender):
         self,
         X: Sequences,
         queries: Queries,
-        count: Callable[[Sequences], Crowd],
+        population: Population,
         rng: np.random.Generator,
     ) -> Iterable[_Labelled]:
         rest = X.without(queries.stop)
@@ -245,18 +242,18 @@ class MobilityRecommender(CrowdEstimator, BaseRecommender):
         hidden = replace(with_open_visits(X, rng), pois=rest.pois)
         rows, target = np.arange(len(queries)), X.poi[queries.stop]
         queries = queries[is_eligible(hidden, queries, rows, target)]
-        make = partial(_make_task, self._fold_maker(rest, count(rest)), hidden)
+        make = partial(_make_task, self._fold_maker(rest, population), hidden)
         tasks = [task for _, chunk in chunks(queries) for task in self._tasks(X, chunk)]
         work = list(zip(tasks, rng.spawn(len(tasks)), strict=True))
         return map_threads(make, work, self._n_threads())
 
-    def _fold_maker(self, rest: Sequences, crowd: Crowd) -> ListMaker:
+    def _fold_maker(self, rest: Sequences, population: Population) -> ListMaker:
         features = replace(
-            self.features_, groups=FeatureSet.fit(self._groups(), rest).groups
+            self.features_, groups=population.features(self._groups(), rest).groups
         )
         model = self.sequence_model_
         scorer = model and partial(inner.score_inner, inner.refreshed(model, rest))
-        return ListMaker(crowd, features, self.max_history, scorer)
+        return ListMaker(population.crowd(rest), features, self.max_history, scorer)
 
     def _train(self, data: ListSet | None, seed: int) -> Net:
         arguments = {
@@ -326,7 +323,7 @@ class MobilityRecommender(CrowdEstimator, BaseRecommender):
 
     def score_newcomers(self, X: Sequences, queries: Queries) -> Candidates:
         """Score POIs for people with no history, by popularity and ``near``."""
-        return newcomers_probabilities(X, queries)
+        return score_newcomers(X, queries, self.crowd_)
 
     def score_pois(self, X: Sequences, queries: Queries) -> np.ndarray:
         """Return each eligible POI's probability, and -inf for the others."""

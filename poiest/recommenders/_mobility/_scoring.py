@@ -8,8 +8,8 @@ import torch
 from poiest._data.queries import Queries
 from poiest._data.sequences import Sequences
 from poiest._engine.candidates import Candidates
-from poiest._engine.eligibility import log_likelihood, rule_out
 from poiest._engine.lists import Lists, log_scales
+from poiest._engine.newcomers import log_total
 from poiest._engine.retrieval import log_weight
 from poiest._primitives.arrays import offsets_of, pad_runs
 from poiest.nn import RankerModule
@@ -43,13 +43,13 @@ def probabilities(
     of_pair, of_rest = map(
         np.concatenate, zip(*(corrections(module, p) for p in parts), strict=True)
     )
-    poi, prior, rest, heaviest = (
+    poi, prior, rest, upper_bound = (
         np.concatenate([getattr(part, name) for part in parts])
-        for name in ("poi", "prior", "rest", "heaviest")
+        for name in ("poi", "prior", "rest", "upper_bound")
     )
     offsets = offsets_of(np.concatenate([np.diff(part.offsets) for part in parts]))
     scores = pad_runs(offsets, prior + of_pair, -np.inf)
-    total = _log_total(np.column_stack([scores, rest + of_rest]))
+    total = log_total(np.column_stack([scores, rest + of_rest]))
     scores -= total[:, None]
     shift = of_rest - total
 
@@ -62,22 +62,8 @@ def probabilities(
         return dense
 
     return Candidates(
-        pad_runs(offsets, poi, 0), scores, heaviest + shift, score_all, in_logs=True
+        pad_runs(offsets, poi, 0), scores, upper_bound + shift, score_all, in_logs=True
     )
-
-
-def newcomers_probabilities(X: Sequences, queries: Queries) -> Candidates:
-    """Return log probabilities from popularity and ``near`` alone."""
-
-    def score_all(rows: np.ndarray) -> np.ndarray:
-        everywhere, some = np.arange(len(X.pois)), queries[rows]
-        scores = np.tile(np.log(X.pois.count + 0.5), (len(rows), 1))
-        for i, line in enumerate(scores):
-            line += log_likelihood(X, some, np.full(len(line), i), everywhere)
-        rule_out(X, some, scores)
-        return scores - _log_total(scores)[:, None]
-
-    return Candidates.everything(len(queries), score_all, in_logs=True)
 
 
 def _log_weights(X: Sequences, queries: Queries) -> np.ndarray:
@@ -89,11 +75,3 @@ def _log_weights(X: Sequences, queries: Queries) -> np.ndarray:
         for i in range(distinct)
     ]
     return np.broadcast_to(lines, (len(queries), len(X.pois)))
-
-
-def _log_total(logs: np.ndarray) -> np.ndarray:
-    """Return the log of each row's summed exponentials, or 0 if there is nothing."""
-    largest = logs.max(axis=1, keepdims=True)
-    largest[largest == -np.inf] = 0
-    total = np.exp(logs - largest).sum(axis=1)
-    return largest[:, 0] + np.log(np.where(total > 0, total, 1))
