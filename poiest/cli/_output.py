@@ -1,4 +1,4 @@
-"""Where results go: stdout, or a file that only its owner can read."""
+"""Where results go: stdout, or a file."""
 
 import os
 from argparse import Namespace
@@ -7,9 +7,9 @@ from typing import Any
 
 import pandas as pd
 
+from poiest._primitives.files import write_atomically
 from poiest.cli._formats import FORMATS
 from poiest.exceptions import InputError
-from poiest.persistence._file import _write_atomically
 
 _BY_SUFFIX = {".html": "map", ".htm": "map", ".pq": "parquet"}
 _INPUTS = ("saved", "pois", "coordinates", "requests")
@@ -61,7 +61,7 @@ class Output:
     def _save(self, content: bytes) -> None:
         assert self._path is not None
         self._refuse_overwriting()
-        _write_atomically(self._path.resolve(), content)
+        write_atomically(self._path.resolve(), content)
 
     def _refuse_overwriting(self) -> None:
         if self._path is not None and self._path.exists() and not self._force:

@@ -3,10 +3,9 @@
 import hashlib
 import json
 import os
-import tempfile
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import safetensors
@@ -14,6 +13,7 @@ import safetensors.numpy
 
 from poiest._api.steps import best_pipeline, own_steps
 from poiest._engine.estimator import follow
+from poiest._primitives.files import write_atomically
 from poiest._primitives.snapshots import snapshot
 from poiest.exceptions import InputError
 from poiest.persistence._format1 import to_format_2
@@ -25,12 +25,22 @@ from poiest.persistence._values import Encoder, decode
 MIN_PEOPLE = 5  # behind each POI, pair and dated count of a model to hand on
 _MIGRATIONS = {1: to_format_2, 2: to_format_3}  # from each version to the next
 _DESCRIPTION = "description"
+_VERSION_DIGITS = 12
+
+
+class SavedModel(NamedTuple):
+    """What a model file holds. ``version`` is the start of its content's SHA-256."""
+
+    pipeline: Any
+    version: str
+    format: int
 
 
 def save(model: Any, path: str | os.PathLike[str], *, histories: bool = True) -> None:
-    """Write a fitted pipeline to one file that only its owner can read.
+    """Write a fitted pipeline to one file.
 
-    A failure midway leaves any older file at ``path`` whole.
+    Only its owner can read a new file. An earlier model at ``path`` passes on its owner,
+    group and mode, and stays whole after a failure midway.
 
     Parameters
     ----------
@@ -73,27 +83,8 @@ def save(model: Any, path: str | os.PathLike[str], *, histories: bool = True) ->
         "version": str(FORMAT_VERSION),
         "sha256": _digest(arrays),
     }
-    _write_atomically(
-        Path(path).expanduser().resolve(), safetensors.numpy.save(arrays, metadata)
-    )
-
-
-def _write_atomically(path: Path, content: bytes) -> None:
-    if not path.parent.is_dir():
-        raise FileNotFoundError(
-            f"The folder {path.parent} does not exist. Create it first."
-        )
-    if path.exists() and not path.is_file():
-        raise InputError(f"{path} is not a regular file.", "Name a file to write.")
-    handle, temporary = tempfile.mkstemp(dir=path.parent, suffix=".part")  # mode 0o600
-    try:
-        with os.fdopen(handle, "wb") as file:
-            file.write(content)
-            file.flush()
-            os.fsync(file.fileno())
-        os.replace(temporary, path)
-    finally:
-        Path(temporary).unlink(missing_ok=True)
+    path, content = Path(path).expanduser(), safetensors.numpy.save(arrays, metadata)
+    write_atomically(path.resolve(), content, keep_access=is_model_file(path))
 
 
 def load(path: str | os.PathLike[str], *, trusted: Iterable[type] = ()) -> Any:
@@ -123,8 +114,13 @@ def load(path: str | os.PathLike[str], *, trusted: Iterable[type] = ()) -> Any:
     --------
     save : Has an example.
     """
-    path, build = Path(path).expanduser(), Builder(trusted or ())
-    version, arrays = _read(path)
+    return read_model(path, trusted or ()).pipeline
+
+
+def read_model(path: str | os.PathLike[str], trusted: Iterable[type]) -> SavedModel:
+    """Do `load`, and tell which file it was, even if that is being replaced."""
+    path, build = Path(path).expanduser(), Builder(trusted)
+    version, digest, arrays = _read(path)
     try:
         described = decode(json.loads(arrays[_DESCRIPTION].tobytes()), arrays)
         for old in range(version, FORMAT_VERSION):
@@ -135,11 +131,13 @@ def load(path: str | os.PathLike[str], *, trusted: Iterable[type] = ()) -> Any:
         raise
     except (AttributeError, LookupError, RuntimeError, TypeError, ValueError) as error:
         raise _damaged(path) from error
-    return pipeline
+    return SavedModel(pipeline, digest[:_VERSION_DIGITS], version)
 
 
 def is_model_file(path: str | os.PathLike[str]) -> bool:
     """Tell from its header whether a file is one that `save` wrote."""
+    if not os.path.isfile(path):  # opening a pipe would wait for its writer
+        return False
     try:
         with safetensors.safe_open(path, framework="np") as file:
             return (file.metadata() or {}).get("format") == "poiest"
@@ -147,8 +145,8 @@ def is_model_file(path: str | os.PathLike[str]) -> bool:
         return False
 
 
-def _read(path: Path) -> tuple[int, dict[str, np.ndarray]]:
-    """Return a file's format version and its arrays, which are checked for damage."""
+def _read(path: Path) -> tuple[int, str, dict[str, np.ndarray]]:
+    """Return a file's format version, its digest, and the arrays that match it."""
     path.open("rb").close()  # a missing or unreadable file gets its usual error
     try:
         with safetensors.safe_open(path, framework="np") as file:
@@ -168,7 +166,7 @@ def _read(path: Path) -> tuple[int, dict[str, np.ndarray]]:
         raise InputError(problem, "Upgrade poiest.", parameter="path")
     if not version or metadata.get("sha256") != _digest(arrays):
         raise _damaged(path)
-    return version, arrays
+    return version, metadata["sha256"], arrays
 
 
 def _damaged(path: Path) -> InputError:
