@@ -7,8 +7,8 @@ from typing import Any
 
 import pandas as pd
 
+from poiest._api.records import records
 from poiest.cli._messages import printable
-from poiest.serving._tables import as_json, records
 
 _FORMULA_START = r"^(?=\s*[=+\-@]|[\t\r\n])(?!-[0-9]+(?:\.[0-9]+)?$)"
 
@@ -34,9 +34,14 @@ def _table(table: pd.DataFrame) -> str:
     table = _map_text(table.dropna(axis=1, how="all"), printable)
     degrees = dict.fromkeys(["lat", "lon"], "{:.6f}".format)
     text = table.to_string(
-        index=False, float_format="{:.4f}".format, formatters=degrees, na_rep=""
+        index=False, float_format=_number, formatters=degrees, na_rep=""
     )
     return text + "\n"
+
+
+def _number(value: float) -> str:
+    """Return four decimals, unless they would show a small score as 0."""
+    return f"{value:.1e}" if 0 < abs(value) < 1e-4 else f"{value:.4f}"
 
 
 def _csv(table: pd.DataFrame) -> str:
@@ -45,7 +50,7 @@ def _csv(table: pd.DataFrame) -> str:
 
 
 def _json(table: pd.DataFrame) -> str:
-    return as_json(table) + "\n"
+    return json.dumps(records(table)) + "\n"
 
 
 def _geojson(table: pd.DataFrame) -> str:

@@ -8,14 +8,14 @@ from typing import Any
 
 from poiest.exceptions import Argument, InputError, InputWarning
 
-# Arguments whose option is not their name with dashes.
+# Arguments whose option has another name.
 _OPTIONS = {
-    "columns": "--column",
-    "format": "--layout",
-    "k": "-k",
-    "users": "--user",
-    "candidates": "--candidate",
-    "random_state": "--seed",
+    "columns": "column",
+    "format": "layout",
+    "users": "user",
+    "candidates": "candidate",
+    "random_state": "seed",
+    "trusted": "trust",
 }
 # Arguments that are a switch or a file, and so take no value.
 _WHOLE = {
@@ -27,6 +27,7 @@ _WHOLE = {
 }
 # Arguments that a saved model was given, and which a question cannot change.
 _OF_FIT = {"pois": "--pois", "horizon": "--set horizon"}
+_HOW_TO_TRUST = "Name each class with --trust MODULE:CLASS, where MODULE is installed or in this folder."
 
 
 def printable(text: str) -> str:
@@ -63,6 +64,8 @@ class Reporter:
             say("warning", text)
 
     def _worded(self, report: object) -> str:
+        if isinstance(report, InputError) and report.parameter == "trusted":
+            report = InputError(report.parts[0], _HOW_TO_TRUST)
         if isinstance(report, InputError | InputWarning):
             return report.worded(self._spell)
         if isinstance(report, OSError) and report.filename and report.strerror:
@@ -75,17 +78,22 @@ class Reporter:
             return _WHOLE[name]
         if name in _OF_FIT and self._args.command in ("recommend", "forecast"):
             return f"{_OF_FIT[name]} in poiest fit"
-        option = _OPTIONS.get(name, "--" + name.replace("_", "-"))
+        dest = _OPTIONS.get(name, name)
         settings = [key for key, _ in getattr(self._args, "set", [])]
         chosen = [key for key in settings if key.rpartition("__")[2] == name]
-        if chosen or (option not in self._args.options and "set" in self._args):
+        if chosen or (dest not in self._args and "set" in self._args):
             key = chosen[-1] if chosen else _setting(name)
             return (
                 f"--set {key}" if value is ... else _with_value("--set", {key: value})
             )
-        if option not in self._args.options:
+        if dest not in self._args:
             return f"{argument} in Python"
-        return _with_value(option, value)
+        return _with_value(option_of(dest), value)
+
+
+def option_of(dest: str) -> str:
+    """Return the option that gives an attribute of the parsed arguments."""
+    return "-k" if dest == "k" else "--" + dest.replace("_", "-")
 
 
 def _setting(name: str) -> str:

@@ -1,13 +1,44 @@
-"""Taking turns to rewrite a model file."""
+"""Opening the model file that a command names, and taking turns to rewrite it."""
 
 from argparse import Namespace
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 from filelock import FileLock, Timeout
 
+from poiest._api.saved import finder_of, import_classes, last_checkin
+from poiest._api.steps import leaves, own_steps
 from poiest.cli._messages import progress
+from poiest.persistence import SavedModel, read_model
+
+
+def open_model(path: str | Path, args: Namespace) -> SavedModel:
+    """Read a model file, with the classes that ``--trust`` names."""
+    return read_model(path, import_classes(args.trust))
+
+
+def facts_about(saved: SavedModel) -> dict[str, Any]:
+    """Return facts about a model file, none of which names a person or a place."""
+    model, version, file_format = saved
+    memory = own_steps(model).sequencer.memory_
+    pois = memory.pois
+    return {
+        "version": version,
+        "file_format": file_format,
+        "steps": ", ".join(type(step).__name__ for step in leaves(model)),
+        "takes": "check-ins" if finder_of(model) is None else "GPS fixes or check-ins",
+        "handed_on": "yes" if memory.min_people > 1 else "no",
+        "checkins": len(memory.everything.poi),
+        "last_checkin": last_checkin(model) or "none",
+        "users": len(memory.users),
+        "pois": len(pois),
+        "  listed": int(pois.listed.sum()),
+        "  private": int(pois.private.sum()),
+        "  closed": int(pois.closed.sum()),
+        "min_visitors": int(pois.min_visitors),
+    }
 
 
 @contextmanager
@@ -17,7 +48,8 @@ def locked(name: str | Path, args: Namespace) -> Iterator[Path]:
     The system releases the lock if the process dies.
     """
     path = Path(name).expanduser().resolve(strict=True)
-    lock = FileLock(path.with_name(f".{path.name}.lock"))
+    # The lock's file is empty and stays, and the next writer may be another account.
+    lock = FileLock(path.with_name(f".{path.name}.lock"), mode=0o666)
     try:
         lock.acquire(blocking=False)
     except Timeout:

@@ -5,6 +5,7 @@ from argparse import ArgumentParser, ArgumentTypeError, BooleanOptionalAction, N
 from collections.abc import Callable
 from typing import Any
 
+from poiest.cli._messages import option_of
 from poiest.exceptions import InputError
 
 DEFAULT_MODEL = "mobility"
@@ -58,7 +59,7 @@ def refuse_options(args: Namespace, names: list[str], problem: str) -> None:
     for name in names:
         value = getattr(args, name)
         if not (value is None or value is False or value == []):
-            raise InputError(problem, f"Leave out --{name.replace('_', '-')}.")
+            raise InputError(problem, f"Leave out {option_of(name)}.")
 
 
 # fmt: off
@@ -93,6 +94,18 @@ def add_catalogue(parser: ArgumentParser) -> None:
         help="the catalogue; anyone may be shown its venues, unless it marks them private")
     add("--coordinates", metavar="FILE",
         help="a table of POIs that only supplies what the check-ins lack")
+
+
+def add_trust(parser: ArgumentParser) -> None:
+    """Add the user's own classes, which a model file may need."""
+    parser.add_argument("--trust", action="append", default=[], metavar="MODULE:CLASS",
+                        help="a class of your own that the model uses; may be repeated")
+
+
+def add_saved(parser: ArgumentParser, help: str | None = None) -> None:
+    """Add the model file to open."""
+    parser.add_argument("saved", metavar="MODEL", help=help)
+    add_trust(parser)
 
 
 def add_fixes(parser: ArgumentParser) -> None:
@@ -143,7 +156,7 @@ def add_output(parser: ArgumentParser, formats: list[str]) -> None:
     add = parser.add_argument_group("the result").add_argument
     add("--format", choices=formats,
         help=f"default: what the extension of --output says, or else {formats[0]}")
-    add("-o", "--output", metavar="FILE", help="write a file that only you can read")
+    add("-o", "--output", metavar="FILE", help="a new one is for you alone to read")
     add("--force", action="store_true", help="overwrite that file")
     parser.set_defaults(formats=formats)
 # fmt: on

@@ -12,6 +12,7 @@ _FILES = "files, folders or archives"
 _HISTORY = "default: the remembered check-ins"
 _USER = "only this user; may be repeated (default: everyone)"
 _FORMATS = ["table", "csv", "json", "geojson", "parquet", "map"]
+_SCORE_FORMATS = ["table", "csv", "json"]
 
 
 class _Parser(ArgumentParser):
@@ -27,8 +28,9 @@ def _demo(parser: ArgumentParser) -> None:
 
 
 def _describe(parser: ArgumentParser) -> None:
-    """Count check-ins, and list problems in them."""
-    parser.add_argument("files", nargs="+", metavar="FILE", help=_FILES)
+    """Count check-ins and list problems in them, or say what a model file holds."""
+    parser.add_argument("files", nargs="+", metavar="FILE", help=f"{_FILES}, or one model")
+    options.add_trust(parser)
     options.add_lookup(parser)
     options.add_reading(parser)
 
@@ -75,7 +77,8 @@ def _evaluate(parser: ArgumentParser) -> None:
     add("--query-time", action="store_true", help="tell the model each target's time")
     add("--diagnostics", action="store_true",
         help="add coverage, popularity bias, distance, category accuracy and calibration")
-    add("--format", choices=["table", "csv", "json"], default="table")
+    add("--format", choices=_SCORE_FORMATS, default="table")
+    options.add_trust(parser)
     options.add_fixes(parser)
     options.add_catalogue(parser)
     options.add_reading(parser)
@@ -86,7 +89,7 @@ def _evaluate(parser: ArgumentParser) -> None:
 def _recommend(parser: ArgumentParser) -> None:
     """Rank the POIs that users are most likely to visit next."""
     add = parser.add_argument
-    add("saved", metavar="MODEL")
+    options.add_saved(parser)
     add("files", nargs="*", default=[], metavar="HISTORY", help=_HISTORY)
     add("--user", action="append", metavar="ID", help=_USER)
     add("-k", type=int, default=10, help="POIs for each request (default: 10)")
@@ -102,7 +105,7 @@ def _recommend(parser: ArgumentParser) -> None:
 def _forecast(parser: ArgumentParser) -> None:
     """Forecast who visits which POI within a window of time, or how many come."""
     add = parser.add_argument
-    add("saved", metavar="MODEL", help="fitted with --model forecaster")
+    options.add_saved(parser, "fitted with --model forecaster")
     add("files", nargs="*", default=[], metavar="HISTORY", help=_HISTORY)
     add("--start", required=True, metavar="TIME", help="now, or as in 2024-05-03T17:00")
     add("--end", required=True, metavar="TIME", help="which the window does not include")
@@ -122,8 +125,11 @@ def _forecast(parser: ArgumentParser) -> None:
 def _update(parser: ArgumentParser) -> None:
     """Add new check-ins and changes of the catalogue to a model file."""
     add = parser.add_argument
-    add("saved", metavar="MODEL")
+    options.add_saved(parser)
     add("files", nargs="*", default=[], metavar="FILE", help=_FILES)
+    add("--report", action="store_true",
+        help="first score the model on the new check-ins, beside counting")
+    add("--format", choices=_SCORE_FORMATS, help="of the report (default: table)")
     add("--quiet", action="store_true", help="show no progress")
     options.add_fixes(parser)
     options.add_catalogue(parser)
@@ -133,7 +139,7 @@ def _update(parser: ArgumentParser) -> None:
 def _forget(parser: ArgumentParser) -> None:
     """Remove users from a model file."""
     add = parser.add_argument
-    add("saved", metavar="MODEL")
+    options.add_saved(parser)
     add("--user", action="append", required=True, metavar="ID", help="may be repeated")
     add("--quiet", action="store_true", help="show no progress")
 
@@ -141,7 +147,7 @@ def _forget(parser: ArgumentParser) -> None:
 def _serve(parser: ArgumentParser) -> None:
     """Answer requests over HTTP, and follow the model file as it changes."""
     add = parser.add_argument
-    add("saved", metavar="MODEL")
+    options.add_saved(parser)
     add("--port", type=options.whole_number(0, 65_535), default=8000,
         help="default: 8000; 0 takes any free one")
     add("--host", default="127.0.0.1", metavar="ADDRESS",
@@ -154,13 +160,21 @@ def _serve(parser: ArgumentParser) -> None:
 
 
 _COMMANDS = [
-    *(_demo, _describe, _visits, _fit, _evaluate),
-    *(_recommend, _forecast, _update, _forget, _serve),
+    _demo,
+    _describe,
+    _visits,
+    _fit,
+    _evaluate,
+    _recommend,
+    _forecast,
+    _update,
+    _forget,
+    _serve,
 ]
 
 
 def parse(argv: Sequence[str] | None) -> Namespace:
-    """Return the arguments, with the ``command`` and all the ``options`` that it has."""
+    """Return the arguments, with the ``command`` among them."""
     parser = _Parser("poiest", description="Predict which place a person visits next.")
     parser.add_argument("--version", action="version", version=__version__)
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
@@ -168,7 +182,6 @@ def parse(argv: Sequence[str] | None) -> Namespace:
         name, summary = define.__name__.lstrip("_"), define.__doc__
         command = commands.add_parser(name, help=summary, description=summary)
         define(command)
-        command.set_defaults(options=set(command._option_string_actions))
     args, rest = parser.parse_known_args(argv)
     # argparse leaves over the files that follow an option.
     if rest and ("files" not in args or any(word.startswith("-") for word in rest)):

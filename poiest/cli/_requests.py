@@ -11,10 +11,10 @@ from typing import Any
 
 import pandas as pd
 
+from poiest._api.wording import is_about_a_request, message_of
 from poiest.cli._options import json_or_text
 from poiest.exceptions import InputError
 from poiest.io._errors import unreadable
-from poiest.serving._wording import is_about_a_request, message_of
 
 _JSON_CELLS = ("where", "candidates")
 _CURE = "Give a CSV, JSON, JSON Lines or Parquet file with its usual extension."

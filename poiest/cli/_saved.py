@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from poiest._api.saved import finder_of, named_steps, remembered_users
 from poiest._api.steps import own_steps
 from poiest._data.table import CheckinTable
 from poiest._primitives.geo import distance_km, unit_vectors
@@ -17,10 +18,14 @@ from poiest.cli._messages import say
 from poiest.exceptions import InputError
 from poiest.io._errors import UnrelatedFileError
 from poiest.pipeline import Pipeline
-from poiest.serving._model import finder_of, pipeline_of, remembered_users
 
 _FOUND_PLACE = r"(place)?-\d+"  # how VisitFinder numbers the places of one fit
 _SAME_PLACE_KM = 0.25
+
+
+def pipeline_of(model: Any, *, with_finder: bool = True) -> Pipeline:
+    """Return poiest's pipeline of a model's own steps, whichever kind it was saved as."""
+    return Pipeline(named_steps(model, with_finder=with_finder))
 
 
 def read_for(model: Any, args: Namespace) -> tuple[Pipeline, pd.DataFrame | None]:

@@ -28,8 +28,8 @@ def new_model(args: Namespace, catalogue: pd.DataFrame | None) -> Pipeline:
     """Return the model that the options of training ask for."""
     model = MAKERS[args.model or DEFAULT_MODEL](pois=catalogue, random_state=args.seed)
     sequencer, estimator = model[0], model[-1]
-    if args.min_visitors is not None:
-        sequencer.set_params(min_visitors=args.min_visitors)
+    privacy = {} if args.min_visitors is None else {"min_visitors": args.min_visitors}
+    sequencer.set_params(**privacy)
     if "verbose" in estimator.get_params():
         estimator.set_params(verbose=not args.quiet)
     if args.keep:
@@ -37,7 +37,8 @@ def new_model(args: Namespace, catalogue: pd.DataFrame | None) -> Pipeline:
     if args.keep and "features" in estimator.get_params():
         estimator.set_params(features=[poiest.UserColumn(name) for name in args.keep])
     if args.fixes:
-        model = Pipeline([("visits", poiest.VisitFinder(pois=catalogue)), *model.steps])
+        finder = poiest.VisitFinder(pois=catalogue, **privacy)
+        model = Pipeline([("visits", finder), *model.steps])
     for name, value in args.set:
         whole_name = "__" in name or name in model.named_steps
         model.set_params(**{name if whole_name else f"model__{name}": value})

@@ -1,5 +1,21 @@
-"""The HTTP server behind ``poiest serve``.
+"""The HTTP server behind ``poiest serve``. It needs the ``serve`` extra."""
 
-Only the modules that speak HTTP need the ``serve`` extra. The command line shares the
-others.
-"""
+from importlib.util import find_spec
+
+from poiest.serving._access import Access
+from poiest.serving._settings import Settings as Settings
+
+_NEEDED = ("fastapi", "prometheus_client", "uvicorn")
+
+
+def serve(settings: Settings) -> None:
+    """Serve a model file until the process is told to stop."""
+    Access.of(settings.host, settings.allowed_hosts)  # refuses before the slow imports
+    if missing := [name for name in _NEEDED if not find_spec(name)]:
+        raise ModuleNotFoundError(
+            f"The server needs {', '.join(missing)}. Install poiest's serve extra: "
+            'pip install ".[serve]" in its folder.'
+        )
+    from poiest.serving._server import run
+
+    run(settings)

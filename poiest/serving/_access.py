@@ -1,9 +1,10 @@
 """Who may ask, since answers tell where people go."""
 
 import hmac
-import ipaddress
 import os
 from dataclasses import dataclass, field
+from functools import lru_cache
+from ipaddress import IPv4Address, IPv6Address, ip_address
 from urllib.parse import urlsplit
 
 from poiest.exceptions import Argument, InputError
@@ -38,11 +39,16 @@ class Access:
         checked = allowed_hosts or is_loopback(host)
         return cls(token, frozenset(map(_name, allowed_hosts)) if checked else None)
 
-    def allows_host(self, header: str) -> bool:
-        """Check a Host header. A web page that rebinds its name to us fails this."""
+    def allows_host(self, header: str, *, any_address: bool = False) -> bool:
+        """Check a Host header. A web page that rebinds its name to us fails this.
+
+        Probes call a pod by its IP address, which is no name and cannot be rebound.
+        """
         if self.other_hosts is None:
             return True
         name = _name(header)
+        if any_address and _address(name) is not None:
+            return True
         return is_loopback(name) or (bool(name) and name in self.other_hosts)
 
     def allows_caller(self, header: str) -> bool:
@@ -56,16 +62,23 @@ class Access:
 
 def is_loopback(host: str) -> bool:
     """Tell whether a name or an address is this machine's own, with no look-up."""
+    address = _address(host)
+    return host == "localhost" if address is None else address.is_loopback
+
+
+@lru_cache(16)
+def _address(host: str) -> IPv4Address | IPv6Address | None:
     try:
-        return host == "localhost" or ipaddress.ip_address(host).is_loopback
+        return ip_address(host)
     except ValueError:
-        return False
+        return None
 
 
 def _is_strong(token: str) -> bool:
     return len(token) >= _SHORTEST_TOKEN and all("!" <= c <= "~" for c in token)
 
 
+@lru_cache(16)
 def _name(host_and_port: str) -> str:
     try:
         parts = urlsplit(f"//{host_and_port}")

@@ -7,18 +7,27 @@ from typing import Annotated, Any
 
 from fastapi import APIRouter, FastAPI, Query, Request
 from fastapi.exceptions import RequestValidationError
-from fastapi.responses import HTMLResponse, JSONResponse, Response
+from fastapi.responses import HTMLResponse, PlainTextResponse, Response
+from pydantic_core import to_json
 from starlette.exceptions import HTTPException
+from starlette.routing import Route
 
 from poiest import __version__
 from poiest.serving import _schema as schema
 from poiest.serving._access import Access
 from poiest.serving._forecast import forecast_footfall, forecast_visits
 from poiest.serving._guard import Guard, refuse
+from poiest.serving._metrics import Metrics
 from poiest.serving._problems import Refusal
 from poiest.serving._recommend import draw_map
 from poiest.serving._reloading import ModelFile
 from poiest.serving._worker import Worker
+
+_METRICS_TEXT = "text/plain; version=0.0.4"
+# FastAPI's spans and logs would hold URLs and bodies, and so the users.
+_NO_TELEMETRY: Any = dict.fromkeys(
+    ["tracing", "logs", "metrics", "auto_configure"], False
+)
 
 _routes = APIRouter(responses={"4XX": {"model": schema.Error}})
 
@@ -26,25 +35,36 @@ _routes = APIRouter(responses={"4XX": {"model": schema.Error}})
 @_routes.get("/health", response_model=schema.Health)
 async def health(request: Request) -> Response:
     """Tell that the server can answer."""
-    return JSONResponse({"status": "ok", "stale": request.app.state.file.stale})
+    file = request.app.state.file
+    model = file.model.identity
+    if not request.scope["may_ask"]:  # the last check-in is one person's
+        model = {"version": model["version"]}
+    return _json({"status": "ok", "stale": file.stale, "model": model})
+
+
+@_routes.get("/metrics", response_class=PlainTextResponse)
+async def metrics(request: Request) -> Response:
+    """Give the counts and latencies of all workers, for Prometheus."""
+    state = request.app.state
+    return Response(state.metrics.page(state.file.stale), media_type=_METRICS_TEXT)
 
 
 @_routes.post("/recommend", response_model=schema.Recommendations)
 async def recommend(request: Request, body: schema.Recommend) -> Response:
     """Rank the POIs that a user is most likely to visit next."""
-    return JSONResponse(await request.app.state.worker.recommend(body))
+    return _json(await request.app.state.worker.recommend(body))
 
 
 @_routes.post("/forecast/visits", response_model=schema.Visits)
 async def visits(request: Request, body: schema.ForecastVisits) -> Response:
     """Give the chance that a user visits each POI within a window of time."""
-    return JSONResponse(await request.app.state.worker.run(forecast_visits, body))
+    return _json(await request.app.state.worker.run(forecast_visits, body))
 
 
 @_routes.post("/forecast/footfall", response_model=schema.Footfall)
 async def footfall(request: Request, body: schema.ForecastFootfall) -> Response:
     """Forecast the number of visits to each public POI within a window of time."""
-    return JSONResponse(await request.app.state.worker.run(forecast_footfall, body))
+    return _json(await request.app.state.worker.run(forecast_footfall, body))
 
 
 @_routes.get("/map", response_class=HTMLResponse)
@@ -66,13 +86,20 @@ def create_app(file: ModelFile, access: Access) -> FastAPI:
         docs_url=None,
         redoc_url=None,
         redirect_slashes=False,
+        telemetry=_NO_TELEMETRY,
         lifespan=_following,
         exception_handlers={RequestValidationError: _invalid, HTTPException: _no_route},
     )
     app.state.file, app.state.worker = file, Worker(file)
     app.include_router(_routes)
-    app.add_middleware(Guard, access=access)
+    app.state.metrics = Metrics()
+    paths = {route.path for route in _routes.routes if isinstance(route, Route)}
+    app.add_middleware(Guard, access=access, metrics=app.state.metrics, routes=paths)
     return app
+
+
+def _json(content: dict[str, Any]) -> Response:
+    return Response(to_json(content), media_type="application/json")
 
 
 @asynccontextmanager

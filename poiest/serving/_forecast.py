@@ -2,10 +2,10 @@
 
 from typing import Any
 
+from poiest._api.records import records
 from poiest.serving._problems import Refusal, answered
 from poiest.serving._schema import MAX_ROWS, ForecastFootfall, ForecastVisits, Window
 from poiest.serving._served import ServedModel
-from poiest.serving._tables import records
 
 
 def forecast_visits(model: ServedModel, body: ForecastVisits) -> dict[str, Any]:
@@ -17,7 +17,7 @@ def forecast_visits(model: ServedModel, body: ForecastVisits) -> dict[str, Any]:
     users = model.users_asked_about(list(given), body, "user")
     if len(users) * body.k > MAX_ROWS:
         raise Refusal(f"The users times k must be at most {MAX_ROWS:,}.", "k")
-    with answered(body) as answer:
+    with answered(model, body) as answer:
         history = model.history(body, users)
         if history is not None and "user" in history and users:
             if lacking := {*users} - {*history["user"].astype(str)}:
@@ -43,7 +43,7 @@ def forecast_visits(model: ServedModel, body: ForecastVisits) -> dict[str, Any]:
 def forecast_footfall(model: ServedModel, body: ForecastFootfall) -> dict[str, Any]:
     """Give the expected visits to each public POI, or to each group of them."""
     model.require(recommender=False)
-    with answered(body) as answer:
+    with answered(model, body) as answer:
         footfall = model.pipeline.predict_footfall(
             by=body.by, coverage=body.coverage, **_keywords(body)
         ).iloc[: body.k]

@@ -1,23 +1,28 @@
 """What every HTTP request passes on its way in and out."""
 
-from collections.abc import Awaitable, Callable
+import re
+from collections.abc import Awaitable, Callable, Collection
+from time import perf_counter
 
-from starlette.datastructures import Headers
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from poiest.serving._access import Access
 from poiest.serving._log import log
+from poiest.serving._metrics import Metrics
 from poiest.serving._problems import Refusal
 from poiest.serving._schema import MAX_BODY_BYTES
 
-HEADERS = [
-    ("cache-control", "no-store"),
-    ("x-content-type-options", "nosniff"),
+_HEADERS = [
+    (b"cache-control", b"no-store"),
+    (b"x-content-type-options", b"nosniff"),
     # Map tiles need a Referer. This one names the server, and not the user in the URL.
-    ("referrer-policy", "strict-origin"),
+    (b"referrer-policy", b"strict-origin"),
 ]
+_REQUEST_ID = re.compile(r"[ -~]{0,200}")
+_TOO_LONG = f"The body is longer than {MAX_BODY_BYTES:,} bytes."
+_NO_ANSWER = 499  # the status that is counted for a caller who hung up
 
 
 def refuse(refusal: Refusal) -> Response:
@@ -32,47 +37,75 @@ def refuse(refusal: Refusal) -> Response:
 
 
 class Guard:
-    """Middleware that checks the caller and the body's size, and catches all errors."""
+    """Middleware that checks the caller and the body, catches all errors, and counts."""
 
-    def __init__(self, app: ASGIApp, access: Access) -> None:
-        self.app, self.access = app, access
+    def __init__(
+        self, app: ASGIApp, access: Access, metrics: Metrics, routes: Collection[str]
+    ) -> None:
+        self.app, self.access, self.metrics, self.routes = app, access, metrics, routes
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
             return await self.app(scope, receive, send)
-        request = Request(scope, receive)
+        started, status, added = perf_counter(), _NO_ANSWER, list(_HEADERS)
+        headers = {
+            k.decode("latin-1"): v.decode("latin-1") for k, v in scope["headers"]
+        }
+
+        async def send_with_headers(message: Message) -> None:
+            nonlocal status
+            if message["type"] == "http.response.start":
+                status = message["status"]
+                message["headers"] = [*message["headers"], *added]
+            await send(message)
+
         try:
-            self._check_caller(request.headers, scope["path"])
-            await self.app(scope, _replay(await _body(request), receive), send)
+            added += _request_id(headers)
+            scope["may_ask"] = self._check_caller(headers, scope["path"])
+            body = await _body(Request(scope, receive), headers)
+            await self.app(scope, _replay(body, receive), send_with_headers)
         except ClientDisconnect:
             pass
         except Refusal as refusal:
-            await refuse(refusal)(scope, receive, send)
+            await refuse(refusal)(scope, receive, send_with_headers)
         except Exception:
             log.exception("A request failed.")
             failure = Refusal("The server failed. Its log says where.", status=500)
-            await refuse(failure)(scope, receive, send)
+            await refuse(failure)(scope, receive, send_with_headers)
+        route = scope["path"] if scope["path"] in self.routes else "other"
+        self.metrics.count(route, status, perf_counter() - started)
 
-    def _check_caller(self, headers: Headers, path: str) -> None:
-        if not self.access.allows_host(headers.get("host", "")):
+    def _check_caller(self, headers: dict[str, str], path: str) -> bool:
+        """Return whether a caller may ask about people. Others get only ``/health``."""
+        is_probe = path in ("/health", "/metrics")
+        if not self.access.allows_host(headers.get("host", ""), any_address=is_probe):
             problem = "The Host header is not this server's. See --allow-host."
             raise Refusal(problem, status=400)
         allowed = self.access.allows_caller(headers.get("authorization", ""))
         if not allowed and path != "/health":
             raise Refusal("Send the header 'Authorization: Bearer TOKEN'.", status=401)
+        return allowed
 
 
-async def _body(request: Request) -> bytes:
+def _request_id(headers: dict[str, str]) -> list[tuple[bytes, bytes]]:
+    """Return the header that hands a caller's own id back, if they sent one."""
+    given = headers.get("x-request-id", "")
+    if not _REQUEST_ID.fullmatch(given):
+        problem = "X-Request-ID must be at most 200 printable ASCII characters."
+        raise Refusal(problem, status=400)
+    return [(b"x-request-id", given.encode())] if given else []
+
+
+async def _body(request: Request, headers: dict[str, str]) -> bytes:
     """Read a body of JSON, and stop as soon as it is known to be too long."""
-    too_long = f"The body is longer than {MAX_BODY_BYTES:,} bytes."
-    if int(request.headers.get("content-length", 0)) > MAX_BODY_BYTES:
-        raise Refusal(too_long, status=413)
+    if int(headers.get("content-length", 0)) > MAX_BODY_BYTES:
+        raise Refusal(_TOO_LONG, status=413)
     body = bytearray()
     async for chunk in request.stream():
         body += chunk
         if len(body) > MAX_BODY_BYTES:
-            raise Refusal(too_long, status=413)
-    kind = request.headers.get("content-type", "").partition(";")[0]
+            raise Refusal(_TOO_LONG, status=413)
+    kind = headers.get("content-type", "").partition(";")[0]
     if body and kind.strip().lower() != "application/json":
         raise Refusal("Send the header 'Content-Type: application/json'.", status=415)
     return bytes(body)

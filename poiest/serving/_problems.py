@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
+from poiest._api.wording import Report, is_about_a_request, key_of, message_of
 from poiest._primitives.warn import collected_notices
 from poiest.exceptions import InputError
-from poiest.serving._wording import Report, is_about_a_request, key_of, message_of
 
 
 class Refusal(Exception):
@@ -18,7 +18,7 @@ class Refusal(Exception):
 
 
 @contextmanager
-def answered(body: Any) -> Iterator[dict[str, Any]]:
+def answered(model: Any, body: Any) -> Iterator[dict[str, Any]]:
     """Yield an answer to fill in. It gets the block's warnings; an error is a refusal."""
     answer: dict[str, Any] = {"results": []}
     try:
@@ -30,6 +30,7 @@ def answered(body: Any) -> Iterator[dict[str, Any]]:
         {"message": message_of(warning), "field": _field_of(warning, body)}
         for warning in warnings
     ]
+    answer["model"] = model.identity
 
 
 def _field_of(report: Report, body: Any) -> str | None:

@@ -7,6 +7,7 @@ from typing import Any
 
 import pandas as pd
 
+from poiest._api.records import checkins_of, records
 from poiest._api.steps import steps_of
 from poiest._primitives.warn import collected_notices
 from poiest.exceptions import InputError
@@ -14,7 +15,6 @@ from poiest.plotting import plot_map
 from poiest.serving._problems import Refusal, answered
 from poiest.serving._schema import MAX_LISTED, MAX_ROWS, Recommend, Request
 from poiest.serving._served import ServedModel
-from poiest.serving._tables import checkins_of, records
 
 _KEYS = tuple(Request.model_fields)
 
@@ -22,7 +22,7 @@ _KEYS = tuple(Request.model_fields)
 def recommend(model: ServedModel, body: Recommend) -> dict[str, Any]:
     """Answer a body's request, or its batch."""
     model.require(recommender=True)
-    with answered(body) as answer:
+    with answered(model, body) as answer:
         ranked = _ranked(model, body)
         dropped = ["user"] if body.requests is not None else ["user", "request"]
         answer["results"] = records(ranked.drop(columns=dropped))
@@ -56,7 +56,10 @@ def recommend_together(
                 k=k, requests=requests, explain=explain
             )
             if not warnings:
-                answers |= {i: {"results": [], "warnings": []} for i in group}
+                answers |= {
+                    i: {"results": [], "warnings": [], "model": model.identity}
+                    for i in group
+                }
                 for row in records(ranked):
                     del row["user"]
                     answers[row.pop("request")]["results"].append(row)
@@ -66,7 +69,7 @@ def recommend_together(
 def draw_map(model: ServedModel, body: Recommend) -> str:
     """Return a page that maps a remembered user's places and likeliest next ones."""
     model.require(recommender=True)
-    with answered(body):
+    with answered(model, body):
         users = _users([_cells(body)], model, body)
         if not model.remembers(users)[0]:
             raise Refusal("The model does not remember this user.", "user", 404)

@@ -196,10 +196,18 @@ class Recommendation(Place):
     score: float
 
 
+class Model(BaseModel):
+    """Which model it is. One that remembers no check-ins has no `last_checkin`."""
+
+    version: str
+    last_checkin: str | None = None
+
+
 class Answer(BaseModel):
-    """Any answer may come with warnings."""
+    """Any answer names its model, and may come with warnings."""
 
     warnings: list[Problem]
+    model: Model
 
 
 class Skipped(BaseModel):
@@ -249,7 +257,11 @@ class Footfall(Answer):
 
 
 class Health(BaseModel):
-    """`stale` says that the file has changed, but the new one could not be used."""
+    """`stale` says that the file has changed, but the new one could not be used.
+
+    A caller without the token is not told the time of the last check-in.
+    """
 
     status: Literal["ok"]
     stale: bool
+    model: Model

@@ -1,30 +1,31 @@
 """A model as the server holds it. Nothing changes it once it is open."""
 
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
+from poiest._api.records import checkins_of
+from poiest._api.saved import finder_of, is_recommender, last_checkin, named_steps
 from poiest._api.steps import own_steps
 from poiest._data.encode import encode_for_query
 from poiest._data.table import CheckinTable
 from poiest.exceptions import InputError
-from poiest.persistence import load
+from poiest.persistence import SavedModel
+from poiest.pipeline import Pipeline
 from poiest.preprocessing._sequencer import _with_new_rows
-from poiest.serving._model import finder_of, is_recommender, pipeline_of
 from poiest.serving._problems import Refusal
 from poiest.serving._schema import MAX_COLUMNS, Checkin, Histories
-from poiest.serving._tables import checkins_of
 
 
 class ServedModel:
     """A model file's pipeline, made to take check-ins under the standard names."""
 
-    def __init__(self, path: Path) -> None:
-        model = load(path)
+    def __init__(self, saved: SavedModel) -> None:
+        model = saved.pipeline
+        self.identity = {"version": saved.version, "last_checkin": last_checkin(model)}
         self.finder = finder_of(model)
-        self.pipeline = pipeline_of(model, with_finder=False)
+        self.pipeline = Pipeline(named_steps(model, with_finder=False))
         self.sequencer = own_steps(model).sequencer
         for step in filter(None, [self.finder, self.sequencer]):
             left_out = [role for role, n in (step.columns or {}).items() if n is None]

@@ -5,22 +5,24 @@ import json
 import os
 import socket
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import torch
 import uvicorn
 from fastapi import FastAPI
 
+from poiest._api.saved import import_classes
 from poiest.exceptions import Argument, InputError
 from poiest.serving import _log
 from poiest.serving._access import Access
 from poiest.serving._app import create_app
-from poiest.serving._guard import HEADERS
+from poiest.serving._metrics import SHARED_FOLDER
 from poiest.serving._reloading import ModelFile
+from poiest.serving._settings import Settings
 
 _SETTINGS = "_POIEST_SERVING"  # how worker processes learn what to serve
 _OPTIONS: dict[str, Any] = {
-    "headers": HEADERS,
     "log_config": _log.CONFIG,
     "access_log": False,  # a map's URL holds the user
     "server_header": False,
@@ -33,32 +35,32 @@ _OPTIONS: dict[str, Any] = {
 }
 
 
-def serve(
-    path: Path, host: str, port: int, workers: int, allowed_hosts: list[str]
-) -> None:
+def run(settings: Settings) -> None:
     """Serve a model file until the process is told to stop."""
-    host = "127.0.0.1" if host == "localhost" else host
-    Access.of(host, allowed_hosts)
-    port = _free_port(host, port)
-    os.environ[_SETTINGS] = json.dumps([str(path), host, allowed_hosts])
-    # Even for workers, this finds a bad file, and compiles their kernels only once.
-    app = app_from_environment()
-    if workers == 1:
-        uvicorn.run(app, host=host, port=port, workers=1, **_OPTIONS)
-    else:
-        del app
-        factory = f"{__name__}:{app_from_environment.__name__}"
-        uvicorn.run(
-            factory, factory=True, host=host, port=port, workers=workers, **_OPTIONS
-        )
+    options = {"host": settings.host, "workers": settings.workers, **_OPTIONS}
+    options["port"] = _free_port(settings.host, settings.port)
+    if settings.workers == 1:
+        uvicorn.run(_app(settings), **options)
+        return
+    _open(settings)  # which finds a bad file, and compiles the workers' kernels once
+    with TemporaryDirectory(prefix="poiest-metrics-") as folder:
+        os.environ.update({_SETTINGS: json.dumps(settings), SHARED_FOLDER: folder})
+        uvicorn.run(f"{__name__}:{worker_app.__name__}", factory=True, **options)
 
 
-def app_from_environment() -> FastAPI:
-    """Return the application of one process, warmed up."""
-    path, host, allowed_hosts = json.loads(os.environ[_SETTINGS])
+def worker_app() -> FastAPI:
+    """Return the application of one of several workers."""
+    return _app(Settings(*json.loads(os.environ[_SETTINGS])))
+
+
+def _app(settings: Settings) -> FastAPI:
     torch.set_num_threads(1)  # more cores are put to use by more workers
     gc.freeze()  # or each full collection would pause to go through all of torch
-    return create_app(ModelFile(Path(path)), Access.of(host, allowed_hosts))
+    return create_app(_open(settings), Access.of(settings.host, settings.allowed_hosts))
+
+
+def _open(settings: Settings) -> ModelFile:
+    return ModelFile(Path(settings.path), import_classes(settings.trusted))
 
 
 def _free_port(host: str, port: int) -> int:

@@ -9,9 +9,9 @@ import numpy as np
 import pandas as pd
 from pydantic import ValidationError
 
+from poiest._api.saved import is_recommender
 from poiest._data.memory import Memory
 from poiest.serving._forecast import forecast_footfall, forecast_visits
-from poiest.serving._model import is_recommender
 from poiest.serving._problems import Refusal
 from poiest.serving._recommend import recommend
 from poiest.serving._schema import ForecastFootfall, ForecastVisits, Recommend

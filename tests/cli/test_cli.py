@@ -15,6 +15,8 @@ import pandas as pd
 import pytest
 
 from poiest import (
+    CheckinSequencer,
+    Pipeline,
     evaluate,
     load,
     make_baseline,
@@ -23,12 +25,14 @@ from poiest import (
     predict_topk,
     read_checkins,
     save,
+    split_by_time,
     split_last,
 )
 from poiest.cli import main
 from poiest.cli._model_file import locked
 from poiest.cli._options import MODELS
 from poiest.cli._training import MAKERS
+from tests.cli.own_model import Faint
 from tests.models import table
 
 CASES = Path(__file__).parents[1] / "cases"
@@ -376,6 +380,8 @@ def test_a_model_that_finds_visits(run):
     trace("may.csv", "ab")
     trace("june.csv", "cba", 1000)
     run("fit may.csv --fixes -o m --model recency --set visits__min_stay=15min")
+    run("fit may.csv --fixes -o strict --model recency --min-visitors 9")
+    assert [step.min_visitors for step in load("strict")[:2]] == [9, 9]
     assert pois(run, "recommend m -k 1") == ["place-2"]
     assert pois(run, "recommend m june.csv -k 1") == ["place-1"]
     assert rows(run, "evaluate june.csv --saved m")[0]["n_targets"] == 3
@@ -406,7 +412,64 @@ def test_update_can_be_retried_and_forget_leaves_no_trace(run):
     assert b"someone-secret" in Path("model").read_bytes()
     assert "Removed 1 user" in run("forget model --user someone-secret")[2]
     assert b"someone-secret" not in Path("model").read_bytes()
-    assert "does not remember" in run("forget model --user someone-secret")[2]
+    Path(".model.1a2b3c4d.part").write_text("what a killed update left")
+    status, _, err = run("forget model --user someone-secret")
+    assert (status, "does not remember" in err, "No one was" in err) == (1, True, True)
+    assert not list(Path().glob("*.part"))
+
+
+def test_update_reports_on_the_new_rows_before_taking_them_in(run):
+    checkins = make_checkins(20, 60, 500)
+    train, test = split_by_time(checkins, 0.2)
+    pd.concat([train.tail(7), test]).to_csv("day.csv", index=False)
+    models = {name: make_baseline(name).fit(train) for name in ("markov", "frequency")}
+    save(models["markov"], "m")
+    status, out, err = run("update m day.csv --report --format json")
+    report = pd.DataFrame(json.loads(out)).set_index("model")
+    ndcg = [evaluate(model, test)["ndcg@10"] for model in models.values()]
+    assert report.loc[["model", "frequency"], "ndcg@10"].tolist() == pytest.approx(ndcg)
+    low, gain, high, n = report.loc[
+        "model", ["gain_low", "gain", "gain_high", "n_targets"]
+    ]
+    assert (low < gain < high, gain, n) == (True, pytest.approx(ndcg[0] - ndcg[1]), 100)
+    assert (status, "out 7 check-ins" in err, "added 100" in err) == (0, True, True)
+    assert run("update m day.csv --report")[:2] == (0, "")  # a retry has nothing new
+
+
+def test_describe_says_what_a_model_holds_and_names_no_one(run):
+    def facts(name):
+        lines = run("describe", name)[1].splitlines()
+        return dict(line.split(maxsplit=1) for line in lines)
+
+    whole = facts("model")
+    assert [whole[key] for key in ("checkins", "users", "pois")] == ["14", "2", "4"]
+    assert pd.Timestamp(whole["last_checkin"]) == read_checkins("visits.csv").time.max()
+    assert "007" not in whole.values()
+    run("forget model --user NA")
+    assert facts("model")["version"] != whole["version"]
+    crowd = table("aaabbcd" * 5, user=sorted("vwxyz" * 7))
+    save(make_baseline("frequency").fit(crowd), "shared", histories=False)
+    shared = facts("shared")
+    assert [shared[k] for k in ("handed_on", "last_checkin")] == ["yes", "none"]
+    Path("model").write_bytes(Path("model").read_bytes()[:-9])
+    assert "damaged" in run("describe model")[2]
+
+
+def test_a_model_with_the_users_own_class_and_tiny_scores(run):
+    steps = [("sequence", CheckinSequencer()), ("model", Faint())]
+    save(Pipeline(steps).fit(read_checkins("visits.csv")), "own")
+    assert "--trust" in run("recommend own")[2]
+    assert "cannot be imported" in run("recommend own --trust absent:Faint")[2]
+    own = "own --trust tests.cli.own_model:Faint"
+    line = f"recommend {own} --user 007 -k 1"
+    assert rows(run, line)[0]["score"] == pytest.approx(5e-14, abs=0, rel=1e-6)
+    assert "5.0e-14" in run(line)[1]
+    for command in (
+        f"describe {own}",
+        f"update {own} visits.csv",
+        f"forget {own} --user NA",
+    ):
+        assert run(command)[0] == 0
 
 
 def test_a_released_model_file_can_be_updated_and_forget(run):
@@ -511,6 +574,7 @@ def test_the_commands_of_the_phone_guide(run):
         ("evaluate visits.csv --saved model --min-visitors 1", "out --min-visitors"),
         ("visits visits.csv --min-stay 5", "--min-stay='30min'"),
         ("update model", "nothing to add"),
+        ("update model visits.csv --format json", "Only --report"),
         ("update absent visits.csv", "absent: No such file"),
         ("forget model --user 007 --user NA", "Delete the model"),
         ("serve model --port 70000", "--port"),

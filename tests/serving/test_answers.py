@@ -7,7 +7,11 @@ import threading
 
 import pandas as pd
 import pytest
+from fastapi import FastAPI
 from fastapi.testclient import TestClient
+from opentelemetry.sdk.trace import TracerProvider
+from opentelemetry.sdk.trace.export import SimpleSpanProcessor
+from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 
 from poiest import (
     CheckinSequencer,
@@ -23,15 +27,16 @@ from poiest.serving._access import Access
 from poiest.serving._app import create_app
 from poiest.serving._problems import Refusal
 from poiest.serving._reloading import ModelFile
+from tests.cli.own_model import Faint
 from tests.models import small, table
 
 LATER = "2025-01-03 19:00"
 VISIT = {"poi": 1, "time": LATER}
 
 
-def client_of(model, path, **options):
+def client_of(model, path, token=None, **options):
     save(model, path, **options)
-    app = create_app(ModelFile(path), Access(None, frozenset()))
+    app = create_app(ModelFile(path, [Faint]), Access(token, frozenset()))
     return TestClient(app, "http://localhost")
 
 
@@ -297,6 +302,44 @@ def test_a_model_without_histories(city, tmp_path):
     assert len(ask(client, history=[VISIT])["results"]) == 10
     refusal = client.post("/recommend", json={"user": 1}).json()["error"]
     assert refusal["field"] == "history"
+    assert client.get("/health").json()["model"]["last_checkin"] is None
+
+
+def test_answers_name_their_model_and_hand_back_the_request_id(client, checkins):
+    model = client.get("/health").json()["model"]
+    assert pd.Timestamp(model["last_checkin"]) == checkins["time"].max().floor("s")
+    assert ask(client, user=1)["model"] == ask(client, history=[])["model"] == model
+    for body in ({"user": 1}, {"k": 0}):
+        response = client.post("/recommend", json=body, headers={"x-request-id": "r-1"})
+        assert response.headers["x-request-id"] == "r-1"
+    assert client.get("/health", headers={"x-request-id": "r" * 201}).status_code == 400
+
+
+def test_a_probe_without_the_token_learns_no_time(tmp_path):
+    client = client_of(make_baseline("popular").fit(table("ab")), tmp_path / "m", "key")
+    assert list(client.get("/health").json()["model"]) == ["version"]
+    assert client.get("/metrics").status_code == 401
+    client.headers["authorization"] = "Bearer key"
+    assert (
+        client.get("/health").json()["model"]["last_checkin"].startswith("2024-05-01")
+    )
+
+
+def test_a_tiny_score_of_the_users_own_model_is_not_rounded(tmp_path):
+    model = Pipeline([("a", CheckinSequencer()), ("b", Faint())]).fit(table("aab"))
+    best = ask(client_of(model, tmp_path / "model"), k=1)["results"][0]
+    assert best["score"] == pytest.approx(2e-14, abs=0, rel=1e-6)
+
+
+def test_opentelemetry_is_told_nothing(client, monkeypatch):
+    exporter, provider = InMemorySpanExporter(), TracerProvider()
+    provider.add_span_processor(SimpleSpanProcessor(exporter))
+    monkeypatch.setattr("opentelemetry.trace.get_tracer_provider", lambda: provider)
+    client.get("/map?user=7")
+    client.post("/recommend", json={"user": 7, "k": 0})
+    assert not exporter.get_finished_spans()
+    TestClient(FastAPI()).get("/map?user=7")  # as any other application would be
+    assert "user=7" in exporter.get_finished_spans()[-1].to_json()
 
 
 def test_renamed_columns_one_person_and_no_coordinates(tmp_path):
@@ -320,17 +363,11 @@ def test_a_model_that_finds_visits_takes_fixes_and_check_ins(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("host", "allowed"),
+    ("hosts", "allowed"),
     [
-        *(
-            (host, True)
-            for host in ["localhost", "LOCALHOST:80", "[::1]:8", "127.0.0.1"]
-        ),
-        *(
-            (host, False)
-            for host in ["", "a.test", "localhost.a.test", "[", "a@localhost"]
-        ),
+        (["localhost", "LOCALHOST:80", "[::1]:8", "127.0.0.1"], True),
+        (["", "a.test", "localhost.a.test", "[", "a@localhost", "192.0.2.7"], False),
     ],
 )
-def test_host_headers(host, allowed):
-    assert Access(None, frozenset()).allows_host(host) == allowed
+def test_host_headers(hosts, allowed):
+    assert set(map(Access(None, frozenset()).allows_host, hosts)) == {allowed}

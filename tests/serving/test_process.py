@@ -120,6 +120,13 @@ def test_other_sites_get_nothing(client):
         assert not [name for name in response.headers if "access-control" in name]
 
 
+def test_a_probe_may_call_the_server_by_a_pods_address(client):
+    for host in ("192.0.2.7:8000", "[2001:db8::7]:8000"):  # only the header says so
+        paths = ("/health", "/metrics", "/map")
+        statuses = [client.get(p, headers={"host": host}).status_code for p in paths]
+        assert statuses == [200, 200, 400]
+
+
 def test_a_long_body_is_refused_even_in_chunks(client):
     padded = b'{"k": 1}' + b" " * MAX_BODY_BYTES
     headers = {"content-type": "application/json"}
@@ -137,9 +144,10 @@ def test_neither_the_log_nor_the_referer_names_anyone(client, folder):
     for body in [{"user": USER + "2"}, {"at": USER}, {"lat": 12.3456}]:
         client.post("/recommend", json=body)
     assert not re.search(f"{USER}|12.3456", (folder / "log").read_text())
+    assert USER not in client.get("/metrics").text
 
 
-def test_workers_ask_for_the_token(tmp_path):
+def test_workers_ask_for_the_token_and_count_together(tmp_path):
     options = ["--workers", "2", "--allow-host", "api.test"]
     with serving(tmp_path, *options, POIEST_TOKEN=TOKEN) as client:
         assert client.get("/health").status_code == 200
@@ -156,7 +164,12 @@ def test_workers_ask_for_the_token(tmp_path):
             assert response.status_code == 401
         assert client.get("/map").status_code == 401
         client.headers.update({"authorization": f"Bearer {TOKEN}", "host": "api.test"})
-        assert best(client) == "a"
+        wait_for(lambda: (tmp_path / "log").read_text().count("startup complete") == 2)
+        client.headers["connection"] = "close"  # so that either worker may be next
+        with ThreadPoolExecutor(4) as pool:
+            assert set(pool.map(best, [client] * 40)) == {"a"}
+        counted = 'poiest_requests_total{route="/recommend",status="200"} 40.0'
+        wait_for(lambda: counted in client.get("/metrics").text)
         assert client.get("/health", headers={"host": "other.test"}).status_code == 400
     assert TOKEN not in (tmp_path / "log").read_text()
 

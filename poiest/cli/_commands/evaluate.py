@@ -7,17 +7,18 @@ import pandas as pd
 from sklearn.base import clone
 
 import poiest
+from poiest._api.saved import is_recommender
 from poiest.cli import _reading
-from poiest.cli._formats import FORMATS
 from poiest.cli._messages import say
+from poiest.cli._model_file import open_model
 from poiest.cli._options import DEFAULT_MODEL, refuse_options
 from poiest.cli._requests import question, requests_in
 from poiest.cli._saved import read_for
+from poiest.cli._scores import print_scores, roll_forward
 from poiest.cli._training import new_model
 from poiest.exceptions import InputError, LeakError
 from poiest.pipeline import Pipeline
 from poiest.recommenders import STRATEGIES, CountingRecommender
-from poiest.serving._model import is_recommender
 
 _TRAINING = ["model", "set", "test_size", "min_visitors", "keep"]
 _RANKING = [
@@ -42,11 +43,7 @@ def run(args: Namespace) -> None:
             "requests": requests,
         }
         tables = (_score_new if args.saved is None else _score_saved)(args, protocol)
-    if args.format == "table":
-        print("\n".join(map(FORMATS["table"], tables)), end="")
-    else:
-        joined = tables[0].merge(tables[1], on="model") if tables[1:] else tables[0]
-        print(FORMATS[args.format](joined), end="")
+    print_scores(tables, args.format)
     _explain(tables[0], args)
 
 
@@ -63,7 +60,7 @@ def _score_new(args: Namespace, protocol: dict[str, Any]) -> list[pd.DataFrame]:
         split = poiest.split_last if is_recommender(model) else poiest.split_by_time
         train, test = split(checkins)
     if not is_recommender(model):
-        return _roll_forward(model.fit(train), test)
+        return roll_forward(model.fit(train), test)
     protocol["requests"] = _held_out(protocol["requests"], checkins, test)
     name = args.model or DEFAULT_MODEL
     table = poiest.compare({name: model}, train, test, **protocol)
@@ -101,12 +98,12 @@ def _diagnostics(model: Pipeline, test: Any, protocol: dict[str, Any]) -> pd.Ser
 
 def _score_saved(args: Namespace, protocol: dict[str, Any]) -> list[pd.DataFrame]:
     refuse_options(args, _TRAINING, "--saved scores a fitted model on all of FILE.")
-    model = poiest.load(args.saved)
+    model = open_model(args.saved, args).pipeline
     _refuse_questions(model, args)
     pipeline, test = read_for(model, args)
     try:
         if not is_recommender(model):
-            return _roll_forward(pipeline, test)
+            return roll_forward(pipeline, test)
         scores = poiest.evaluate(
             pipeline, test, diagnostics=args.diagnostics, **protocol
         )
@@ -121,19 +118,6 @@ def _refuse_questions(model: Any, args: Namespace) -> None:
         refuse_options(
             args, _RANKING, "A forecaster is scored on all visits, day by day."
         )
-
-
-def _roll_forward(model: Pipeline, test: Any) -> list[pd.DataFrame]:
-    """Return how well a forecaster and its yardsticks foresee visits, and footfall."""
-    try:
-        report = poiest.evaluate_forecasts(model, test)
-    except InputError as error:
-        if error.parameter not in ("length", "every"):
-            raise
-        cure = "The windows are whole days. Hold out another span of time."
-        raise InputError(error.parts[0], cure) from None
-    tables = report.visits, report.footfall.add_prefix("footfall_")
-    return [table.reset_index(names="model") for table in tables]
 
 
 def _explain(table: pd.DataFrame, args: Namespace) -> None:

@@ -10,7 +10,7 @@ from poiest.cli._model_file import locked
 from poiest.cli._output import output_path
 from poiest.cli._training import new_model, warn_of_exposed_places
 from poiest.exceptions import InputError
-from poiest.persistence._file import is_model_file, save
+from poiest.persistence import is_model_file, save
 
 
 def run(args: Namespace) -> None:

@@ -5,15 +5,15 @@ from typing import Any
 
 import pandas as pd
 
+from poiest._api.saved import is_recommender
+from poiest.cli._model_file import open_model
 from poiest.cli._options import refuse_options
 from poiest.cli._output import Output
 from poiest.cli._requests import conditions
 from poiest.cli._saved import chosen_users, read_for
 from poiest.exceptions import InputError
-from poiest.persistence import load
 from poiest.pipeline import predict_footfall
 from poiest.plotting import plot_footfall
-from poiest.serving._model import is_recommender
 
 
 def run(args: Namespace) -> None:
@@ -23,7 +23,7 @@ def run(args: Namespace) -> None:
         raise InputError(
             "A map shows the footfall of single POIs.", "Use --footfall alone."
         )
-    model = load(args.saved)
+    model = open_model(args.saved, args).pipeline
     if is_recommender(model):
         problem = f"{args.saved} ranks next POIs, and cannot forecast."
         raise InputError(problem, "Fit another with --model forecaster.")

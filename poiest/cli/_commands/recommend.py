@@ -3,16 +3,16 @@
 from argparse import Namespace
 from typing import Any
 
+from poiest._api.records import checkins_of
+from poiest._api.saved import is_recommender
 from poiest._api.steps import steps_of
+from poiest.cli._model_file import open_model
 from poiest.cli._output import Output
 from poiest.cli._requests import question, requests_in
 from poiest.cli._saved import chosen_users, read_for
 from poiest.exceptions import InputError
-from poiest.persistence import load
 from poiest.pipeline import Pipeline
 from poiest.plotting import plot_map
-from poiest.serving._model import is_recommender
-from poiest.serving._tables import checkins_of
 
 
 def run(args: Namespace) -> None:
@@ -21,7 +21,7 @@ def run(args: Namespace) -> None:
     if args.requests is not None and (args.user or output.format == "map"):
         other = "--user" if args.user else "A map"
         raise InputError(f"{other} does not go with --requests.", "Leave one out.")
-    model = load(args.saved)
+    model = open_model(args.saved, args).pipeline
     if not is_recommender(model):
         raise InputError(f"{args.saved} is a forecaster.", "Use poiest forecast.")
     pipeline, history = read_for(model, args)

@@ -8,23 +8,31 @@ import numpy as np
 from poiest._api.steps import own_steps
 from poiest.cli import _reading
 from poiest.cli._messages import progress
-from poiest.cli._model_file import locked
+from poiest.cli._model_file import locked, open_model
+from poiest.cli._options import refuse_options
 from poiest.cli._saved import read_for
+from poiest.cli._scores import report_on_batch
 from poiest.cli._training import warn_of_exposed_places
 from poiest.exceptions import InputError
 from poiest.io._errors import counted
-from poiest.persistence import load, save
+from poiest.persistence import save
 
 
 def run(args: Namespace) -> None:
     """Add new check-ins and changes of the catalogue to a model file."""
     if not args.files and args.pois is None:
         raise InputError("There is nothing to add.", "Give a FILE, --pois or both.")
+    if not args.files:
+        refuse_options(args, ["report"], "There are no check-ins to score.")
+    if not args.report:
+        refuse_options(args, ["format"], "Only --report has a format.")
     catalogue = _reading.catalogue(args)
     with locked(args.saved, args) as path:
-        model = load(path)
+        model = open_model(path, args).pipeline
         before = _sizes(model)
         pipeline, table = read_for(model, args)
+        if args.report:
+            report_on_batch(pipeline, table, args)
         pipeline.partial_fit(table, pois=catalogue)
         save(model, path)
     warn_of_exposed_places(model, catalogue)
