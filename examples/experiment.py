@@ -16,9 +16,10 @@ import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator, clone
-from sklearn.model_selection import GridSearchCV
 
 import poiest
+
+GAIN = ["gain", "gain_low", "gain_high"]
 
 
 def settings(pipe):
@@ -42,18 +43,6 @@ def fit_and_rank(key, pipe, train, test):
         result["timed"] = poiest.rank_targets(pipe, test, query_time=True)
     print(f"Fitted {pipe[-1]!r} in {result['seconds']:.0f} s", file=sys.stderr)
     return result
-
-
-def grid_search(key, pipe, grid, train, jobs):
-    search = GridSearchCV(
-        pipe,
-        grid,
-        cv=poiest.LeaveLastOut(),
-        refit=False,
-        n_jobs=jobs,
-        error_score="raise",
-    )
-    return search.fit(train)
 
 
 class Experiment:
@@ -105,11 +94,12 @@ class Experiment:
             results[name].append(result)
         return results
 
+    def validate(self, models):
+        """Return `run`'s results on validation rows: the last of the training rows."""
+        return self.run(models, split=poiest.split_last(self.train))
+
     def sweep(self, stem, pipe, grids):
-        """Search one parameter at a time on validation data; write a table and a plot."""
-        pipe = self.prepare(pipe)
-        data = joblib.hash(pd.util.hash_pandas_object(self.train).to_numpy())
-        search = self.memory.cache(grid_search, ignore=["pipe", "train", "jobs"])
+        """Vary one parameter at a time on validation rows; write a table and a plot."""
         _, axes = plt.subplots(
             1,
             len(grids),
@@ -117,23 +107,15 @@ class Experiment:
             sharey=True,
             layout="constrained",
         )
-        default = search((data, settings(pipe)), pipe, {}, self.train, 1).cv_results_
-        rows = []
+        tables = {}
         for ax, (name, values) in zip(axes, grids.items(), strict=True):
-            found = search(
-                (data, settings(pipe)), pipe, {name: values}, self.train, self.args.jobs
-            )
-            scores = dict(
-                zip(values, found.cv_results_["mean_test_score"], strict=True)
-            )
-            scores[pipe.get_params()[name]] = default["mean_test_score"][0]
-            scores = pd.Series(scores).sort_index()
-            ax.plot(scores.index.astype(str), scores, "o-")
+            models = {value: clone(pipe).set_params(**{name: value}) for value in values}
+            table = tabulate(self.validate(models), pipe.get_params()[name])
+            tables[name] = table.loc[values, ["ndcg@10", *GAIN]]
+            ax.plot(list(map(str, values)), tables[name]["ndcg@10"], "o-")
             ax.set_xlabel(name)
-            rows += [(name, value, score) for value, score in scores.items()]
         axes[0].set_ylabel("validation NDCG@10")
-        table = pd.DataFrame(rows, columns=["parameter", "value", "ndcg@10"])
-        self.write(stem, table.set_index("parameter"), axes[0].figure)
+        self.write(stem, pd.concat(tables), axes[0].figure)
 
     def write(self, stem, table, figure=None):
         path = self.args.out / f"{self.name}_{stem}"
@@ -168,7 +150,7 @@ def paired_gains(results, claims, protocol="full"):
         ).loc[model]
         for model, other in claims
     }
-    return pd.DataFrame(rows).T[["gain", "gain_low", "gain_high"]]
+    return pd.DataFrame(rows).T[GAIN]
 
 
 def yardsticks():

@@ -2,6 +2,7 @@
 
 import pandas as pd
 from experiment import Experiment, paired_gains, tabulate, yardsticks
+from sklearn.base import clone
 
 from poiest import make_baseline, make_sanst, plot_comparison
 
@@ -18,12 +19,6 @@ PUBLISHED = {
     "sant": (0.2296, 0.1441),
     "sanst": (0.2417, 0.1531),
 }
-VARIANTS = {
-    "sanst": make_sanst(),
-    "sans": make_sanst(time_window=0),
-    "sant": make_sanst().set_params(geohash="passthrough"),
-    "sasrec": make_baseline("sasrec"),
-}
 # The geographic weights at their sources' strength, rather than the tuned one.
 UNTUNED = {
     "sasrec_wf (0.25)": make_baseline("sasrec_wf", strength=0.25),
@@ -36,20 +31,28 @@ CLAIMS = [
     ("sanst", "sans"),
     ("sanst", "sant"),
 ]
-# Values to try beside the defaults, which are always included.
-SWEEPS = {
-    "sequence__max_len": [20, 200],
-    "model__char_dim": [10, 30],
-    "model__time_window": [1, 5],
-    "model__n_blocks": [2, 3],
-    "model__n_heads": [2],
-}
+SWEEPS = {"model__char_dim": [10, 20, 30], "model__time_window": [1, 3, 5]}
+LENGTHS = [20, 50, 100, 200]
+BLOCKS_AND_HEADS = [(1, 1), (2, 1), (3, 1), (2, 2)]
+
+
+def variants_of(pipe):
+    """Return a pipeline, and the same without its days, its geohashes, or both."""
+    no_days, no_geohash = {"model__time_window": 0}, {"geohash": "passthrough"}
+    changes = {
+        "sanst": {},
+        "sans": no_days,
+        "sant": no_geohash,
+        "sasrec": no_days | no_geohash,
+    }
+    return {name: clone(pipe).set_params(**change) for name, change in changes.items()}
 
 
 def table3(experiment):
-    models = {name: VARIANTS.get(name) or make_baseline(name) for name in PUBLISHED}
+    own = variants_of(make_sanst())
+    models = {name: own.get(name) or make_baseline(name) for name in PUBLISHED}
     models |= UNTUNED
-    results = experiment.run(models | yardsticks(), repeated=VARIANTS)
+    results = experiment.run(models | yardsticks(), repeated=own)
     table = tabulate(results, "frequency")
     published = pd.DataFrame(
         PUBLISHED, ["singapore_paper_hit@10", "singapore_paper_ndcg@10"]
@@ -57,31 +60,55 @@ def table3(experiment):
     experiment.write(
         "sanst_table3", table.join(published), plot_comparison(table).figure
     )
-    claims = [("sasrec", name) for name in models if name not in VARIANTS]
+    claims = [("sasrec", name) for name in models if name not in own]
     experiment.write("sanst_claims", paired_gains(results, CLAIMS + claims))
 
 
+def compare_variants(experiment, stem, pipe):
+    models = variants_of(pipe)
+    results = experiment.run(models, repeated=models)
+    experiment.write(stem, tabulate(results, "sasrec"))
+    experiment.write(f"{stem}_claims", paired_gains(results, CLAIMS))
+
+
 def variants(experiment):
-    results = experiment.run(VARIANTS, repeated=VARIANTS)
-    experiment.write("sanst_variants", tabulate(results, "sasrec"))
-    experiment.write("sanst_variant_claims", paired_gains(results, CLAIMS))
+    compare_variants(experiment, "sanst_variants", make_sanst())
 
 
 def recipe(experiment):
-    # The paper sets the time window to 1 for Singapore.
+    """The variants under the paper's recipe, with its time window for Singapore."""
+    pipe = make_sanst(preset="paper", time_window=1)
+    compare_variants(experiment, "sanst_recipe", pipe)
+
+
+def table4(experiment):
+    """SANST and SASRec at each length, on validation rows."""
+    tables = {}
+    for length in LENGTHS:
+        own = variants_of(make_sanst(max_len=length))
+        results = experiment.validate({name: own[name] for name in ("sasrec", "sanst")})
+        tables[length] = tabulate(results, "sasrec")
+    experiment.write("sanst_table4", pd.concat(tables))
+
+
+def table5(experiment):
+    """Blocks and heads, on validation rows."""
     models = {
-        "sanst": make_sanst(preset="paper", time_window=1),
-        "sasrec": make_baseline("sasrec", preset="paper"),
+        f"{blocks} blocks, {heads} heads": make_sanst(n_blocks=blocks, n_heads=heads)
+        for blocks, heads in BLOCKS_AND_HEADS
     }
-    experiment.write("sanst_recipe", tabulate(experiment.run(models), "sasrec"))
+    table = tabulate(experiment.validate(models), next(iter(models)))
+    experiment.write("sanst_table5", table)
 
 
 def sweeps(experiment):
+    """Figure 5."""
     experiment.sweep("sanst_sweeps", make_sanst(), SWEEPS)
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (table3, variants, recipe, sweeps)}
+    every_part = (table3, variants, recipe, table4, table5, sweeps)
+    parts = {part.__name__: part for part in every_part}
     experiment = Experiment(__doc__, list(parts))
     for name in experiment.args.parts:
         parts[name](experiment)

@@ -5,30 +5,43 @@ from itertools import pairwise
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
-from experiment import Experiment, paired_gains, tabulate, yardsticks
+from experiment import GAIN, Experiment, paired_gains, tabulate, yardsticks
+from sklearn.base import clone
 from sklearn.metrics.pairwise import paired_distances
+from sklearn.model_selection import ParameterGrid
 
 from poiest import CheckinSequencer, make_baseline, make_stuic_san, plot_comparison
 
 METRICS = ("hit@5", "hit@10", "ndcg@5", "ndcg@10")
 # From the paper's worst to its best.
 BASELINES = ["ucf", "fpmc", "strnn", "arnn", "lstpm", "tisasrec"]
-VARIANTS = {
-    "stuic_se": make_stuic_san().set_params(
-        intervals="passthrough", clip="passthrough"
-    ),
-    "stuic_te": make_baseline("tisasrec"),  # time intervals alone are TiSASRec
-    "stuic_sp": make_stuic_san().set_params(clip="passthrough"),
-    "stuic_le": make_stuic_san().set_params(clip__group_by="length"),
-    "stuic_san": make_stuic_san(),
-}
-# Values to try beside the defaults, which are always included.
+# The paper's Table 4. The preset has its settings for Foursquare.
+GOWALLA = {"intervals__max_time_interval": 8192, "intervals__max_distance": 15_000}
+# k^s counts steps of 100 m. In a city it binds only below the regression's cap.
 SWEEPS = {
-    "model__dim": [10, 100],
-    "sequence__max_len": [10, 50],
-    "intervals__max_time_interval": [512, 12_000],
-    "intervals__max_distance": [10, 15_000],
+    "intervals__max_distance": [5, 15, 40, 5000],
+    "intervals__max_time_interval": [16, 512, 4096, 12_000],
+    "sequence__max_len": [10, 50, 100],
+    "model__dim": [10, 50, 100],
 }
+GRID = {
+    "intervals__max_time_interval": [16, 4096],
+    "intervals__max_distance": [5, 5000],
+    "sequence__max_len": [10, 100],
+    "model__dim": [25, 50],
+}
+
+
+def variants_of(pipe):
+    """Return the paper's variants of a pipeline, from its worst to its best."""
+    changes = {
+        "stuic_se": {"clip": "passthrough", "intervals": "passthrough"},
+        "stuic_te": {"clip": "passthrough", "intervals__max_distance": 0},
+        "stuic_sp": {"clip": "passthrough"},
+        "stuic_le": {"clip__group_by": "length"},
+        "stuic_san": {},
+    }
+    return {name: clone(pipe).set_params(**change) for name, change in changes.items()}
 
 
 def report(experiment, stem, results, reference, claims):
@@ -54,27 +67,45 @@ def comparison(experiment):
     report(experiment, "stuic_comparison", results, "frequency", claims)
 
 
+def compare_variants(experiment, stem, pipe):
+    models = variants_of(pipe)
+    claims = [(better, worse) for worse, better in pairwise(models)]
+    claims += [("stuic_san", "stuic_sp"), ("stuic_san", "stuic_se")]
+    results = experiment.run(models, repeated=models)
+    report(experiment, stem, results, "stuic_se", claims)
+
+
 def variants(experiment):
     """Tables 7 and 8, and Figure 9."""
-    claims = [(better, worse) for worse, better in pairwise(VARIANTS)]
-    claims += [("stuic_san", "stuic_sp"), ("stuic_san", "stuic_se")]
-    report(
-        experiment,
-        "stuic_variants",
-        experiment.run(VARIANTS, repeated=VARIANTS),
-        "stuic_se",
-        claims,
-    )
+    compare_variants(experiment, "stuic_variants", make_stuic_san())
 
 
 def recipe(experiment):
-    results = experiment.run({"stuic_san": make_stuic_san(preset="paper")})
-    experiment.write("stuic_recipe", tabulate(results, "stuic_san"))
+    """The same under the paper's recipe: that for Gowalla, if the file's name has it."""
+    settings = GOWALLA if "gowalla" in experiment.name.lower() else {}
+    pipe = make_stuic_san(preset="paper").set_params(**settings)
+    compare_variants(experiment, "stuic_recipe", pipe)
 
 
 def sweeps(experiment):
     """Figures 5 to 8."""
     experiment.sweep("stuic_sweeps", make_stuic_san(), SWEEPS)
+
+
+def search(experiment):
+    """Each parameter's effect on validation rows, over all settings of the others."""
+    settings = list(ParameterGrid(GRID))
+    models = {i: make_stuic_san().set_params(**s) for i, s in enumerate(settings)}
+    results = experiment.validate(models)
+    effects = {}
+    for name, (low, high) in GRID.items():
+        runs = {low: [], high: []}
+        for i, setting in enumerate(settings):
+            runs[setting[name]] += results[i]
+        effects[f"{name}: {high} over {low}"] = tabulate(runs, low).loc[high, GAIN]
+    scores = tabulate(results, 0)[["ndcg@10"]]
+    experiment.write("stuic_search", scores.join(pd.DataFrame(settings)))
+    experiment.write("stuic_search_effects", pd.DataFrame(effects).T)
 
 
 def analysis(experiment):
@@ -120,9 +151,8 @@ def analysis(experiment):
 
 
 if __name__ == "__main__":
-    parts = {
-        part.__name__: part for part in (comparison, variants, recipe, sweeps, analysis)
-    }
+    every_part = (comparison, variants, recipe, sweeps, search, analysis)
+    parts = {part.__name__: part for part in every_part}
     experiment = Experiment(__doc__, list(parts))
     for name in experiment.args.parts:
         parts[name](experiment)

@@ -9,7 +9,7 @@ import torch
 from sklearn.utils.validation import check_is_fitted
 
 from poiest._data.sequences import Sequences, check_sequences
-from poiest._data.windows import batches, tile, to_windows
+from poiest._data.windows import batches, to_windows
 from poiest._primitives.limits import MAX_BUCKETS
 from poiest._primitives.parameters import Interval, check_parameters
 from poiest.exceptions import Argument, InputError
@@ -103,21 +103,22 @@ class IntervalMatrixBuilder(SequenceTransformer):
 class RegressionSpatialClipper(SequenceTransformer):
     """Cap each window's distances by a regression of distance on time (eq. 4-8).
 
-    Windows fall into a small and a large group. For each group, km are regressed on
-    scaled time over all pairs within the training windows; these intervals are not
-    clipped at k^t. A window's cap is its group's line at its longest interval, held
-    between one unit and ``max_distance``.
+    Each user has one sequence, their latest ``max_len`` check-ins, which falls into a
+    small or a large group. For each group, km are regressed on scaled time over all
+    pairs within its sequences; these intervals are not clipped at k^t. The cap of any
+    window is its group's line at its longest interval, held between one unit and
+    ``max_distance``.
 
     Parameters
     ----------
     group_by : {"interval", "length"}, default="interval"
-        Group windows by their mean scaled interval (STUIC-SAN) or by their number of
+        Group sequences by their mean scaled interval (STUIC-SAN) or by their number of
         check-ins (STUIC-LE).
 
     Attributes
     ----------
     threshold_ : float
-        The mean over all pairs, or over all windows. The large group starts here.
+        The mean over all pairs, or over all users. The large group starts here.
     slopes_, intercepts_ : ndarray of shape (2,)
         The lines of the small and the large group, in km. A group whose intervals do
         not vary gets the flat line at ``max_distance``.
@@ -148,7 +149,7 @@ class RegressionSpatialClipper(SequenceTransformer):
         check_parameters(self)
         intervals = _intervals_of(check_sequences(X, self))
         X.require_coordinates(self)
-        statistic, *sums = self._window_sums(X)
+        statistic, *sums = self._sequence_sums(X)
         n, t = sums[:2]
         self.threshold_ = float(
             statistic.mean() if self.group_by == "length" else t.sum() / max(n.sum(), 1)
@@ -178,12 +179,13 @@ class RegressionSpatialClipper(SequenceTransformer):
         )
         return _with_intervals(X, replace(intervals, distance_cap=cap))
 
-    def _window_sums(self, X: Sequences) -> np.ndarray:
-        """Return each window's statistic, and its sums of 1, t, s, t * t and t * s."""
-        tiles = tile(X.queries_after(), X.max_len)
+    def _sequence_sums(self, X: Sequences) -> np.ndarray:
+        """Return each user's statistic, and their sums of 1, t, s, t * t and t * s."""
+        everyone = X.queries_after()
+        sequences = everyone[everyone.length > 0]
         parts = []
-        for batch in batches(tiles, X.max_len, 32):
-            windows = to_windows(X, tiles[batch])
+        for batch in batches(sequences, X.max_len, 32):
+            windows = to_windows(X, sequences[batch])
             scaled = scaled_intervals(windows)
             pair = windows.mask[:, :, None] & (windows.steps[:, None] > windows.steps)
             t = scaled * pair
