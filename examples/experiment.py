@@ -109,7 +109,9 @@ class Experiment:
         )
         tables = {}
         for ax, (name, values) in zip(axes, grids.items(), strict=True):
-            models = {value: clone(pipe).set_params(**{name: value}) for value in values}
+            models = {
+                value: clone(pipe).set_params(**{name: value}) for value in values
+            }
             table = tabulate(self.validate(models), pipe.get_params()[name])
             tables[name] = table.loc[values, ["ndcg@10", *GAIN]]
             ax.plot(list(map(str, values)), tables[name]["ndcg@10"], "o-")

@@ -19,14 +19,25 @@ def pick_device(device: Any) -> str:
     """Turn ``"auto"`` into a device, and refuse one that is not there."""
     if device == "auto":
         return "cuda" if torch.cuda.is_available() else "cpu"
-    kind = str(device).partition(":")[0]
-    if kind != "cpu" and not (kind == "cuda" and torch.cuda.is_available()):
-        raise InputError(
-            [Argument("device", device), " is not available."],
-            "Use 'auto', 'cpu' or, where torch finds a GPU, 'cuda'.",
-            parameter="device",
-        )
-    return str(device)
+    kind, colon, index = str(device).partition(":")
+    n_gpus = torch.cuda.device_count()
+    if colon and not index.isdecimal():
+        problem = " does not name a device."
+    elif kind == "cpu":
+        return "cpu"
+    elif kind == "cuda" and int(index or 0) < n_gpus:
+        return str(device)
+    elif kind == "cuda":
+        problem = f" is not available: torch finds {n_gpus} CUDA device(s)."
+    elif kind == "mps":
+        problem = " is not supported: times and places need float64, which MPS lacks."
+    else:
+        problem = " is not supported: poiest runs on the CPU and on CUDA."
+    raise InputError(
+        [Argument("device", device), problem],
+        "Use 'auto' or 'cpu'.",
+        parameter="device",
+    )
 
 
 def draw_seed(random_state: Any) -> int:

@@ -1,7 +1,6 @@
 """Scoring queries with a trained network."""
 
 from dataclasses import dataclass
-from typing import Any
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -12,8 +11,7 @@ from poiest._data.queries import Queries
 from poiest._data.sequences import Sequences
 from poiest._data.windows import batches, to_windows
 from poiest._primitives.geo import geohash_digits
-from poiest.nn import NextPOIModule, Windows
-from poiest.nn._pointer import mix_all
+from poiest.nn import NextPOIModule, Windows, mix_all
 
 
 @torch.no_grad()
@@ -24,16 +22,16 @@ def embed_all(module: NextPOIModule, n_pois: int) -> Tensor:
 
 
 # Derived from the weights, so kept out of pickles and model files.
-_VECTORS: WeakKeyDictionary[NextPOIModule, tuple[Any, Tensor]] = WeakKeyDictionary()
+_VECTORS: WeakKeyDictionary[NextPOIModule, tuple[int, Tensor]] = WeakKeyDictionary()
 
 
 def scorer_of(module: NextPOIModule, n_pois: int) -> "ModuleScorer":
-    """Return a module's scorer; POI vectors are computed again if weights changed."""
-    versions = [(weight.data_ptr(), weight._version) for weight in module.parameters()]
-    cached = _VECTORS.get(module)
-    if cached is None or cached[0] != versions:
-        cached = _VECTORS[module] = versions, embed_all(module.eval(), n_pois)
-    return ModuleScorer(module, cached[1])
+    """Return a trained module's scorer, whose POI vectors follow loaded weights."""
+    n_loads, vectors = _VECTORS.get(module, (None, None))
+    if vectors is None or n_loads != module.n_loads:
+        vectors = embed_all(module.eval(), n_pois)
+        _VECTORS[module] = module.n_loads, vectors
+    return ModuleScorer(module, vectors.to(next(module.parameters()).device))
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,8 @@ from poiest.nn._intervals import (
 from poiest.nn._losses import LOSSES
 from poiest.nn._module import NextPOIModule, SequenceModule, new_table
 from poiest.nn._optimizer import RowwiseAdam
+from poiest.nn._pointer import mix_all as mix_all
+from poiest.nn._pointer import poi_facts as poi_facts
 from poiest.nn._ranker import RankerModule
 from poiest.nn._rates import RateModule, VisitLoss
 from poiest.nn._self_attention import SANSTModule, SelfAttentionModule, STUICSANModule

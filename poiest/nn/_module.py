@@ -1,6 +1,6 @@
 """What the training loop asks of a next-POI network."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -40,6 +40,12 @@ class NextPOIModule(nn.Module):
     poi_table: nn.Parameter
 
     sparse = False  # whether `lookup` leaves sparse gradients
+    n_loads = 0  # tells a cache of `embed`'s vectors that the weights were replaced
+
+    def load_state_dict(self, *args: Any, **kwargs: Any) -> Any:
+        """Load weights as any torch module does, and count that."""
+        self.n_loads += 1
+        return super().load_state_dict(*args, **kwargs)
 
     def lookup(self, table: Tensor, codes: Tensor) -> Tensor:
         """Return rows of a per-POI or per-user table."""

@@ -166,6 +166,10 @@ class NeuralRecommender(BaseRecommender):
     def _needs_coordinates(self, X: Sequences) -> bool:
         return False
 
+    def _reads_coordinates(self, X: Sequences) -> bool:
+        """Tell whether the fitted model needs them."""
+        return self._needs_coordinates(X)
+
     def _depth(self) -> int:
         """Return the number of layers, for the limits on size."""
         return 1
@@ -246,7 +250,7 @@ class NeuralRecommender(BaseRecommender):
             warn(warning)
 
     def _update(self, change: Change) -> None:
-        if self._needs_coordinates(after := change.after):
+        if self._reads_coordinates(after := change.after):
             after.require_coordinates(self, after.poi)
         self.refresh(after)
 
@@ -271,7 +275,7 @@ class NeuralRecommender(BaseRecommender):
         """Score the fitted POIs from the last ``max_len`` check-ins of each history."""
         if not self.net_.history:
             return popularity(X, len(queries))
-        if len(X.pois) > len(self.poi_ids_) and self._needs_coordinates(X):
+        if len(X.pois) > len(self.poi_ids_) and self._reads_coordinates(X):
             X.require_coordinates(self, X.poi[queries.latest(X.max_len).history()[1]])
         return self._scorer()(X, queries)
 

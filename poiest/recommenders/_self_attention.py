@@ -14,15 +14,18 @@ from poiest._primitives.geo import geohash_digits
 from poiest._primitives.limits import MAX_BLOCKS, MAX_DAYS, MAX_GEOHASH_DIM, MAX_HEADS
 from poiest._primitives.parameters import BOOLEAN, Interval
 from poiest.exceptions import Argument, InputError
-from poiest.nn import SANSTModule, STUICSANModule
-from poiest.nn._pointer import poi_facts
+from poiest.nn import Intervals, SANSTModule, STUICSANModule, poi_facts
 from poiest.recommenders._neural import (
     TRAINING_PARAMETERS,
     ModuleRecipe,
     NeuralRecommender,
 )
 
-_ENCODER_PARAMETERS = """n_blocks : int
+_ENCODER_PARAMETERS = """char_dim : int
+        SANST's d_s, the width of a geohash character's embedding.
+    geohash_dim : int
+        The width of each direction of the geohashes' Bi-LSTM.
+    n_blocks : int
         Stacked self-attention blocks.
     n_heads : int
         Attention heads; they must divide the model's width.
@@ -43,6 +46,10 @@ _POINTER_PAPER = """Merity, Xiong, Bradbury and Socher (2017). Pointer sentinel
     mixture models. ICLR."""
 
 
+def _has_distances(intervals: Intervals | None) -> bool:
+    return intervals is not None and intervals.max_distance > 0
+
+
 def _facts(X: Sequences, n: int) -> torch.Tensor:
     """Return what a pointer knows of the first n POIs."""
     return poi_facts(torch.tensor(X.pois.visitors[:n]), torch.tensor(X.pois.xyz[:n]))
@@ -54,11 +61,15 @@ class SelfAttentionRecommender(NeuralRecommender):
 
     _allowed = {
         **NeuralRecommender._allowed,
+        "char_dim": [Interval(Integral, 1, MAX_GEOHASH_DIM)],
+        "geohash_dim": [Interval(Integral, 1, MAX_GEOHASH_DIM)],
         "n_blocks": [Interval(Integral, 1, MAX_BLOCKS)],
         "n_heads": [Interval(Integral, 1, MAX_HEADS)],
         "pointer": BOOLEAN,
     }
 
+    char_dim: int = 20
+    geohash_dim: int = 8
     n_blocks: int = 1
     n_heads: int = 1
     pointer: bool = False
@@ -66,7 +77,23 @@ class SelfAttentionRecommender(NeuralRecommender):
     def _depth(self) -> int:
         return self.n_blocks
 
-    def _encoder_arguments(self, X: Sequences, width: int) -> dict[str, Any]:
+    def _needs_coordinates(self, X: Sequences) -> bool:
+        has_geohash = X.encoding.geohash_precision is not None
+        return has_geohash or _has_distances(X.encoding.intervals)
+
+    def _reads_coordinates(self, X: Sequences) -> bool:
+        # A network from an old file may use only some of its pipeline's steps.
+        module = self.net_.module_
+        return module.geohash is not None or _has_distances(module.intervals)
+
+    def _arguments(self, X: Sequences) -> dict[str, Any]:
+        """Return the network's arguments, for all that the steps before it add."""
+        geohash, width = None, self.dim
+        if (precision := X.encoding.geohash_precision) is not None:
+            geohash = torch.from_numpy(
+                geohash_digits(X.pois.lat, X.pois.lon, precision)
+            )
+            width += 2 * self.geohash_dim
         if width % self.n_heads:
             raise InputError(
                 f"n_heads={self.n_heads} must divide the model's width, {width} with "
@@ -92,6 +119,10 @@ class SelfAttentionRecommender(NeuralRecommender):
             "n_blocks": int(self.n_blocks),
             "n_heads": int(self.n_heads),
             "dropout": float(self.dropout),
+            "intervals": X.encoding.intervals,
+            "poi_geohash": geohash,
+            "char_dim": int(self.char_dim),
+            "geohash_dim": int(self.geohash_dim),
             "poi_facts": _facts(X, X.n_known) if self.pointer else None,
         }
 
@@ -115,14 +146,14 @@ class STUICSANRecommender(SelfAttentionRecommender):
     __doc__ = f"""STUIC-SAN: self-attention that knows the time and distance between visits.
 
     Keys and values get embeddings of position and of the intervals that
-    `IntervalMatrixBuilder` provides (eq. 9-20). Without that step it is STUIC-SE. It
-    cannot use the time of the question, ``at``. Without ``pointer`` it recommends
-    fitted POIs only.
+    `IntervalMatrixBuilder` provides (eq. 9-20). Without that step it is STUIC-SE. After
+    a `GeohashEncoder` it also has SANST's geohashes. It cannot use the time of the
+    question, ``at``. Without ``pointer`` it recommends fitted POIs only.
 
     Parameters
     ----------
     dim : int
-        The paper's d, the width of every embedding.
+        The paper's d, the width of every embedding. A geohash adds ``2 * geohash_dim``.
     {_ENCODER_PARAMETERS}
     {TRAINING_PARAMETERS}
 
@@ -151,12 +182,8 @@ class STUICSANRecommender(SelfAttentionRecommender):
     (3, 8)
     """
 
-    def _needs_coordinates(self, X: Sequences) -> bool:
-        return bool(X.encoding.intervals and X.encoding.intervals.max_distance)
-
     def module_for(self, X: Sequences) -> ModuleRecipe:
-        arguments = self._encoder_arguments(X, self.dim)
-        return STUICSANModule, arguments | {"intervals": X.encoding.intervals}
+        return STUICSANModule, self._arguments(X)
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -165,9 +192,9 @@ class SANSTRecommender(SelfAttentionRecommender):
 
     A character Bi-LSTM over the geohash from `GeohashEncoder` extends each POI's
     embedding, and keys and values get embeddings of the days between two visits
-    (eq. 1-10). Without that step it is SANT. It cannot use the time of the question,
-    ``at``, which cancels out of eq. 8. Without ``pointer`` it recommends fitted POIs
-    only.
+    (eq. 1-10). Without that step it is SANT. After an `IntervalMatrixBuilder` it also
+    has STUIC-SAN's intervals. It cannot use the time of the question, ``at``, which
+    cancels out of eq. 8. Without ``pointer`` it recommends fitted POIs only.
 
     Parameters
     ----------
@@ -175,10 +202,6 @@ class SANSTRecommender(SelfAttentionRecommender):
         The width of the POI embedding. The geohash adds ``2 * geohash_dim``.
     time_window : int
         The paper's k: differences in days are clipped to it. 0 gives SANS.
-    char_dim : int
-        The paper's d_s, the width of a geohash character's embedding.
-    geohash_dim : int
-        The width of each direction of the Bi-LSTM.
     {_ENCODER_PARAMETERS}
     {TRAINING_PARAMETERS}
 
@@ -209,27 +232,9 @@ class SANSTRecommender(SelfAttentionRecommender):
     _allowed = {
         **SelfAttentionRecommender._allowed,
         "time_window": [Interval(Integral, 0, MAX_DAYS)],
-        "char_dim": [Interval(Integral, 1, MAX_GEOHASH_DIM)],
-        "geohash_dim": [Interval(Integral, 1, MAX_GEOHASH_DIM)],
     }
 
     time_window: int = 3
-    char_dim: int = 20
-    geohash_dim: int = 8
-
-    def _needs_coordinates(self, X: Sequences) -> bool:
-        return X.encoding.geohash_precision is not None
 
     def module_for(self, X: Sequences) -> ModuleRecipe:
-        geohash, width = None, self.dim
-        if X.encoding.geohash_precision is not None:
-            digits = geohash_digits(
-                X.pois.lat, X.pois.lon, X.encoding.geohash_precision
-            )
-            geohash, width = torch.from_numpy(digits), width + 2 * self.geohash_dim
-        return SANSTModule, self._encoder_arguments(X, width) | {
-            "time_window": int(self.time_window),
-            "poi_geohash": geohash,
-            "char_dim": int(self.char_dim),
-            "geohash_dim": int(self.geohash_dim),
-        }
+        return SANSTModule, self._arguments(X) | {"time_window": int(self.time_window)}

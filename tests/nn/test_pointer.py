@@ -100,7 +100,7 @@ def plain_probabilities(pipe, history):
     ]
     shares = floats([sentinel, *attention]).softmax(0)
     distance = floats(km(rows[-1], poi) for poi in pois.itertuples())
-    logits = module.learned_vectors(torch.arange(X.n_known)) @ (0.3 * state)
+    logits = module.embed(torch.arange(X.n_known))[:, :-4] @ (0.3 * state)
     logits += popular * floats(popularity) + revisit * floats(
         pois["poi"].isin(history["poi"])
     )

@@ -78,16 +78,15 @@ def test_interval_matrices_of_the_latest_window(visits):
 @pytest.mark.parametrize("group_by", ["interval", "length"])
 def test_the_regression_is_least_squares_within_each_group(group_by, train):
     train = train[train["user"] < 12]
-    steps = make_stuic_san()[:3].set_params(
-        sequence__max_len=8, clip__group_by=group_by
-    )
+    steps = make_stuic_san(max_len=30, group_by=group_by)[:3]
+    assert train["user"].value_counts().between(1, 29).any()
+    assert train["user"].value_counts().max() > 31
     X, clip = steps.fit_transform(train), steps["clip"]
     windows = []
     for user, rows in train.groupby("user"):
-        for stop in range(len(rows), 0, -8):
-            time, km = plain_intervals(rows.iloc[max(stop - 8, 0) : stop], np.inf)
-            pair = np.tril_indices(len(time), -1)
-            windows.append((user, len(time), time[pair], km[pair], km))
+        time, km = plain_intervals(rows.tail(30), np.inf)  # one sequence for each user
+        pair = np.tril_indices(len(time), -1)
+        windows.append((user, len(time), time[pair], km[pair], km))
     windows = pd.DataFrame(windows, columns=["user", "length", "t", "s", "km"])
     windows["interval"] = [t.mean() if len(t) else 0 for t in windows["t"]]
     threshold = (
@@ -103,7 +102,7 @@ def test_the_regression_is_least_squares_within_each_group(group_by, train):
         np.testing.assert_allclose(
             [clip.slopes_[int(large)], clip.intercepts_[int(large)]], line, rtol=1e-3
         )
-    for latest in windows.drop_duplicates("user").itertuples():  # eq. 8
+    for latest in windows.itertuples():  # eq. 8
         group = int(getattr(latest, group_by) >= threshold)
         cap = max(
             (clip.slopes_[group] * latest.t.max() + clip.intercepts_[group]) // 0.1, 1

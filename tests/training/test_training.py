@@ -227,6 +227,21 @@ def test_a_missing_gpu_is_an_error(train):
         small("sanst", device="cuda").fit(train)
 
 
+@pytest.mark.parametrize("device", ["cpu:0", torch.device("cpu", 0)])
+def test_the_cpu_may_have_an_index(device, train):
+    expected = small("sanst", device="cpu").fit(train).predict_topk()
+    assert small("sanst", device=device).fit(train).predict_topk().equals(expected)
+
+
+@pytest.mark.parametrize(
+    ("device", "reason"),
+    [("mps", "float64"), ("cuda:99", "CUDA device"), ("cpu:a", "name"), ("tpu", "CPU")],
+)
+def test_other_devices_get_their_true_reason(device, reason, train):
+    with pytest.raises(ValueError, match=reason):
+        small("sanst", device=device).fit(train)
+
+
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
 @pytest.mark.parametrize("name", [*PAPERS, "lstpm"])
 def test_a_model_from_the_gpu_answers_alike_on_the_cpu(name, train, tmp_path):

@@ -7,9 +7,7 @@ import torch
 
 from poiest._data.queries import Queries
 from poiest._data.sequences import Sequences
-from poiest._primitives.parameters import (
-    NON_NEGATIVE,
-)
+from poiest._primitives.parameters import NON_NEGATIVE
 from poiest.nn import pairwise_km
 from poiest.recommenders._neural import TRAINING_PARAMETERS
 from poiest.recommenders._self_attention import SANSTRecommender
@@ -61,6 +59,9 @@ class WeightedSASRecRecommender(SANSTRecommender):
     strength: float = 0.25
 
     def _needs_coordinates(self, X: Sequences) -> bool:
+        return True
+
+    def _reads_coordinates(self, X: Sequences) -> bool:
         return True
 
     def score_pois(self, X: Sequences, queries: Queries) -> np.ndarray:
