@@ -3,6 +3,7 @@
 from typing import Any
 
 from poiest._primitives.parameters import check_parameter
+from poiest._primitives.step import Step, unknown_parameter
 from poiest.exceptions import InputError
 from poiest.features import UserColumn
 from poiest.forecasting import VisitForecaster
@@ -71,23 +72,32 @@ BASELINES: dict[str, tuple[type, dict[str, Any]]] = {
 }
 
 
-_SEQUENCER_PARAMETERS = ("columns", "pois", "min_visitors", "max_len", "user_columns")
-
-
 def _recipe(preset: str | None, paper: dict[str, Any]) -> dict[str, Any]:
     return paper if check_parameter("preset", preset, [{"paper"}, None]) else {}
 
 
-def _sequencer(params: dict[str, Any]) -> CheckinSequencer:
-    """Build the sequencer from its parameters, and take them out of ``params``."""
-    given = {name: params.pop(name) for name in _SEQUENCER_PARAMETERS if name in params}
+def _pipeline(steps: dict[str, Step], params: dict[str, Any]) -> Pipeline:
+    """Return a sequencer and then the steps, each with the parameters that it has."""
+    steps = {"sequence": CheckinSequencer(), **steps}
+    owners = {
+        parameter: name
+        for name, step in steps.items()
+        for parameter in step.get_params(deep=False)
+    }
     features = params.get("features")
     if isinstance(features, list | tuple):
-        about_users = [
-            group.column for group in features if isinstance(group, UserColumn)
-        ]
-        given.setdefault("user_columns", about_users or None)
-    return CheckinSequencer(**given)
+        columns = [group.column for group in features if isinstance(group, UserColumn)]
+        params = {"user_columns": columns or None} | params
+    pipe = Pipeline(list(steps.items()))
+    for parameter, value in params.items():
+        head = parameter.partition("__")[0]
+        if head in owners:
+            steps[owners[head]].set_params(**{parameter: value})
+        elif head in steps:
+            pipe.set_params(**{parameter: value})
+        else:
+            raise unknown_parameter("This pipeline", parameter, owners)
+    return pipe
 
 
 def make_stuic_san(*, preset: str | None = None, **params: Any) -> Pipeline:
@@ -96,28 +106,27 @@ def make_stuic_san(*, preset: str | None = None, **params: Any) -> Pipeline:
     Parameters
     ----------
     preset : {None, "paper"}, default=None
-        "paper" is the paper's recipe; None is what validates best.
+        "paper" is the paper's recipe for Foursquare; None is what validates best. For
+        Gowalla the paper has ``max_time_interval=8192, max_distance=15_000``.
     **params
-        ``pois``, ``columns``, ``min_visitors`` and ``max_len`` go to the
-        `CheckinSequencer`, and all others to `STUICSANRecommender`.
+        Any parameter of `CheckinSequencer`, `IntervalMatrixBuilder`,
+        `RegressionSpatialClipper` or `STUICSANRecommender`. A step's name replaces
+        that step, as in ``clip="passthrough"``.
 
     Examples
     --------
     >>> from poiest import make_stuic_san
-    >>> make_stuic_san(preset="paper")["model"].loss
-    'bce'
+    >>> pipe = make_stuic_san(preset="paper", max_time_interval=512)
+    >>> pipe["model"].loss, pipe["intervals"].max_time_interval
+    ('bce', 512)
     """
-    sequencer = _sequencer(params)
-    model = STUICSANRecommender(**_recipe(preset, _STUIC_SAN_PAPER) | params)
-    intervals = IntervalMatrixBuilder(**_recipe(preset, {"distance_unit": 1.0}))
-    return Pipeline(
-        [
-            ("sequence", sequencer),
-            ("intervals", intervals),
-            ("clip", RegressionSpatialClipper()),
-            ("model", model),
-        ]
-    )
+    steps = {
+        "intervals": IntervalMatrixBuilder(),
+        "clip": RegressionSpatialClipper(),
+        "model": STUICSANRecommender(),
+    }
+    recipe = _recipe(preset, _STUIC_SAN_PAPER | {"distance_unit": 1.0})
+    return _pipeline(steps, recipe | params)
 
 
 def make_sanst(*, preset: str | None = None, **params: Any) -> Pipeline:
@@ -128,24 +137,16 @@ def make_sanst(*, preset: str | None = None, **params: Any) -> Pipeline:
     preset : {None, "paper"}, default=None
         "paper" is the paper's recipe; None is what validates best.
     **params
-        ``pois``, ``columns``, ``min_visitors`` and ``max_len`` go to the
-        `CheckinSequencer`, and all others to `SANSTRecommender`.
+        Any parameter of `CheckinSequencer`, `GeohashEncoder` or `SANSTRecommender`. A
+        step's name replaces that step.
 
     Examples
     --------
     >>> from poiest import make_sanst
-    >>> sans = make_sanst(time_window=0)
-    >>> sant = make_sanst().set_params(geohash="passthrough")
+    >>> sans, sant = make_sanst(time_window=0), make_sanst(geohash="passthrough")
     """
-    sequencer = _sequencer(params)
-    model = SANSTRecommender(**_recipe(preset, _SANST_PAPER) | params)
-    return Pipeline(
-        [
-            ("sequence", sequencer),
-            ("geohash", GeohashEncoder()),
-            ("model", model),
-        ]
-    )
+    steps = {"geohash": GeohashEncoder(), "model": SANSTRecommender()}
+    return _pipeline(steps, _recipe(preset, _SANST_PAPER) | params)
 
 
 def make_mobility(**params: Any) -> Pipeline:
@@ -154,8 +155,7 @@ def make_mobility(**params: Any) -> Pipeline:
     Parameters
     ----------
     **params
-        ``pois``, ``columns``, ``min_visitors`` and ``max_len`` go to the
-        `CheckinSequencer`, and all others to `MobilityRecommender`.
+        Any parameter of `CheckinSequencer` or `MobilityRecommender`.
 
     Examples
     --------
@@ -163,9 +163,7 @@ def make_mobility(**params: Any) -> Pipeline:
     >>> pipe = make_mobility(sequence_model=make_sanst())
     >>> pipe = pipe.set_params(model__sequence_model__model__dim=32)
     """
-    sequencer = _sequencer(params)
-    model = MobilityRecommender(**params)
-    return Pipeline([("sequence", sequencer), ("model", model)])
+    return _pipeline({"model": MobilityRecommender()}, params)
 
 
 def make_forecaster(**params: Any) -> Pipeline:
@@ -174,8 +172,7 @@ def make_forecaster(**params: Any) -> Pipeline:
     Parameters
     ----------
     **params
-        ``pois``, ``columns`` and ``min_visitors`` go to the `CheckinSequencer`, and all
-        others to `VisitForecaster`.
+        Any parameter of `CheckinSequencer` or `VisitForecaster`.
 
     See Also
     --------
@@ -187,8 +184,7 @@ def make_forecaster(**params: Any) -> Pipeline:
     >>> make_forecaster(horizon="14D")["model"].horizon
     '14D'
     """
-    sequencer = _sequencer(params)
-    return Pipeline([("sequence", sequencer), ("model", VisitForecaster(**params))])
+    return _pipeline({"model": VisitForecaster()}, params)
 
 
 def make_baseline(name: str, *, preset: str | None = None, **params: Any) -> Pipeline:
@@ -204,9 +200,8 @@ def make_baseline(name: str, *, preset: str | None = None, **params: Any) -> Pip
         "paper" gives the SASRec family the SANST paper's recipe, and "tisasrec" the
         STUIC-SAN paper's.
     **params
-        ``pois``, ``columns``, ``min_visitors`` and ``max_len`` go to the
-        `CheckinSequencer`, and all others to the model. The neural ones take the
-        parameters of `NeuralRecommender`.
+        Any parameter of `CheckinSequencer` or of the model, which for the neural ones
+        are those of `NeuralRecommender`. "tisasrec" also has an `IntervalMatrixBuilder`.
 
     Examples
     --------
@@ -220,11 +215,7 @@ def make_baseline(name: str, *, preset: str | None = None, **params: Any) -> Pip
         raise InputError(
             f"{name!r} has no preset.", "Leave it out.", parameter="preset"
         )
-    sequencer = _sequencer(params)
-    steps = [
-        ("sequence", sequencer),
-        ("model", model(**settings | _recipe(preset, paper) | params)),
-    ]
+    steps = {"model": model(**settings)}
     if name == "tisasrec":
-        steps.insert(1, ("intervals", IntervalMatrixBuilder(max_distance=0)))
-    return Pipeline(steps)
+        steps = {"intervals": IntervalMatrixBuilder(max_distance=0)} | steps
+    return _pipeline(steps, _recipe(preset, paper) | params)

@@ -2,12 +2,13 @@
 
 from typing import Any, ClassVar, Self
 
-from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.base import TransformerMixin
 
 from poiest._primitives.parameters import Allowed
+from poiest._primitives.step import Step
 
 
-class SequenceTransformer(TransformerMixin, BaseEstimator):
+class SequenceTransformer(TransformerMixin, Step):
     """A transformer whose output is `Sequences`."""
 
     _allowed: ClassVar[dict[str, Allowed]] = {}

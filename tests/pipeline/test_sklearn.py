@@ -1,5 +1,7 @@
 """Working inside scikit-learn."""
 
+from functools import partial
+
 import joblib
 import numpy as np
 import pytest
@@ -13,7 +15,7 @@ from sklearn.model_selection import (
     cross_val_score,
 )
 from sklearn.preprocessing import FunctionTransformer
-from sklearn.utils import estimator_checks
+from sklearn.utils import estimator_checks, get_tags
 
 import poiest
 from poiest import (
@@ -23,15 +25,27 @@ from poiest import (
     evaluate,
     predict_topk,
     ranking_scorer,
+    recommenders,
 )
-from tests.models import small
+from tests.models import PAPERS, small
 
 ESTIMATORS = [
     found
-    for package in (poiest.preprocessing, poiest.recommenders)
-    for found in (getattr(package, name) for name in package.__all__)
-    if isinstance(found, type) and issubclass(found, BaseEstimator)
+    for found in (getattr(poiest, name) for name in poiest.__all__)
+    if isinstance(found, type)
+    and issubclass(found, BaseEstimator)
+    and not issubclass(found, Pipeline | poiest.FeatureGroup)
 ]
+ESTIMATORS += [
+    found
+    for found in (getattr(recommenders, name) for name in recommenders.__all__)
+    if isinstance(found, type) and found not in ESTIMATORS
+]
+PRESETS = [
+    getattr(poiest, name)
+    for name in poiest.__all__
+    if name.startswith("make_") and name not in ("make_checkins", "make_baseline")
+] + [partial(poiest.make_baseline, name) for name in ("ucf", "tisasrec", "lstpm")]
 GRID = {
     "sequence__max_len": [6, 12],
     "intervals__max_time_interval": [4, 4096],
@@ -62,14 +76,74 @@ def test_estimator_checks(estimator, check):
     check(estimator.__name__, estimator())
 
 
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.SkipTestWarning")
+@pytest.mark.parametrize("estimator", ESTIMATORS)
+def test_tags_claim_no_arrays_so_check_estimator_passes(estimator):
+    tags = get_tags(estimator())
+    assert not tags.input_tags.two_d_array
+    assert not tags.target_tags.required
+    estimator_checks.check_estimator(estimator())
+
+
+@pytest.mark.parametrize("make", PRESETS)
+def test_a_preset_takes_every_parameter_of_its_steps(make):
+    for step_name, step in make().steps:
+        for name in step.get_params(deep=False):
+            value = object()
+            for given in (name, f"{step_name}__{name}"):
+                assert getattr(make(**{given: value})[step_name], name) is value
+
+
+@pytest.mark.parametrize(
+    ("given", "ours"),
+    [
+        ("lr", "learning_rate"),
+        ("module__dim", "dim"),
+        ("optimizer__weight_decay", "l2"),
+        ("max_epoch", "max_epochs"),
+    ],
+)
+def test_an_unknown_parameter_names_ours(given, ours):
+    with pytest.raises(InputError, match=f"Did you mean '{ours}'"):
+        poiest.make_sanst(**{given: 1})
+    with pytest.raises(InputError, match=f"Did you mean '{ours}'"):
+        poiest.make_sanst().set_params(**{f"model__{given}": 1})
+
+
+@pytest.mark.parametrize("name", PAPERS)
+def test_either_model_uses_all_four_transformers(name, train, tmp_path):
+    pipe = Pipeline(
+        [
+            *small("stuic_san").steps[:-1],
+            ("geohash", poiest.GeohashEncoder()),
+            ("model", small(name, max_epochs=1)[-1]),
+        ]
+    )
+    changes = [
+        {},
+        {"intervals__max_time_interval": [4]},
+        {"intervals__max_distance": [3]},
+        {"clip": ["passthrough"]},
+        {"geohash__precision": [5]},
+    ]
+    search = GridSearchCV(
+        pipe, changes, cv=LeaveLastOut(), scoring=ranking_scorer("mrr")
+    )
+    assert len(set(search.fit(train).cv_results_["mean_test_score"])) == len(changes)
+    poiest.save(search, tmp_path / "model")
+    model = poiest.load(tmp_path / "model")
+    assert model.predict_topk().equals(predict_topk(search))
+    assert len(model.forget([0]).predict_topk(users=[1])) == 10
+
+
 @pytest.mark.parametrize(
     "estimator", [e for e in ESTIMATORS if e != poiest.VisitFinder]
 )
-def test_every_parameter_is_validated(estimator):
-    assert set(estimator._allowed) == set(estimator().get_params())
-    for name in set(estimator._allowed) - {"pois"}:
+def test_every_parameter_is_validated(estimator, train):
+    X = poiest.CheckinSequencer().fit_transform(train)
+    for name in set(estimator().get_params()) - {"pois"}:
         with pytest.raises(InputError, match=name) as caught:
-            estimator(**{name: object()}).fit(None)
+            estimator(**{name: object()}).fit(X)
         assert caught.value.parameter == name
 
 
