@@ -1,16 +1,21 @@
 """Held-out rows as queries, unless their figures would flatter the model."""
 
-import inspect
 from collections.abc import Callable
-from dataclasses import dataclass, replace
-from functools import wraps
+from dataclasses import replace
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
 from poiest._data.queries import Conditions, FittedTargetsError, Queries
 from poiest._data.sequences import Sequences
-from poiest.exceptions import LeakError
+from poiest._primitives.warn import warn
+from poiest.exceptions import InputWarning
+
+# The key under which our splits note, in a test table's attrs, the size of the rest.
+N_TRAIN = "n_train"
+# What every model scores on rows of which none may be judged.
+NO_SCORE = 0.0
 
 
 def refuse_leak(X: Sequences, *, allow_fitted: bool) -> None:
@@ -32,39 +37,71 @@ def told_target_times(X: Sequences, queries: Queries) -> Queries:
     return X.timed(replace(queries, conditions=conditions), time)
 
 
-@dataclass(frozen=True)
-class _RefusedScore:
-    """Stands in for a score, and explains itself when a search finds it no number."""
+def follows_fit(X: Sequences) -> np.ndarray:
+    """Mark the targets that come after all of their user's fitted check-ins."""
+    leak = X.queries.leak
+    return np.ones(len(X), dtype=bool) if leak is None else leak.follows
 
-    leak: LeakError
 
-    def __str__(self) -> str:
-        return f"a refusal: {self.leak}"
+def judged(
+    model: object,
+    X: Sequences,
+    among: np.ndarray | None = None,
+    *,
+    not_before: int | None = None,
+) -> np.ndarray:
+    """Return the positions of the targets that a score may rest on.
+
+    These follow all of their user's fitted check-ins; the others serve as history, and
+    a notice says how many are left. If none is, the score is `NO_SCORE`. A training
+    score, of fitted rows alone, rests on all of them.
+
+    ``among`` lists the positions to choose from. ``not_before`` is an instant before
+    which nothing is judged, for a model that must not know other users' future either.
+    """
+    rows = np.arange(len(X)) if among is None else among
+    fair = follows_fit(X)[rows]
+    if not fair.any() and isinstance(X.queries.leak, FittedTargetsError):
+        return rows
+    if not_before is not None:
+        fair &= X.time[X.queries.stop[rows]] >= not_before
+    n_judged = int(fair.sum())
+    if n_judged < len(rows) and _is_first_candidate(model, X, n_judged):
+        warn(_left_out(n_judged, len(rows), not_before is None))
+    return rows[fair]
+
+
+def _is_first_candidate(model: object, X: Sequences, n_judged: int) -> bool:
+    """Tell whether no model of this class but with other settings met this fold first.
+
+    A search resets Python's record of warnings for each fit, so without this every
+    candidate would repeat the notice of every fold.
+    """
+    settings = f"{model!r} {X.encoding} {X.pois.min_visitors}"
+    met = _candidates(type(model), X.fingerprint, len(X), n_judged)
+    return met.setdefault("first", settings) == settings
+
+
+@lru_cache(maxsize=256)
+def _candidates(*fold: object) -> dict[str, str]:
+    return {}
+
+
+def _left_out(n_judged: int, n_rows: int, by_user: bool) -> InputWarning:
+    whose = "their user's" if by_user else "everyone's"
+    outcome = (
+        "The score rests on those, with the rest as history."
+        if n_judged
+        else f"Every model scores {NO_SCORE:g} on them."
+    )
+    splitters = "cv=LeaveLastOut() or " if by_user else ""
+    return InputWarning(
+        f"{n_judged:,} of {n_rows:,} held-out check-ins follow all of {whose} fitted "
+        f"ones. {outcome}",
+        f"To use them all, split in time order, as {splitters}cv=TemporalSplit() does.",
+    )
 
 
 def stops_searches(score: Callable[..., Any]) -> Callable[..., Any]:
-    """Make a leak in a scoring function stop the search or cross-validation around it.
-
-    scikit-learn turns an error in scoring into NaN, and then crowns the first
-    candidate. It does stop for a score that is no number, and shows it.
-    """
-
-    @wraps(score)
-    def checked(*args: Any, **kwargs: Any) -> Any:
-        try:
-            return score(*args, **kwargs)
-        except LeakError as leak:
-            if _is_cross_validating():
-                return _RefusedScore(leak)
-            raise
-
-    return checked
-
-
-def _is_cross_validating() -> bool:
-    frame = inspect.currentframe()
-    while frame is not None:
-        if frame.f_globals.get("__name__", "").startswith("sklearn.model_selection"):
-            return True
-        frame = frame.f_back
-    return False
+    """Return the function as it is; its callers are moving to `judged`."""
+    return score

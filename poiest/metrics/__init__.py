@@ -1,8 +1,13 @@
 """How well a model ranks, or forecasts, held-out check-ins."""
 
+from poiest.metrics._diagnostics import diagnose as diagnose
 from poiest.metrics._evaluate import evaluate
 from poiest.metrics._forecasts import ForecastReport, evaluate_forecasts
+from poiest.metrics._names import metric_function as metric_function
+from poiest.metrics._protocol import EvaluationProtocol as EvaluationProtocol
+from poiest.metrics._ranks import held_out as held_out
 from poiest.metrics._ranks import rank_targets
+from poiest.metrics._ranks import ranks_of as ranks_of
 from poiest.metrics._scorer import ranking_scorer
 
 __all__ = [

@@ -81,33 +81,39 @@ class EvaluationProtocol:
             check_parameter(name, getattr(self, name), allowed)
 
 
-def apply_protocol(
+def target_rows(
     protocol: EvaluationProtocol, X: Sequences, table: CheckinTable, first_test: int
-) -> tuple[Sequences, np.ndarray]:
-    """Return sequences with a query for each target, and the targets' rows.
+) -> np.ndarray:
+    """Return the positions of the rows that are targets.
 
     ``X`` has a query for each row of ``table``; those before ``first_test`` are history.
     """
-    rows, user = np.arange(first_test, len(X)), X.queries.user
-    session = user
-    if protocol.targets == "last_of_session" or protocol.history == "session":
-        session = pair_key(user, _sessions(table, protocol.session))
+    rows = np.arange(first_test, len(X))
     if protocol.targets != "all":
-        group = user if protocol.targets == "last_of_user" else session
+        group = X.queries.user
+        if protocol.targets == "last_of_session":
+            group = _sessions(X, table, protocol.session)
         latest = pd.Series(X.queries.stop[rows]).groupby(group[rows]).idxmax()
         rows = np.sort(rows[latest])
-    if protocol.known_only:
-        rows = _known(X, rows)
+    return _known(X, rows) if protocol.known_only else rows
+
+
+def with_histories(
+    protocol: EvaluationProtocol, X: Sequences, table: CheckinTable, rows: np.ndarray
+) -> Sequences:
+    """Return sequences with a query for each target, and the history that it may read."""
     if protocol.history == "session":
+        session = _sessions(X, table, protocol.session)
         index, parts = _fitted_and_session(X, rows, session)
     elif protocol.max_history is not None:
         index, parts = np.arange(len(X.poi)), [X.queries[rows]]
     else:
-        return replace(X, queries=X.queries[rows]), rows
-    return _gathered(X, rows, index, parts, protocol.max_history), rows
+        return replace(X, queries=X.queries[rows])
+    return _gathered(X, rows, index, parts, protocol.max_history)
 
 
-def _sessions(table: CheckinTable, name: str) -> np.ndarray:
+def _sessions(X: Sequences, table: CheckinTable, name: str) -> np.ndarray:
+    """Return a number for each row's user and session."""
     if name not in table:
         raise InputError(
             f"The protocol reads sessions from the column {name!r}, but the held-out "
@@ -119,7 +125,7 @@ def _sessions(table: CheckinTable, name: str) -> np.ndarray:
             ],
             column=name,
         )
-    return table.ids(name)[0]
+    return pair_key(X.queries.user, table.ids(name)[0])
 
 
 def _known(X: Sequences, rows: np.ndarray) -> np.ndarray:
@@ -139,13 +145,16 @@ def _fitted_and_session(
     X: Sequences, rows: np.ndarray, session: np.ndarray
 ) -> tuple[np.ndarray, list[Queries]]:
     """Return flat indices, and two ranges of them that make up each row's history."""
-    queries = X.queries[rows]
-    held_out = np.bincount(X.queries.user, minlength=len(X.users))
-    fitted = replace(queries, stop=(X.offsets[1:] - held_out)[queries.user])
+    queries, everything = X.queries[rows], np.arange(len(X.poi))
+    fitted = np.delete(everything, X.queries.stop)
     order = np.lexsort((X.queries.stop, session))
-    start, stop = session[order].searchsorted(session[rows]), np.argsort(order)[rows]
-    own = Queries(queries.user, len(X.poi) + start, len(X.poi) + stop)
-    return np.append(np.arange(len(X.poi)), X.queries.stop[order]), [fitted, own]
+    own = session[order].searchsorted(session[rows]), order.argsort()[rows]
+    ranges = [
+        len(everything) + fitted.searchsorted([queries.start, queries.stop]),
+        len(everything) + len(fitted) + np.array(own),
+    ]
+    index = np.concatenate([everything, fitted, X.queries.stop[order]])
+    return index, [Queries(queries.user, start, stop) for start, stop in ranges]
 
 
 def _gathered(

@@ -13,12 +13,12 @@ from poiest._data.table import CheckinTable
 from poiest._engine.conditions import ask
 from poiest._engine.ranking import sampled_ranks, target_ranks
 from poiest._engine.requests import Keywords, Requests, request_table
-from poiest._engine.targets import refuse_leak, told_target_times
+from poiest._engine.targets import judged, refuse_leak, told_target_times
 from poiest._primitives.ids import Ids
 from poiest._primitives.limits import MAX_NEGATIVES
 from poiest._primitives.parameters import BOOLEAN, Interval, check_parameter
 from poiest.exceptions import Argument, InputError
-from poiest.metrics._protocol import EvaluationProtocol, apply_protocol
+from poiest.metrics._protocol import EvaluationProtocol, target_rows, with_histories
 from poiest.metrics._validation import refuse_overlap, stacked
 from poiest.recommenders import BaseRecommender
 
@@ -78,21 +78,33 @@ def held_out(
     test: Any,
     *,
     query_time: bool,
-    allow_fitted: bool = False,
+    for_score: bool = False,
     protocol: EvaluationProtocol | None = None,
     validation: Any = None,
     requests: Any = None,
     **keywords: Any,
 ) -> Targets:
-    """Turn rows into queries with their conditions, unless they have leaked."""
+    """Turn rows into queries with their conditions.
+
+    A leak is refused. ``for_score`` instead keeps the targets that `judged` allows,
+    which may be none.
+    """
     check_parameter("query_time", query_time, BOOLEAN)
     check_parameter("protocol", protocol, [EvaluationProtocol, None])
     steps = steps_of(model)
-    X, table, first = _read(steps, test, validation, allow_fitted)
+    X, table, first = _read(steps, test, validation)
+    if not for_score:
+        refuse_leak(X, allow_fitted=False)
+    if first:
+        refuse_overlap(X, table, first)
     same_rows = isinstance(test, pd.DataFrame) and len(test) == len(X) - first
     labels = test.index if same_rows else pd.RangeIndex(len(X) - first)
     cells = _aligned(requests, X.users, X.queries.user[first:], labels)
-    X, rows = apply_protocol(protocol or EvaluationProtocol(), X, table, first)
+    protocol = protocol or EvaluationProtocol()
+    rows = judged(steps.model, X, target_rows(protocol, X, table, first))
+    if not len(rows):
+        return Targets(steps.model, X, X.queries[rows], labels[:0])
+    X = with_histories(protocol, X, table, rows)
     if cells is not None:
         cells = request_table(cells.frame.take(rows - first))
     asked = Requests(cells, Keywords(**keywords))
@@ -115,7 +127,7 @@ def held_out(
 
 
 def _read(
-    steps: Steps, test: Any, validation: Any, allow_fitted: bool
+    steps: Steps, test: Any, validation: Any
 ) -> tuple[Sequences, CheckinTable, int]:
     """Return a query for each held-out row, those rows, and where the test rows start."""
     rows, first, columns = steps.prepare(test), 0, steps.sequencer.columns
@@ -123,9 +135,6 @@ def _read(
         rows, first = stacked(steps.prepare(validation), rows, columns)
     table = CheckinTable(rows, columns)
     X = steps.finish(steps.sequencer.transform(table.frame))
-    refuse_leak(X, allow_fitted=allow_fitted)
-    if first:
-        refuse_overlap(X, table, first)
     return X, table, first
 
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
-from poiest._engine.targets import stops_searches
+from poiest._engine.targets import NO_SCORE
 from poiest.metrics._names import metric_function
 from poiest.metrics._protocol import EvaluationProtocol
 from poiest.metrics._ranks import held_out, ranks_of
@@ -17,16 +17,16 @@ class _RankingScorer:
     random_state: int
     options: dict[str, Any]
 
-    @stops_searches
     def __call__(self, model: Any, X: Any, y: None = None) -> float | dict[str, float]:
-        # Fitted rows are allowed, for a search's return_train_score.
-        targets = held_out(model, X, allow_fitted=True, **self.options)
-        ranks = ranks_of(targets, self.negatives, self.random_state)["rank"].to_numpy()
-        if isinstance(self.metrics, str):
-            return float(metric_function(self.metrics)(ranks).mean())
-        return {
-            name: float(metric_function(name)(ranks).mean()) for name in self.metrics
-        }
+        names = [self.metrics] if isinstance(self.metrics, str) else self.metrics
+        scores = dict.fromkeys(names, NO_SCORE)
+        targets = held_out(model, X, for_score=True, **self.options)
+        if len(targets.queries):
+            ranked = ranks_of(targets, self.negatives, self.random_state)
+            for name in names:
+                values = metric_function(name)(ranked["rank"].to_numpy())
+                scores[name] = float(values.mean())
+        return scores[self.metrics] if isinstance(self.metrics, str) else scores
 
 
 def ranking_scorer(
@@ -40,6 +40,9 @@ def ranking_scorer(
     **conditions: Any,
 ) -> Callable[..., Any]:
     """Return a scorer for ``scoring=`` in scikit-learn's searches and cross-validation.
+
+    As a pipeline's ``score`` does, it judges the held-out rows that follow all of their
+    user's fitted ones, with the others as history, so any ``cv`` is free of leaks.
 
     Parameters
     ----------

@@ -34,7 +34,7 @@ def refuse_overlap(X: Sequences, table: CheckinTable, first_test: int) -> None:
     user, index = X.queries.user, X.queries.stop
     visits = pd.MultiIndex.from_arrays([user, X.poi[index], X.time[index]])
     bad, problem = visits[first_test:].isin(visits[:first_test]), "is also one"
-    if not bad.any() and X.queries.leak is None:  # a training score's rows are older
+    if not bad.any() and X.queries.leak is None:  # else they are expected to overlap
         last = np.full(len(X.users), -1)
         np.maximum.at(last, user[:first_test], index[:first_test])
         bad, problem = (index < last[user])[first_test:], "comes before one"

@@ -1,6 +1,6 @@
 """Splitting check-ins and comparing models."""
 
-from poiest.metrics._protocol import EvaluationProtocol
+from poiest.metrics import EvaluationProtocol
 from poiest.model_selection._bootstrap import compare_ranks
 from poiest.model_selection._compare import compare
 from poiest.model_selection._sessions import add_sessions

@@ -9,7 +9,7 @@ import pandas as pd
 from poiest._primitives.arrays import pair_key
 from poiest._primitives.parameters import Interval, check_parameter
 from poiest.exceptions import InputError
-from poiest.metrics._names import metric_function
+from poiest.metrics import metric_function
 
 _FEWEST_USERS, _FEWEST_BLOCKS = 10, 5
 _SAMPLED = "sampled_negatives"

@@ -9,8 +9,7 @@ import pandas as pd
 from sklearn.base import clone
 
 from poiest._api.steps import leaves
-from poiest.metrics._protocol import EvaluationProtocol
-from poiest.metrics._ranks import held_out, ranks_of
+from poiest.metrics import EvaluationProtocol, diagnose, held_out, ranks_of
 from poiest.model_selection._bootstrap import (
     check_options,
     check_reference,
@@ -33,6 +32,7 @@ def compare(
     query_time: bool = False,
     protocol: EvaluationProtocol | None = None,
     validation: Any = None,
+    diagnostics: bool = False,
     n_bootstrap: int = 1000,
     confidence: float = 0.95,
     random_state: int = 0,
@@ -52,6 +52,8 @@ def compare(
         The model or baseline that ``gain`` is measured from; by default "frequency".
     negatives, query_time, protocol, validation, **conditions
         As for `evaluate`.
+    diagnostics : bool, default=False
+        Add the diagnostics of `evaluate` for lists of ten, as the last columns.
     n_bootstrap, confidence, random_state
         As for `compare_ranks`.
 
@@ -85,14 +87,16 @@ def compare(
     )
     check_reference(reference, list(everything))
     options = {"query_time": query_time, "protocol": protocol, "validation": validation}
-    ranks, seconds = {}, {}
+    ranks, others = {}, {}
     for name in [*baselines, *models]:  # a mistake shows before any long fit
         start = time.perf_counter()
         model = clone(everything[name]).fit(train)
-        seconds[name] = time.perf_counter() - start
+        others[name] = {"fit_seconds": time.perf_counter() - start}
         targets = held_out(model, test, **options, **conditions)
         ranks[name] = ranks_of(targets, negatives, random_state)
         check_same_protocol(ranks[next(iter(ranks))], [ranks[name]])
+        if diagnostics:
+            others[name] |= diagnose(targets, [10])
         if name == next(iter(baselines)):
             in_time_order = np.argsort(
                 targets.X.time[targets.queries.stop], kind="stable"
@@ -105,7 +109,7 @@ def compare(
         confidence=confidence,
         random_state=random_state,
     )
-    return table.assign(fit_seconds=pd.Series(seconds))
+    return table.join(pd.DataFrame.from_dict(others, orient="index"))
 
 
 def _baselines(models: Mapping[str, Any]) -> dict[str, Pipeline]:

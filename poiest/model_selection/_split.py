@@ -10,10 +10,10 @@ import pandas as pd
 from sklearn.model_selection import BaseCrossValidator
 
 from poiest._data.table import CheckinTable, take_rows
+from poiest._engine.targets import N_TRAIN
 from poiest._primitives.arrays import rank_in_run
 from poiest._primitives.parameters import COUNT, POSITIVE, check_parameter
 from poiest.exceptions import Argument, InputError
-from poiest.preprocessing._leaks import N_TRAIN
 
 Fold = tuple[np.ndarray, np.ndarray]
 

@@ -7,17 +7,15 @@ from poiest._data.encode import Rows
 from poiest._data.queries import FittedTargetsError
 from poiest._data.sequences import Sequences
 from poiest._data.table import CheckinTable
+from poiest._engine.targets import N_TRAIN
 from poiest._primitives.time import NO_TIME
 from poiest.exceptions import LeakError
-
-# The key under which our splits note, in a test table's attrs, the size of the rest.
-N_TRAIN = "n_train"
 
 
 def usable_past(
     table: CheckinTable, rows: Rows, past: Sequences, n_fitted: int
 ) -> tuple[np.ndarray, LeakError | None]:
-    """Return the flat indices of ``past`` that precede the rows, and any leak."""
+    """Return the flat indices of ``past`` that the rows do not repeat, and any leak."""
     owner, time = past.owner, rows.checkins.time
     first = np.full(len(past.users), np.iinfo(np.int64).max)
     np.minimum.at(first, rows.user, time)
@@ -32,9 +30,9 @@ def usable_past(
         leak = _saw_the_targets(table, copy >= 0)
     else:
         return np.arange(len(owner)), None
-    before = past.time <= first[owner]
-    before[copy[copy >= 0]] = False
-    return np.flatnonzero(before), leak
+    # In a table that was not split in order, a tie may have come first too.
+    leak.follows = time > last[rows.user]
+    return np.delete(np.arange(len(owner)), copy[copy >= 0]), leak
 
 
 def _are_fitted(
@@ -53,7 +51,7 @@ def _are_fitted(
 def _saw_the_future(table: CheckinTable, position: int) -> LeakError:
     return LeakError(
         f"Held-out {table.row_label(position)} is older than a fitted check-in of the "
-        "same user, so its score would measure a model that saw the future.",
+        "same user, so the model saw the future.",
         "Split in time order: split_last or split_by_time, or in a search "
         "cv=LeaveLastOut(), cv=TemporalSplit() or GroupKFold over users.",
         row=table.label(position),

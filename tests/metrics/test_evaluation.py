@@ -95,7 +95,7 @@ def test_sampled_negatives_are_seeded_and_outside_the_history(train, held_out):
 def test_a_shuffled_split_is_refused_but_the_training_rows_are_not(city):
     train, test = train_test_split(city, random_state=0)
     model = make_baseline("frequency").fit(train)
-    for score in (model.score, lambda X: evaluate(model, X)):
+    for score in (model.predict, lambda X: evaluate(model, X)):
         with pytest.raises(ValueError, match=r"saw the future.*LeaveLastOut"):
             score(test)
     assert 0 < model.score(train) < 1

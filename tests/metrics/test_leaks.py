@@ -8,13 +8,23 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from sklearn import pipeline
-from sklearn.model_selection import GridSearchCV, cross_val_score
+from sklearn.base import clone
+from sklearn.model_selection import (
+    GridSearchCV,
+    KFold,
+    cross_val_predict,
+    cross_val_score,
+)
 
 from poiest import (
+    BaseRecommender,
+    CheckinSequencer,
     FeatureGroup,
     InputError,
+    InputWarning,
     LeakError,
     LeaveLastOut,
+    Pipeline,
     compare,
     compare_ranks,
     evaluate,
@@ -34,19 +44,92 @@ GRID = {"model__strategy": ["popular", "frequency"]}
 pytestmark = pytest.mark.filterwarnings("ignore:Some answers have fewer")
 
 
-@pytest.mark.parametrize("order", ["user", "time", "lat"])
-@pytest.mark.parametrize("scoring", [None, ranking_scorer(["mrr", "hit@1"])])
-def test_a_search_with_the_default_cv_stops_and_names_the_cure(order, scoring, city):
-    search = GridSearchCV(small("popular"), GRID, scoring=scoring, refit="mrr")
-    with pytest.raises(
-        ValueError, match=r"saw the future.*LeaveLastOut.*TemporalSplit"
-    ):
-        search.fit(city.sort_values(order))
+def plain_ranks(pipe, fitted, held_out):
+    """Return the ranks of the rows after their user's fitted ones, asked one by one."""
+    model, everything = clone(pipe).fit(fitted), pd.concat([fitted, held_out])
+    last = held_out["user"].map(fitted.groupby("user")["time"].max())
+    ranks = []
+    for row in held_out[~(held_out["time"] <= last)].itertuples():
+        history = everything.query("user == @row.user and time < @row.time")
+        shown = model.predict_topk(history, k=1000)["poi"].tolist()
+        ranks.append(shown.index(row.poi) + 1 if row.poi in shown else np.inf)
+    return np.array(ranks)
 
 
-def test_so_does_cross_validation_of_scikit_learns_pipeline_in_workers(city):
-    with pytest.raises(ValueError, match="LeaveLastOut"):
-        cross_val_score(pipeline.Pipeline(small("markov").steps), city, n_jobs=2)
+@pytest.fixture(scope="module")
+def town():
+    return make_checkins(8, 30, 120).drop_duplicates(["user", "time"])
+
+
+@pytest.mark.filterwarnings("ignore::poiest.InputWarning")
+@pytest.mark.parametrize("order", ["user", "time", None])
+def test_the_default_cv_judges_the_rows_that_follow_the_fitted_ones(order, town):
+    town = town.sample(frac=1, random_state=0)
+    town = town.sort_values(order) if order else town
+    pipe = small("recency").set_params(sequence__min_visitors=1)
+    ranks = [plain_ranks(pipe, *(town.iloc[r] for r in f)) for f in KFold().split(town)]
+    gains = [np.where(r <= 10, 1 / np.log2(1 + r), 0) for r in ranks]
+    for scoring, values in [
+        (None, gains),
+        (ranking_scorer("mrr"), [1 / r for r in ranks]),
+    ]:
+        scores = cross_val_score(pipe, town, scoring=scoring, error_score="raise")
+        np.testing.assert_allclose(scores, [v.sum() / max(len(v), 1) for v in values])
+
+
+class KnowsTheFuture(BaseRecommender):
+    """It is right whenever it was fitted on a later check-in, and never otherwise."""
+
+    def _fit(self, X):
+        self.last_ = np.append(X.time[X.offsets[1:] - 1], 0)
+
+    def score_pois(self, X, queries):
+        saw = self.last_[X.user_codes[queries.user]] > X.time[queries.stop]
+        right = np.arange(X.n_known) == X.poi[queries.stop, None]
+        return np.where(right & saw[:, None], 1, -np.inf)
+
+
+@pytest.mark.filterwarnings("ignore::poiest.InputWarning")
+@pytest.mark.parametrize("kind", [Pipeline, pipeline.Pipeline])
+def test_knowing_the_future_earns_nothing(kind, town):
+    town = town.sample(frac=1, random_state=0)
+    pipe = kind([("sequence", CheckinSequencer()), ("model", KnowsTheFuture())])
+    assert not cross_val_score(pipe, town, error_score="raise").any()
+    with pytest.raises(LeakError, match=r"saw the future.*LeaveLastOut"):
+        cross_val_predict(pipe, town)
+    with pytest.raises(LeakError, match="saw the future"):
+        cross_val_score(
+            pipe, town, town["poi"], scoring="accuracy", error_score="raise"
+        )
+    with pytest.raises(LeakError, match="saw the future"):
+        evaluate(pipe.fit(town[::2]), town[1::2])
+
+
+@pytest.mark.parametrize("scoring", [None, ranking_scorer()])
+def test_a_search_says_once_for_each_fold_how_many_rows_it_judged(scoring, city):
+    city = city.sample(frac=1, random_state=0)
+    with pytest.warns(InputWarning, match="of 280 held-out check-ins follow") as caught:
+        search = GridSearchCV(small("popular"), GRID, scoring=scoring).fit(city)
+    assert len(caught) == 5
+    assert search.best_params_ == {"model__strategy": "frequency"}
+    assert 0 < search.score(city) < 1
+
+
+def test_only_later_rows_count_and_earlier_ones_are_their_history():
+    rows = table("abacbc")
+    model = small("recency").fit(rows.iloc[[0, 2, 3]])  # a, a, c
+    with pytest.warns(InputWarning, match="2 of 3 held-out"):
+        # b is third, after c and a, only because row 1 is history. Then c is second.
+        score = model.score(rows.iloc[[1, 4, 5]], sample_weight=[100, 1, 3])
+    assert score == pytest.approx((1 / np.log2(4) + 3 / np.log2(3)) / 4)
+    with pytest.warns(InputWarning, match="0 of 1 held-out.*Every model scores 0"):
+        assert model.score(rows.iloc[[1]]) == 0
+
+
+def test_fitted_rows_among_later_ones_are_not_scored(city, train, held_out):
+    model = small("frequency").fit(train)
+    with pytest.warns(InputWarning, match="40 of 1,400"):
+        assert model.score(city) == pytest.approx(model.score(held_out))
 
 
 @pytest.mark.parametrize("split", [split_last, split_by_time])
@@ -137,6 +220,8 @@ def test_diagnostics_worked_out_by_hand():
     expected |= {"popularity_bias@1": 3 / 4 - 1 / 6, "median_distance_km": 2.2239}
     assert result[list(expected)].to_dict() == pytest.approx(expected, rel=1e-4)
     assert "calibration_error" not in result
+    compared = compare({"a": model}, fitted, test, diagnostics=True).loc["a"]
+    assert compared["median_distance_km"] == result["median_distance_km"]
 
 
 def test_the_mobility_models_probabilities_come_true():
