@@ -27,7 +27,10 @@ _WHOLE = {
 }
 # Arguments that a saved model was given, and which a question cannot change.
 _OF_FIT = {"pois": "--pois", "horizon": "--set horizon"}
-_HOW_TO_TRUST = "Name each class with --trust MODULE:CLASS, where MODULE is installed or in this folder."
+_HOW_TO_TRUST = (
+    "Name each class with --trust MODULE:CLASS, where MODULE is installed or in this "
+    "folder."
+)
 
 
 def printable(text: str) -> str:
