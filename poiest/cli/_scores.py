@@ -9,7 +9,7 @@ import pandas as pd
 import poiest
 from poiest._api.saved import is_recommender
 from poiest._api.steps import own_steps
-from poiest._primitives.time import NO_TIME
+from poiest._engine.targets import follows_fit
 from poiest.cli._formats import FORMATS
 from poiest.cli._messages import say
 from poiest.cli._saved import pipeline_of
@@ -49,7 +49,7 @@ def report_on_batch(pipeline: Pipeline, table: Any, args: Namespace) -> None:
         new = _after_the_fitted(model, checkins)
         if n_old := len(checkins) - len(new):
             left_out = f"The report leaves out {counted(n_old, 'check-in')}"
-            say("note", f"{left_out} no later than their user's last in the model.")
+            say("note", f"{left_out} that the model has, or that came late.")
         if len(new):
             score = _beside_counting if is_recommender(model) else roll_forward
             print_scores(score(model, new), args.format or "table")
@@ -59,14 +59,10 @@ def report_on_batch(pipeline: Pipeline, table: Any, args: Namespace) -> None:
 
 def _after_the_fitted(model: Pipeline, checkins: pd.DataFrame) -> pd.DataFrame:
     """Return, in time order, the rows that are neither retried nor late."""
-    sequencer = own_steps(model).sequencer
-    X = sequencer.transform(checkins)
-    past = sequencer.memory_.histories(X.user_codes)
-    last = np.full(len(X.users), NO_TIME)
-    np.maximum.at(last, past.owner, past.time)
-    time = X.time[X.queries.stop]
-    later = np.flatnonzero(time > last[X.queries.user])
-    return checkins.iloc[later[np.argsort(time[later], kind="stable")]]
+    X = own_steps(model).transform(checkins)
+    later = np.flatnonzero(follows_fit(X))
+    in_order = np.argsort(X.time[X.queries.stop[later]], kind="stable")
+    return checkins.iloc[later[in_order]]
 
 
 def _beside_counting(model: Pipeline, test: pd.DataFrame) -> list[pd.DataFrame]:

@@ -26,23 +26,21 @@ MAKERS: dict[str, Callable[..., Pipeline]] = {
 
 def new_model(args: Namespace, catalogue: pd.DataFrame | None) -> Pipeline:
     """Return the model that the options of training ask for."""
-    model = MAKERS[args.model or DEFAULT_MODEL](pois=catalogue, random_state=args.seed)
-    sequencer, estimator = model[0], model[-1]
     privacy = {} if args.min_visitors is None else {"min_visitors": args.min_visitors}
-    sequencer.set_params(**privacy)
-    if "verbose" in estimator.get_params():
-        estimator.set_params(verbose=not args.quiet)
-    if args.keep:
-        sequencer.set_params(user_columns=args.keep)
-    if args.keep and "features" in estimator.get_params():
-        estimator.set_params(features=[poiest.UserColumn(name) for name in args.keep])
+    of_finder = {k: v for k, v in args.set if k.partition("__")[0] == "visits"}
+    settings = {"pois": catalogue, "random_state": args.seed, **privacy}
+    settings |= {"user_columns": args.keep or None}
+    given = {name: value for name, value in args.set if name not in of_finder}
+    model = MAKERS[args.model or DEFAULT_MODEL](**settings | given)
+    unset = model[-1].get_params().keys() - {k.removeprefix("model__") for k in given}
+    if "verbose" in unset:
+        model[-1].set_params(verbose=not args.quiet)
+    if args.keep and "features" in unset:
+        model[-1].set_params(features=[poiest.UserColumn(name) for name in args.keep])
     if args.fixes:
         finder = poiest.VisitFinder(pois=catalogue, **privacy)
         model = Pipeline([("visits", finder), *model.steps])
-    for name, value in args.set:
-        whole_name = "__" in name or name in model.named_steps
-        model.set_params(**{name if whole_name else f"model__{name}": value})
-    return model
+    return model.set_params(**of_finder)
 
 
 def warn_of_exposed_places(model: Any, catalogue: pd.DataFrame | None) -> None:

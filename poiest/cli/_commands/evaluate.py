@@ -1,10 +1,9 @@
 """``poiest evaluate``."""
 
 from argparse import Namespace
-from typing import Any, Self
+from typing import Any
 
 import pandas as pd
-from sklearn.base import clone
 
 import poiest
 from poiest._api.saved import is_recommender
@@ -17,21 +16,13 @@ from poiest.cli._saved import read_for
 from poiest.cli._scores import print_scores, roll_forward
 from poiest.cli._training import new_model
 from poiest.exceptions import InputError, LeakError
-from poiest.pipeline import Pipeline
-from poiest.recommenders import STRATEGIES, CountingRecommender
+from poiest.recommenders import STRATEGIES
 
 _TRAINING = ["model", "set", "test_size", "min_visitors", "keep"]
 _RANKING = [
     *("negatives", "query_time", "diagnostics", "requests", "at", "spread_km"),
     *("where", "candidate", "exclude_visited", "near", "radius_km"),
 ]
-
-
-class _Kept(Pipeline):
-    """A pipeline that `compare` fits itself rather than a copy, to be looked at later."""
-
-    def __sklearn_clone__(self) -> Self:
-        return self
 
 
 def run(args: Namespace) -> None:
@@ -41,6 +32,7 @@ def run(args: Namespace) -> None:
             "negatives": args.negatives,
             "query_time": args.query_time,
             "requests": requests,
+            "diagnostics": args.diagnostics,
         }
         tables = (_score_new if args.saved is None else _score_saved)(args, protocol)
     print_scores(tables, args.format)
@@ -51,7 +43,7 @@ def _score_new(args: Namespace, protocol: dict[str, Any]) -> list[pd.DataFrame]:
     if args.fixes:
         cure = "Find the visits with poiest visits, and evaluate on those."
         raise InputError("GPS fixes cannot be split without cutting stays.", cure)
-    model = _Kept(new_model(args, _reading.catalogue(args)).steps)
+    model = new_model(args, _reading.catalogue(args))
     _refuse_questions(model, args)
     checkins = _reading.checkins(args, keep=args.keep)
     if args.test_size is not None:
@@ -68,9 +60,9 @@ def _score_new(args: Namespace, protocol: dict[str, Any]) -> list[pd.DataFrame]:
         table = table.drop(f"{name} (baseline)")
     if not args.diagnostics:
         return [table.reset_index()]
-    fitted = (model if n == name else _counting(n, model, train) for n in table.index)
-    rows = [_diagnostics(one, test, protocol) for one in fitted]
-    return [table.reset_index(), pd.DataFrame(rows, table.index).reset_index()]
+    n_scores = table.columns.get_loc("fit_seconds") + 1
+    parts = table.iloc[:, :n_scores], table.iloc[:, n_scores:]
+    return [part.reset_index() for part in parts]
 
 
 def _held_out(requests: Any, checkins: pd.DataFrame, test: pd.DataFrame) -> Any:
@@ -85,17 +77,6 @@ def _held_out(requests: Any, checkins: pd.DataFrame, test: pd.DataFrame) -> Any:
     return requests.iloc[test.index]
 
 
-def _counting(name: str, model: Pipeline, train: pd.DataFrame) -> Pipeline:
-    counting = CountingRecommender(name.removesuffix(" (baseline)"))
-    return Pipeline([("sequence", clone(model[0])), ("model", counting)]).fit(train)
-
-
-def _diagnostics(model: Pipeline, test: Any, protocol: dict[str, Any]) -> pd.Series:
-    unsampled: dict[str, Any] = {**protocol, "negatives": None}
-    scores = poiest.evaluate(model, test, k=10, diagnostics=True, **unsampled)
-    return scores.drop(["hit@10", "ndcg@10", "mrr", "n_targets"])
-
-
 def _score_saved(args: Namespace, protocol: dict[str, Any]) -> list[pd.DataFrame]:
     refuse_options(args, _TRAINING, "--saved scores a fitted model on all of FILE.")
     model = open_model(args.saved, args).pipeline
@@ -104,9 +85,7 @@ def _score_saved(args: Namespace, protocol: dict[str, Any]) -> list[pd.DataFrame
     try:
         if not is_recommender(model):
             return roll_forward(pipeline, test)
-        scores = poiest.evaluate(
-            pipeline, test, diagnostics=args.diagnostics, **protocol
-        )
+        scores = poiest.evaluate(pipeline, test, **protocol)
     except LeakError as error:
         cure = "Give later check-ins, or leave out --saved to split FILE and fit anew."
         raise LeakError(error.parts[0], cure) from None
