@@ -2,15 +2,11 @@
 
 from typing import Any
 
-import numpy as np
-import pandas as pd
 from scipy import stats
 
-from poiest._data.table import as_pandas
 from poiest.exceptions import InputError
 from poiest.metrics import ForecastReport
-from poiest.plotting._canvas import axes, require
-from poiest.plotting._map import RANKED, label_of, on_one_map, show_all
+from poiest.plotting._canvas import axes
 
 
 def plot_reliability(report: ForecastReport, *, ax: Any = None) -> Any:
@@ -60,49 +56,3 @@ def plot_reliability(report: ForecastReport, *, ax: Any = None) -> Any:
     ax.set(xlabel="probability given", ylabel="share who came")
     ax.legend()
     return ax
-
-
-def plot_footfall(footfall: Any, *, tiles: str | None = "OpenStreetMap") -> Any:
-    """Map expected visits, as circles whose areas are in proportion to them.
-
-    Parameters
-    ----------
-    footfall : DataFrame
-        Up to 5,000 rows from `predict_footfall`, without ``by``.
-    tiles : str or None, default="OpenStreetMap"
-        The background, as for `plot_map`.
-
-    Returns
-    -------
-    map : folium.Map
-        A notebook shows it; ``.save("map.html")`` writes a page.
-
-    See Also
-    --------
-    predict_footfall, plot_map
-
-    Examples
-    --------
-    >>> from poiest import make_checkins, make_forecaster, plot_footfall
-    >>> model = make_forecaster(random_state=0).fit(make_checkins(20, 50, 600))
-    >>> page = plot_footfall(model.predict_footfall("2024-11-01", "2024-11-02"))
-    """
-    folium, table = require("folium"), as_pandas(footfall)
-    needed = pd.Index(["poi", "expected", "low", "high", "lat", "lon"])
-    if missing := needed.difference(table.columns, sort=False).tolist():
-        cure = "Pass predict_footfall's result, with a row for each POI."
-        raise InputError(f"footfall lacks {missing}.", cure, column=missing[0])
-    (table,) = on_one_map([table])
-    page, most = folium.Map(tiles=tiles, control_scale=True), table["expected"].max()
-    for place in table.sort_values("expected", ascending=False).to_dict("records"):
-        expected, low, high = (float(place[name]) for name in needed[1:4])
-        folium.CircleMarker(
-            [place["lat"], place["lon"]],
-            radius=max(24 * float(np.sqrt(expected / (most or 1))), 1),
-            color=RANKED,
-            weight=1,
-            fill=True,
-            fill_opacity=0.35,
-            tooltip=f"{label_of(place)}<br>{expected:.1f} visits, {low:.0f} to {high:.0f}",
-        ).add_to(page)
-    return show_all(page, [table])
