@@ -1,6 +1,5 @@
-"""An interactive map."""
+"""A map of one person's places, with a ranked answer or a trip."""
 
-import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -8,43 +7,60 @@ import numpy as np
 import pandas as pd
 
 from poiest._data.table import CheckinTable, as_pandas
-from poiest._primitives.warn import warn
-from poiest.exceptions import InputError, InputWarning
-from poiest.plotting._canvas import require
-
-_HISTORY, RANKED = "#1f77b4", "#d6402b"
-_MOST_MARKERS = 5_000
-_PATH_LENGTH = 10
-_FACTS = ("category", "score", "visits", "since_last_visit", "distance_km", "reasons")
-_BADGE = (
-    f'<div style="background:{RANKED};color:white;border:2px solid white;'
-    "border-radius:50%;width:26px;height:26px;box-sizing:border-box;"
-    'font:bold 12px/22px sans-serif;text-align:center">{}</div>'
+from poiest.exceptions import InputError
+from poiest.plotting._page import (
+    DARK,
+    OPEN_FREE_MAP,
+    RED,
+    Page,
+    Pin,
+    as_text,
+    given,
+    heart_of,
+    label_of,
+    legend_entry,
+    on_one_map,
+    require_columns,
 )
+
+_BLUE = "#1f77b4"
+_PATH_LENGTH = 5
+_FACTS = (
+    "category",
+    "score",
+    "probability",
+    "visits",
+    "since_last_visit",
+    "distance_km",
+    "reasons",
+)
+_CURE = "Pass the result of predict_topk or plan_trip."
 
 
 def plot_map(
     history: Any,
-    recommendations: Any,
+    recommendations: Any = None,
     *,
     columns: Mapping[str, Any] | None = None,
-    tiles: str | None = "OpenStreetMap",
+    tiles: Any = OPEN_FREE_MAP,
 ) -> Any:
-    """Map one user's places in blue, and ranked recommendations as numbered red pins.
+    """Map a ranked answer or a trip as numbered pins, beside their list.
 
-    A blue circle grows with the visits; a line joins the last ten check-ins.
+    The view fits the answer, less any place far from the rest, which a click in the
+    list brings up. The user's own places are blue circles that grow with the visits.
 
     Parameters
     ----------
     history : DataFrame or None
-        The user's check-ins, with coordinates.
+        The user's check-ins, with coordinates. It can be left out: ``plot_map(trip)``.
     recommendations : DataFrame
-        The user's rows from `predict_topk`.
+        The user's rows from `predict_topk`, or the result of `plan_trip`.
     columns : dict, default=None
         The history's column names, as for `CheckinSequencer`.
-    tiles : str or None, default="OpenStreetMap"
-        The background, as in folium. A browser fetches it from the provider, who can
-        tell which area is being viewed. None draws no background.
+    tiles : str, folium.TileLayer or None, default="OpenFreeMap"
+        The background: also a provider's name in xyzservices, or a URL with ``{z}``,
+        ``{x}`` and ``{y}``. A browser fetches it from the provider, who can tell which
+        area is being viewed. None or "none" draws no background.
 
     Returns
     -------
@@ -59,94 +75,103 @@ def plot_map(
     >>> ranked = make_baseline("markov").fit(checkins).predict_topk(history, k=5)
     >>> page = plot_map(history, ranked)
     """
-    folium = require("folium")
-    visits, ranked = _placed(_visits(history, columns), as_pandas(recommendations))
-    page = folium.Map(tiles=tiles, control_scale=True)
-    _draw_history(page, visits)
-    _draw_ranking(page, ranked)
-    return show_all(page, [visits, ranked])
-
-
-def show_all(page: Any, tables: list[pd.DataFrame]) -> Any:
-    """Return a map, zoomed to the places in some tables."""
-    points = np.concatenate([t[["lat", "lon"]].to_numpy(float) for t in tables])
-    if len(points):
-        corners = [points.min(axis=0).tolist(), points.max(axis=0).tolist()]
-        page.fit_bounds(corners, padding=(30, 30), max_zoom=16)
-    return page
-
-
-def _placed(visits: pd.DataFrame, ranked: pd.DataFrame) -> list[pd.DataFrame]:
-    """Check both tables, and return their rows that have coordinates."""
-    if missing := [
-        name for name in ("rank", "poi", "lat", "lon") if name not in ranked
-    ]:
-        raise InputError(
-            f"recommendations lacks {missing}.", "Pass predict_topk's result."
-        )
-    if ranked["rank"].duplicated().any() or visits["user"].nunique() > 1:
-        raise InputError("A map shows one user.", "Select that user's rows first.")
-    return on_one_map([visits, ranked])
-
-
-def on_one_map(tables: list[pd.DataFrame]) -> list[pd.DataFrame]:
-    """Return the tables' rows that have coordinates, unless they are too many."""
-    if sum(table["poi"].nunique() for table in tables) > _MOST_MARKERS:
-        raise InputError(
-            f"A map holds at most {_MOST_MARKERS:,} places.", "Pass fewer rows."
-        )
-    both = pd.concat(
-        [table[["poi", "lon"]] for table in tables if len(table)] or tables[-1:]
+    if recommendations is None:
+        history, recommendations = None, history
+    page, visits, answer = (
+        Page(tiles),
+        _visits(history, columns),
+        as_pandas(recommendations),
     )
-    if unplaced := both["poi"][both["lon"].isna()].nunique():
-        problem = f"{unplaced:,} POI(s) have no coordinates, and are not on the map."
-        if both["lon"].isna().all():
-            raise InputError(problem, "Give the POIs their lat and lon.", column="lat")
-        warn(InputWarning(problem, column="lat"))
-    # Longitudes are taken round to the first one's side, so the date line splits nothing.
-    side = both["lon"].dropna().head(1).sum()
-    tables = [table.dropna(subset="lon").astype({"lon": float}) for table in tables]
-    return [
-        t.assign(lon=t["lon"] - 360 * ((t["lon"] - side) / 360).round()) for t in tables
-    ]
+    order = "stop" if "stop" in answer and "rank" not in answer else "rank"
+    require_columns(answer, [order, "poi", "lat", "lon"], "recommendations", _CURE)
+    if answer[order].duplicated().any() or visits["user"].nunique() > 1:
+        raise InputError("A map shows one user.", "Select that user's rows first.")
+    visits, answer = on_one_map([visits, answer.sort_values(order)])
+    _draw_history(page, visits, with_path=order == "rank")
+    if order == "stop":
+        return _finish_trip(page, answer)
+    page.legend.insert(0, legend_entry("Recommended, by rank", RED, 7))
+    places = answer if len(answer) else visits
+    view = pd.concat([places[:1], heart_of(places, np.ones(len(places)), spread=3)])
+    pins = [_ranked_pin(place) for place in answer.to_dict("records")]
+    return page.finish("Recommended places", pins, view)
 
 
-def _draw_history(page: Any, visits: pd.DataFrame) -> None:
-    folium = require("folium")
-    if len(visits) > 1:
+def _draw_history(page: Page, visits: pd.DataFrame, with_path: bool) -> None:
+    if not len(visits):
+        return
+    page.legend.append(legend_entry("Visited; larger for more visits", _BLUE, 6, 0.25))
+    if with_path and len(visits) > 1:
         path = visits[["lat", "lon"]].tail(_PATH_LENGTH).to_numpy().tolist()
-        folium.PolyLine(path, color=_HISTORY, weight=2, opacity=0.5).add_to(page)
+        page.folium.PolyLine(path, color=_BLUE, weight=1.5, opacity=0.6).add_to(
+            page.map
+        )
+        page.legend.append(legend_entry(f"The last {len(path)} visits", _BLUE))
+    page.legend.append(legend_entry("The latest visit", _BLUE, 6))
     counts = visits["poi"].value_counts()
-    for place in visits.drop_duplicates("poi", keep="last").to_dict("records"):
+    places = visits.drop_duplicates("poi", keep="last").to_dict("records")
+    for place in places:
         count = counts[place["poi"]]
-        folium.CircleMarker(
+        page.folium.CircleMarker(
             [place["lat"], place["lon"]],
-            radius=float(min(4 + 4 * np.sqrt(count), 30)),
-            color=_HISTORY,
+            radius=float(min(2 + 2.5 * np.sqrt(count), 20)),
+            color=_BLUE,
             weight=1,
+            opacity=0.7,
             fill=True,
-            fill_opacity=0.3,
+            fill_opacity=0.9 if place is places[-1] else 0.25,
             tooltip=f"{label_of(place)}<br>visits: {count}",
-        ).add_to(page)
+        ).add_to(page.map)
 
 
-def _draw_ranking(page: Any, ranked: pd.DataFrame) -> None:
-    folium = require("folium")
-    for place in ranked.to_dict("records"):
-        rank = int(place["rank"])
-        facts = [
-            f"{name}: {_text(place[name])}"
-            for name in _FACTS
-            if pd.notna(place.get(name))
-        ]
-        folium.Marker(
-            [place["lat"], place["lon"]],
-            icon=folium.DivIcon(
-                _BADGE.format(rank), icon_size=(26, 26), icon_anchor=(13, 13)
-            ),
-            tooltip="<br>".join([f"{rank}. {label_of(place)}", *facts]),
-            z_index_offset=100 * (len(ranked) - rank),
-        ).add_to(page)
+def _ranked_pin(place: Mapping[Any, Any]) -> Pin:
+    facts = {name: as_text(place[name]) for name in _FACTS if given(place, name)}
+    summary = [facts["category"]] if "category" in facts else []
+    if "distance_km" in facts:
+        summary.append(f"{place['distance_km']:,.1f} km")
+    summary += [f"{n} {place[n]:.3g}" for n in ("score", "probability") if n in facts]
+    return Pin(
+        place["lat"],
+        place["lon"],
+        str(int(place["rank"])),
+        label_of(place),
+        [", ".join(summary), facts.get("reasons", "")],
+        [f"{name}: {text}" for name, text in facts.items()],
+    )
+
+
+def _finish_trip(page: Page, trip: pd.DataFrame) -> Any:
+    if len(trip) > 1:
+        path = trip[["lat", "lon"]].to_numpy().tolist()
+        page.folium.PolyLine(path, color=RED, weight=3, opacity=0.7).add_to(page.map)
+    page.legend[:0] = [
+        legend_entry("Start and end", DARK, 7),
+        legend_entry("Stops, in order", RED, 7),
+        legend_entry("The route, in straight lines", RED),
+    ]
+    title = f"A trip of {trip['km'].sum():,.1f} km" if "km" in trip else "A trip"
+    return page.finish(title, list(map(_stop_pin, trip.to_dict("records"))), trip)
+
+
+def _stop_pin(stop: Mapping[Any, Any]) -> Pin:
+    is_stop = stop.get("role", "stop") == "stop"
+    mark = str(int(stop["stop"])) if is_stop else as_text(stop["role"]).capitalize()
+    label = (
+        label_of(stop)
+        if given(stop, "poi")
+        else f"{stop['lat']:.4f}, {stop['lon']:.4f}"
+    )
+    clocks = (
+        f"{pd.Timestamp(stop[n]):%H:%M}" for n in ("arrive", "leave") if given(stop, n)
+    )
+    times = list(dict.fromkeys(clocks))
+    summary = [as_text(stop["category"])] if given(stop, "category") else []
+    if stop.get("km", 0) > 0:
+        summary.append(f"after {stop['km']:,.1f} km")
+    lines = list(filter(None, [" to ".join(times), ", ".join(summary)]))
+    on_map = f"&nbsp;{' &middot; '.join([mark, *times[:1]])}&nbsp;"
+    color = RED if is_stop else DARK
+    return Pin(stop["lat"], stop["lon"], mark, label, lines, lines, color, on_map)
 
 
 def _visits(history: Any, columns: Mapping[str, Any] | None) -> pd.DataFrame:
@@ -163,17 +188,3 @@ def _visits(history: Any, columns: Mapping[str, Any] | None) -> pd.DataFrame:
         given | {"poi": table.column("poi").to_numpy(), "lat": lat, "lon": lon}
     )
     return visits.take(np.argsort(table.times[0], kind="stable"))
-
-
-def label_of(place: Mapping[Any, Any]) -> str:
-    return _text(place["name"] if pd.notna(place.get("name")) else place["poi"])
-
-
-def _text(value: object) -> str:
-    """Spell a value so that it stays text.
-
-    folium puts it through a Jinja template into a JavaScript template string that
-    holds HTML. Character references are inert in all three.
-    """
-    text = f"{value:.4g}" if isinstance(value, float) else str(value)
-    return re.sub(r"[^A-Za-z0-9 .,-]", lambda match: f"&#{ord(match[0])};", text)

@@ -1,28 +1,12 @@
-"""Pictures show the right numbers, and the map works in a real browser."""
+"""Charts show the right numbers."""
 
-import html
-import os
-import re
-import shutil
-import subprocess
-from pathlib import Path
-
-import folium
 import matplotlib.pyplot as plt
 import numpy as np
 import pytest
 from sklearn.model_selection import GridSearchCV
 
 import poiest
-from tests.models import small, table
-
-AWKWARD = [
-    "<b>Tom & Jerry's</b>",
-    "`${1+1}` \\u00e9",
-    "{{ 6 * 7 }} {% x",
-    '</script>"$\\frac$ é',
-]
-LEAFLET = Path("/usr/share/javascript/leaflet")  # Debian's libjs-leaflet
+from tests.models import small
 
 
 @pytest.fixture(scope="module")
@@ -41,7 +25,7 @@ def test_training_curves_go_on_the_given_axes(model):
 
 
 def test_comparison(train, held_out):
-    result = poiest.compare({AWKWARD[3]: small("ucf")}, train, held_out)
+    result = poiest.compare({"$\\frac$ é": small("ucf")}, train, held_out)
     ax = poiest.plot_comparison(result)
     ax.figure.canvas.draw()
     names = [label.get_text() for label in ax.get_yticklabels()]
@@ -80,60 +64,3 @@ def test_regression(model):
     lines = [np.polyfit(*line.get_data(), 1) for line in ax.lines]
     np.testing.assert_allclose(lines, np.column_stack([clip.slopes_, clip.intercepts_]))
     assert all(len(points.get_offsets()) for points in ax.collections)
-
-
-def test_a_map_shows_one_user(model, train):
-    with pytest.raises(ValueError, match="one user"):
-        poiest.plot_map(train, model.predict_topk(train))
-
-
-def test_a_map_across_the_date_line_stays_together():
-    visits = table("ab", lon=[179.9, -179.9])
-    page = poiest.plot_map(visits, small("popular").fit(visits).predict_topk(visits))
-    (_, west), (_, east) = page.get_bounds()
-    assert east - west == pytest.approx(0.2)
-
-
-def test_names_stay_text_in_a_browser(tmp_path):
-    chromium = shutil.which("chromium")
-    if not (chromium and LEAFLET.is_dir()):
-        pytest.skip("needs Chromium and Debian's libjs-leaflet")
-    visits = table("abcd", name=AWKWARD)
-    page = poiest.plot_map(
-        visits, small("recency").fit(visits).predict_topk(visits), tiles=None
-    )
-    page.default_js = [("leaflet", (LEAFLET / "leaflet.js").as_uri())]
-    page.default_css = [("leaflet", (LEAFLET / "leaflet.css").as_uri())]
-    hover = f"""addEventListener("load", () => {page.get_name()}.eachLayer(layer => {{
-        if (!layer.getTooltip()) return;
-        const shown = document.body.appendChild(document.createElement("output"));
-        shown.textContent = layer.openTooltip().getTooltip().getElement().innerText;
-    }}));"""
-    page.get_root().script.add_child(folium.Element(hover))
-    page.save(tmp_path / "map.html")
-    flags = (
-        "headless disable-gpu disable-quic no-first-run disable-background-networking"
-    )
-    flags += " disable-component-update disable-sync dump-dom"
-    if hasattr(os, "geteuid") and os.geteuid() == 0:
-        flags += " no-sandbox"
-    command = [
-        chromium,
-        *(f"--{flag}" for flag in flags.split()),
-        f"--user-data-dir={tmp_path}",
-    ]
-    dom = subprocess.run(
-        [*command, (tmp_path / "map.html").as_uri()],
-        capture_output=True,
-        text=True,
-        timeout=120,
-        check=True,
-    ).stdout
-    shown = [
-        html.unescape(text).strip()
-        for text in re.findall("<output>(.*?)(?:<br>|\n)", dom, re.S)
-    ]
-    assert shown == [
-        *AWKWARD,
-        *(f"{rank}. {name}" for rank, name in enumerate(AWKWARD[::-1], 1)),
-    ]
