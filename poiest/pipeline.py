@@ -3,14 +3,15 @@
 from typing import Any, Self
 
 from sklearn import pipeline
+from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
 
+from poiest._api import updates
 from poiest._api.forecast import predict_footfall, predict_visits, with_held_out
 from poiest._api.predict import predict_topk
 from poiest._api.steps import leaves, own_steps
 from poiest._dask.fit import fit_distributed
 from poiest._dask.partitions import is_dask_frame
-from poiest._engine.estimator import follow
 from poiest._primitives.parameters import check_parameter
 from poiest._primitives.snapshots import snapshot, transaction
 from poiest.forecasting import VisitForecaster
@@ -47,6 +48,11 @@ class Pipeline(pipeline.Pipeline):
     10
     """
 
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.two_d_array = False
+        return tags
+
     def fit(self, X: Any, y: None = None, **params: Any) -> Self:
         """Fit every step on a table of check-ins.
 
@@ -57,7 +63,9 @@ class Pipeline(pipeline.Pipeline):
             if is_dask_frame(X):
                 fit_distributed(leaves(draft), X, params)
             else:
-                pipeline.Pipeline.fit(draft, X, y, **params)
+                with updates.one_catalogue(draft):
+                    pipeline.Pipeline.fit(draft, X, y, **params)
+                updates.after_fit(draft)
         return self
 
     def partial_fit(self, X: Any = None, y: None = None, *, pois: Any = None) -> Self:
@@ -69,23 +77,19 @@ class Pipeline(pipeline.Pipeline):
         ----------
         X : DataFrame, default=None
             New check-ins. Rows that are already remembered count once, so a batch can
-            be retried.
+            be retried. A forgotten user's old rows are passed over.
         y : None
             Ignored.
         pois : DataFrame, default=None
-            New venues, and changes to known ones. An empty cell changes nothing.
+            New venues, and changes to known ones. An empty cell changes nothing. They
+            are written into the ``pois`` parameter too, for the next `fit`.
         """
         with transaction(self) as draft:
-            if not draft.__sklearn_is_fitted__():
-                pipeline.Pipeline.fit(draft, X)
-                X = None
-            steps = own_steps(draft)
-            for step in steps.before if X is not None else []:
-                if getattr(step, "learns_incrementally", False):
-                    step.partial_fit(X)
-                X = step.transform(X)
-            change = steps.sequencer._update(X, pois)
-            follow(steps.model, change.through(steps.finish))
+            if draft.__sklearn_is_fitted__():
+                updates.update(draft, X, pois)
+            else:
+                updates.change_catalogue(draft, pois)
+                draft.fit(X)
         return self
 
     def forget(self, users: Any) -> Self:
@@ -100,12 +104,7 @@ class Pipeline(pipeline.Pipeline):
             An id that the model does not remember gives a warning.
         """
         with transaction(self) as draft:
-            steps = own_steps(draft)
-            for step in steps.before:
-                if hasattr(step, "forget"):
-                    step.forget(users)
-            if removal := steps.sequencer._forget(users):
-                follow(steps.model, removal.through(steps.finish))
+            updates.forget(draft, users)
         return self
 
     def predict_topk(self, history: Any = None, k: int = 10, **options: Any) -> Any:
@@ -137,7 +136,8 @@ class Pipeline(pipeline.Pipeline):
     ) -> float:
         """Return the rows' mean NDCG@10; ``query_time`` tells the model their times.
 
-        For a forecaster, it is minus the log loss over the days that the rows span.
+        Only rows that follow all of their user's fitted check-ins are judged. For a
+        forecaster, it is minus the log loss over the days that the rows span.
         """
         pipe = snapshot(self)
         if isinstance(leaves(pipe)[-1], VisitForecaster):

@@ -8,14 +8,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from poiest._api.requests import read_requests
 from poiest._api.steps import Steps, steps_of
+from poiest._api.topk import people_of
 from poiest._data.queries import Queries
+from poiest._data.requests import Keywords, RequestCells
 from poiest._data.sequences import Sequences
-from poiest._engine.conditions import ask
 from poiest._engine.eligibility import is_eligible
 from poiest._engine.ranking import Ranking
-from poiest._engine.requests import Keywords, Requests
-from poiest._engine.topk import queries_of
+from poiest._engine.requests import ask
 from poiest._primitives.arrays import rank_in_run
 from poiest._primitives.limits import MAX_K, MAX_RESULT_ROWS
 from poiest._primitives.parameters import Interval, check_parameter
@@ -97,9 +98,9 @@ def predict_visits(
         both = Argument("history"), " or ", Argument("users")
         raise InputError(["Pass only one of ", *both, "."], parameter="users")
     steps, window = steps_of(model, VisitForecaster), Windows.read(start, end)
-    X = steps.histories(history, users)
     requests = _requests(near, radius_km, where, candidates, exclude_visited)
-    queries = _ask(X, queries_of(X, requests), requests)
+    X, queries = people_of(steps, history, users, requests)
+    queries = _ask(X, queries, requests)
     at_least = k or (0 if candidates is None else _longest_subset(queries))
     if len(queries) * min(at_least, len(X.pois)) > MAX_RESULT_ROWS:
         problem = f"The result would be past the limit of {MAX_RESULT_ROWS:,} rows."
@@ -220,7 +221,7 @@ def with_held_out(steps: Steps, test: Any) -> Sequences:
 
 def _requests(
     near: Any, radius_km: Any, where: Any, candidates: Any, exclude_visited: Any = False
-) -> Requests:
+) -> RequestCells:
     if near is not None and radius_km is None:
         raise InputError(
             [Argument("near"), " is only the centre of a circle in a forecast."],
@@ -228,12 +229,12 @@ def _requests(
             parameter="near",
         )
     keywords = Keywords(None, near, radius_km, None, where, candidates, exclude_visited)
-    return Requests(None, keywords)
+    return RequestCells(None, keywords)
 
 
-def _ask(X: Sequences, queries: Queries, requests: Requests) -> Queries:
+def _ask(X: Sequences, queries: Queries, requests: RequestCells) -> Queries:
     """Give queries their conditions, in which ``near`` is no evidence."""
-    queries = ask(X, queries, requests)
+    queries = ask(X, queries, read_requests(requests))
     if queries.conditions is None:
         return queries
     conditions = replace(queries.conditions, spread_km=np.full(len(queries), np.inf))
@@ -258,7 +259,7 @@ def _everyone(steps: Steps) -> Sequences:
     return steps.histories(None, None)
 
 
-def _public_pois(X: Sequences, requests: Requests) -> np.ndarray:
+def _public_pois(X: Sequences, requests: RequestCells) -> np.ndarray:
     """Mark the POIs that a stranger's request would leave."""
     if X.pois.private.all():
         raise InputError(

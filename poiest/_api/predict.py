@@ -1,15 +1,14 @@
 """The answer to "where next?"."""
 
+from functools import partial
 from numbers import Integral
 from typing import Any
 
-import pandas as pd
-
-from poiest._api.steps import Steps, steps_of
+from poiest._api.steps import steps_of
+from poiest._api.topk import ranked_table
 from poiest._dask.answers import lazy_ranked_table
 from poiest._dask.partitions import is_dask_frame
-from poiest._engine.requests import Keywords, Requests, request_table
-from poiest._engine.topk import named_users, ranked_table
+from poiest._data.requests import Keywords, RequestCells, request_table
 from poiest._primitives.limits import MAX_K
 from poiest._primitives.parameters import Interval, check_parameter
 from poiest.exceptions import Argument, InputError
@@ -29,6 +28,9 @@ def predict_topk(
     where: dict[str, Any] | None = None,
     candidates: Any = None,
     exclude_visited: bool = False,
+    exclude: Any = None,
+    max_per: dict[str, int] | None = None,
+    novelty: float = 0.0,
     explain: bool = False,
     on_bad_requests: str = "error",
 ) -> Any:
@@ -52,15 +54,15 @@ def predict_topk(
         Answer for these remembered users.
     requests : DataFrame, default=None
         A question in each row: ``user``, and any of ``at``, ``lat``, ``lon``,
-        ``radius_km``, ``spread_km``, ``exclude_visited``, ``candidates`` and ``where``.
-        A keyword stands in for a missing column or cell.
+        ``radius_km``, ``spread_km``, ``exclude_visited``, ``candidates``, ``where``,
+        ``exclude``, ``max_per`` and ``novelty``. A keyword stands in for a missing
+        column or cell.
     at : time, "now", or dict or Series of times by user, default=None
         When the visit takes place. A naive time is the local clock at the user's last
         check-in. Venues that are shut then are left out, and `MobilityRecommender`
-        ranks for that time.
+        ranks for that time. Where it can change nothing, a warning says so.
     near : (lat, lon), default=None
-        The visit is around this point. `MobilityRecommender` takes that as evidence;
-        other models use it only as the centre for ``radius_km``.
+        The visit is around this point, which every model takes as evidence.
     radius_km : float, default=None
         Rank only the POIs within this distance of ``near``, or else of the user's last
         check-in.
@@ -68,12 +70,20 @@ def predict_topk(
         The visit's standard deviation around ``near`` on each axis. The default is a
         third of ``radius_km``, or else 0.5.
     where : dict, default=None
-        Maps ``category``, ``name`` or a column of the catalogue to a value or a list of
-        values. A POI must match in every column.
+        Maps ``category``, ``name``, ``private`` or a column of the catalogue to a value,
+        a list of values, or a dict of "not", "contains", "min" and "max". A POI must
+        match in every column. A cell with several categories matches any of them.
     candidates : list of ids, or dict of such lists by user, default=None
         Rank only these POIs.
     exclude_visited : bool, default=False
         Leave out the POIs in the user's history.
+    exclude : list of ids, or dict of such lists by user, default=None
+        Leave out these POIs. Excluding one page of an answer gives the next.
+    max_per : dict, default=None
+        Maps a column to the most POIs in a list that may share one of its values.
+    novelty : float, default=0
+        From 0, the model's own order, to 1, in which being popular counts for nothing.
+        Like ``exclude`` and ``max_per``, it changes no POI's ``score``.
     explain : bool, default=False
         Add the user's ``visits`` to the POI, the time ``since_last_visit`` (up to
         ``at``, or else the last check-in) and ``distance_km`` from the last check-in.
@@ -122,27 +132,25 @@ def predict_topk(
         )
     steps = steps_of(model)
     keywords = Keywords(
-        at, near, radius_km, spread_km, where, candidates, exclude_visited
+        at,
+        near,
+        radius_km,
+        spread_km,
+        where,
+        candidates,
+        exclude_visited,
+        exclude,
+        max_per,
+        novelty,
     )
-    options: dict[str, Any] = {"k": k, "explain": explain, "on_bad": on_bad_requests}
+    answer = partial(ranked_table, steps, k=k, explain=explain)
     if is_dask_frame(history) or is_dask_frame(requests):
-        return lazy_ranked_table(steps, history, requests, keywords, **options)
-    return _answer(steps, history, requests, keywords=keywords, users=users, **options)
-
-
-def _answer(
-    steps: Steps,
-    history: Any,
-    table: Any,
-    *,
-    keywords: Keywords,
-    k: int,
-    explain: bool,
-    on_bad: str,
-    users: Any = None,
-) -> pd.DataFrame:
-    requests = Requests(
-        None if table is None else request_table(table), keywords, on_bad
-    )
-    X = steps.histories(history, users if table is None else named_users(requests))
-    return ranked_table(steps.model, X, requests, k, explain)
+        return lazy_ranked_table(
+            steps, answer, history, requests, keywords, on_bad_requests
+        )
+    table = None if requests is None else request_table(requests)
+    cells = RequestCells(table, keywords, on_bad_requests)
+    ranked = answer(history, users, cells)
+    if cells.skips:
+        ranked.attrs = cells.report()
+    return ranked

@@ -12,6 +12,17 @@ from poiest.exceptions import InputError
 from poiest.preprocessing import CheckinSequencer
 from poiest.recommenders import BaseRecommender
 
+_KINDS = {
+    "BaseRecommender": ("to rank the next place", "make_mobility", "predict_topk"),
+    "DiscoveryRecommender": ("for new places", "make_discovery", "predict_topk"),
+    "TripPlanner": ("for trips", "make_trip_planner", "plan_trip or evaluate_trips"),
+    "VisitForecaster": (
+        "for forecasts",
+        "make_forecaster",
+        "predict_visits, predict_footfall or evaluate_forecasts",
+    ),
+}
+
 
 class Steps(NamedTuple):
     """A fitted pipeline, around its sequencer."""
@@ -41,6 +52,8 @@ class Steps(NamedTuple):
         """Return what the model reads of a supplied history, or else of its memory."""
         if history is None:
             return self.finish(self.sequencer.transform_users(users))
+        if isinstance(history, Sequences):
+            return self.finish(history)
         return self.finish(self.sequencer.transform_history(self.prepare(history)))
 
 
@@ -56,19 +69,22 @@ def best_pipeline(model: Any) -> Any:
     return model
 
 
+def _kind_of(cls: type) -> tuple[str, str, str]:
+    """Return what a class of models is for, its preset, and the calls that it answers."""
+    return next(
+        (_KINDS[base.__name__] for base in cls.__mro__ if base.__name__ in _KINDS),
+        _KINDS["BaseRecommender"],
+    )
+
+
 def steps_of(model: Any, kind: type = BaseRecommender) -> Steps:
     """Take apart a snapshot of a fitted pipeline, or of a search's best one."""
     steps = own_steps(snapshot(best_pipeline(model)))
     if not isinstance(steps.model, kind):
-        cure = (
-            "Use predict_visits, predict_footfall or evaluate_forecasts with it, or fit "
-            "make_mobility() to rank the next place."
-            if kind is BaseRecommender
-            else "Fit make_forecaster() for forecasts."
-        )
+        (*_, own), (noun, preset, _) = map(_kind_of, (type(steps.model), kind))
         raise TypeError(
             f"The pipeline ends in a {type(steps.model).__name__}, but this needs a "
-            f"{kind.__name__}. {cure}"
+            f"{kind.__name__}. Use {own} with it, or fit {preset}() {noun}."
         )
     return steps
 

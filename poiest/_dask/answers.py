@@ -1,7 +1,7 @@
 """The lazy table that `predict_topk` returns."""
 
 import threading
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any
@@ -26,23 +26,22 @@ from poiest._dask.pieces import (
     joined,
     user_hashes,
 )
+from poiest._data.requests import ByUser, Keywords, RequestCells, request_table
 from poiest._data.table import CheckinTable, as_pandas
-from poiest._engine.requests import ByUser, Keywords, Requests, request_table
-from poiest._engine.topk import named_users, ranked_table
 from poiest.exceptions import InputWarning
 
-_BY_USER = ("at", "candidates")
+_BY_USER = ("at", "candidates", "exclude")
+# From a history, users and requests to a table; it notes the bad requests in those.
+Answer = Callable[[Any, Any, RequestCells], pd.DataFrame]
 _CONFIG = threading.Lock()  # Dask's settings are global
 
 
 def lazy_ranked_table(
     steps: Any,
+    answer: Answer,
     history: Any,
     requests: Any,
     keywords: Keywords,
-    *,
-    k: int,
-    explain: bool,
     on_bad: str,
 ) -> Any:
     """Answer where ``history``, ``requests`` or both are Dask DataFrames."""
@@ -56,7 +55,7 @@ def lazy_ranked_table(
     if is_dask_frame(history) and not steps.before:
         for role in ("poi", "time"):
             open_partition(no_history, None, steps.sequencer.columns).column(role)
-    answerer = _Answerer(steps, _fixed(keywords), k, explain, on_bad, no_history)
+    answerer = _Answerer(steps, answer, _fixed(keywords), on_bad, no_history)
     metas = _metas(answerer, history, requests)
     task = partial(
         dask.delayed(_answer_pieces, nout=2), shared(answerer), shared(metas)
@@ -68,19 +67,13 @@ def lazy_ranked_table(
     return ranked
 
 
-class _QuietRequests(Requests):
-    def report(self) -> dict[str, Any]:
-        return {}
-
-
 @dataclass(frozen=True)
 class _Answerer:
     """All of a call but its tables."""
 
     steps: Any
+    ranked_table: Answer
     keywords: Keywords
-    k: int
-    explain: bool
     on_bad: str
     no_history: pd.DataFrame | None
 
@@ -88,11 +81,8 @@ class _Answerer:
         self, history: pd.DataFrame | None, table: CheckinTable | None
     ) -> tuple[pd.DataFrame, pd.DataFrame]:
         """Return the ranked POIs and the skipped requests of some users."""
-        requests = _QuietRequests(table, self.keywords, self.on_bad)
-        X = self.steps.histories(history, named_users(requests))
-        named = X.users if table is None else named_users(requests)
-        requests.keywords = self._keywords_of(X.users if named is None else named)
-        ranked = ranked_table(self.steps.model, X, requests, self.k, self.explain)
+        requests = RequestCells(table, self._keywords_of(history, table), self.on_bad)
+        ranked = self.ranked_table(history, None, requests)
         bad = sorted(requests.bad)
         skipped = {
             "request": pd.Series([requests.bad[i].row for i in bad], dtype=object),
@@ -110,11 +100,15 @@ class _Answerer:
             if isinstance(value, ByUser)
         }
 
-    def _keywords_of(self, users: pd.Index) -> Keywords:
+    def _keywords_of(self, history: Any, table: CheckinTable | None) -> Keywords:
         """Leave out other users' values, which each partition would read again."""
+        if (table is None or "user" not in table) and history is not None:
+            table = open_partition(history, None, _history_columns(self.steps))
+        if table is None or "user" not in table:
+            return self.keywords
         narrowed = {}
         for name, (value, hashes) in self._by_user.items():
-            own = np.flatnonzero(np.isin(hashes, id_hashes(users)))
+            own = np.flatnonzero(np.isin(hashes, user_hashes(table)))
             lists = value.users, value.values
             narrowed[name] = ByUser(*([items[i] for i in own] for items in lists))
         return replace(self.keywords, **narrowed)
@@ -146,14 +140,15 @@ def _answer_pieces(
 
 def _fixed(keywords: Keywords) -> Keywords:
     """Make "now" one instant for all partitions, and mark the values given by user."""
-    at, candidates = keywords.at, keywords.candidates
-    if isinstance(at, str) and at.strip().lower() == "now":
-        at = pd.Timestamp.now("UTC")
-    elif isinstance(at, Mapping | pd.Series):
-        at = ByUser.of(at)
-    if isinstance(candidates, Mapping):
-        candidates = ByUser.of(candidates)
-    return replace(keywords, at=at, candidates=candidates)
+    given = {name: getattr(keywords, name) for name in _BY_USER}
+    fixed: dict[str, Any] = {
+        name: ByUser.of(value)
+        for name, value in given.items()
+        if isinstance(value, Mapping) or (name == "at" and isinstance(value, pd.Series))
+    }
+    if isinstance(keywords.at, str) and keywords.at.strip().lower() == "now":
+        fixed["at"] = pd.Timestamp.now("UTC")
+    return replace(keywords, **fixed)
 
 
 def _metas(

@@ -15,7 +15,7 @@ from poiest._dask.partitions import (
     unpack,
 )
 from poiest._dask.sample import Sample
-from poiest._data.catalogue import apply_catalogue, as_labels, catalogue_table
+from poiest._data.catalogue import apply_catalogue, catalogue_table, report_held_back
 from poiest._data.description import refuse_placeholder
 from poiest._data.encode import encode_for_fit, fingerprint
 from poiest._data.memory import Memory
@@ -52,7 +52,10 @@ def take_census(
         apply_catalogue(POITable.blank(Ids.of(pd.Index([])), 1), catalogue)
     n = table.npartitions
     parts = exchange(table, n, _cut_by_poi, sequencer.columns, n).to_delayed()
-    found = dask.compute(*(dask.delayed(_summarize)(part, sample) for part in parts))
+    summarize = dask.delayed(_summarize)
+    found = dask.compute(
+        *(summarize(part, sample, int(sequencer.min_visitors)) for part in parts)
+    )
     if not (summaries := [summary for summary in found if summary is not None]):
         raise InputError("The table is empty.", "Pass at least one row.")
     empty = open_partition(table._meta, None, sequencer.columns)
@@ -61,6 +64,7 @@ def take_census(
     memory = _memory_of(pois, catalogue, sequencer)
     if not len(memory.pois.located):
         empty.check_no_coordinates()
+    report_held_back(memory.pois, memory.pois.listed)
     shortlists = [summary.shortlist for summary in summaries]
     return replace(memory, aware=aware), sample.chosen_from(shortlists)
 
@@ -88,8 +92,8 @@ def _checked(table: CheckinTable) -> pd.DataFrame:
     columns = {"user": users[user], "poi": pois[poi], "time": time.view("M8[us]")}
     columns |= {"lat": lat, "lon": lon, "private": table.flags("private")}
     for role in filter(table.__contains__, _LABELS):
-        label, labels = table.column(role).factorize()
-        columns[role] = pd.array(as_labels(labels), TEXT).take(label, allow_fill=True)
+        label, labels = table.labels(role)
+        columns[role] = pd.array(labels, TEXT).take(label, allow_fill=True)
     return pd.DataFrame(columns)
 
 
@@ -103,22 +107,26 @@ def _encoded(
         min_visitors=min_visitors,
         max_len=1,
         user_columns=(),
+        keeps_outsiders=True,
     )
     return X, X.poi[X.queries.stop]
 
 
-def _summarize(part: pd.DataFrame, sample: Sample) -> _Summary | None:
+def _summarize(
+    part: pd.DataFrame, sample: Sample, min_visitors: int
+) -> _Summary | None:
     if not len(part):
         return None
     frames, examples = zip(*unpack(part), strict=True)
     frame = pd.concat(frames, ignore_index=True)
-    X, poi = _encoded(frame)
+    X, poi = _encoded(frame, None, min_visitors)
     order = np.lexsort((frame["lon"], frame["lat"], frame["time"]))
     first = frame.take(order[np.unique(poi[order], return_index=True)[1]])
     columns = X.pois.describe(np.arange(len(X.pois))) | {
         "private": X.pois.home,
         "count": X.pois.count,
         "visitors": X.pois.visitors,
+        "regulars": X.pois.regulars,
         "time": first["time"].array,
         "first_lat": first["lat"].array,
         "first_lon": first["lon"].array,
@@ -138,7 +146,7 @@ def _memory_of(
     pois = pois.sort_values("first_row")
     X, code = _encoded(pois, catalogue, int(sequencer.min_visitors))
     table = X.pois
-    for name in ("count", "visitors"):
+    for name in ("count", "visitors", "regulars"):
         table = table.with_values(name, code, pois[name].to_numpy())
     return replace(
         Memory.of(X, len(table)).without_histories(),

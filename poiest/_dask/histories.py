@@ -16,9 +16,10 @@ from poiest._dask.partitions import (
 )
 from poiest._dask.sample import Sample
 from poiest._data.checkins import Checkins
-from poiest._data.encode import Rows
+from poiest._data.encode import encode_rows
 from poiest._data.memory import Memory
 from poiest._data.pois import POITable
+from poiest._data.rows import Rows
 from poiest._data.sequences import Sequences
 from poiest._data.table import CheckinTable
 from poiest._primitives.frozen import Frozen
@@ -71,18 +72,18 @@ class Encoder(Frozen):
         if (poi < 0).any():
             raise table_changed()
         aware = self.settings.aware
-        rows = Rows.of(table, user, poi, self.pois, aware, self.user_columns)
+        rows = encode_rows(table, user, poi, self.pois, aware, self.user_columns)
         return Piece(rows, users[user])
 
     def sequences(self, pieces: Sequence[Piece], pois: POITable) -> Sequences:
         """Join pieces, which are in the table's order, into their users' histories."""
         ids = pieces[0].users.append([piece.users for piece in pieces[1:]])
-        given = np.concatenate([piece.rows.given_time for piece in pieces])
+        given = np.concatenate([piece.rows.checkins.time for piece in pieces])
         # Users are numbered by their first check-ins, as in a local fit.
         order, user = np.argsort(given, kind="stable"), np.empty_like(given)
         user[order], users = ids[order].factorize()
         checkins = Checkins.join([piece.rows.checkins for piece in pieces])
-        checkins, sizes, _ = Rows(checkins, user, given).arranged(len(users))
+        checkins, sizes, _ = Rows(checkins, user).arranged(len(users), pois)
         codes = np.arange(len(users))
         return self.settings.sequences(checkins, sizes, users, codes, pois)
 

@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 
 from poiest._dask.partitions import id_hashes, open_partition, rows_by_target
+from poiest._data.requests import request_table
 from poiest._data.table import CheckinTable
-from poiest._engine.requests import request_table
 from poiest.exceptions import InputError
 
 
@@ -106,7 +106,7 @@ def _check_cells(table: CheckinTable) -> None:
 
 
 def _refuse_converted(table: CheckinTable) -> None:
-    for name in ("where", "candidates"):
+    for name in ("where", "candidates", "exclude", "max_per"):
         column = table.optional(name)
         is_text = column is not None and isinstance(column.dtype, pd.StringDtype)
         if is_text and table.column(name).notna().any():

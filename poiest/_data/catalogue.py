@@ -8,27 +8,19 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from poiest._data.opening_hours import Schedules, is_valid, schedule_of
+from poiest._data.opening_hours import read_schedules
 from poiest._data.pois import POITable
-from poiest._data.table import CheckinTable, as_pandas
-from poiest.exceptions import InputError
+from poiest._data.privacy import UNSTATED
+from poiest._data.table import CheckinTable, as_flags, as_pandas
+from poiest._data.table import as_labels as as_labels
+from poiest._primitives.ids import Ids
+from poiest._primitives.warn import collected_notices, warn
+from poiest.exceptions import Argument, InputError, InputWarning
 
 _DESCRIBED = ("poi", "lat", "lon", "category", "name", "private")
 _RULES = {"private": "private", "closed": "closed", "openinghours": "opening_hours"}
-# How Foursquare and Weeplaces mark someone's home, in lower case.
-_HOME_CATEGORIES = ("home (private)", "home / work / other:home")
-
-
-def is_home(category: Any) -> np.ndarray:
-    """Mark the categories that stand for someone's home."""
-    marks = [str(label).strip().lower() in _HOME_CATEGORIES for label in category]
-    return np.array(marks, dtype=bool)
-
-
-def as_labels(values: Any) -> np.ndarray:
-    """Return values as text, a whole number without its ".0"."""
-    whole = [int(v) if isinstance(v, float) and v % 1 == 0 else v for v in values]
-    return np.array([str(value) for value in whole], dtype=object)
+# Columns of check-ins, which a catalogue that was cut from them still has.
+_OF_VISITS = ("user", "time", "end", "utc_offset", "session", "n_fixes")
 
 
 def as_attribute(column: pd.Series) -> np.ndarray:
@@ -40,9 +32,102 @@ def as_attribute(column: pd.Series) -> np.ndarray:
     return column.astype(object).to_numpy(dtype=object, na_value=None)
 
 
+def columns_of_visits(columns: Mapping[str, Any] | None) -> list[Any]:
+    """Return the names of the columns that describe a visit, and not its venue."""
+    names = dict(columns or {})
+    return [names.get(role) or role for role in _OF_VISITS]
+
+
+def venues_only(frame: pd.DataFrame, columns: Mapping[str, Any] | None) -> pd.DataFrame:
+    """Return a catalogue that was cut from check-ins without what it says of visits.
+
+    One visit's false ``private`` does not vouch for its venue, so that goes too.
+    """
+    of_visits = columns_of_visits(columns)
+    if of_visits[0] not in [*frame.columns, *frame.index.names]:
+        return frame
+    frame = _flat(frame).drop(columns=of_visits, errors="ignore")
+    if (private := (columns or {}).get("private") or "private") in frame.columns:
+        frame[private] = (
+            frame[private].astype(object).mask(as_flags(frame[private]) == 0)
+        )
+    return frame
+
+
+def merged_catalogue(old: Any, changes: Any, columns: Mapping[str, Any] | None) -> Any:
+    """Return a catalogue with changes and new venues. An empty cell changes nothing."""
+    new = catalogue_table(changes, columns)
+    if old is None or not len(new):
+        return _flat(new.frame) if len(new) else old
+    table = catalogue_table(old, columns)
+    if not len(table):
+        return _flat(new.frame)
+    renamed = {new.name(role): table.name(role) for role in _DESCRIBED if role in table}
+    ids, row = Ids.of(table.ids("poi")[1]).extended(
+        new.ids("poi")[1], new.describe("poi")
+    )
+    merged = _flat(table.frame).reindex(range(len(ids)))
+    for name, values in _flat(new.frame).rename(columns=renamed).items():
+        given = values.notna().to_numpy() & ~values.isin([""]).to_numpy()
+        cells = (
+            merged[name] if name in merged else pd.Series(None, merged.index, object)
+        )
+        cells = cells.to_numpy(dtype=object, copy=True)
+        cells[row[given]] = values.to_numpy(dtype=object)[given]
+        merged[name] = pd.Series(cells).infer_objects()
+    merged[table.name("poi")] = ids.index
+    return merged
+
+
+def changes_since(
+    catalogue: Any, columns: Mapping[str, Any] | None, pois: POITable
+) -> pd.DataFrame | None:
+    """Return what a table of POIs says of its listed ones that a catalogue does not."""
+    listed = np.flatnonzero(pois.listed)
+    stated = POITable.blank(pois.id_codes, pois.min_visitors)
+    if catalogue is not None:
+        with collected_notices():
+            stated = apply_catalogue(stated, catalogue_table(catalogue, columns))
+    now, then = (_as_catalogue(table, listed) for table in (pois, stated))
+    then = then.reindex(columns=now.columns).astype(object)
+    # A gap in the catalogue may have been filled by check-ins, and not by a change.
+    filled = then.isna() & now.columns.isin(_DESCRIBED[:-1])
+    is_new = ~stated.listed[listed]
+    differs = (now.notna() & (now != then) & ~filled).any(axis=1) | is_new
+    return now[differs] if differs.any() else None
+
+
+def _as_catalogue(pois: POITable, codes: np.ndarray) -> pd.DataFrame:
+    expressions = np.array([*(item[0] for item in pois.schedules.items), None])
+    private = pois.listed_private[codes]
+    columns = pois.facts(codes) | {k: a[codes] for k, a in pois.attributes.items()}
+    columns |= {
+        "closed": pois.closed[codes],
+        "private": np.where(private == UNSTATED, None, private > 0),
+        "opening_hours": expressions[pois.hours[codes]],
+    }
+    return pd.DataFrame(columns).dropna(axis=1, how="all")
+
+
+def catalogue_of(
+    pois: Any, columns: Mapping[str, Any] | None, kept: Any
+) -> pd.DataFrame:
+    """Return some rows of a catalogue, with no trace of the others."""
+    frame = _flat(catalogue_table(pois, columns).frame)[kept].reset_index(drop=True)
+    for name in frame.select_dtypes("category"):
+        frame[name] = frame[name].cat.remove_unused_categories()
+    return frame
+
+
+def _flat(frame: pd.DataFrame) -> pd.DataFrame:
+    """Return a table with the named levels of its index as columns, and no labels."""
+    levels = [name for name in frame.index.names if name not in (None, *frame.columns)]
+    return frame.reset_index(levels).reset_index(drop=True)
+
+
 def catalogue_table(pois: Any, columns: Mapping[str, Any] | None) -> CheckinTable:
     """Open a catalogue, whose columns have our names or those of the check-ins."""
-    frame = as_pandas(pois)
+    frame = venues_only(as_pandas(pois), columns)
     present = [*frame.columns, *frame.index.names]
     names = {
         role: name
@@ -87,38 +172,38 @@ def apply_catalogue(pois: POITable, table: CheckinTable) -> POITable:
     return _with_own_columns(pois, table, codes)
 
 
+def report_held_back(pois: POITable, among: np.ndarray) -> None:
+    """Say how many of some listed POIs are private for their regulars alone."""
+    unvouched = pois.listed & (pois.listed_private == UNSTATED) & ~pois.closed
+    held_back = among & unvouched & pois.private & ~pois.lived_in & ~pois.withheld
+    if n := np.count_nonzero(held_back):
+        warning = InputWarning(
+            f"{n:,} place(s) of the catalogue have a regular and fewer than "
+            f"{pois.min_visitors} visitors, as a home has, so only those visitors are "
+            "shown them.",
+            ["Vouch for public venues with private=False in ", Argument("pois"), "."],
+            parameter="pois",
+        )
+        warn(warning)
+
+
 def _with_labels(pois: POITable, table: CheckinTable, codes: np.ndarray) -> POITable:
     for role in ("category", "name"):
         if role not in table:
             continue
-        given = table.column(role).notna().to_numpy()
-        labels = as_labels(table.column(role)[given].tolist())
-        pois = pois.with_labels(role, codes[given], labels)
-        if role == "category":
-            pois = pois.with_values("home", codes[given][is_home(labels)], True)
+        label, labels = table.labels(role)
+        pois = pois.with_labels(role, codes[label >= 0], labels[label[label >= 0]])
     return pois
 
 
 def _with_hours(pois: POITable, table: CheckinTable, codes: np.ndarray) -> POITable:
     column = table.column("opening_hours")
-    row_text, texts = column.mask(column.isin([""])).factorize()
-    valid = np.array([*map(is_valid, texts), True])
-    table.refuse(
-        "opening_hours",
-        ~valid[row_text],
-        "is not in OpenStreetMap's syntax.",
-        "Write it as in 'Mo-Fr 09:00-18:00; Sa 10:00-14:00', or leave it empty.",
+    given = (column.notna() & ~column.isin([""])).to_numpy()
+    codes = codes[given]
+    schedules, hours = read_schedules(
+        pois.schedules, column[given], pois.lat[codes], pois.lon[codes]
     )
-    numbers = {schedule: i for i, schedule in enumerate(pois.schedules.items)}
-    codes, expressions = (
-        codes[row_text >= 0],
-        np.asarray(texts)[row_text[row_text >= 0]],
-    )
-    schedules = map(schedule_of, expressions, pois.lat[codes], pois.lon[codes])
-    hours = [numbers.setdefault(schedule, len(numbers)) for schedule in schedules]
-    if len(numbers) > len(pois.schedules):
-        pois = replace(pois, schedules=Schedules(tuple(numbers)))
-    return pois.with_values("hours", codes, hours)
+    return replace(pois, schedules=schedules).with_values("hours", codes, hours)
 
 
 def _with_own_columns(

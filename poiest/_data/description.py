@@ -3,8 +3,8 @@
 import numpy as np
 import pandas as pd
 
-from poiest._data.catalogue import as_labels, is_home
 from poiest._data.pois import POITable
+from poiest._data.privacy import is_home
 from poiest._data.table import CheckinTable
 from poiest._primitives.arrays import pair_key, split_key, starts_run
 from poiest._primitives.geo import distance_km, unit_vectors
@@ -23,13 +23,13 @@ def describe_by_majority(
     pois = pois.with_coordinates(poi[rows], lat[rows], lon[rows])
     for role in ("category", "name"):
         if role in table:
-            label, labels = table.column(role).factorize()
+            label, labels = table.labels(role)
             given = order[label[order] >= 0]
             pair, pairs = pd.factorize(pair_key(poi[given], label[given]))
             owner, label = split_key(pairs)
             best = best_in_group(owner, np.bincount(pair), 1)
-            pois = pois.with_labels(role, owner[best], as_labels(labels)[label[best]])
-    return _with_homes(pois, table, poi, order)
+            pois = pois.with_labels(role, owner[best], labels[label[best]])
+    return pois
 
 
 def describe_gaps(
@@ -48,11 +48,11 @@ def describe_gaps(
         pois = pois.with_coordinates(poi[chosen], lat[chosen], lon[chosen])
     for role in ("category", "name"):
         if role in table:
-            column = table.column(role)
+            label, labels = table.labels(role)
             lacking = pd.isna(pois.column(role, poi)) if pois.has(role) else True
-            chosen = first(column.notna().to_numpy() & lacking)
-            pois = pois.with_labels(role, poi[chosen], as_labels(column.array[chosen]))
-    return _with_homes(pois, table, poi, rows)
+            chosen = first((label >= 0) & lacking)
+            pois = pois.with_labels(role, poi[chosen], labels[label[chosen]])
+    return pois
 
 
 def refuse_placeholder(table: CheckinTable, poi: np.ndarray, ids: pd.Index) -> None:
@@ -102,13 +102,28 @@ def _typical_rows(
     return first[ranked[starts_run(owner[ranked])]]
 
 
-def _with_homes(
-    pois: POITable, table: CheckinTable, poi: np.ndarray, rows: np.ndarray
-) -> POITable:
-    """Mark a POI as a home if any of its rows says so."""
+def marks_home(table: CheckinTable) -> np.ndarray | None:
+    """Mark the rows that call their POI a home, if any does."""
     marked = table.flags("private")
     if "category" in table:
-        label, labels = table.column("category").factorize()
+        label, labels = table.labels("category")
         marked = marked | np.append(is_home(labels), False)[label]
-    homes = poi[rows[marked[rows]]]
-    return pois.with_values("home", homes[~pois.home[homes]], True)
+    return marked if marked.any() else None
+
+
+def lies_beyond(
+    km: np.ndarray | float, table: CheckinTable, pois: POITable, poi: np.ndarray
+) -> np.ndarray:
+    """Mark the rows whose coordinates are farther than some km from their POI's."""
+    lat, lon = table.coordinates(required=False)
+    there_lat, there_lon = pois.lat[poi], pois.lon[poi]
+    moved = np.flatnonzero(
+        (np.abs(lat - there_lat) > 0) | (np.abs(lon - there_lon) > 0)
+    )
+    far = np.zeros(len(poi), dtype=bool)
+    if len(moved):
+        lat, lon = lat[moved], lon[moved]
+        sure = np.minimum(_certainty(lat, lon), _certainty(there_lat, there_lon)[moved])
+        distance = distance_km(unit_vectors(lat, lon), pois.xyz[poi[moved]])
+        far[moved] = (sure == 2) & (distance > np.broadcast_to(km, len(poi))[moved])
+    return far

@@ -1,9 +1,8 @@
 """From the caller's ids and times to codes on one timeline."""
 
 import zlib
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import Self
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -13,85 +12,43 @@ from poiest._data.checkins import Checkins
 from poiest._data.description import (
     describe_by_majority,
     describe_gaps,
+    lies_beyond,
+    marks_home,
     refuse_placeholder,
 )
-from poiest._data.memory import Memory
 from poiest._data.pois import POITable
+from poiest._data.rows import Rows
 from poiest._data.sequences import Encoding, Sequences, queries_after, recounted
 from poiest._data.table import CheckinTable
 from poiest._data.timeline import on_timeline
-from poiest._primitives.arrays import offsets_of, pair_key, rank_in_run, starts_run
+from poiest._primitives.arrays import is_among, offsets_of, pair_key, sorted_distinct
 from poiest._primitives.ids import Ids
-from poiest._primitives.time import NO_TIME
 from poiest._primitives.warn import warn
 from poiest.exceptions import InputWarning
 
+# A row that puts an id farther than this from where the model has it means another
+# place. Public venues can be as large as a park, or move as a ferry does.
+_ELSEWHERE_PRIVATE_KM, _ELSEWHERE_PUBLIC_KM = 1.0, 25.0
 
-@dataclass(frozen=True)
-class Rows:
-    """Encoded check-ins in the caller's order."""
+# Tells for (user, POI) pairs whether the model remembers a visit.
+Remembers = Callable[[np.ndarray, np.ndarray], np.ndarray]
 
-    checkins: Checkins
-    user: np.ndarray
-    given_time: np.ndarray  # orders rows that the timeline leaves tied
 
-    @classmethod
-    def of(
-        cls,
-        table: CheckinTable,
-        user: np.ndarray,
-        poi: np.ndarray,
-        pois: POITable,
-        aware: bool,
-        user_columns: Sequence[str],
-    ) -> Self:
-        """Encode the times and other columns of rows whose codes are known."""
-        time, clock = on_timeline(table, aware, pois, poi, user)
-        given, end = table.times[0], table.ends()
-        if end is not None:
-            end = np.where(end == NO_TIME, NO_TIME, end + (time - given))
-        present = (name for name in user_columns if name in table)
-        columns = {name: as_attribute(table.column(name)) for name in present}
-        return cls(Checkins(poi, time, clock, end, columns), user, given)
-
-    def __getitem__(self, index: np.ndarray) -> "Rows":
-        return Rows(self.checkins.rows(index), self.user[index], self.given_time[index])
-
-    def after(self, earlier: Checkins, user: np.ndarray) -> "Rows":
-        """Put check-ins of the given users first."""
-        return Rows(
-            Checkins.join([earlier, self.checkins]),
-            np.concatenate([user, self.user]),
-            np.concatenate([np.full(len(user), NO_TIME), self.given_time]),
-        )
-
-    def arranged(self, n_users: int) -> tuple[Checkins, np.ndarray, np.ndarray]:
-        """Sort rows by user and time; also return users' sizes and where rows went."""
-        user, time, given = self.user, self.checkins.time, self.given_time
-        order = place = np.arange(len(user))
-        later = (time[1:] >= time[:-1]) & (given[1:] >= given[:-1])
-        if not np.where(user[1:] == user[:-1], later, user[1:] > user[:-1]).all():
-            order = np.lexsort((time, user) if given is time else (given, time, user))
-            place = np.empty_like(order)
-            place[order] = np.arange(len(order))
-        return self.checkins.rows(order), np.bincount(user, minlength=n_users), place
-
-    def matches(self, past: Sequences) -> np.ndarray:
-        """Return the flat index of each row's own copy in ``past``, or -1.
-
-        Of several equal rows, the last matches the last copy, and so on.
-        """
-        n = len(past.poi)
-        both = self.after(past, past.owner)
-        place, time = pair_key(both.user, both.checkins.poi), both.checkins.time
-        order = np.lexsort((time, place))[::-1]
-        group = np.cumsum(starts_run(place[order]) | starts_run(time[order]))
-        old, new = order < n, order >= n
-        copies = pd.Index(pair_key(group[old], rank_in_run(group[old])))
-        found = copies.get_indexer(pair_key(group[new], rank_in_run(group[new])))
-        matched = np.empty(len(self.user), dtype=np.int64)
-        matched[order[new] - n] = np.append(order[old], -1)[found]
-        return matched
+def encode_rows(
+    table: CheckinTable,
+    user: np.ndarray,
+    poi: np.ndarray,
+    pois: POITable,
+    aware: bool,
+    user_columns: Sequence[str],
+) -> Rows:
+    """Encode the times and other columns of rows whose codes are known."""
+    columns = {n: as_attribute(table.column(n)) for n in user_columns if n in table}
+    if "session" in table and "session" not in columns:
+        label, labels = table.labels("session")  # only their equality matters
+        columns["session"] = np.append(pd.util.hash_array(labels) >> 11, np.nan)[label]
+    times = on_timeline(table, aware, pois, poi)
+    return Rows(Checkins(poi=poi, **times, user_columns=columns), user)
 
 
 def shuffled_pois(visited: np.ndarray, pois: POITable, n: int) -> np.ndarray:
@@ -113,38 +70,39 @@ def encode_for_fit(
     min_visitors: int,
     max_len: int,
     user_columns: Sequence[str],
+    keeps_outsiders: bool = False,
 ) -> Sequences:
-    """Give users and POIs their codes; each row becomes the target of a query."""
+    """Give users and POIs their codes; each row becomes the target of a query.
+
+    Rows that would let an outsider into a private place are left out. A fit that will
+    remember no one ``keeps_outsiders``, and only does not count them as visitors there.
+    """
     (user, user_ids), (poi, poi_ids) = table.users(), table.ids("poi")
     refuse_placeholder(table, poi, poi_ids)
     (time, aware), (lat, lon) = table.times, table.coordinates(required=False)
     order = np.lexsort((lon, lat, time))
     pois = POITable.blank(Ids.of(poi_ids), min_visitors)
     pois = describe_by_majority(pois, table, poi, order)
+    far = lies_beyond(_ELSEWHERE_PRIVATE_KM, table, pois, poi)
     if catalogue is not None:
         pois = apply_catalogue(pois, catalogue)
         if len(catalogue) > 1 and len(poi_ids) > 1 and not pois.listed[poi].any():
             problem = "None of the check-ins' POIs is in the catalogue."
-            warn(
-                InputWarning(
-                    problem, "Check that both use the same ids.", parameter="pois"
-                )
-            )
+            cure = "Check that both use the same ids."
+            warn(InputWarning(problem, cure, parameter="pois"))
     if not len(pois.located):
         table.check_no_coordinates()
-
-    users, old_codes = (
-        pd.unique(user[order]),
-        shuffled_pois(poi[order], pois, len(pois)),
-    )
+    users = pd.unique(user[order])
+    old_codes = shuffled_pois(poi[order], pois, len(pois))
     user, poi = np.argsort(users)[user], np.argsort(old_codes)[poi]
     pois = pois.take(old_codes)
     pois = replace(pois, count=np.bincount(poi, minlength=len(pois)))
-    rows = Rows.of(table, user, poi, pois, aware, user_columns)
-    checkins, sizes, place = rows.arranged(len(users))
+    rows = encode_rows(table, user, poi, pois, aware, user_columns)
+    rows, pois = _with_marks(rows, pois, table)
+    checkins, sizes, place = rows.arranged(len(users), pois)
     offsets = offsets_of(sizes)
     X = Sequences(
-        **vars(checkins),
+        **checkins.arrays(),
         offsets=offsets,
         users=user_ids[users],
         user_codes=np.arange(len(users)),
@@ -154,15 +112,32 @@ def encode_for_fit(
         encoding=Encoding(max_len),
         fingerprint=0,
     )
-    return replace(counted(X), queries=X.queries_for(place))
+    X = counted(X)
+    if len(outsiders := _outsiders(far, user, poi)):
+        # They must not be what makes the place public.
+        insiders = X.without(place[outsiders]).pois
+        if keeps_outsiders:
+            visitors = np.where(insiders.private, insiders.visitors, X.pois.visitors)
+            X = replace(X, pois=replace(X.pois, visitors=visitors))
+        else:
+            kept = np.ones(len(poi), dtype=bool)
+            kept[place[_report_elsewhere(table, outsiders, insiders, poi)]] = False
+            X, place = counted(X.keeping(kept)), offsets_of(kept)[place[kept[place]]]
+    return replace(X, queries=X.queries_for(place))
 
 
 def counted(X: Sequences) -> Sequences:
     """Return the sequences with their POIs' counts and their fingerprint."""
     zero = np.zeros(len(X.pois), dtype=np.int64)
-    pois = recounted(replace(X.pois, count=zero, visitors=zero), None, X)
-    ids = [pd.util.hash_pandas_object(i).to_numpy() for i in (pois.ids, X.users)]
-    return replace(X, pois=pois, fingerprint=fingerprint(0, X.poi, X.time, *ids))
+    blank = replace(X.pois, count=zero, visitors=zero, regulars=zero)
+    X = replace(X, pois=recounted(blank, None, X.without_strays))
+    return replace(X, fingerprint=fingerprint_of(X))
+
+
+def fingerprint_of(X: Sequences) -> int:
+    """Return a checksum of whose check-ins these are, and of what their codes mean."""
+    ids = [pd.util.hash_pandas_object(i).to_numpy() for i in (X.pois.ids, X.users)]
+    return fingerprint(0, X.poi, X.time, X.pois.count, *ids)
 
 
 def fingerprint(previous: int, *arrays: np.ndarray) -> int:
@@ -177,7 +152,8 @@ def encode_for_update(
     pois: POITable,
     aware: bool,
     user: np.ndarray,
-    names: Sequence[str],
+    user_columns: Sequence[str],
+    remembers: Remembers,
 ) -> tuple[Rows, POITable]:
     """Encode rows to be remembered; new POIs follow the known ones in row order."""
     given, ids = table.ids("poi")
@@ -187,29 +163,86 @@ def encode_for_update(
         table.check_no_coordinates()
     poi = codes[given]
     pois = describe_gaps(pois.grown(ids), table, poi, np.arange(len(table)))
-    return Rows.of(table, user, poi, pois, aware, names), pois
+    rows = encode_rows(table, user, poi, pois, aware, user_columns)
+    rows, marked = _with_marks(rows, pois, table)
+    far = lies_beyond(_ELSEWHERE_PRIVATE_KM, table, pois, poi)
+    outsiders = _outsiders(far, user, poi)
+    if not len(outsiders := outsiders[~remembers(user[outsiders], poi[outsiders])]):
+        return rows, marked
+    elsewhere = _report_elsewhere(table, outsiders, marked, poi)
+    return rows[np.delete(np.arange(len(rows)), elsewhere)], marked
 
 
 def encode_for_query(
-    table: CheckinTable, memory: Memory, user: np.ndarray, names: Sequence[str]
+    table: CheckinTable | None,
+    pois: POITable,
+    aware: bool,
+    user: np.ndarray,
+    user_columns: Sequence[str],
+    remembers: Remembers,
 ) -> tuple[Rows, POITable]:
-    """Encode rows to predict from, leaving the fitted codes as they are."""
-    pois = memory.pois
-    if not len(table):
-        return Rows(Checkins.empty(), user, user), pois
-    few = table.few_values("poi")
-    if few is not None and (poi := pois.id_codes.find_exactly(few)) is not None:
-        return Rows.of(table, user, poi, pois, memory.aware, names), pois
-    given, ids = table.ids("poi")
-    poi = pois.id_codes.find(ids, table.describe("poi"))[given]
+    """Encode rows to predict from, leaving the fitted codes as they are.
+
+    A POI is as good as unknown to someone who is not remembered there, if it is private
+    or their row puts it elsewhere. So they get back only what their own rows said.
+    """
+    if not table:
+        return Rows(Checkins.empty(), user), pois
+    poi = table.codes("poi", pois.id_codes)
+    known, code = poi >= 0, np.maximum(poi, 0)
+    withheld = known & pois.private[code]
+    doubted = withheld | (known & lies_beyond(_ELSEWHERE_PUBLIC_KM, table, pois, code))
+    if len(rows := np.flatnonzero(doubted)):
+        poi[rows[~remembers(user[rows], poi[rows])]] = -1
     if len(rows := np.flatnonzero(poi < 0)):
-        table.check_no_coordinates()
+        if not known.all():
+            table.check_no_coordinates()
+        given, ids = table.ids("poi")
         # A user's first row at an unknown POI describes it: later ones are the future.
         rows = rows[np.lexsort((table.times[0][rows], user[rows]))]
         entry = np.zeros(len(table), dtype=np.int64)
         entry[rows], _ = pd.factorize(pair_key(user[rows], given[rows]))
         first = rows[np.unique(entry[rows], return_index=True)[1]]
         new = pois.id_codes.respelled(ids[given[first]], table.describe("poi"))
+        unknown = describe_gaps(pois.unknown(new), table, entry, first)
         poi[rows] = len(pois) + entry[rows]
-        pois = pois.with_unknown(describe_gaps(pois.unknown(new), table, entry, first))
-    return Rows.of(table, user, poi, pois, memory.aware, names), pois
+        pois = pois.with_unknown(replace(unknown, withheld=withheld[first]))
+    return encode_rows(table, user, poi, pois, aware, user_columns), pois
+
+
+def _with_marks(
+    rows: Rows, pois: POITable, table: CheckinTable
+) -> tuple[Rows, POITable]:
+    """Note which rows call their POI a home, and mark those POIs."""
+    if (marks := marks_home(table)) is None:
+        return rows, pois
+    homes = rows.checkins.poi[marks]
+    rows = Rows(replace(rows.checkins, marks_home=marks), rows.user)
+    return rows, pois.with_values("home", homes[~pois.home[homes]], True)
+
+
+def _outsiders(far: np.ndarray, user: np.ndarray, poi: np.ndarray) -> np.ndarray:
+    """Return the rows that are far from a POI which their user was never near."""
+    rows = np.flatnonzero(far)
+    if not len(rows):
+        return rows
+    near = ~far & np.isin(poi, poi[rows])
+    visits = sorted_distinct(pair_key(user[near], poi[near]))
+    return rows[~is_among(pair_key(user[rows], poi[rows]), visits)]
+
+
+def _report_elsewhere(
+    table: CheckinTable, outsiders: np.ndarray, pois: POITable, poi: np.ndarray
+) -> np.ndarray:
+    """Return the rows to leave out, which would let outsiders into a private place."""
+    rows = outsiders[pois.private[poi[outsiders]]]
+    if len(rows):
+        warning = InputWarning(
+            f"Left out {len(rows):,} check-in(s), first {table.row_label(rows[0])}, that "
+            "put the id of a private place far from where others have it.",
+            "Give each place an id of its own, across all users.",
+            column=table.name("poi"),
+            row=table.label(rows[0]),
+        )
+        warn(warning)
+    return rows

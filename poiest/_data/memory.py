@@ -1,6 +1,6 @@
 """The check-ins that a fitted sequencer remembers."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Self
 
@@ -8,11 +8,16 @@ import numpy as np
 import pandas as pd
 
 from poiest._data.checkins import Checkins
+from poiest._data.forgotten import Forgotten
 from poiest._data.pois import POITable
 from poiest._data.sequences import Encoding, Sequences, queries_after
+from poiest._data.strays import Span
 from poiest._primitives.arrays import expand_ranges, offsets_of
+from poiest._primitives.distinct import DistinctInRuns
 from poiest._primitives.frozen import Frozen
 from poiest._primitives.ids import Ids
+from poiest._primitives.layers import should_merge
+from poiest._primitives.stacked import stack
 
 _FEWEST_MERGED = 50_000
 
@@ -37,25 +42,41 @@ class Memory(Frozen):
     n_fitted_pois: int  # those after them came with partial_fit
     min_people: int = 1  # no POI, pair or dated count rests on fewer
     fingerprint: int = 0
+    span: Span | None = None  # None if it remembers no check-in
+    with_strays: tuple[int, ...] = ()  # the users who have rows outside the span
+    forgotten: Forgotten = field(default_factory=Forgotten)
 
     @classmethod
     def of(cls, X: Sequences, n_fitted_pois: int) -> Self:
         """Remember sequences whose users have the codes 0, 1, and so on."""
+        time = X.without_strays.time
         return cls(
             Ids.of(X.users),
             X.offsets[:-1],
             X.offsets[1:],
-            Checkins(X.poi, X.time, X.clock, X.end, X.user_columns),
+            Checkins(**X.arrays()),
             Checkins.empty(),
             X.pois,
             X.aware,
             X.max_len,
             n_fitted_pois,
             fingerprint=X.fingerprint,
+            span=Span(int(time.min()), int(time.max())) if len(time) else None,
+            with_strays=_users_with_strays(X),
         )
 
+    @property
+    def last_time(self) -> int | None:
+        """The time of the last check-in that is no stray."""
+        return self.span and self.span.last
+
     @cached_property
-    def everything(self) -> Sequences:
+    def n_checkins(self) -> int:
+        """How many check-ins it remembers."""
+        return int((self.stop - self.start).sum())
+
+    @cached_property
+    def whole(self) -> Sequences:
         """All remembered check-ins."""
         codes = np.arange(len(self.users))
         if len(self.recent.poi):
@@ -63,21 +84,39 @@ class Memory(Frozen):
         sizes = self.stop - self.start
         return self.sequences(self.settled, sizes, self.users.index, codes)
 
+    @cached_property
+    def everything(self) -> Sequences:
+        """All check-ins that a model may count."""
+        return self.whole.without_strays
+
     def histories(self, codes: np.ndarray, users: pd.Index | None = None) -> Sequences:
         """Return some users' check-ins. The code -1 is a user who has none."""
-        known = np.flatnonzero(codes >= 0)
-        sizes = np.zeros(len(codes), dtype=np.int64)
-        start, stop = self.start[codes[known]], self.stop[codes[known]]
-        sizes[known] = stop - start
-        index = expand_ranges(start, stop)[1]
+        sizes, index = self._rows_of(codes)
         late = index >= len(self.settled.poi)
-        rows = self.settled.rows(index[~late])
         if late.any():
+            rows = self.settled.rows(index[~late])
             recent = self.recent.rows(index[late] - len(self.settled.poi))
             place = np.where(late, len(rows.poi) + late.cumsum(), (~late).cumsum()) - 1
             rows = Checkins.join([rows, recent]).rows(place)
+        else:
+            rows = self.settled.rows(index)
         users = self.users.take(codes) if users is None else users
         return self.sequences(rows, sizes, users, codes)
+
+    def remembers(
+        self, codes: np.ndarray, user: np.ndarray, poi: np.ndarray
+    ) -> np.ndarray:
+        """Tell for (position in ``codes``, POI) pairs whether that user has been there."""
+        sizes, index = self._rows_of(codes)
+        visited = stack(self.settled.poi, self.recent.poi)[index]
+        return DistinctInRuns(offsets_of(sizes), visited).find(user, poi) >= 0
+
+    def _rows_of(self, codes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return how many rows some users have, and those rows."""
+        start, stop = np.zeros((2, len(codes)), dtype=np.int64)
+        known = codes >= 0
+        start[known], stop[known] = self.start[codes[known]], self.stop[codes[known]]
+        return stop - start, expand_ranges(start, stop)[1]
 
     def sequences(
         self,
@@ -90,7 +129,7 @@ class Memory(Frozen):
         """Wrap rows that are sorted by user and time, with a query for each user."""
         offsets = offsets_of(sizes)
         return Sequences(
-            **vars(rows),
+            **rows.arrays(),
             offsets=offsets,
             users=users,
             user_codes=codes,
@@ -103,6 +142,8 @@ class Memory(Frozen):
 
     def with_users(self, users: Ids) -> Self:
         """Return the memory with empty histories for the ids that follow its own."""
+        if len(users) == len(self.users):
+            return self
         more = np.zeros(len(users) - len(self.users), dtype=np.int64)
         start, stop = np.append(self.start, more), np.append(self.stop, more)
         return replace(self, users=users, start=start, stop=stop)
@@ -113,6 +154,7 @@ class Memory(Frozen):
         start, stop = self.start.copy(), self.stop.copy()
         start[X.user_codes] = first + X.offsets[:-1]
         stop[X.user_codes] = first + X.offsets[1:]
+        others = sorted(set(self.with_strays) - set(X.user_codes.tolist()))
         memory = replace(
             self,
             start=start,
@@ -120,10 +162,12 @@ class Memory(Frozen):
             recent=Checkins.join([self.recent, X]),
             pois=X.pois,
             fingerprint=X.fingerprint,
+            with_strays=(*others, *_users_with_strays(X)),
         )
-        if len(memory.recent.poi) > max(_FEWEST_MERGED, len(self.settled.poi) // 2):
-            merged = Memory.of(memory.everything, self.n_fitted_pois)
-            return replace(merged, users=self.users)
+        sizes = len(memory.recent.poi), len(self.settled.poi)
+        if should_merge(*sizes, fewest=_FEWEST_MERGED, share=2):
+            merged = Memory.of(memory.whole, self.n_fitted_pois)
+            return replace(merged, users=self.users, forgotten=self.forgotten)
         return memory
 
     def without_histories(self) -> Self:
@@ -136,4 +180,13 @@ class Memory(Frozen):
             stop=nothing.poi,
             settled=nothing,
             recent=nothing,
+            span=None,
+            with_strays=(),
+            forgotten=Forgotten(),
         )
+
+
+def _users_with_strays(X: Sequences) -> tuple[int, ...]:
+    if X.stray is None:
+        return ()
+    return tuple(np.unique(X.user_codes[X.owner[X.stray]]).tolist())

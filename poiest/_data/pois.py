@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from poiest._data.opening_hours import Schedules
+from poiest._data.privacy import UNSTATED, is_home, is_private
 from poiest._primitives.frozen import Frozen
 from poiest._primitives.geo import unit_vectors
 from poiest._primitives.ids import Ids
@@ -15,6 +16,7 @@ from poiest._primitives.selection import best_in_runs
 from poiest._primitives.spatial import SpatialIndex
 from poiest._primitives.stacked import stack
 from poiest._primitives.text import TEXT
+from poiest._primitives.zones import Zones, zone_at
 
 # The arrays with an entry for each POI, and what they hold for one that is new.
 BLANK: dict[str, Any] = {
@@ -22,14 +24,17 @@ BLANK: dict[str, Any] = {
     "lon": np.nan,
     "count": 0,
     "visitors": 0,
+    "regulars": 0,
     "category": -1,
     "home": False,
+    "withheld": False,
     "listed": False,
-    "listed_private": np.int8(-1),
+    "listed_private": np.int8(UNSTATED),
     "closed": False,
     "hours": -1,
 }
 _N_POPULAR = 200
+_LABELS = ("category", "name")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -47,8 +52,8 @@ class POITable(Frozen):
         Degrees, or NaN.
     xyz : ndarray of shape (n_pois, 3)
         The same places as unit vectors.
-    count, visitors : ndarray of shape (n_pois,)
-        Fitted check-ins, and the distinct users who made them.
+    count, visitors, regulars : ndarray of shape (n_pois,)
+        Fitted check-ins, the distinct users who made them, and those who made five.
     category : ndarray of shape (n_pois,)
         Position in ``categories``, or -1.
     categories : pandas.Index
@@ -57,6 +62,11 @@ class POITable(Frozen):
         ``name`` and the catalogue's own columns: floats, or objects with None for gaps.
     home : ndarray of shape (n_pois,)
         Whether its source marks it as someone's home.
+    withheld : ndarray of shape (n_pois,)
+        Whether an earlier step keeps it private. Of an unknown POI, whether its id is
+        that of someone else's private place.
+    private : ndarray of shape (n_pois,)
+        Whether it is shown only to its own visitors.
     listed, closed : ndarray of shape (n_pois,)
         Whether the catalogue has it, and says that it has closed for good.
     listed_private : ndarray of shape (n_pois,)
@@ -64,13 +74,13 @@ class POITable(Frozen):
     hours : ndarray of shape (n_pois,)
         Position in ``schedules``, or -1 for a POI that is always open.
     min_visitors : int
-        Outside the catalogue, a POI with fewer visitors is private.
+        A POI with fewer visitors is private, unless the catalogue vouches for it.
 
     Examples
     --------
     >>> from poiest import CheckinSequencer, make_checkins
     >>> pois = CheckinSequencer().fit_transform(make_checkins(20, 50, 600)).pois
-    >>> int(pois.count.sum()), bool((pois.visitors[pois.private] == 1).all())
+    >>> int(pois.count.sum()), bool(pois.private[pois.visitors < 3].all())
     (600, True)
     """
 
@@ -80,8 +90,10 @@ class POITable(Frozen):
     xyz: np.ndarray
     count: np.ndarray
     visitors: np.ndarray
+    regulars: np.ndarray
     category: np.ndarray
     home: np.ndarray
+    withheld: np.ndarray
     listed: np.ndarray
     listed_private: np.ndarray
     closed: np.ndarray
@@ -127,8 +139,24 @@ class POITable(Frozen):
     @cached_property
     def private(self) -> np.ndarray:
         """Whether each POI is shown only to people whose history has it."""
-        unstated = self.home | (~self.listed & (self.visitors < self.min_visitors))
-        return np.where(self.listed_private < 0, unstated, self.listed_private > 0)
+        if self.fitted is not None:
+            return self._then(self.fitted.private, True)
+        return is_private(
+            stated=self.listed_private,
+            home=self.lived_in | self.withheld,
+            visitors=self.visitors,
+            listed=self.listed,
+            regulars=self.regulars,
+            min_visitors=self.min_visitors,
+        )
+
+    @property
+    def lived_in(self) -> np.ndarray:
+        """Whether each POI's source, or its category, says that people live there."""
+        return (
+            self.home
+            | np.append(is_home(self._category_names[:-1]), False)[self.category]
+        )
 
     @cached_property
     def public(self) -> np.ndarray:
@@ -147,7 +175,12 @@ class POITable(Frozen):
         """Each POI's share of the fitted check-ins."""
         if self.fitted is not None:
             return self._then(self.fitted.share, 0.0)
-        return self.count / max(self.count.sum(), 1)
+        return self.count / max(self.n_checkins, 1)
+
+    @cached_property
+    def n_checkins(self) -> int:
+        """The number of fitted check-ins."""
+        return int(self.known.count.sum())
 
     @cached_property
     def busiest(self) -> np.ndarray:
@@ -176,6 +209,12 @@ class POITable(Frozen):
         code = self.located[np.argmax(self.count[self.located])]
         return self.lat[code], self.lon[code]
 
+    def zones(self, codes: np.ndarray) -> Zones:
+        """Return POIs' time zones; one without coordinates gets the `usual_place`'s."""
+        lat, lon = self.known.usual_place
+        usual = None if np.isnan(lat) else zone_at(lat, lon)
+        return Zones.at(self.lat[codes], self.lon[codes], usual)
+
     def has(self, name: str) -> bool:
         """Tell whether `column` has such a column."""
         return (
@@ -185,18 +224,30 @@ class POITable(Frozen):
     def column(self, name: str, codes: Any = slice(None)) -> np.ndarray:
         """Return ``category``, ``name`` or one of the catalogue's own columns."""
         if name == "category":
-            return np.append(self.categories.to_numpy(object), [None])[
-                self.category[codes]
-            ]
+            return self._category_names[self.category[codes]]
         return self.attributes[name][codes]
 
+    @cached_property
+    def _category_names(self) -> np.ndarray:
+        if self.fitted is not None and self.categories is self.fitted.categories:
+            return self.fitted._category_names
+        return np.append(self.categories.to_numpy(object), [None])
+
+    def facts(self, codes: np.ndarray) -> dict[str, np.ndarray]:
+        """Return what a caller is told of some POIs, as plain arrays."""
+        facts = {"poi": self.id_codes.values[codes]}
+        facts |= {"lat": self.lat[codes], "lon": self.lon[codes]}
+        labels = filter(self.has, _LABELS)
+        return facts | {name: self.column(name, codes) for name in labels}
+
     def describe(self, codes: np.ndarray) -> dict[str, Any]:
-        """Return the columns that describe the given POIs to a caller."""
-        columns = {"poi": self.id_codes.array(codes)}
-        columns |= {"lat": self.lat[codes], "lon": self.lon[codes]}
-        for name in filter(self.has, ("category", "name")):
-            columns[name] = pd.array(self.column(name, codes), dtype=TEXT)
-        return columns
+        """Return the `facts` as the columns of a table."""
+        return self.typed(self.facts(codes))
+
+    def typed(self, facts: dict[str, Any]) -> dict[str, Any]:
+        """Give the ids and the labels among some columns their types in a table."""
+        labels = {n: pd.array(facts[n], dtype=TEXT) for n in _LABELS if n in facts}
+        return facts | labels | {"poi": self.id_codes.typed(facts["poi"])}
 
     def grown(self, ids: Ids) -> Self:
         """Return the table with blank rows for the ids that follow its own."""
@@ -252,6 +303,19 @@ class POITable(Frozen):
     def _then(self, known: np.ndarray, of_unknown: Any) -> np.ndarray:
         """Extend an array over the known POIs to the unknown ones."""
         return stack(known, np.full(len(self) - len(known), of_unknown))
+
+    def with_stand_in_coordinates(self) -> Self:
+        """Place the unknown POIs whose coordinates were withheld, for a model that must.
+
+        They get those of the public POI with most visitors, which tell nothing of them.
+        """
+        known, later = self.known, slice(self.n_known, None)
+        lacking = np.flatnonzero(self.withheld[later] & np.isnan(self.lat[later]))
+        if not len(lacking):
+            return self
+        stand_in = known.most_visitors[:1]
+        lat, lon = (np.append(a[stand_in], 0)[0] for a in (known.lat, known.lon))
+        return self.with_coordinates(len(known) + lacking, lat, lon)
 
     def take(self, codes: np.ndarray) -> Self:
         """Return some POIs under new codes, with no trace of the others."""

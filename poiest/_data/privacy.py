@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -32,12 +33,15 @@ def is_home(categories: Iterable[Any]) -> np.ndarray:
     >>> is_home(["Home (private)", "Residential Building", "Home Goods Store"]).tolist()
     [True, True, False]
     """
-    parts = (_SEPARATORS.split(str(category).casefold()) for category in categories)
-    return np.array([any(map(_names_a_home, some)) for some in parts], dtype=bool)
+    return np.array([_names_a_home(str(cell)) for cell in categories], dtype=bool)
 
 
-def _names_a_home(category: str) -> bool:
-    return bool(_WHERE_PEOPLE_LIVE.fullmatch(re.sub(r"[\W_]+", " ", category).strip()))
+@lru_cache(2**18)
+def _names_a_home(cell: str) -> bool:
+    words = (
+        re.sub(r"[\W_]+", " ", part) for part in _SEPARATORS.split(cell.casefold())
+    )
+    return any(_WHERE_PEOPLE_LIVE.fullmatch(part.strip()) for part in words)
 
 
 def is_private(

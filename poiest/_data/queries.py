@@ -11,8 +11,14 @@ from poiest._primitives.time import NO_TIME
 from poiest.exceptions import LeakError
 
 
-class FittedTargetsError(LeakError):
-    """The targets are rows that the model was fitted on, which only ``score`` allows."""
+class OverlapError(LeakError):
+    """Some targets do not follow all of their user's fitted check-ins."""
+
+    follows: np.ndarray  # marks those that do
+
+
+class FittedTargetsError(OverlapError):
+    """The targets are rows that the model was fitted on, as in a training score."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -66,6 +72,28 @@ class Conditions(Frozen):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
+class Shaping(Frozen):
+    """How each query's list is picked from its scores, which none of this changes.
+
+    Attributes
+    ----------
+    excluded : ndarray of shape (n_queries,)
+        For each query None, or the sorted codes of the POIs to leave out.
+    max_per : ndarray of shape (n_queries,)
+        For each query None, or (column, most POIs with one of its values) pairs.
+    novelty : ndarray of shape (n_queries,)
+        From 0 to 1: how much of a POI's popularity is taken out of the order.
+    """
+
+    excluded: np.ndarray
+    max_per: np.ndarray
+    novelty: np.ndarray
+
+    def __getitem__(self, rows: Any) -> Self:
+        return type(self)(self.excluded[rows], self.max_per[rows], self.novelty[rows])
+
+
+@dataclass(frozen=True, eq=False, repr=False)
 class Queries(Frozen):
     """Questions of the form "where does this user go after this point?".
 
@@ -79,6 +107,8 @@ class Queries(Frozen):
         When the visit takes place, if the model may know.
     conditions : Conditions or None
         What the requests say about the visits. Ranking enforces them for every model.
+    shaping : Shaping or None
+        How their lists are to be picked. Ranking does that for every model.
     leak : LeakError or None
         Why scoring the targets would flatter the model.
 
@@ -98,13 +128,14 @@ class Queries(Frozen):
     time: np.ndarray | None = None
     clock: np.ndarray | None = None
     conditions: Conditions | None = None
-    leak: LeakError | None = None
+    shaping: Shaping | None = None
+    leak: OverlapError | None = None
 
     def __len__(self) -> int:
         return len(self.user)
 
     def __getitem__(self, rows: Any) -> "Queries":
-        optional = (self.time, self.clock, self.conditions)
+        optional = (self.time, self.clock, self.conditions, self.shaping)
         parts: list[Any] = [None if part is None else part[rows] for part in optional]
         return Queries(self.user[rows], self.start[rows], self.stop[rows], *parts)
 

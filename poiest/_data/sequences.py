@@ -10,10 +10,12 @@ import pandas as pd
 
 from poiest._data.checkins import Checkins
 from poiest._data.pois import POITable
+from poiest._data.privacy import REGULAR_VISITS
 from poiest._data.queries import Queries
 from poiest._primitives.arrays import expand_ranges, offsets_of
 from poiest._primitives.distinct import DistinctInRuns
-from poiest._primitives.time import NO_TIME, to_clock
+from poiest._primitives.time import NO_TIME
+from poiest._primitives.zones import Zones
 from poiest.exceptions import InputError
 
 if TYPE_CHECKING:
@@ -29,7 +31,7 @@ class Encoding:
     geohash_precision: int | None = None
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Sequences(Checkins):
     """Users' check-ins in time order.
 
@@ -46,7 +48,7 @@ class Sequences(Checkins):
     end : ndarray of shape (n_checkins,) or None
         When each visit ended, on the timeline of ``time``. The lowest integer is a gap.
     user_columns : dict of str to ndarray of shape (n_checkins,)
-        The columns that the sequencer's ``user_columns`` names.
+        The columns that the sequencer's ``user_columns`` names, and a hash of ``session``.
     offsets : ndarray of shape (n_users + 1,)
         User u has the check-ins ``offsets[u]:offsets[u + 1]``.
     users : pandas.Index
@@ -142,19 +144,22 @@ class Sequences(Checkins):
         query, place = expand_ranges(places.offsets[queries.user], stop)
         return query, places.code[place]
 
+    def clock_after(self, index: np.ndarray, time: np.ndarray) -> np.ndarray:
+        """Return what the clocks at some check-ins show at later times."""
+        clock = time + (self.clock[index] - self.time[index])
+        if not self.aware:
+            return clock
+        poi = self.poi[index]
+        local = Zones.at(self.pois.lat[poi], self.pois.lon[poi]).to_clock(time)
+        return np.where(local == NO_TIME, clock, local)
+
     def timed(self, queries: Queries, time: np.ndarray) -> Queries:
         """Tell queries the time of the visit.
 
         The clock is that at the last check-in: the target's would betray its zone.
         """
-        clock = time.copy()
-        rows = np.flatnonzero(queries.length)
-        last = queries.stop[rows] - 1
-        clock[rows] += self.clock[last] - self.time[last]
-        if self.aware:
-            lat, lon = self.pois.lat[self.poi[last]], self.pois.lon[self.poi[last]]
-            placed = ~np.isnan(lat)
-            clock[rows[placed]] = to_clock(time[rows[placed]], lat[placed], lon[placed])
+        clock, rows = time.copy(), np.flatnonzero(queries.length)
+        clock[rows] = self.clock_after(queries.stop[rows] - 1, time[rows])
         return replace(queries, time=time, clock=clock)
 
     def regrouped(self, index: np.ndarray, sizes: np.ndarray, user: Any) -> Self:
@@ -162,20 +167,31 @@ class Sequences(Checkins):
         offsets = offsets_of(sizes)
         return replace(
             self,
-            **vars(self.rows(index)),
+            **self.rows(index).arrays(),
             offsets=offsets,
             users=self.users[user],
             user_codes=self.user_codes[user],
             queries=queries_after(offsets),
         )
 
+    def keeping(self, kept: np.ndarray) -> Self:
+        """Return the same users with the check-ins that a mask marks."""
+        sizes = np.diff(offsets_of(kept)[self.offsets])
+        return self.regrouped(np.flatnonzero(kept), sizes, slice(None))
+
     def without(self, index: np.ndarray) -> Self:
         """Return the same users and POIs as if some check-ins had never been fitted."""
-        keep = np.ones(len(self.poi), dtype=bool)
-        keep[index] = False
-        sizes = np.diff(offsets_of(keep)[self.offsets])
-        rest = self.regrouped(np.flatnonzero(keep), sizes, slice(None))
+        kept = np.ones(len(self.poi), dtype=bool)
+        kept[index] = False
+        rest = self.keeping(kept)
         return replace(rest, pois=recounted(self.pois, self, rest))
+
+    @property
+    def without_strays(self) -> Self:
+        """The check-ins that a model may count, with a query for each user."""
+        if self.stray is None or not self.stray.any():
+            return self
+        return replace(self.keeping(~self.stray), stray=None)
 
     def require_coordinates(
         self, step: object, codes: np.ndarray | None = None
@@ -244,12 +260,16 @@ def queries_after(offsets: np.ndarray) -> Queries:
 
 def recounted(pois: POITable, before: Sequences | None, after: Sequences) -> POITable:
     """Return POIs whose counts hold some users' histories ``after``, not ``before``."""
-    count, visitors = pois.count.copy(), pois.visitors.copy()
+    count, visitors, regulars = (
+        array.copy() for array in (pois.count, pois.visitors, pois.regulars)
+    )
     for X, sign in [(before, -1), (after, 1)]:
         if X is not None:
-            np.add.at(count, X.poi, sign)
-            np.add.at(visitors, X.places.code, sign)
-    return replace(pois, count=count, visitors=visitors)
+            poi, visits = X.places.code, X.places.total()
+            np.add.at(count, poi, sign * visits)
+            np.add.at(visitors, poi, sign)
+            np.add.at(regulars, poi[visits >= REGULAR_VISITS], sign)
+    return replace(pois, count=count, visitors=visitors, regulars=regulars)
 
 
 def check_sequences(X: object, step: object) -> Sequences:

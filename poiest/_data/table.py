@@ -1,7 +1,7 @@
 """A caller's table, read and checked one column at a time."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import cached_property, partial
 from typing import Any
 
@@ -16,10 +16,18 @@ from poiest._primitives.time_parsing import parse_times
 from poiest.exceptions import Argument, InputError
 
 ROLES = (
-    *("user", "poi", "time", "lat", "lon"),
-    *("category", "name", "end", "utc_offset", "private"),
+    "user",
+    "poi",
+    "time",
+    "lat",
+    "lon",
+    "category",
+    "name",
+    "end",
+    "utc_offset",
+    "private",
+    "session",
 )
-
 _FLAGS = {"true": 1, "yes": 1, "y": 1, "t": 1, "1": 1, "1.0": 1}
 _FLAGS |= {"false": 0, "no": 0, "n": 0, "f": 0, "0": 0, "0.0": 0, "": 0}
 _LATITUDE = re.compile(r"latitude|(^|[\W_])lat($|[\W_])|^geom", re.IGNORECASE)
@@ -44,9 +52,20 @@ def as_pandas(X: Any) -> pd.DataFrame:
     return frame.to_pandas()
 
 
-def as_flags(column: pd.Series) -> np.ndarray:
+def as_labels(values: Any) -> np.ndarray:
+    """Return values as text: a whole number without its ".0", a list joined by "; "."""
+    return np.array([_as_label(value) for value in values], dtype=object)
+
+
+def _as_label(value: Any) -> str:
+    if isinstance(value, list | tuple | np.ndarray):
+        return "; ".join(map(_as_label, value))
+    return str(int(value) if isinstance(value, float) and value % 1 == 0 else value)
+
+
+def as_flags(column: Any) -> np.ndarray:
     """Return 1 for true, 0 for false or a gap, and -1 for anything else."""
-    codes, distinct = column.factorize()
+    codes, distinct = pd.factorize(column)
     meaning = [_FLAGS.get(str(value).strip().lower(), -1) for value in distinct]
     return np.array([*meaning, 0])[codes]
 
@@ -95,8 +114,21 @@ class CheckinTable:
         allow_empty: bool = False,
         where: str | None = None,
     ) -> None:
-        self.frame, self.where = as_pandas(X), where
-        self.mapped = dict(columns or {})
+        self.frame = frame = as_pandas(X)
+        labels = [*frame.columns.tolist(), *frame.index.names]
+        self._describe(labels, len(frame), columns, where)
+        if not len(self) and not allow_empty:
+            raise InputError("The table is empty.", "Pass at least one row.")
+
+    def _describe(
+        self,
+        labels: Iterable[Any],
+        length: int,
+        columns: Mapping[str, Any] | None,
+        where: str | None,
+    ) -> None:
+        self._labels, self._length = set(labels) - {None}, length
+        self.mapped, self.where = dict(columns or {}), where
         if unknown := [role for role in self.mapped if role not in ROLES]:
             raise InputError(
                 [
@@ -111,10 +143,6 @@ class CheckinTable:
         taken = set(self.mapped.values())
         self.names = {role: None if role in taken else role for role in ROLES}
         self.names |= self.mapped
-        self._labels = {*self.frame.columns.tolist(), *self.frame.index.names} - {None}
-        self._length = len(self.frame)
-        if not len(self) and not allow_empty:
-            raise InputError("The table is empty.", "Pass at least one row.")
 
     def __len__(self) -> int:
         return self._length
@@ -181,6 +209,10 @@ class CheckinTable:
             )
         return values
 
+    def values(self, role: str) -> np.ndarray:
+        """Return a column as an array, which is of objects where NumPy has no type."""
+        return np.asarray(self.column(role).array)
+
     def optional(self, role: str) -> pd.Series | None:
         """Return a column that may be absent."""
         return self.column(role) if role in self else None
@@ -203,9 +235,24 @@ class CheckinTable:
         self.refuse(role, blank, "is a missing id.", _FILL)
         return codes, as_ids(distinct, self.describe(role))
 
-    def few_values(self, role: str) -> np.ndarray | None:
-        """Return a column as it is, if so short that grouping its values would not pay."""
-        return np.asarray(self.column(role).array) if len(self) <= _FEW_ROWS else None
+    def labels(self, role: str) -> tuple[np.ndarray, np.ndarray]:
+        """Return each row's position among a column's distinct texts, or -1, and those."""
+        column = self.column(role)
+        try:
+            codes, distinct = column.factorize()
+        except (TypeError, NotImplementedError):  # cells that list several values
+            texts = column.astype(object).map(_as_label, na_action="ignore")
+            codes, distinct = texts.mask(texts == "").factorize()
+        return codes, as_labels(distinct)
+
+    def codes(self, role: str, known: Ids) -> np.ndarray:
+        """Return the code of each row's id among known ids, or -1."""
+        if len(self) <= _FEW_ROWS:  # grouping so few values would not pay
+            codes = known.find_exactly(self.values(role))
+            if codes is not None:
+                return codes
+        given, ids = self.ids(role)
+        return known.find(ids, self.describe(role))[given]
 
     def users(self, known: Ids | None = None) -> tuple[np.ndarray, pd.Index]:
         """Return `ids` of the users. A table with no user column is one person's."""
@@ -286,7 +333,9 @@ class CheckinTable:
         """Return latitudes and longitudes; NaN marks a gap if not ``required``."""
         if not required and "lat" not in self and "lon" not in self:
             return np.full(len(self), np.nan), np.full(len(self), np.nan)
-        lat, lon = (self.numbers(r, "Give decimal degrees.") for r in ("lat", "lon"))
+        lat, lon = self._degrees
+        if np.abs(lat).max(initial=0) <= 90 and np.abs(lon).max(initial=0) <= 180:
+            return lat, lon
         needed = required | ~(np.isnan(lat) & np.isnan(lon))
         self.refuse("lat", np.isnan(lat) & needed, "is missing.", _FILL)
         self.refuse("lon", np.isnan(lon) & needed, "is missing.", _FILL)
@@ -300,6 +349,10 @@ class CheckinTable:
             "Give degrees, with west negative.",
         )
         return lat, lon
+
+    @cached_property
+    def _degrees(self) -> list[np.ndarray]:
+        return [self.numbers(role, "Give decimal degrees.") for role in ("lat", "lon")]
 
     def check_no_coordinates(self) -> None:
         """Refuse a table that seems to have coordinates under other names."""
@@ -319,9 +372,9 @@ class CheckinTable:
 
     def numbers(self, role: str, cure: str) -> np.ndarray:
         """Return a column as floats, with NaN for its gaps."""
+        if (values := self.values(role)).dtype == np.float64:
+            return values
         given = self.column(role)
-        if given.dtype == np.float64:
-            return given.to_numpy()
         parsed = pd.to_numeric(given.astype(object), errors="coerce")
         numbers = parsed.to_numpy(dtype=float, na_value=np.nan)
         not_number = np.isnan(numbers) & given.notna().to_numpy()

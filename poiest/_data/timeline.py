@@ -5,27 +5,27 @@ import pandas as pd
 
 from poiest._data.pois import POITable
 from poiest._data.table import CheckinTable
-from poiest._primitives.time import to_clock, to_instant
+from poiest._primitives.time import NO_TIME
+from poiest._primitives.zones import Zones
 
 
 def on_timeline(
-    table: CheckinTable, aware: bool, pois: POITable, poi: np.ndarray, user: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """Return the rows' times on a timeline that is ``aware`` or not, and their clocks."""
-    given, given_aware = table.times
-    if not (aware or given_aware):
-        return given, given
-    offset = _utc_offsets(table, aware, pois, poi)
-    if not given_aware:
-        return given - offset, given
-    clock = given + offset
-    if aware:
-        return given, clock
-    # A traveller's clock can go back, but their history must not.
-    order = np.argsort(given, kind="stable")
-    time = np.empty_like(clock)
-    time[order] = pd.Series(clock[order]).groupby(user[order]).cummax()
-    return time, clock
+    table: CheckinTable, aware: bool, pois: POITable, poi: np.ndarray
+) -> dict[str, np.ndarray]:
+    """Return the times of `Checkins`, on a timeline that is ``aware`` or not."""
+    given, are_instants = table.times
+    times = {"time": given, "clock": given}
+    if aware or are_instants:
+        offset = _utc_offsets(table, aware, pois, poi)
+        if not are_instants:
+            times["time"] = given - offset
+        elif aware:
+            times["clock"] = given + offset
+        else:
+            times = {"time": given + offset, "clock": given + offset, "instant": given}
+    if (end := table.ends()) is not None:
+        times["end"] = np.where(end == NO_TIME, NO_TIME, end + (times["time"] - given))
+    return times
 
 
 def _utc_offsets(
@@ -36,26 +36,29 @@ def _utc_offsets(
     That comes from the first of these that tells: the row's ``utc_offset``, its POI's
     place, the time column's own zone, and the place of the model's busiest POI.
     """
-    given, given_aware = table.times
+    given, are_instants = table.times
     stated = table.utc_offsets()
     offset = np.full(len(given), np.nan) if stated is None else stated
 
-    def fill(lat: np.ndarray, lon: np.ndarray) -> None:
-        rows = np.isnan(offset) & ~np.isnan(lat)
-        convert, sign = (to_clock, 1) if given_aware else (to_instant, -1)
-        offset[rows] = sign * (convert(given[rows], lat[rows], lon[rows]) - given[rows])
+    def fill(rows: np.ndarray, zones: Zones) -> None:
+        convert, sign = (zones.to_clock, 1) if are_instants else (zones.to_instant, -1)
+        other = convert(given[rows])
+        offset[rows] = np.where(other == NO_TIME, np.nan, sign * (other - given[rows]))
 
-    fill(pois.lat[poi], pois.lon[poi])
-    if np.isnan(offset).any():
-        column = table.column("time")
-        if str(getattr(column.dtype, "tz", "UTC")) != "UTC":
-            clock = pd.DatetimeIndex(column).tz_localize(None).as_unit("us").asi8
-            offset = np.where(np.isnan(offset), clock - given, offset)
-        fill(*(np.full(len(given), degrees) for degrees in pois.known.usual_place))
+    rows = np.flatnonzero(np.isnan(offset))
+    fill(rows, Zones.at(pois.lat[poi[rows]], pois.lon[poi[rows]]))
+    if not np.isnan(offset).any():
+        return offset.astype(np.int64)
+    column = table.column("time")
+    if str(getattr(column.dtype, "tz", "UTC")) != "UTC":
+        clock = pd.DatetimeIndex(column).tz_localize(None).as_unit("us").asi8
+        offset = np.where(np.isnan(offset), clock - given, offset)
+    rows = np.flatnonzero(np.isnan(offset))
+    fill(rows, pois.zones(poi[rows]))
     table.refuse(
         "time",
-        np.isnan(offset) & (aware != given_aware),
-        f"has {'a' if given_aware else 'no'} time zone, unlike the fitted times, and "
+        np.isnan(offset) & (aware != are_instants),
+        f"has {'a' if are_instants else 'no'} time zone, unlike the fitted times, and "
         "there are no coordinates to convert it by.",
         "Give times of the fitted kind, or add a utc_offset column.",
     )

@@ -1,13 +1,15 @@
 """What a recommender returns for a batch of queries."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 
+from poiest._data.pois import POITable
 from poiest._data.queries import Queries
 from poiest._data.sequences import Sequences
+from poiest._engine.eligibility import log_likelihood
 from poiest._primitives.arrays import pad_runs, pair_key, run_offsets, split_key
 
 
@@ -28,6 +30,12 @@ class Candidates:
         From positions of queries to a new array like that of ``score_pois``.
     in_logs : bool, default=False
         Whether scores are log probabilities, to be shown as probabilities.
+    are_counts : bool, default=False
+        Whether scores are counts plus `POITable.share`, or with ``in_logs`` their logs.
+        Other scores are taken to be log odds, to which evidence can be added.
+    weighs_near : bool, default=None
+        Whether the scores have ``near`` in them as evidence; if not, ranking adds it.
+        None means that log probabilities have it, and other scores do not.
 
     See Also
     --------
@@ -47,6 +55,8 @@ class Candidates:
     ceiling: np.ndarray
     score_all: Callable[[np.ndarray], np.ndarray]
     in_logs: bool = False
+    are_counts: bool = False
+    weighs_near: bool | None = None
 
     @classmethod
     def everything(
@@ -101,4 +111,41 @@ def popularity_plus(
         pad_runs(offsets, score, -np.inf),
         np.full(n, ceiling),
         score_all,
+        are_counts=True,
+    )
+
+
+def log_counts(pois: POITable, counts: np.ndarray) -> np.ndarray:
+    """Return the logs of scores that count, with one check-in added to each POI."""
+    with np.errstate(divide="ignore"):
+        logs = np.log(np.maximum(counts, 0) + 1 / max(pois.known.n_checkins, 1))
+    return np.where(counts == -np.inf, -np.inf, logs)
+
+
+def with_evidence(candidates: Candidates, X: Sequences, queries: Queries) -> Candidates:
+    """Return candidates whose scores weigh each query's ``near``, for every model."""
+    conditions, weighs = queries.conditions, candidates.weighs_near
+    if conditions is None or (candidates.in_logs if weighs is None else weighs):
+        return candidates
+    if np.isinf(conditions.spread_km).all():
+        return candidates
+    to_logs = candidates.are_counts and not candidates.in_logs
+
+    def weighed(scores: np.ndarray, rows: np.ndarray, poi: np.ndarray) -> np.ndarray:
+        query, poi = (a.ravel() for a in np.broadcast_arrays(rows[:, None], poi))
+        evidence = log_likelihood(X, queries, query, poi).reshape(scores.shape)
+        return (log_counts(X.pois, scores) if to_logs else scores) + evidence
+
+    def score_all(rows: np.ndarray) -> np.ndarray:
+        scores = np.asarray(candidates.score_all(rows))
+        return weighed(scores, rows, np.arange(scores.shape[1]))
+
+    ceiling = candidates.ceiling  # evidence only lowers a score
+    return replace(
+        candidates,
+        score=weighed(candidates.score, np.arange(len(queries)), candidates.poi),
+        ceiling=log_counts(X.pois, ceiling) if to_logs else ceiling,
+        score_all=score_all,
+        in_logs=candidates.in_logs or to_logs,
+        weighs_near=True,
     )

@@ -7,7 +7,7 @@ from poiest._data.queries import Conditions, Queries
 from poiest._data.sequences import Sequences
 from poiest._primitives.arrays import is_among, run_offsets
 from poiest._primitives.geo import distance_km
-from poiest._primitives.time import NO_TIME, to_clock
+from poiest._primitives.time import NO_TIME
 
 # A POI without coordinates counts as this many standard deviations away.
 UNPLACED_DEVIATIONS = 3
@@ -43,10 +43,7 @@ def _is_open(
 ) -> np.ndarray:
     clock = conditions.open_at[query]
     convert = conditions.open_at_is_instant[query]
-    lat, lon = pois.lat[poi[convert]], pois.lon[poi[convert]]
-    usual = pois.known.usual_place
-    lat, lon = np.nan_to_num(lat, nan=usual[0]), np.nan_to_num(lon, nan=usual[1])
-    clock[convert] = to_clock(clock[convert], lat, lon)
+    clock[convert] = pois.zones(poi[convert]).to_clock(clock[convert])
     return pois.schedules.is_open(pois.hours[poi], clock)
 
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, clone
+from sklearn.base import clone
 from sklearn.utils.validation import check_is_fitted
 
 from poiest._data.sequences import Change, Removal, Sequences, check_sequences
@@ -13,10 +13,11 @@ from poiest._engine.feature_group import FeatureGroup
 from poiest._engine.feature_set import FeatureSet
 from poiest._primitives.parameters import Allowed, check_parameters, learned
 from poiest._primitives.snapshots import transaction
+from poiest._primitives.step import Step
 from poiest.exceptions import InputError, cannot_hand_on
 
 
-class SequenceEstimator(BaseEstimator):
+class SequenceEstimator(Step):
     """It is fitted on `Sequences`, and has two hooks: `_update` and `_remove`."""
 
     _allowed: ClassVar[dict[str, Allowed]] = {}

@@ -12,8 +12,9 @@ import numpy as np
 
 from poiest._data.queries import Queries
 from poiest._data.sequences import Sequences
-from poiest._engine.candidates import Candidates
+from poiest._engine.candidates import Candidates, log_counts, with_evidence
 from poiest._engine.eligibility import is_eligible, rule_out
+from poiest._engine.shaping import novelty_penalty, pick
 from poiest._primitives.selection import best_in_rows
 from poiest._primitives.time import NO_TIME
 
@@ -43,12 +44,14 @@ def chunks(queries: Queries) -> Iterator[tuple[np.ndarray, Queries]]:
     """Yield positions of queries and those queries, in chunks of bounded memory.
 
     Within a chunk, histories have a similar length and are all empty or all not, and
-    all queries or none tell the time.
+    all queries or none tell the time, and a point.
     """
     length = queries.length
     kind = 2 * (length > 0)
     if queries.time is not None:
         kind += queries.time != NO_TIME
+    if queries.conditions is not None:
+        kind += 4 * np.isfinite(queries.conditions.spread_km)
     for number in sorted(set(kind.tolist())):
         order = np.flatnonzero(kind == number)
         order = order[np.argsort(-length[order], kind="stable")]
@@ -69,7 +72,7 @@ def dense_chunks(X: Sequences, rows: np.ndarray) -> Iterator[np.ndarray]:
 def _shortlists(model: Ranker, X: Sequences, queries: Queries) -> Candidates:
     """Return a chunk's candidates, less those that are ineligible or might be beaten."""
     score = model.score_candidates if queries.length[0] else model.score_newcomers
-    candidates = score(X, queries)
+    candidates = with_evidence(score(X, queries), X, queries)
     _refuse_nan(candidates.score)
     query, column = np.nonzero(candidates.score > candidates.ceiling[:, None])
     eligible = is_eligible(X, queries, query, candidates.poi[query, column])
@@ -102,14 +105,27 @@ def top_k(model: Ranker, X: Sequences, queries: Queries, k: int) -> Ranking:
     parts = [(np.empty(0, int), np.empty(0, int), np.empty(0))]
     for rows, chunk in chunks(queries):
         candidates = _shortlists(model, X, chunk)
-        row, column = best_in_rows(candidates.score, k)
+        row, column = _best(
+            X,
+            chunk,
+            candidates,
+            candidates.poi,
+            candidates.score,
+            k,
+            candidates.ceiling,
+        )
         short = np.bincount(row, minlength=len(rows)) < k
         short &= candidates.ceiling > -np.inf
-        row, column = row[~short[row]], column[~short[row]]
-        found = [(row, candidates.poi[row, column], candidates.score[row, column])]
-        for part, scores in _full_scores(candidates, X, chunk, np.flatnonzero(short)):
-            row, poi = best_in_rows(scores, min(k, scores.shape[1]))
-            found.append((part[row], poi, scores[row, poi]))
+        found = []
+        if short.any():
+            row, column = row[~short[row]], column[~short[row]]
+            for part, scores in _full_scores(
+                candidates, X, chunk, np.flatnonzero(short)
+            ):
+                codes = np.broadcast_to(np.arange(scores.shape[1]), scores.shape)
+                line, poi = _best(X, chunk[part], candidates, codes, scores, k)
+                found.append((part[line], poi, scores[line, poi]))
+        found.append((row, candidates.poi[row, column], candidates.score[row, column]))
         for row, poi, score in found:
             if candidates.in_logs:
                 score = np.maximum(np.exp(score), _LEAST_PROBABILITY)
@@ -117,6 +133,34 @@ def top_k(model: Ranker, X: Sequences, queries: Queries, k: int) -> Ranking:
     query, poi, score = map(np.concatenate, zip(*parts, strict=True))
     order = np.argsort(query, kind="stable")
     return Ranking(query[order], poi[order], score[order])
+
+
+def _best(
+    X: Sequences,
+    queries: Queries,
+    candidates: Candidates,
+    poi: np.ndarray,
+    scores: np.ndarray,
+    k: int,
+    ceiling: np.ndarray | None = None,
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the row and column of each query's list, among scores of some POIs.
+
+    An entry that a POI under the ``ceiling`` might beat is not picked.
+    """
+    if queries.shaping is None:
+        return best_in_rows(scores, min(k, max(scores.shape[1], 1)))
+    merit, novelty = scores.astype(float), queries.shaping.novelty[:, None]
+    if novelty.any():
+        popularity = X.pois.count if candidates.are_counts else X.pois.visitors
+        penalty = novelty_penalty(novelty, popularity[poi])
+        if candidates.are_counts and not candidates.in_logs:
+            merit = log_counts(X.pois, merit)
+            ceiling = None if ceiling is None else log_counts(X.pois, ceiling)
+        merit -= penalty
+        if ceiling is not None:
+            merit[merit <= ceiling[:, None]] = -np.inf
+    return pick(X.pois, queries.shaping, poi, merit, k)
 
 
 def rank_among(scores: np.ndarray, target: int) -> float:

@@ -1,123 +1,117 @@
 """When the requested visits take place."""
 
-from collections.abc import Mapping
+from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 
 from poiest._data.queries import Queries
 from poiest._data.sequences import Sequences
-from poiest._engine.requests import ByUser, Requests
-from poiest._primitives.time import NO_TIME, to_clock, to_instant
-from poiest._primitives.time_parsing import parse_times
-from poiest.exceptions import Argument, InputError
+from poiest._primitives.moments import now
+from poiest._primitives.moments import read_time as read_time
+from poiest._primitives.time import DAY, MINUTE, NO_TIME, spell_time
+from poiest._primitives.warn import warn
+from poiest._primitives.zones import Zones
+from poiest.exceptions import Argument, InputWarning
+
+# How fast a phone's clock may run, in a question about the present.
+CLOCK_SKEW = 10 * MINUTE
 
 
-def read_time(value: Any, parameter: str) -> tuple[int, bool]:
-    """Return one time as microseconds, and whether it is an instant, as "now" is."""
+class Times(NamedTuple):
+    """Each request's time or `NO_TIME`, and whether it is an instant or a local clock's."""
 
-    def refuse(bad: np.ndarray, problem: str, cure: str) -> None:
-        if bad.any():
-            named = Argument(parameter, value)
-            raise InputError([named, f" {problem}"], cure, parameter=parameter)
-
-    if isinstance(value, str) and value.strip().lower() == "now":
-        value = pd.Timestamp.now("UTC")
-    listed = np.array([pd.api.types.is_list_like(value)])
-    or_by_user = ", or a dict of times by user id" if parameter == "at" else ""
-    refuse(listed, "is not one time.", f"Give one{or_by_user}.")
-    micros, aware = parse_times(pd.Series([value]), refuse)
-    return int(micros[0]), aware
-
-
-def given_times(requests: Requests) -> tuple[np.ndarray, np.ndarray]:
-    """Return each request's ``at``, or `NO_TIME`, and whether it is an instant."""
-    at = requests.keywords.at
-    at = ByUser.of(at) if isinstance(at, Mapping | pd.Series) else at
-    which, values = requests.cells("at", at)
-    time, aware = (
-        np.full(len(values) + 1, NO_TIME),
-        np.zeros(len(values) + 1, dtype=bool),
-    )
-    read: dict[str, tuple[int, bool]] = {}
-    for i, value in enumerate(values):
-        try:
-            if isinstance(value, pd.Timestamp):
-                time[i], aware[i] = value.value // 1000, value.tz is not None
-                continue
-            if repr(value) not in read:
-                read[repr(value)] = read_time(value, "at")
-            time[i], aware[i] = read[repr(value)]
-        except InputError as error:
-            if value is at:
-                raise
-            requests.reject(which == i, "at", *error.parts)
-    return time[which], aware[which]
+    given: np.ndarray
+    is_instant: np.ndarray
+    from_memory: bool = False  # whether the caller supplied none of the check-ins
 
 
 def on_model_timeline(
-    X: Sequences, queries: Queries, given: np.ndarray, aware: np.ndarray
+    X: Sequences, last: np.ndarray, given: np.ndarray, is_instant: np.ndarray
 ) -> np.ndarray:
-    """Return times as ``X.time`` has them, for queries with a history.
+    """Return times as ``X.time`` has them, by the clocks at some check-ins.
 
-    Clocks are those at the last check-in. `NO_TIME` marks an instant whose clock
-    reading is needed where nothing tells the time zone.
+    `NO_TIME` marks an instant whose clock reading is needed where nothing tells it.
     """
-    last = queries.stop - 1
-    offset = X.clock[last] - X.time[last]
-    lat, lon = X.pois.lat[X.poi[last]], X.pois.lon[X.poi[last]]
-    time = np.where(aware, given, given - offset)
+    offset, poi = X.clock[last] - X.time[last], X.poi[last]
+    time = np.where(is_instant, given, given - offset)
+    if not len(rows := np.flatnonzero(is_instant != X.aware)):
+        return time
     if X.aware:
-        rows = ~aware & ~np.isnan(lat)
-        time[rows] = to_instant(given[rows], lat[rows], lon[rows])
-    elif aware.any():
-        usual = X.pois.known.usual_place
-        lat, lon = np.nan_to_num(lat, nan=usual[0]), np.nan_to_num(lon, nan=usual[1])
-        rows = aware & ~np.isnan(lat)
-        time[aware] = NO_TIME
-        time[rows] = to_clock(given[rows], lat[rows], lon[rows]) - offset[rows]
+        zones = Zones.at(X.pois.lat[poi[rows]], X.pois.lon[poi[rows]])
+        instant = zones.to_instant(given[rows])
+        time[rows] = np.where(instant == NO_TIME, time[rows], instant)
+    else:
+        clock = X.pois.zones(poi[rows]).to_clock(given[rows])
+        time[rows] = np.where(clock == NO_TIME, NO_TIME, clock - offset[rows])
+        if (
+            X.instant is not None
+        ):  # across a change of the clocks, go by what has passed
+            rows = rows[X.instant[last[rows]] != NO_TIME]
+            passed = given[rows] - X.instant[last[rows]]
+            at = X.time[last[rows]]
+            time[rows] = np.where(passed < 0, at + passed, np.maximum(time[rows], at))
     return time
 
 
 def told_times(
-    X: Sequences,
-    queries: Queries,
-    requests: Requests,
-    given: np.ndarray,
-    aware: np.ndarray,
+    X: Sequences, queries: Queries, times: Times, reject: Callable[..., None]
 ) -> Queries:
     """Tell queries their times; those with no time or no history get `NO_TIME`."""
-    rows = np.flatnonzero((given != NO_TIME) & (queries.length > 0))
-    time, clock, last = np.full((3, len(queries)), NO_TIME)
-    time[rows] = on_model_timeline(X, queries[rows], given[rows], aware[rows])
-    last[rows] = X.time[queries.stop[rows] - 1]
-    requests.reject(
-        (time == NO_TIME) & (last != NO_TIME),
+    rows = np.flatnonzero((times.given != NO_TIME) & (queries.length > 0))
+    last = queries.stop[rows] - 1
+    time = on_model_timeline(X, last, times.given[rows], times.is_instant[rows])
+    if (time < X.time[last]).any():
+        queries, rows, time = _mended(X, queries, times, reject, rows, time)
+    told, clock = np.full((2, len(queries)), NO_TIME)
+    told[rows], clock[rows] = time, X.clock_after(queries.stop[rows] - 1, time)
+    return replace(queries, time=told, clock=clock)
+
+
+def _mended(
+    X: Sequences,
+    queries: Queries,
+    times: Times,
+    reject: Callable[..., None],
+    rows: np.ndarray,
+    time: np.ndarray,
+) -> tuple[Queries, np.ndarray, np.ndarray]:
+    """Deal with times that precede their histories' ends; return the rows still timed.
+
+    A question about the present allows for a fast clock. A stray, or a remembered row
+    that lies in the future, is passed over. Anything else is the caller's mistake.
+    """
+    reject(
+        rows[time == NO_TIME].tolist(),
         "at",
         [Argument("at"), " is an instant, but no coordinates tell the user's clock."],
         "Give the local time, with no time zone.",
     )
-    if (early := (time != NO_TIME) & (time < last)).any():
-        _reject_early(requests, early, given, aware)
-    rows = rows[time[rows] != NO_TIME]
-    clock[rows] = X.timed(queries[rows], time[rows]).clock
-    return replace(queries, time=time, clock=clock)
-
-
-def _reject_early(
-    requests: Requests, early: np.ndarray, given: np.ndarray, aware: np.ndarray
-) -> None:
-    users = requests.users.tolist()
-    for i in np.flatnonzero(early).tolist():
-        when = pd.Timestamp(given[i], unit="us", tz="UTC" if aware[i] else None)
-        requests.reject(
-            [i],
-            "at",
-            [
-                Argument("at", str(when)),
-                f" is before the last check-in of user {users[i]!r}.",
-            ],
-            "Ask about a later time, or cut the history.",
-        )
+    stop, stray, timed = queries.stop.copy(), X.filled("stray"), time != NO_TIME
+    present = np.abs(times.given[rows] - now()) < np.where(
+        times.is_instant[rows], CLOCK_SKEW, DAY
+    )
+    is_now = present & times.is_instant[rows] & times.from_memory
+    for i in np.flatnonzero(timed & (time < X.time[stop[rows] - 1])).tolist():
+        row, start = int(rows[i]), queries.start[rows[i]]
+        latest = time[i] + CLOCK_SKEW * present[i]
+        cut = start + X.time[start : stop[row]].searchsorted(latest, "right")
+        if is_now[i] or stray[cut : stop[row]].all():
+            stop[row], timed[i] = cut, cut > start
+            time[i] = max(time[i], X.time[max(cut - 1, start)])
+            continue
+        at = spell_time(times.given[row], times.is_instant[row])
+        user = X.users[[queries.user[row]]].tolist()[0]
+        whose = "" if user is None else f" of user {user!r}"
+        problem = [Argument("at", at), f" is before the last check-in{whose}."]
+        reject([row], "at", problem, "Ask about a later time, or cut the history.")
+        timed[i] = False
+    if n := np.count_nonzero(stop < queries.stop):
+        problem = [
+            f"{n:,} answer(s) pass over remembered check-ins that are dated after ",
+            Argument("at"),
+            ".",
+        ]
+        warn(InputWarning(problem, "Check those phones' clocks.", parameter="at"))
+    return replace(queries, stop=stop), rows[timed], time[timed]

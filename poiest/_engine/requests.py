@@ -1,170 +1,193 @@
-"""A batch of requests, as keywords and a table, before their values are checked."""
+"""Typed requests, and the queries that ask them of some histories."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, fields
-from typing import Any
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
 import numpy as np
-import pandas as pd
 
-from poiest._data.table import CheckinTable, as_pandas
-from poiest._primitives.ids import Ids, as_ids
-from poiest._primitives.parameters import check_parameter
+from poiest._data.pois import POITable
+from poiest._data.queries import Conditions, Queries, Shaping
+from poiest._data.sequences import Sequences
+from poiest._engine.columns import check_column
+from poiest._engine.request_times import Times, told_times
+from poiest._engine.subsets import Finder, intersect
+from poiest._primitives.geo import distance_km, unit_vectors
 from poiest._primitives.warn import warn
 from poiest.exceptions import Argument, InputError, InputWarning, Text
 
-COLUMNS = (
-    *("user", "at", "lat", "lon", "radius_km", "spread_km"),
-    *("exclude_visited", "candidates", "where"),
-)
-_MOST_LISTED = 100
-_NO_ONE = pd.Index([])
+_DEFAULT_SPREAD_KM = 0.5
+_LEAST_SPREAD_KM = 1e-4
+_SAME_CITY_KM, _FAR_KM = 100, 1_000
+GIVE_A_POINT: Text = ["Give ", Argument("near"), ", or lat and lon in a request."]
+
+# Given some requests as a mask or a list, a field, a problem and its cure, it raises or
+# notes them as bad.
+Reject = Callable[[Any, str, Text, Text], None]
 
 
-@dataclass(frozen=True)
-class Keywords:
-    """What a call says about all of its requests."""
+class Places(NamedTuple):
+    """Where each request says that the visit is; NaN says nothing."""
 
-    at: Any = None
-    near: Any = None
-    radius_km: Any = None
-    spread_km: Any = None
-    where: Any = None
-    candidates: Any = None
-    exclude_visited: Any = False
-
-    @property
-    def say_nothing(self) -> bool:
-        """Whether every keyword has its default."""
-        return all(getattr(self, f.name) is f.default for f in fields(self))
+    lat: np.ndarray
+    lon: np.ndarray
+    radius_km: np.ndarray
+    spread_km: np.ndarray
 
 
-def request_table(requests: Any) -> CheckinTable:
-    """Open a table of requests, or a list of dicts, and check its column names."""
-    frame = (
-        pd.DataFrame(requests) if isinstance(requests, list) else as_pandas(requests)
-    )
-    table = CheckinTable(frame, allow_empty=True, where="the requests")
-    if unknown := [name for name in frame.columns if name not in COLUMNS]:
-        raise InputError(
-            f"The requests have the column {unknown[0]!r}, which is not among "
-            f"{list(COLUMNS)}.",
-            "Rename or drop it. The index can hold labels of your own.",
-            column=unknown[0],
-            parameter="requests",
-        )
-    return table
+class Choices(NamedTuple):
+    """Some values, and which of them each request has, or -1."""
 
-
-class Requests:
-    """The cells of n requests, and the record of those that are bad."""
-
-    def __init__(
-        self, table: CheckinTable | None, keywords: Keywords, on_bad: str = "error"
-    ) -> None:
-        check_parameter("on_bad_requests", on_bad, [{"error", "skip"}])
-        self.table, self.keywords = table, keywords
-        self.skips = on_bad == "skip"
-        self.users = _NO_ONE  # of each request, once they are known
-        self.bad: dict[int, InputError] = {}
-
-    def __len__(self) -> int:
-        return len(self.users if self.table is None else self.table)
-
-    def column(self, name: str) -> pd.Series | None:
-        """Return a column of the table, if there are both."""
-        return None if self.table is None else self.table.optional(name)
-
-    def cells(self, name: str, keyword: Any) -> tuple[np.ndarray, list[Any]]:
-        """Return values for a field, and which of them each request has, or -1.
-
-        A request's cell comes first, then the keyword. A `ByUser` keyword has a value
-        for each user.
-        """
-        if isinstance(keyword, ByUser):
-            which, values = keyword.positions(self, name), list(keyword.values)
-        else:
-            which = np.full(len(self), -1 if keyword is None else 0)
-            values = [] if keyword is None else [keyword]
-        if (column := self.column(name)) is not None:
-            given = np.flatnonzero(column.notna().to_numpy())
-            which[given] = len(values) + np.arange(len(given))
-            values += column.iloc[given].tolist()
-        return which, values
-
-    def reject(self, bad: Any, name: str, problem: Text, cure: Text = "") -> None:
-        """Raise for the first of some requests or, if skipping, note them all.
-
-        ``bad`` is a mask or a list of positions.
-        """
-        words = [problem] if isinstance(problem, str) else list(problem)
-        for position in bad if isinstance(bad, list) else np.flatnonzero(bad).tolist():
-            if self.table is None:
-                error = InputError(words, cure, parameter=name)
-            else:
-                error = InputError(
-                    [f"The request in {self.table.row_label(position)}: ", *words],
-                    cure,
-                    column=name,
-                    row=self.table.label(position),
-                    parameter="requests",
-                )
-            if not self.skips:
-                raise error
-            self.bad.setdefault(position, error)
-
-    def good(self) -> np.ndarray:
-        """Return the positions of the requests that are not bad."""
-        everyone = np.arange(len(self))
-        return np.delete(everyone, list(self.bad)) if self.bad else everyone
-
-    def report(self) -> dict[str, Any]:
-        """Warn of skipped requests, and return what a result's ``attrs`` say of them."""
-        if not self.skips:
-            return {}
-        errors = sorted(self.bad.items())[:_MOST_LISTED]
-        if errors:
-            problem, cure = errors[0][1].parts
-            summary = f"Skipped {len(self.bad):,} bad request(s). "
-            warn(InputWarning([summary, *problem], cure, parameter="requests"))
-        users = self.users.tolist()
-        skipped = [
-            {"request": error.row, "user": users[i], "reason": str(error)}
-            for i, error in errors
-        ]
-        return {"n_skipped": len(self.bad), "skipped": skipped}
-
-
-@dataclass(frozen=True)
-class ByUser:
-    """A keyword that has a value for each user."""
-
-    users: Any
+    which: np.ndarray
     values: list[Any]
+    shared: bool = False  # whether the first is the call's own, and no one request's
 
-    @classmethod
-    def of(cls, given: Mapping[Any, Any] | pd.Series) -> "ByUser":
-        """Wrap a dict, or a Series whose index holds the users."""
-        return cls(list(given.keys()), [value for _, value in given.items()])
 
-    def positions(self, requests: Requests, name: str) -> np.ndarray:
-        """Return the position of each request's value."""
-        keys = as_ids(self.users, f"{name}=")
-        problem: Text = [
-            Argument(name),
-            " must have exactly one entry for each user, by id",
-        ]
-        if not keys.is_unique:
-            raise InputError([*problem, "."], "Remove the repeats.", parameter=name)
-        found = np.full(len(requests), -1)
-        named = np.flatnonzero(requests.users.notna())
-        found[named] = Ids.of(keys).find_users(requests.users[named], f"{name}=")
-        lacking = found < 0
-        if (column := requests.column(name)) is not None:
-            lacking &= column.isna().to_numpy()
-        if lacking.any():
-            user = requests.users[lacking].tolist()[0]
-            requests.reject(
-                lacking, name, [*problem, f", and lacks {user!r}."], "Add it."
+@dataclass(frozen=True)
+class Requests:
+    """What some requests ask, checked as far as that needs no model.
+
+    A field that none of them gives is None.
+    """
+
+    reject: Reject
+    times: Times | None = None
+    places: Places | None = None
+    exclude_visited: np.ndarray | None = None
+    where: Choices | None = None  # of tuples of `Clause`
+    candidates: Choices | None = None  # of lists of ids
+    exclude: Choices | None = None  # of lists of ids
+    max_per: Choices | None = None  # of tuples of (column, number)
+    novelty: np.ndarray | None = None
+
+
+def ask(X: Sequences, queries: Queries, requests: Requests) -> Queries:
+    """Give each query the time, the conditions and the shaping of its request."""
+    given: dict[str, np.ndarray] = {}
+    if requests.times is not None:
+        queries = told_times(X, queries, requests.times, requests.reject)
+        if len(X.pois.schedules):
+            given |= _when_open(X, queries, requests.times)
+    if requests.places is not None:
+        given |= _place(X, queries, requests.places, requests.reject)
+    if requests.exclude_visited is not None:
+        given["exclude_visited"] = requests.exclude_visited
+    if requests.where or requests.candidates:
+        given["subset"] = _subsets(X, queries, requests)
+    if given:
+        queries = replace(queries, conditions=Conditions.of(len(queries), **given))
+    if requests.exclude or requests.max_per or requests.novelty is not None:
+        queries = replace(queries, shaping=_shaping(X, queries, requests))
+    return queries
+
+
+def _when_open(X: Sequences, queries: Queries, times: Times) -> dict[str, np.ndarray]:
+    """A venue's hours go by its own clock or, if none has coordinates, by the user's."""
+    if len(X.pois.known.located):
+        return {"open_at": times.given, "open_at_is_instant": times.is_instant}
+    assert queries.clock is not None
+    return {"open_at": np.where(times.is_instant, queries.clock, times.given)}
+
+
+def _place(
+    X: Sequences, queries: Queries, places: Places, reject: Reject
+) -> dict[str, np.ndarray]:
+    lat, lon, radius, spread = places
+    near, limited = ~np.isnan(lat), np.isfinite(radius)
+    if not len(X.pois.known.located):
+        reject(
+            near | limited,
+            "near",
+            "The model's POIs have no coordinates to measure a distance from.",
+            ["Give them in a catalogue, as ", Argument("pois"), "."],
+        )
+    centre = unit_vectors(lat, lon)
+    warn_if_swapped(X.pois.known, centre, lat, lon)
+    if (from_last := limited & ~near).any():
+        from_last &= queries.length > 0
+        centre[from_last] = X.pois.xyz[X.poi[queries.stop[from_last] - 1]]
+        reject(
+            limited & np.isnan(centre[:, 0]),
+            "radius_km",
+            [
+                Argument("radius_km"),
+                " alone is measured from the last check-in, but the history is empty or "
+                "ends at a POI without coordinates.",
+            ],
+            GIVE_A_POINT,
+        )
+    usual = np.where(limited, radius / 3, _DEFAULT_SPREAD_KM)
+    spread = np.maximum(np.where(np.isnan(spread), usual, spread), _LEAST_SPREAD_KM)
+    return {
+        "centre": centre,
+        "radius_km": np.where(limited, radius, np.inf),
+        "spread_km": np.where(near, spread, np.inf),
+    }
+
+
+def warn_if_swapped(
+    pois: POITable,
+    points: np.ndarray,
+    lat: np.ndarray,
+    lon: np.ndarray,
+    parameter: str = "near",
+) -> None:
+    """Warn of points that are far from the busiest public POI, unless turned round."""
+    for busiest in pois.xyz[pois.most_visitors[:1]]:
+        if not (far := distance_km(points, busiest) > _FAR_KM).any():
+            return
+        turned = unit_vectors(lon[far], lat[far])
+        if n := np.count_nonzero(distance_km(turned, busiest) < _SAME_CITY_KM):
+            problem = (
+                f"{n:,} request(s) have a point far from the model's POIs, which would "
+                "be among them with its two numbers the other way round."
             )
-        return found
+            cure = "Give the latitude first, and then the longitude."
+            warn(InputWarning(problem, cure, parameter=parameter))
+
+
+def _subsets(X: Sequences, queries: Queries, requests: Requests) -> np.ndarray:
+    """Return for each request None, or the sorted codes of the POIs that qualify."""
+    finder = Finder(X, queries)
+    listed = _each(len(queries), requests, "candidates", finder.listed)
+    subsets = _each(len(queries), requests, "where", finder.matching)
+    for i, codes in enumerate(listed):
+        if codes is not None:
+            subsets[i] = codes if subsets[i] is None else intersect(codes, subsets[i])
+    finder.warn()
+    return subsets
+
+
+def _shaping(X: Sequences, queries: Queries, requests: Requests) -> Shaping:
+    def checked(caps: Any, _: np.ndarray) -> Any:
+        for column, _ in caps:
+            check_column(X.pois, column, "max_per")
+        return caps
+
+    n, finder = len(queries), Finder(X, queries)
+    return Shaping(
+        _each(n, requests, "exclude", lambda ids, _: finder.codes_of(ids, "exclude")),
+        _each(n, requests, "max_per", checked),
+        np.zeros(n) if requests.novelty is None else requests.novelty,
+    )
+
+
+def _each(
+    n: int, requests: Requests, name: str, find: Callable[[Any, np.ndarray], Any]
+) -> np.ndarray:
+    """Return for each request None, or what is found for its value and those who have it."""
+    choices: Choices | None = getattr(requests, name)
+    if choices is None:
+        return np.full(n, None)
+    found = np.full(len(choices.values) + 1, None)
+    order = np.argsort(choices.which, kind="stable")
+    bounds = choices.which[order].searchsorted(np.arange(len(found))).tolist()
+    for i, value in enumerate(choices.values):
+        askers = order[bounds[i] : bounds[i + 1]]
+        try:
+            found[i] = None if value is None else find(value, askers)
+        except InputError as error:
+            if choices.shared and i == 0:
+                raise
+            requests.reject(askers.tolist(), name, *error.parts)
+    return found[choices.which]

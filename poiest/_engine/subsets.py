@@ -1,179 +1,182 @@
-"""The POIs that ``where`` and ``candidates`` leave."""
+"""The POIs that ``where``, ``candidates`` and ``exclude`` name."""
 
-from collections.abc import Callable, Mapping
-from functools import reduce
-from typing import Any
+from collections.abc import Callable, Iterator
+from functools import lru_cache, reduce
+from typing import Any, NamedTuple
+from weakref import proxy
 
 import numpy as np
-import pandas as pd
-from pandas.api.types import is_list_like, is_scalar
 
-from poiest._data.catalogue import as_labels
 from poiest._data.pois import POITable
-from poiest._engine.requests import ByUser, Requests
+from poiest._data.queries import Queries
+from poiest._data.sequences import Sequences
+from poiest._engine.columns import Column, check_column, known_column
 from poiest._primitives.arrays import is_among, sorted_distinct
-from poiest._primitives.ids import as_id_list
+from poiest._primitives.frozen import per_object
+from poiest._primitives.ids import spell_id
 from poiest._primitives.warn import warn
 from poiest.exceptions import Argument, InputError, InputWarning
 
-_NOTHING = np.empty(0, dtype=np.int64)
+_CLAUSES_CACHED = 128
 
 
-def request_subsets(pois: POITable, requests: Requests) -> np.ndarray:
-    """Return for each request None, or the sorted codes of the POIs that qualify."""
-    finder, candidates = _Finder(pois), requests.keywords.candidates
-    by_user = isinstance(candidates, Mapping) or (
-        isinstance(candidates, pd.Series) and any(map(is_list_like, candidates.head(1)))
-    )
-    candidates = ByUser.of(candidates) if by_user else candidates
-    listed = _each(requests, "candidates", candidates, finder.listed)
-    subsets = _each(requests, "where", requests.keywords.where, finder.matching)
-    for i, codes in enumerate(listed):
-        if codes is not None:
-            subsets[i] = codes if subsets[i] is None else _intersect(codes, subsets[i])
-    finder.warn()
-    return subsets
+class Clause(NamedTuple):
+    """A condition on one column.
+
+    "is" and "contains" have a tuple of texts, any of which will do, and "min" and
+    "max" a number. "not" has a tuple of clauses, which must not all hold.
+    """
+
+    column: str
+    operator: str
+    operand: Any
 
 
-def _each(
-    requests: Requests,
-    name: str,
-    keyword: Any,
-    find: Callable[[Any], np.ndarray | None],
-) -> np.ndarray:
-    which, values = requests.cells(name, keyword)
-    found = np.full(len(values) + 1, None)
-    for i, value in enumerate(values):
-        try:
-            found[i] = find(value)
-        except InputError as error:
-            if value is keyword:
-                raise
-            requests.reject(which == i, name, *error.parts)
-    return found[which]
-
-
-def _intersect(some: np.ndarray, others: np.ndarray) -> np.ndarray:
+def intersect(some: np.ndarray, others: np.ndarray) -> np.ndarray:
+    """Return the codes that two sorted arrays share."""
     return some[is_among(some, others)]
 
 
-class _Finder:
-    """Looks up the values of one call, and remembers those that name no POI."""
+def _cells_meeting(clause: Clause, column: Column) -> np.ndarray:
+    """Mark the column's cells that meet a clause, and last whether a gap does."""
+    met = np.zeros(len(column.texts) + 1, dtype=bool)
+    match clause.operator:
+        case "is":
+            for value in clause.operand:
+                met[column.cells_by_value.get(value, [])] = True
+        case "contains":
+            texts = map(str.casefold, column.texts)
+            met[:-1] = [any(part in text for part in clause.operand) for text in texts]
+        case "min":
+            met[:-1] = column.numbers >= clause.operand
+        case "max":
+            met[:-1] = column.numbers <= clause.operand
+        case _:
+            met = ~np.all([_cells_meeting(c, column) for c in clause.operand], axis=0)
+    return met
 
-    def __init__(self, pois: POITable) -> None:
-        self.pois = pois
-        self.matched: dict[Any, np.ndarray] = {}
+
+@per_object
+def _known_meeting(pois: POITable) -> Callable[[Clause], np.ndarray]:
+    """Return a function from a clause to the sorted codes that meet it."""
+    table = proxy(pois)
+
+    @lru_cache(_CLAUSES_CACHED)
+    def meeting(clause: Clause) -> np.ndarray:
+        column = known_column(table, clause.column)
+        return np.flatnonzero(_cells_meeting(clause, column)[column.cell])
+
+    return meeting
+
+
+def _spelled_out(clauses: tuple[Clause, ...]) -> Iterator[Clause]:
+    """Yield a clause for each single value, text or bound that some clauses name."""
+    for clause in clauses:
+        if clause.operator == "not":
+            yield from _spelled_out(clause.operand)
+        elif isinstance(clause.operand, tuple):
+            yield from (clause._replace(operand=(value,)) for value in clause.operand)
+        else:
+            yield clause
+
+
+class Finder:
+    """Looks up the values of one call, and notes those that name no POI.
+
+    To someone who has not been there, a private place is no POI: a notice, or the lack
+    of one, must not tell that it exists.
+    """
+
+    def __init__(self, X: Sequences, queries: Queries) -> None:
+        self.X, self.queries = X, queries
         self.unknown_ids: dict[Any, None] = {}
-        self.unknown_values: dict[tuple[str, str], None] = {}
+        self.unknown_values: dict[Clause, None] = {}
 
-    def listed(self, candidates: Any) -> np.ndarray:
-        if not is_list_like(candidates):
-            raise InputError(
-                [Argument("candidates", candidates), " is not a list."],
-                "Give a list of POI ids.",
-                parameter="candidates",
-            )
-        ids, pois = as_id_list(candidates, "candidates"), self.pois
-        codes = pois.known.id_codes.find(ids, "candidates=")
-        missing = ids[codes < 0]
-        if len(missing) and len(pois) > pois.n_known:  # perhaps first seen in a history
-            seen = pois.id_codes.take(slice(pois.n_known, None)).astype(str)
-            later = pois.n_known + np.flatnonzero(seen.isin(missing.astype(str)))
-            codes, missing = (
-                np.append(codes, later),
-                missing[~missing.astype(str).isin(seen)],
-            )
-        self.unknown_ids |= dict.fromkeys(missing.tolist())
-        return sorted_distinct(codes[codes >= 0])
+    def codes_of(self, ids: Any, parameter: str) -> np.ndarray:
+        """Return the sorted codes of the POIs with some ids."""
+        return self._find(ids, parameter)[0]
 
-    def matching(self, where: Any) -> np.ndarray | None:
-        if not isinstance(where, Mapping):
-            raise InputError(
-                [Argument("where"), f" is a {type(where).__name__}, not a dict."],
-                ["Write it as ", Argument("where", {"category": "Cafe"}), "."],
-                parameter="where",
-            )
-        # Arrow and Parquet fill in with None the keys that only other rows have.
-        wanted = tuple(
-            (name, self._labels(name, value))
-            for name, value in where.items()
-            if value is not None
-        )
-        if wanted and wanted not in self.matched:
-            self.matched[wanted] = reduce(
-                _intersect, (self._with(*item) for item in wanted)
-            )
-        return self.matched.get(wanted)
+    def listed(self, ids: Any, askers: np.ndarray) -> np.ndarray:
+        """Return `codes_of` some requests' candidates."""
+        codes, position = self._find(ids, "candidates")
+        known = np.zeros(len(ids), dtype=bool)
+        known[position[self._are_visible(codes, askers)]] = True
+        if not known.all():
+            self.unknown_ids |= dict.fromkeys(ids[~known].tolist())
+        return sorted_distinct(codes)
 
-    def _labels(self, name: Any, value: Any) -> tuple[str, ...]:
-        if not self.pois.has(name):
-            columns = [
-                c for c in ["category", *self.pois.attributes] if self.pois.has(c)
-            ]
+    def _find(self, ids: Any, parameter: str) -> tuple[np.ndarray, np.ndarray]:
+        """Return the sorted codes with some ids, and each one's position among those."""
+        pois = self.X.pois
+        codes = pois.known.id_codes.find(ids, f"{parameter}=")
+        pairs = [(code, i) for i, code in enumerate(codes.tolist()) if code >= 0]
+        if later := pois.id_codes.values[pois.n_known :].tolist():
+            by_id: dict[str, list[int]] = {}
+            for code, value in enumerate(later, start=pois.n_known):
+                by_id.setdefault(spell_id(value), []).append(code)
+            for i, value in enumerate(ids.tolist()):
+                pairs += [(code, i) for code in by_id.get(spell_id(value), ())]
+        found, position = np.array(sorted(pairs), dtype=np.int64).reshape(-1, 2).T
+        return found, position
+
+    def matching(self, clauses: tuple[Clause, ...], askers: np.ndarray) -> np.ndarray:
+        """Return the sorted codes of the POIs that meet all of some requests' clauses."""
+        for clause in clauses:
+            check_column(self.X.pois, clause.column, "where")
+        for clause in _spelled_out(clauses):
+            if clause.operator in ("min", "max"):
+                self._check_numeric(clause.column)
+            elif clause.column not in ("private", "closed"):
+                codes = self._meeting(clause)
+                if not any(
+                    self._are_visible(c, askers).any() for c in (codes[:8], codes)
+                ):
+                    self.unknown_values[clause] = None
+        return reduce(intersect, map(self._meeting, clauses))
+
+    def _meeting(self, clause: Clause) -> np.ndarray:
+        pois = self.X.pois
+        codes = _known_meeting(pois.known)(clause)
+        if len(pois) == pois.n_known:
+            return codes
+        later = Column.of(pois, clause.column, pois.n_known)
+        met = _cells_meeting(clause, later)[later.cell]
+        return np.append(codes, pois.n_known + np.flatnonzero(met))
+
+    def _check_numeric(self, name: str) -> None:
+        numbers = known_column(self.X.pois, name).numbers
+        if len(numbers) and np.isnan(numbers).all():
             raise InputError(
-                [Argument("where"), f" names {name!r}, but the POIs have {columns}."],
                 [
-                    "Give the model a catalogue with that column, as ",
-                    Argument("pois"),
-                    ".",
+                    Argument("where"),
+                    f" gives {name!r} a bound, but it holds no numbers.",
                 ],
+                "Give it values or 'contains', or make it numbers in the catalogue.",
                 column=name,
                 parameter="where",
             )
-        values = list(value) if is_list_like(value) else [value]
-        if isinstance(value, Mapping) or not all(map(is_scalar, values)):
-            raise InputError(
-                [Argument("where"), f" gives {name!r} a {type(value).__name__}."],
-                "Give a value or a list of values; conditions are never evaluated.",
-                column=name,
-                parameter="where",
-            )
-        return tuple(_keys(values))
 
-    def _with(self, name: str, labels: tuple[str, ...]) -> np.ndarray:
-        """Return the POIs whose column has one of some values."""
-        known = self.pois.known
-        if ("where", name) not in known.memo:
-            known.memo["where", name] = _by_value(known, name, 0)
-        indexes = [known.memo["where", name], _by_value(self.pois, name, len(known))]
-        parts = [_NOTHING]
-        for label in dict.fromkeys(labels):
-            found = [index[label] for index in indexes if label in index]
-            parts += found
-            if not found:
-                self.unknown_values[name, label] = None
-        return parts[1] if len(parts) == 2 else np.sort(np.concatenate(parts))
+    def _are_visible(self, codes: np.ndarray, askers: np.ndarray) -> np.ndarray:
+        """Mark the POIs that are not private, or that one of some requests has visited."""
+        visible = ~self.X.pois.private[codes]
+        if not visible.all():
+            own = sorted_distinct(self.X.visited(self.queries[askers])[1])
+            visible |= is_among(codes, own)
+        return visible
 
     def warn(self) -> None:
+        """Report what named no POI."""
         if self.unknown_ids:
             problem = (
                 f" names {len(self.unknown_ids)} POI(s) that the model does not know and "
                 f"cannot recommend, first {next(iter(self.unknown_ids))!r}."
             )
-            warning = InputWarning(
-                [Argument("candidates"), problem], parameter="candidates"
+            warn(
+                InputWarning([Argument("candidates"), problem], parameter="candidates")
             )
-            warn(warning)
         if self.unknown_values:
-            name, label = next(iter(self.unknown_values))
-            problem = f" asks for the {name} {label!r}, which no POI has."
-            warning = InputWarning(
-                [Argument("where"), problem], "Check its spelling.", parameter="where"
-            )
-            warn(warning)
-
-
-def _keys(values: Any) -> np.ndarray:
-    """Spell values so that 1, 1.0, "1" and True are equal."""
-    return as_labels([int(v) if isinstance(v, bool | np.bool_) else v for v in values])
-
-
-def _by_value(pois: POITable, name: str, start: int) -> dict[str, np.ndarray]:
-    """Return, for each value of a column, the codes from ``start`` on that have it."""
-    if start == len(pois) or not pois.has(name):
-        return {}
-    values = pois.column(name, slice(start, None))
-    given = np.flatnonzero(pd.notna(values))
-    keys = _keys(values[given].tolist())
-    groups = pd.Series(given).groupby(keys, sort=False).indices
-    return {key: start + given[rows] for key, rows in groups.items()}
+            column, operator, (value,) = next(iter(self.unknown_values))
+            what = f"the {column}" if operator == "is" else f"a {column} that contains"
+            problem = f" asks for {what} {value!r}, which no POI has."
+            cure = "Check its spelling."
+            warn(InputWarning([Argument("where"), problem], cure, parameter="where"))

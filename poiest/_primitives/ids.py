@@ -1,7 +1,7 @@
 """The user's ids: one kind for each column, and matching across kinds."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from poiest._primitives.layers import should_merge
 from poiest._primitives.stacked import stack
 from poiest.exceptions import Argument, InputError
 
@@ -65,6 +66,12 @@ def as_id_list(values: Any, parameter: str) -> pd.Index:
     )
 
 
+def spell_id(value: Any) -> str:
+    """Return an id as text, the same for 7, 7.0, "7" and "7.0"."""
+    text = str(value)
+    return text.removesuffix(".0") if _INTEGER.fullmatch(text) else text
+
+
 class Ids:
     """Distinct ids whose positions are their codes.
 
@@ -107,7 +114,10 @@ class Ids:
 
     def array(self, codes: np.ndarray) -> Any:
         """Return `take` as a column's values, which are quicker to make."""
-        values = self.values[codes]
+        return self.typed(self.values[codes])
+
+    def typed(self, values: np.ndarray) -> Any:
+        """Return some of the ``values`` as a column's, in the caller's type."""
         if isinstance(self.dtype, np.dtype):
             return values
         return pd.array(values, dtype=self.dtype)
@@ -146,6 +156,30 @@ class Ids:
                 return np.full(len(ids), -1)
         return self._find(values, what)
 
+    def find_each_user(
+        self, ids: Sequence[Any]
+    ) -> tuple[np.ndarray, dict[int, InputError]]:
+        """Like `find_users` for ids of any kinds; also return the errors by position."""
+        codes, errors = np.full(len(ids), -1), {}
+        for i, value in enumerate(ids):
+            if value is None:
+                continue
+            if (found := self._find_plain(value)) is None:
+                try:
+                    found = self.find_users(as_ids([value], "user"), "The user")[0]
+                except InputError as error:
+                    found, errors[i] = -1, error
+            codes[i] = found
+        return codes, errors
+
+    def _find_plain(self, value: Any) -> int | None:
+        """Return the code of an id that is known as it is spelled, or as a numeral."""
+        if self.values.dtype.kind == "i" and _INTEGER.fullmatch(text := str(value)):
+            value = int(text.removesuffix(".0"))
+        elif not isinstance(value, str):
+            return None
+        return self._hashed.get_loc(value) if value in self._hashed else None
+
     def extended(self, ids: pd.Index, what: str) -> tuple["Ids", np.ndarray]:
         """Return these ids followed by the new ones among ``ids``, and each one's code."""
         values = self._respell(_plain_array(ids), what)
@@ -160,8 +194,9 @@ class Ids:
         values = np.concatenate([self.values, new], dtype=kind, casting="unsafe")
         if kind != self.values.dtype:
             return Ids(values, kind), codes
-        few = len(values) - len(self._hashed) <= max(_FEWEST_REHASHED, len(self) // 16)
-        return Ids(values, self.dtype, self._hashed if few else None), codes
+        n_recent = len(values) - len(self._hashed)
+        rehash = should_merge(n_recent, len(self), fewest=_FEWEST_REHASHED)
+        return Ids(values, self.dtype, None if rehash else self._hashed), codes
 
     def respelled(self, ids: pd.Index, what: str) -> np.ndarray:
         """Return ids that are not among these, as `followed_by` takes them."""

@@ -5,6 +5,7 @@ made to such a copy, and adopted once it has succeeded.
 """
 
 import copy
+import os
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -18,6 +19,22 @@ Model = TypeVar("Model")
 
 _SWAP = threading.RLock()  # held for microseconds, never during work
 _WRITERS: WeakKeyDictionary[Any, Any] = WeakKeyDictionary()
+
+
+def _release_in_child() -> None:
+    """Give a forked process new locks: the threads that held the old ones are gone."""
+    global _SWAP
+    _SWAP = threading.RLock()
+    _WRITERS.clear()
+
+
+if hasattr(os, "register_at_fork"):  # Windows does not fork
+    # No fork happens in the middle of a swap, so a child has a whole model.
+    os.register_at_fork(
+        before=lambda: _SWAP.acquire(),
+        after_in_parent=lambda: _SWAP.release(),
+        after_in_child=_release_in_child,
+    )
 
 
 def snapshot(model: Model) -> Model:

@@ -6,13 +6,14 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from poiest._api.requests import read_requests
 from poiest._api.steps import Steps, steps_of
 from poiest._data.queries import Queries
+from poiest._data.requests import Keywords, RequestCells, request_table
 from poiest._data.sequences import Sequences
 from poiest._data.table import CheckinTable
-from poiest._engine.conditions import ask
 from poiest._engine.ranking import sampled_ranks, target_ranks
-from poiest._engine.requests import Keywords, Requests, request_table
+from poiest._engine.requests import ask
 from poiest._engine.targets import judged, refuse_leak, told_target_times
 from poiest._primitives.ids import Ids
 from poiest._primitives.limits import MAX_NEGATIVES
@@ -107,9 +108,9 @@ def held_out(
     X = with_histories(protocol, X, table, rows)
     if cells is not None:
         cells = request_table(cells.frame.take(rows - first))
-    asked = Requests(cells, Keywords(**keywords))
+    asked = RequestCells(cells, Keywords(**keywords))
     asked.users = X.users.take(X.queries.user)
-    queries = ask(X, X.queries, asked)
+    queries = ask(X, X.queries, read_requests(asked))
     if query_time and queries.time is not None:
         raise InputError(
             [

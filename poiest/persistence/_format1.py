@@ -6,12 +6,13 @@ import numpy as np
 import pandas as pd
 import torch
 
-from poiest._data.catalogue import is_home
+from poiest._data.privacy import is_home
 from poiest._engine.counts import DAY_ZERO, Counts
 from poiest._engine.crowd import PRIOR_CHECKINS, Profile
 from poiest._primitives.arrays import pair_key, split_key
 from poiest._primitives.tally import Tally
 from poiest.nn.baselines import regions_of
+from poiest.persistence._format2 import to_format_3
 from poiest.persistence._objects import Builder, describe
 from poiest.persistence._values import Record
 
@@ -23,17 +24,22 @@ _RENAMED_ARGUMENTS = {
 }
 _RENAMED_FEATURES = {"popularity/lingering": "popularity/repeats"}
 _GROUPS = [
-    *(
-        "VisitCounts",
-        "OwnMoves",
-        "Routine",
-        "Recency",
-        "Habits",
-        "Moment",
-        "Popularity",
-    ),
-    *("Trending", "OthersMoves", "BusyHours", "SimilarPlaces", "Distances", "Density"),
-    *("VisitsAtTime", "TimeAsked", "BusyAtTime"),
+    "VisitCounts",
+    "OwnMoves",
+    "Routine",
+    "Recency",
+    "Habits",
+    "Moment",
+    "Popularity",
+    "Trending",
+    "OthersMoves",
+    "BusyHours",
+    "SimilarPlaces",
+    "Distances",
+    "Density",
+    "VisitsAtTime",
+    "TimeAsked",
+    "BusyAtTime",
 ]
 _OPTIONAL_GROUPS = {"category/same": "Category", "sequence model/log": "SequenceScore"}
 # These rankers never learned the chance of a visit outside their lists.
@@ -145,7 +151,7 @@ class _Migration:
         return Record("Memory", fields)
 
     def _crowd(self, old: dict[str, Any]) -> Record:
-        X = Builder([])(self.memory).everything
+        X = Builder([])(to_format_3(self.memory)).everything
         if len(X.users):
             counts = Counts.of(X)
             hours = Profile.of(counts.hourly, X.pois, 24, weight=2.0)

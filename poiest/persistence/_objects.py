@@ -5,6 +5,7 @@ from typing import Any
 
 import torch
 
+from poiest._data.catalogue import venues_only
 from poiest._data.table import as_pandas
 from poiest._engine.estimator import SequenceEstimator
 from poiest._primitives.parameters import learned
@@ -60,7 +61,8 @@ def _estimator_fields(estimator: Any) -> dict[str, Any]:
     if type(estimator) in ESTIMATORS:
         state = {name: state[name] for name in ESTIMATORS[type(estimator)] if state}
         if params.get("pois") is not None:
-            params["pois"] = as_pandas(params["pois"])
+            catalogue = as_pandas(params["pois"])
+            params["pois"] = venues_only(catalogue, params.get("columns"))
     return {"name": _class_name(type(estimator)), "params": params, "state": state}
 
 
@@ -69,6 +71,7 @@ class Builder:
 
     def __init__(self, trusted: Iterable[type]) -> None:
         self.classes = {cls.__name__: cls for cls in (*ESTIMATORS, *MODULES)}
+        self.fingerprint = 0  # of the memory, which a pipeline has before its model
         for cls in trusted:
             if not (isinstance(cls, type) and issubclass(cls, _BASES)):
                 raise InputError(
@@ -86,7 +89,10 @@ class Builder:
             return Net.restore(self._class(fields.pop("module")), **fields)
         if value.kind == "Estimator":
             return self._estimator(**fields)
-        return LAYOUTS[value.kind].build(**fields)
+        built = LAYOUTS[value.kind].build(**fields)
+        if value.kind == "Memory":
+            self.fingerprint = self.fingerprint or built.fingerprint
+        return built
 
     def _class(self, name: str) -> type:
         if name.startswith(_OWN) and name not in self.classes:
@@ -108,5 +114,5 @@ class Builder:
             state = {attribute: state[attribute] for attribute in ESTIMATORS[cls]}
         vars(estimator).update((k, v) for k, v in state.items() if k[-1] == "_" != k[0])
         if state and isinstance(estimator, SequenceEstimator):
-            estimator._fingerprint = 0  # as that of a restored `Memory`
+            estimator._fingerprint = self.fingerprint
         return estimator

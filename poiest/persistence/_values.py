@@ -88,6 +88,9 @@ def _pandas_parts(value: Any) -> tuple[str, dict[str, Any]]:
         case pd.Series():
             values = pd.Index(value, tupleize_cols=False)
             return "series", {"values": values, "index": value.index}
+        case pd.MultiIndex():  # unused levels are left behind
+            levels = [value.get_level_values(i) for i in range(value.nlevels)]
+            return "levels", {"levels": levels}
         case pd.CategoricalIndex():  # unused categories are left behind
             return _pandas_parts(value.astype(object).infer_objects())
         case pd.Index():
@@ -164,6 +167,7 @@ _DECODERS: dict[str, Callable[..., Any]] = {
     "sparse": _sparse,
     "random": _random,
     "index": _index,
+    "levels": lambda levels: pd.MultiIndex.from_arrays(levels),
     "frame": _frame,
     "series": lambda values, index: pd.Series(values, index),
     "timestamp": lambda text: pd.Timestamp(text),

@@ -7,7 +7,9 @@ import numpy as np
 from poiest._data.encode import counted, shuffled_pois
 from poiest._data.memory import Memory
 from poiest._data.sequences import Removal
+from poiest._primitives.time import NO_TIME
 from poiest.exceptions import InputError
+from poiest.preprocessing._update import with_strays_marked
 
 
 def remove_users(memory: Memory, codes: np.ndarray) -> tuple[Memory, Removal]:
@@ -20,9 +22,12 @@ def remove_users(memory: Memory, codes: np.ndarray) -> tuple[Memory, Removal]:
             parameter="users",
         )
     X, pois = memory.histories(users), memory.pois
-    theirs = np.bincount(memory.histories(codes).poi, minlength=len(pois)) > 0
-    gone = theirs & (np.bincount(X.poi, minlength=len(pois)) == 0)
-    gone &= pois.private | ~pois.listed
+    theirs = memory.histories(codes)
+    unvisited = np.bincount(X.poi, minlength=len(pois)) == 0
+    gone = unvisited & ~pois.listed
+    gone[theirs.poi] |= (unvisited & pois.private)[theirs.poi]
+    unmarked = np.setdiff1d(*(S.poi[S.filled("marks_home")] for S in (theirs, X)))
+    pois = pois.with_values("home", unmarked, False)
     kept = np.flatnonzero(~gone)
     n_fitted = int(kept.searchsorted(memory.n_fitted_pois))
     by_time = X.poi[np.lexsort((pois.lon[X.poi], pois.lat[X.poi], X.time))]
@@ -33,8 +38,12 @@ def remove_users(memory: Memory, codes: np.ndarray) -> tuple[Memory, Removal]:
     X = replace(
         X, poi=new_code[X.poi], pois=pois.take(kept), user_codes=np.arange(len(users))
     )
-    X = counted(X)
-    return Memory.of(X, n_fitted), Removal(X, kept, users)
+    X = with_strays_marked(counted(X))
+    # Their rows are old up to the end of the data, which says nothing of their own last.
+    until = max(memory.last_time or NO_TIME, theirs.time.max(initial=NO_TIME))
+    forgotten = memory.forgotten.with_users(theirs.users, until)
+    memory = replace(Memory.of(X, n_fitted), forgotten=forgotten)
+    return memory, Removal(memory.everything, kept, users)
 
 
 def remove_individuals(memory: Memory, min_people: int) -> tuple[Memory, Removal]:
@@ -52,7 +61,8 @@ def remove_individuals(memory: Memory, min_people: int) -> tuple[Memory, Removal
             "Fit on more people's check-ins, or keep this model private.",
             parameter="histories",
         )
-    pois = replace(pois, count=pois.count * crowded, visitors=pois.visitors * crowded)
+    count, visitors = pois.count * crowded, pois.visitors * crowded
+    pois = replace(pois, count=count, visitors=visitors, regulars=0 * pois.regulars)
     shown, hidden = pois.take(kept), np.flatnonzero(~crowded)
     new_code = np.full(len(pois), -1)
     new_code[kept] = np.arange(len(kept))

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from numbers import Integral
 from typing import Any, Self
 
@@ -9,27 +10,39 @@ import numpy as np
 import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
-from poiest._data.catalogue import apply_catalogue, catalogue_table
-from poiest._data.encode import (
-    Rows,
-    encode_for_fit,
-    encode_for_query,
-    encode_for_update,
-    fingerprint,
+from poiest._data.catalogue import (
+    apply_catalogue,
+    catalogue_of,
+    catalogue_table,
+    columns_of_visits,
+    merged_catalogue,
+    report_held_back,
 )
+from poiest._data.encode import encode_for_fit, encode_for_query, fingerprint
 from poiest._data.memory import Memory
-from poiest._data.sequences import Change, Removal, Sequences, recounted
+from poiest._data.pois import POITable
+from poiest._data.privacy import MIN_VISITORS
+from poiest._data.rows import Rows
+from poiest._data.sequences import Change, Removal, Sequences
 from poiest._data.table import CheckinTable
 from poiest._primitives.ids import as_id_list
 from poiest._primitives.limits import MAX_LEN
 from poiest._primitives.parameters import COUNT, Interval, check_parameters
 from poiest._primitives.people import ONE_PERSON
-from poiest._primitives.time import NO_TIME
 from poiest._primitives.warn import warn
 from poiest.exceptions import Argument, InputError, InputWarning
 from poiest.preprocessing._base import SequenceTransformer
 from poiest.preprocessing._leaks import usable_past
 from poiest.preprocessing._removal import remove_individuals, remove_users
+from poiest.preprocessing._update import (
+    add_checkins,
+    report_strays,
+    with_strays_marked,
+    withdraw_checkins,
+    without_forgotten,
+)
+
+_NO_ONE = np.empty(0, dtype=np.int64)
 
 
 class CheckinSequencer(SequenceTransformer):
@@ -45,15 +58,16 @@ class CheckinSequencer(SequenceTransformer):
         The papers' n: how many of the latest check-ins a sequence model sees.
     columns : dict, default=None
         Your names for ``user``, ``poi``, ``time``, ``lat``, ``lon``, ``category``,
-        ``name``, ``end``, ``utc_offset`` and ``private``, as in
+        ``name``, ``end``, ``utc_offset``, ``private`` and ``session``, as in
         ``{"user": "customer_id"}``. None for a name leaves that column out.
     pois : DataFrame, default=None
         The catalogue, with a row for each venue: ``poi``, and any of ``lat``, ``lon``,
         ``category``, ``name``, ``closed``, ``private``, ``opening_hours`` and columns
-        of your own. It overrides what check-ins say.
-    min_visitors : int, default=2
-        Outside the catalogue, a POI with fewer visitors is private: it is shown only
-        to people whose history has it.
+        of your own. It overrides what check-ins say. `partial_fit` writes its changes
+        here too, so that the next `fit` has them.
+    min_visitors : int, default=3
+        A POI with fewer visitors is private, and shown only to them, unless the
+        catalogue vouches for it, or lists it and no one is a regular there.
     user_columns : list of str, default=None
         Further columns of the check-ins to keep, for `UserColumn` features.
 
@@ -92,7 +106,7 @@ class CheckinSequencer(SequenceTransformer):
         *,
         columns: Mapping[str, Any] | None = None,
         pois: Any = None,
-        min_visitors: int = 2,
+        min_visitors: int = MIN_VISITORS,
         user_columns: Sequence[str] | None = None,
     ) -> None:
         self.max_len = max_len
@@ -103,7 +117,7 @@ class CheckinSequencer(SequenceTransformer):
 
     @property
     def sequences_(self) -> Sequences:
-        return self.memory_.everything
+        return self.memory_.whole
 
     def fit(self, X: Any, y: None = None) -> Self:
         """Learn the users and POIs of a table of check-ins, and remember its rows."""
@@ -111,7 +125,7 @@ class CheckinSequencer(SequenceTransformer):
         return self
 
     def fit_transform(self, X: Any, y: None = None) -> Sequences:
-        """Fit, and return the sequences with one query for each row of ``X``."""
+        """Fit, and return the sequences with a query for each row that is no stray."""
         check_parameters(self)
         table = CheckinTable(X, self.columns)
         table.check_mapped()
@@ -124,32 +138,40 @@ class CheckinSequencer(SequenceTransformer):
             max_len=int(self.max_len),
             user_columns=self.user_columns or (),
         )
+        sequences = with_strays_marked(sequences)
+        report_strays(sequences, sequences.stray)
+        report_held_back(sequences.pois, sequences.pois.listed)
         self.memory_ = Memory.of(sequences, len(sequences.pois))
-        return sequences
+        if sequences.stray is None:
+            return sequences
+        kept, targets = ~sequences.stray, sequences.queries.stop
+        rest = self.memory_.everything
+        return replace(
+            rest, queries=rest.queries_for(kept.cumsum()[targets[kept[targets]]] - 1)
+        )
 
     def partial_fit(self, X: Any = None, y: None = None, *, pois: Any = None) -> Self:
         """Add check-ins to those remembered, or changes to the catalogue."""
-        if not hasattr(self, "memory_"):
-            self.fit(X)
-            X = None
-        self._update(X, pois)
-        return self
+        if hasattr(self, "memory_"):
+            self._update(X, pois)
+            return self
+        self._keep_changes(pois)
+        return self.fit(X)
 
     def transform(self, X: Any) -> Sequences:
         """Return sequences in which each row of ``X`` is a target.
 
-        A row's history is its user's fitted check-ins up to that user's first row in
-        ``X``, then the user's earlier rows in ``X``.
+        A row's history is all of its user's earlier check-ins, the fitted ones and
+        those in ``X``.
         """
         memory = self._remembered()
         table = CheckinTable(X, self.columns)
         user, users, codes = self._users(table, *self._user_ids(table))
-        rows, pois = encode_for_query(table, memory, user, self.user_columns or ())
-        past = memory.histories(codes, users)
-        n_fitted = int((memory.stop - memory.start).sum())
-        index, leak = usable_past(table, rows, past, n_fitted)
+        rows, pois = self._encode(table, user, codes)
+        past = replace(memory.histories(codes, users).without_strays, pois=pois)
+        index, leak = usable_past(table, rows, past, memory.n_checkins)
         rows = rows.after(past.rows(index), past.owner[index])
-        checkins, sizes, place = rows.arranged(len(users))
+        checkins, sizes, place = rows.arranged(len(users), pois)
         sequences = memory.sequences(checkins, sizes, users, codes, pois)
         queries = sequences.queries_for(place[len(index) :])
         return replace(sequences, queries=replace(queries, leak=leak))
@@ -163,50 +185,135 @@ class CheckinSequencer(SequenceTransformer):
         else:
             table.check_one_person(memory.users)
             user, users = np.zeros(len(table), dtype=np.int64), pd.Index([None])
-            codes = np.array([-1])
-        rows, pois = encode_for_query(table, memory, user, self.user_columns or ())
-        if len(pois) > pois.n_known:
-            _warn_of_strangers(rows, users, pois.n_known)
-        checkins, sizes, _ = rows.arranged(len(users))
-        return memory.sequences(checkins, sizes, users, codes, pois)
+            codes = np.array([0 if len(memory.users) == 1 else -1])
+        return self.transform_people(users, codes, table, user)
 
     def transform_users(self, users: Any = None) -> Sequences:
         """Return a query for each of some users, or all, after what is remembered."""
         memory = self._remembered()
         if users is None:
-            return memory.everything
+            return memory.whole
         given = as_id_list(users, "users").unique()
         return memory.histories(memory.users.find_users(given, "users="), given)
 
-    def _update(self, X: Any, catalogue: Any) -> Change:
-        """Do `partial_fit`, and return what changed."""
-        memory = self.memory_
+    def transform_people(
+        self,
+        users: pd.Index,
+        codes: np.ndarray,
+        table: CheckinTable | None,
+        owner: np.ndarray,
+        from_memory: np.ndarray | None = None,
+    ) -> Sequences:
+        """Return a query for each of some people, of whom several may be one user.
+
+        ``codes`` has each one's position among the remembered users, or -1. A history
+        is the rows of ``table`` that a person is the ``owner`` of, after the remembered
+        check-ins for those whom ``from_memory`` marks. A row in both counts once.
+        """
+        memory, past = self._fitted(), None
+        if from_memory is not None and from_memory.any():
+            past = self._remembered().histories(np.where(from_memory, codes, -1), users)
+            if table is None:
+                return past
+        rows, pois = self._encode(table, owner, codes)
+        if past is not None:
+            rows = rows.added_to(
+                past if pois is past.pois else replace(past, pois=pois)
+            )
+        if len(pois) > pois.n_known:
+            _warn_of_strangers(rows, users, pois)
+        checkins, sizes, _ = rows.arranged(len(users), pois)
+        return memory.sequences(checkins, sizes, users, codes, pois)
+
+    def _encode(
+        self, table: CheckinTable | None, user: np.ndarray, codes: np.ndarray
+    ) -> tuple[Rows, POITable]:
+        memory, kept = self.memory_, self.user_columns or ()
+        remembers = partial(memory.remembers, codes)
+        return encode_for_query(table, memory.pois, memory.aware, user, kept, remembers)
+
+    def _update(
+        self,
+        X: Any,
+        catalogue: Any,
+        *,
+        withdrawn: pd.DataFrame | None = None,
+        withheld: pd.Series | None = None,
+    ) -> Change:
+        """Do `partial_fit`, and return what changed.
+
+        A step that finds visits can have ``withdrawn`` some, by their user and time,
+        and says by id which places are to be ``withheld``.
+        """
+        memory, touched = self.memory_, _NO_ONE
         table = None if X is None else CheckinTable(X, self.columns, allow_empty=True)
         if catalogue is not None:
-            pois = apply_catalogue(
-                memory.pois, catalogue_table(catalogue, self.columns)
-            )
+            changes = catalogue_table(catalogue, self.columns)
+            pois = apply_catalogue(memory.pois, changes)
             mark = fingerprint(memory.fingerprint, np.array([len(pois)]))
             memory = replace(memory, pois=pois, fingerprint=mark)
-        before = after = memory.histories(np.empty(0, dtype=np.int64))
+        if withdrawn is not None and len(withdrawn):
+            memory, touched = withdraw_checkins(memory, CheckinTable(withdrawn))
         if table is not None and len(table):
-            self._remembered()
-            user, user_ids = self._user_ids(table)
-            users, codes = memory.users.extended(user_ids, table.describe("user"))
-            codes, position = np.unique(codes, return_inverse=True)
-            rows, pois = encode_for_update(
-                table,
-                memory.pois,
-                memory.aware,
-                position[user],
-                self.user_columns or (),
-            )
-            memory = replace(memory.with_users(users), pois=pois)
-            before = memory.histories(codes)
-            after = _with_new_rows(memory, before, rows)
-            memory = memory.with_histories(after)
+            memory, added = self._with_rows(memory, table)
+            touched = np.union1d(touched, added)
+        if withheld is not None:
+            memory = replace(memory, pois=_withholding(memory.pois, withheld))
+        if catalogue is not None and len(changes):
+            changed = np.zeros(len(memory.pois), dtype=bool)
+            changed[changes.codes("poi", memory.pois.id_codes)] = True
+            report_held_back(memory.pois, changed)
+            self._keep_changes(catalogue)
+        earlier = replace(self.memory_.with_users(memory.users), pois=memory.pois)
+        before, after = (m.histories(touched).without_strays for m in (earlier, memory))
         self.memory_ = memory
         return Change(before, after, lambda: memory.everything)
+
+    def _with_rows(
+        self, memory: Memory, table: CheckinTable
+    ) -> tuple[Memory, np.ndarray]:
+        self._remembered()
+        user, ids = self._user_ids(table)
+        if len(memory.forgotten):
+            kept = without_forgotten(memory, table, ids[user])
+            if not kept.any():
+                return memory, _NO_ONE
+            table = CheckinTable(table.frame[kept], self.columns)
+            user, ids = self._user_ids(table)
+        users, codes = memory.users.extended(ids, table.describe("user"))
+        return add_checkins(memory, table, users, codes[user], self.user_columns or ())
+
+    def _defer_to(self, withheld: pd.Series) -> None:
+        """Let a step that finds visits judge its places, in place of its rows' marks.
+
+        Those say "too few visitors so far", which must not last as a mark of a home does.
+        """
+        memory = self.memory_
+        judged = memory.pois.id_codes.find(withheld.index, "The places")
+        pois = memory.pois.with_values("home", judged[judged >= 0], False)
+        X = replace(memory.whole, pois=_withholding(pois, withheld))
+        marks = X.filled("marks_home") & pois.home[X.poi]
+        X = replace(X, marks_home=marks if marks.any() else None)
+        rebuilt = Memory.of(X, memory.n_fitted_pois)
+        self.memory_ = replace(
+            rebuilt, min_people=memory.min_people, forgotten=memory.forgotten
+        )
+
+    def _set_strays_aside(self) -> Removal | None:
+        """Mark the strays that a stored model counted; return what is left, if any."""
+        memory = self.memory_
+        if (
+            not len(memory.users)
+            or (X := with_strays_marked(memory.whole)).stray is None
+        ):
+            return None
+        self.memory_ = Memory.of(X, memory.n_fitted_pois)
+        return Removal(self.memory_.everything, np.arange(len(X.pois)), X.user_codes)
+
+    def _keep_changes(self, catalogue: Any) -> None:
+        """Write changes to the catalogue into the parameter."""
+        if catalogue is not None:
+            self.pois = merged_catalogue(self.pois, catalogue, self.columns)
 
     def _forget(self, users: Any) -> Removal | None:
         """Remove users; return what is left, or None if it had none of them."""
@@ -241,11 +348,13 @@ class CheckinSequencer(SequenceTransformer):
         """Adopt a smaller memory, and drop its missing POIs from the catalogue too."""
         if self.pois is not None:
             table = catalogue_table(self.pois, self.columns)
-            row_id, ids = table.ids("poi")
-            find = self.memory_.pois.id_codes.find
-            code = find(ids, table.describe("poi"))[row_id]
-            kept = np.isin(code, removal.pois)
-            self.pois = self.pois if kept.all() else table.frame[kept]
+            kept = np.isin(table.codes("poi", self.memory_.pois.id_codes), removal.pois)
+            self.pois = catalogue_of(self.pois, self.columns, kept)
+        # A stored model may have taken these for columns of the catalogue.
+        attributes = memory.pois.attributes
+        if (of_visits := columns_of_visits(self.columns))[0] in attributes:
+            attributes = {k: v for k, v in attributes.items() if k not in of_visits}
+            memory = replace(memory, pois=replace(memory.pois, attributes=attributes))
         self.memory_ = memory
         return removal
 
@@ -291,23 +400,22 @@ class CheckinSequencer(SequenceTransformer):
         return position[user], ids[first], codes[first]
 
 
-def _with_new_rows(memory: Memory, before: Sequences, rows: Rows) -> Sequences:
-    """Return histories with the rows that they lack. A known row can bring its end."""
-    copy, past = rows.matches(before), before.rows(np.arange(len(before.poi)))
-    if rows.checkins.end is not None:
-        ended, end = (copy >= 0) & (rows.checkins.end != NO_TIME), past.ends().copy()
-        end[copy[ended]] = rows.checkins.end[ended]
-        past = replace(past, end=end)
-    rows = rows[np.flatnonzero(copy < 0)]
-    checkins, sizes, _ = rows.after(past, before.owner).arranged(len(before.users))
-    after = memory.sequences(checkins, sizes, before.users, before.user_codes)
-    mark = fingerprint(memory.fingerprint, rows.checkins.poi, rows.checkins.time)
-    return replace(after, pois=recounted(memory.pois, before, after), fingerprint=mark)
+def _withholding(pois: POITable, withheld: pd.Series | None) -> POITable:
+    """Return the POIs with what an earlier step says of their privacy, by their ids."""
+    if withheld is None:
+        return pois
+    codes = pois.id_codes.find(withheld.index[withheld.to_numpy()], "The places")
+    marks = np.zeros(len(pois), dtype=bool)
+    marks[codes[codes >= 0]] = True
+    return (
+        pois if np.array_equal(marks, pois.withheld) else replace(pois, withheld=marks)
+    )
 
 
-def _warn_of_strangers(rows: Rows, users: pd.Index, n_known: int) -> None:
-    has_known = np.bincount(rows.user, rows.checkins.poi < n_known, len(users)) > 0
-    if lost := users[~has_known].tolist():
+def _warn_of_strangers(rows: Rows, users: pd.Index, pois: POITable) -> None:
+    known = np.bincount(rows.user, rows.checkins.poi < pois.n_known, len(users))
+    lacking = (known == 0) & (np.bincount(rows.user, minlength=len(users)) > 0)
+    if lost := users[lacking].tolist():
         whose = "" if lost == [None] else f" of {len(lost)} user(s), first {lost[0]!r}"
         warning = InputWarning(
             f"No POI is known to the model in the history{whose}, so the answer rests "

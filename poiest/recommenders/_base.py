@@ -4,13 +4,14 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
+from sklearn.utils import check_consistent_length
 
 from poiest._data.queries import Queries
 from poiest._data.sequences import Sequences
 from poiest._engine.candidates import Candidates, popularity_plus
 from poiest._engine.estimator import SequenceEstimator
 from poiest._engine.ranking import ndcg, target_ranks, top_k
-from poiest._engine.targets import refuse_leak, stops_searches, told_target_times
+from poiest._engine.targets import NO_SCORE, judged, refuse_leak, told_target_times
 
 
 class BaseRecommender(SequenceEstimator):
@@ -26,6 +27,8 @@ class BaseRecommender(SequenceEstimator):
         The number of POIs that it knows.
     gives_probabilities : bool
         Whether its scores are probabilities, whose calibration `evaluate` can report.
+    reads_time : bool
+        Whether its scores may depend on ``queries.time``. If not, ``at`` warns.
 
     See Also
     --------
@@ -46,11 +49,14 @@ class BaseRecommender(SequenceEstimator):
     """
 
     gives_probabilities = False
+    reads_time = True
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
-        # An inherited shortlist knows nothing of a subclass's own scores.
-        if "score_pois" in vars(cls) and "score_candidates" not in vars(cls):
+        # An inherited shortlist knows nothing of a subclass's, or a mixin's, scores.
+        names = ("score_candidates", "score_pois")
+        first = next(vars(c) for c in cls.__mro__ if any(n in vars(c) for n in names))
+        if "score_candidates" not in first:
             cls.score_candidates = BaseRecommender.score_candidates  # type: ignore[method-assign]
 
     def score_pois(self, X: Sequences, queries: Queries) -> np.ndarray:
@@ -76,8 +82,12 @@ class BaseRecommender(SequenceEstimator):
         return popularity_plus(X, queries, nothing, nothing, np.empty(0))
 
     def predict(self, X: Sequences) -> np.ndarray:
-        """Return the best POI's id for each row, or None where no POI can be shown."""
-        query, poi, _ = top_k(self, self._checked(X), X.queries, 1)
+        """Return the best POI's id for each row, or None where no POI can be shown.
+
+        A held-out row that is older than a fitted one of its user raises `LeakError`.
+        """
+        refuse_leak(self._checked(X), allow_fitted=True)
+        query, poi, _ = top_k(self, X, X.queries, 1)
         ids = X.pois.id_codes.take(poi).to_numpy()
         if len(ids) == len(X):
             return ids
@@ -85,7 +95,6 @@ class BaseRecommender(SequenceEstimator):
         best[query] = ids
         return best
 
-    @stops_searches
     def score(
         self,
         X: Sequences,
@@ -94,8 +103,17 @@ class BaseRecommender(SequenceEstimator):
         *,
         query_time: bool = False,
     ) -> float:
-        """Return the mean NDCG@10 of the rows, among all POIs."""
-        refuse_leak(self._checked(X), allow_fitted=True)
-        queries = told_target_times(X, X.queries) if query_time else X.queries
+        """Return the mean NDCG@10, among all POIs, of the rows that can be judged.
+
+        Those follow all of their user's fitted check-ins. The others are history.
+        """
+        rows = judged(self, self._checked(X))
+        if not len(rows):
+            return NO_SCORE
+        queries = X.queries[rows]
+        queries = told_target_times(X, queries) if query_time else queries
         gains = ndcg(target_ranks(self, X, queries), 10)
-        return float(np.average(gains, weights=sample_weight))  # type: ignore[arg-type]
+        if sample_weight is None:
+            return float(gains.mean())
+        check_consistent_length(sample_weight, X.queries)
+        return float(np.average(gains, weights=np.asarray(sample_weight)[rows]))

@@ -59,6 +59,7 @@ class CountingRecommender(BaseRecommender):
     ['bar', 'gym']
     """
 
+    reads_time = False
     _allowed = {
         "strategy": [set(STRATEGIES)],
         "half_life": [*POSITIVE, None],

@@ -1,19 +1,17 @@
 """A model as the server holds it. Nothing changes it once it is open."""
 
-from dataclasses import replace
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from poiest._api.records import checkins_of
 from poiest._api.saved import finder_of, is_recommender, last_checkin, named_steps
 from poiest._api.steps import own_steps
-from poiest._data.encode import encode_for_query
 from poiest._data.table import CheckinTable
 from poiest.exceptions import InputError
 from poiest.persistence import SavedModel
 from poiest.pipeline import Pipeline
-from poiest.preprocessing._sequencer import _with_new_rows
 from poiest.serving._problems import Refusal
 from poiest.serving._schema import MAX_COLUMNS, Checkin, Histories
 
@@ -91,12 +89,16 @@ class ServedModel:
     def _after_memory(self, recent: pd.DataFrame, users: list[str]) -> pd.DataFrame:
         """Join users' remembered check-ins and recent ones; a row in both counts once."""
         table = CheckinTable(recent, self.sequencer.columns, allow_empty=True)
-        memory = self.sequencer.memory_
         user, named = table.ids("user")
         past = self.sequencer.transform_users([*named, *users])
-        kept = self.sequencer.user_columns or ()
-        rows, pois = encode_for_query(table, memory, user, kept)
-        return checkins_of(_with_new_rows(replace(memory, pois=pois), past, rows))
+        people = (
+            past.users,
+            past.user_codes,
+            table,
+            user,
+            np.ones(len(past.users), bool),
+        )
+        return checkins_of(self.sequencer.transform_people(*people))
 
 
 def _with_text_ids(row: dict[str, Any]) -> dict[str, Any]:

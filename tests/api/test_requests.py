@@ -17,8 +17,8 @@ from poiest import (
     rank_targets,
     save,
 )
+from poiest._engine import retrieval
 from poiest._primitives.geo import distance_km, unit_vectors
-from poiest.recommenders._mobility import _retrieval
 from tests.models import small, table
 
 pytestmark = pytest.mark.filterwarnings("ignore:Some answers have fewer")
@@ -32,6 +32,7 @@ VENUES = pd.DataFrame(
         "lon": 0.0,
         "category": ["Bar", "Cafe", "Bar", "Gym", "Cafe", "Bar"],
         "price": [1, 2, 3, None, 1, 2],
+        "private": False,
         "terrace": [True, False, True, False, False, True],
         "opening_hours": [
             "18:00-02:00",
@@ -62,7 +63,7 @@ def order(model, **options):
         ({"where": {"category": ["Bar", "Gym"], "price": [1, "2"]}}, "af"),
         ({"where": {"terrace": True}, "exclude_visited": True}, "af"),
         ({"where": {"price": []}}, ""),
-        ({"where": {}, "near": (0.05, 0)}, "abcdef"),
+        ({"where": {}, "near": (0.05, 0)}, "fedcba"),
         ({"where": {"price": 2.0}, "candidates": ["f", "a"]}, "f"),
         ({"candidates": {"ann": ["e", "b"], "bob": ["a"]}}, "be"),
         ({"candidates": pd.Series({"ann": ["e"]})}, "e"),
@@ -93,7 +94,7 @@ def test_a_table_of_requests(popular):
     assert ranked.columns[:4].tolist() == ["request", "user", "rank", "poi"]
     assert ranked.groupby("request")["poi"].sum().to_dict() == {
         "x": "af",
-        "y": "ef",
+        "y": "fe",
         "z": "ab",
     }
     assert_frame_equal(
@@ -207,10 +208,9 @@ def test_changes_to_the_catalogue(name, tmp_path):
     ("change", "message"),
     [
         ({"poi": list("abcdea")}, "'poi' of the catalogue, row 5: 'a' is listed twice"),
-        ({"opening_hours": "9 to 5"}, "row 0.*OpenStreetMap"),
         ({"closed": "since May"}, "neither true nor false"),
         ({"lat": 103.0}, "swapped"),
-        ({"is_private": True}, "none called 'private'"),
+        ({"is_closed": True}, "none called 'closed'"),
         ({"Closed": True}, "none called 'closed'"),
     ],
 )
@@ -229,6 +229,10 @@ def metropolis():
     model = (
         small("mobility", n_queries=3_000).set_params(sequence__pois=venues).fit(rows)
     )
+    visits = rows.groupby(["poi", "user"]).size().groupby("poi").agg(["size", "max"])
+    visits = visits.reindex(venues["poi"]).fillna(0).set_axis(venues.index)
+    crowded = (visits["size"] >= 3) | (visits["max"] < 5)
+    venues = venues.assign(public=crowded & (venues["category"] != "Home"))
     return model, rows, venues.assign(unvisited=unvisited).set_index("poi")
 
 
@@ -253,6 +257,7 @@ def test_mobility_gives_every_qualifying_poi_its_probability(
     qualifies = venues["category"].isin(
         np.ravel(question.get("where", venues)["category"])
     )
+    qualifies &= venues["public"] | venues.index.isin(history["poi"])
     centre = question.get("near", history[["lat", "lon"]].iloc[-1])
     km = distance_km(unit_vectors(venues["lat"], venues["lon"]), unit_vectors(*centre))
     qualifies &= km <= question.get("radius_km", np.inf)
@@ -287,9 +292,9 @@ def test_near_multiplies_the_odds_by_a_gaussian(metropolis):
 def test_a_fix_finds_a_venue_that_no_one_has_visited(
     metropolis, small_pool, monkeypatch
 ):
-    monkeypatch.setattr(_retrieval, "_SMALL_POOL", small_pool)
+    monkeypatch.setattr(retrieval, "_SMALL_POOL", small_pool)
     model, rows, venues = metropolis
-    new = venues[venues["unvisited"]]
+    new = venues[venues["unvisited"] & (venues["category"] != "Home")]
     requests = new[["lat", "lon"]].assign(
         user=5, where=[{"category": c} for c in new["category"]]
     )

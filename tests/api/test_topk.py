@@ -81,7 +81,7 @@ def test_visits_fade_with_a_half_life():
         ({}, "ab"),
         ({"candidates": ["e", "c", "d"]}, "cd"),
         ({"candidates": {"e", "c"}, "exclude_visited": True}, "e"),
-        ({"near": (0.04, 0), "radius_km": 1.2}, "de"),
+        ({"near": (0.04, 0), "radius_km": 1.2}, "ed"),
         ({"radius_km": 1.2}, "cd"),
         ({"radius_km": 2.3, "exclude_visited": True}, "be"),
         ({"near": (50, 50), "radius_km": 1}, ""),

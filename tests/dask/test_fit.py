@@ -174,10 +174,10 @@ def test_with_everyone_in_the_sample_the_answers_are_the_local_ones(train):
 
 def test_training_counts_all_but_the_hidden_targets(train, trained_on):
     fit_both(make_mobility(n_queries=10, **QUICK), train)
-    (some, count), (everyone,) = trained_on
+    (some, population), (everyone,) = trained_on
     last = everyone.offsets[1:][everyone.users.get_indexer(some.users)] - 1
     rest = everyone.without(last)
-    crowd = count(some.without(some.offsets[1:] - 1))
+    crowd = population.crowd(some.without(some.offsets[1:] - 1))
     assert_same_crowd(crowd, type(crowd).of(rest))
 
 

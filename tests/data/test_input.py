@@ -198,14 +198,16 @@ def test_departures_help_and_a_targets_end_is_never_used():
 @pytest.mark.parametrize("crs", [4326, 3857, 32632])
 def test_geodataframes_in_any_crs(crs, train):
     points = geopandas.points_from_xy(train["lon"], train["lat"], crs=4326).to_crs(crs)
-    frame = geopandas.GeoDataFrame(train.drop(columns=["lat", "lon"]), geometry=points)
-    venues = frame.drop_duplicates("poi")[["poi", "geometry"]]
+    frame = geopandas.GeoDataFrame(
+        train.drop(columns=["lat", "lon", "category"]), geometry=points
+    )
+    venues = frame.drop_duplicates("poi")[["poi", "geometry"]].assign(private=False)
     ranked = (
         make_baseline("markov", pois=venues).fit(frame).predict_topk(frame, radius_km=2)
     )
     expected = (
         make_baseline("markov", min_visitors=1)
-        .fit(train)
+        .fit(train.drop(columns="category"))
         .predict_topk(train, radius_km=2)
     )
     assert_frame_equal(ranked, expected, atol=1e-7)

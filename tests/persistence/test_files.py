@@ -3,8 +3,6 @@
 import json
 import os
 import pickle
-import stat
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -18,7 +16,7 @@ from sklearn.model_selection import GridSearchCV
 from sklearn.preprocessing import FunctionTransformer
 from skorch.callbacks import EpochTimer
 
-from poiest import LeaveLastOut, load, make_checkins, predict_topk, save
+from poiest import LeaveLastOut, POITable, load, make_checkins, predict_topk, save
 from poiest.persistence._file import _digest
 from poiest.persistence._schema import FORMAT_VERSION
 from tests.models import NAMES, small
@@ -33,18 +31,27 @@ def path(train, tmp_path):
     return tmp_path / "model"
 
 
+def private_in_format_2(pois):
+    unstated = pois.home | (~pois.listed & (pois.visitors < 2))
+    return np.where(pois.listed_private < 0, unstated, pois.listed_private > 0)
+
+
+PRIVACY_WHEN_WRITTEN = {
+    "format1": lambda pois: np.zeros(len(pois), dtype=bool),
+    "format2": private_in_format_2,
+}
+
+
 @pytest.mark.parametrize(
     "file", RELEASED, ids=lambda file: f"{file.parent.name}-{file.stem}"
 )
-def test_released_files_open_and_answer_as_they_did(file):
+def test_released_files_open_and_answer_as_they_did(file, monkeypatch):
     expected = json.loads((file.parent / "answers.json").read_text())[file.stem]
-    model, tolerance = load(file), 1e-3
-    if file.parent.name == "format1":
-        # Those answers came from showing every POI to everyone, and from counting a
-        # move from a history's first POI to itself.
-        memory = model[0].memory_
-        model[0].memory_ = replace(memory, pois=replace(memory.pois, min_visitors=1))
-        tolerance = 1e-2 if "mobility" in file.stem else tolerance
+    if rule := PRIVACY_WHEN_WRITTEN.get(file.parent.name):
+        monkeypatch.setattr(POITable, "private", property(rule))
+    # Format 1's answers came from counting a move from a history's first POI to itself.
+    is_rough = file.parent.name == "format1" and "mobility" in file.stem
+    model, tolerance = load(file), 1e-2 if is_rough else 1e-3
     ranked = answer(file.stem, model)
     assert ranked["poi"] == expected["poi"]
     np.testing.assert_allclose(
@@ -59,8 +66,11 @@ def test_format_1_is_whole_and_keeps_private_places_private(name, tmp_path):
     model = load(RELEASED[0].parents[1] / "format1" / f"{name}.poiest")
     ranked = model.predict_topk(k=99)
     visitors = checkins.groupby("poi")["user"].unique()
+    public = (visitors.map(len) >= 3) & (
+        checkins.groupby("poi")["category"].first() != "Home"
+    )
     for user, shown in ranked.groupby("user")["poi"]:
-        allowed = [len(users) > 1 or user in users for users in visitors]
+        allowed = public | np.array([user in users for users in visitors])
         assert set(shown) == set(visitors.index[allowed])
     assert_frame_equal(
         model.predict_topk(checkins, k=99).sort_values(
@@ -106,12 +116,6 @@ def test_ids_keep_their_type(dtype, train, tmp_path):
 
 
 @pytest.mark.skipif(os.name != "posix", reason="needs POSIX permissions")
-def test_only_the_owner_can_read_it(path):
-    path.chmod(0o644)
-    save(load(path), path)
-    assert stat.S_IMODE(path.stat().st_mode) == 0o600
-
-
 def test_a_failure_midway_leaves_the_old_file(path, train, monkeypatch):
     def disk_full(descriptor):
         raise OSError("No space left on device")

@@ -37,8 +37,7 @@ def test_a_history_is_the_fitted_past_then_the_earlier_rows(fitted, asked):
     asked = [row for row in asked if row not in fitted] or [(0, "a", 7)]
     expected = []
     for i, (user, _, time) in enumerate(asked):
-        first = min(t for u, _, t in asked if u == user)
-        past = [(t, p) for u, p, t in fitted if u == user and t <= first]
+        past = [(t, p) for u, p, t in fitted if u == user and t <= time]
         past += [
             (t, p)
             for j, (u, p, t) in enumerate(asked)

@@ -1,5 +1,7 @@
 """The pipeline, the sequencer and what it remembers."""
 
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -7,18 +9,39 @@ import pandas as pd
 import torch
 from sklearn import pipeline
 
-from poiest._data.checkins import Checkins
+from poiest._api.steps import leaves
+from poiest._api.updates import catch_up
+from poiest._data.encode import fingerprint_of
+from poiest._data.forgotten import Forgotten
 from poiest._data.memory import Memory
 from poiest._data.opening_hours import Schedules
 from poiest._data.pois import POITable
+from poiest._data.privacy import MIN_VISITORS, REGULAR_VISITS
+from poiest._data.sequences import Encoding, Sequences, queries_after
+from poiest._engine.estimator import SequenceEstimator
 from poiest._primitives.arrays import offsets_of
+from poiest._primitives.distinct import DistinctInRuns
 from poiest._primitives.geo import unit_vectors
 from poiest._primitives.ids import Ids
 from poiest._primitives.spatial import SpatialIndex
 from poiest._primitives.tally import Tally
 from poiest.persistence._schema.area import Area, Layout, attributes
+from poiest.persistence._values import Record
 from poiest.pipeline import Pipeline
 from poiest.preprocessing import CheckinSequencer
+
+_MIN_VISITORS_OF_FORMAT_2 = 2
+
+
+def _build_pipeline(cls: type, steps: list[Any], from_format_2: bool = False) -> Any:
+    built = cls(steps)
+    if from_format_2 and isinstance(leaves(built)[-1], SequenceEstimator):
+        catch_up(built)
+    return built
+
+
+def _mark_format_2(pipeline: Record) -> None:
+    pipeline.fields["from_format_2"] = True
 
 
 def _build_pois(ids: pd.Index, **fields: Any) -> POITable:
@@ -27,24 +50,62 @@ def _build_pois(ids: pd.Index, **fields: Any) -> POITable:
 
 
 def _memory_fields(memory: Memory) -> dict[str, Any]:
-    X = memory.everything
-    checkins = ("poi", "time", "clock", "end", "user_columns")
-    settings = ("pois", "aware", "max_len", "n_fitted_pois", "min_people")
+    X = memory.whole
+    settings = "pois aware max_len n_fitted_pois min_people forgotten"
     return {
         "users": X.users,
         "sizes": np.diff(X.offsets),
-        "checkins": {name: getattr(X, name) for name in checkins},
-        **{name: getattr(memory, name) for name in settings},
+        "checkins": X.arrays(),
+        **{name: getattr(memory, name) for name in settings.split()},
     }
 
 
 def _build_memory(
-    users: pd.Index, sizes: np.ndarray, checkins: dict[str, Any], **settings: Any
+    users: pd.Index,
+    sizes: np.ndarray,
+    checkins: dict[str, Any],
+    pois: POITable,
+    aware: bool,
+    max_len: int,
+    n_fitted_pois: int,
+    **settings: Any,
 ) -> Memory:
-    offsets, rows = offsets_of(sizes), Checkins(**checkins)
-    return Memory(
-        Ids.of(users), offsets[:-1], offsets[1:], rows, Checkins.empty(), **settings
+    offsets = offsets_of(sizes)
+    X = Sequences(
+        **checkins,
+        offsets=offsets,
+        users=users,
+        user_codes=np.arange(len(users)),
+        aware=aware,
+        pois=pois,
+        queries=queries_after(offsets),
+        encoding=Encoding(max_len),
+        fingerprint=0,
     )
+    memory = Memory.of(X, n_fitted_pois)
+    return replace(memory, fingerprint=fingerprint_of(X), **settings)
+
+
+def _memory_from_format_2(memory: Record) -> None:
+    """Count the regulars, and let every visitor of a marked home be an author of it."""
+    pois, checkins = memory.fields["pois"].fields, memory.fields["checkins"]
+    count, poi = pois["count"], checkins["poi"]
+    if len(memory.fields["sizes"]):
+        places = DistinctInRuns(offsets_of(memory.fields["sizes"]), poi)
+        regular = places.code[places.total() >= REGULAR_VISITS]
+        pois["regulars"] = np.bincount(regular, minlength=len(count))
+    else:  # nothing tells more than where there can be one
+        most_by_one = count - np.maximum(pois["visitors"] - 1, 0)
+        pois["regulars"] = (most_by_one >= REGULAR_VISITS).astype(np.int64)
+    pois["withheld"] = np.zeros(len(count), dtype=bool)
+    _raise_min_visitors(pois)
+    checkins["marks_home"] = pois["home"][poi] if pois["home"].any() else None
+    memory.fields["forgotten"] = Record("Forgotten", {})
+
+
+def _raise_min_visitors(fields: dict[str, Any]) -> None:
+    if fields.get("min_visitors") == _MIN_VISITORS_OF_FORMAT_2:
+        fields["min_visitors"] = MIN_VISITORS
 
 
 def _tally_fields(tally: Tally) -> dict[str, Any]:
@@ -59,15 +120,18 @@ def _tally_fields(tally: Tally) -> dict[str, Any]:
 AREA = Area(
     estimators={CheckinSequencer: "memory_"},
     layouts={
-        "Pipeline": attributes(Pipeline, "steps"),
-        "sklearn.Pipeline": attributes(pipeline.Pipeline, "steps"),
+        "Pipeline": attributes(Pipeline, "steps", partial(_build_pipeline, Pipeline)),
+        "sklearn.Pipeline": attributes(
+            pipeline.Pipeline, "steps", partial(_build_pipeline, pipeline.Pipeline)
+        ),
         "Memory": Layout(Memory, _memory_fields, _build_memory),
         "POITable": attributes(
             POITable,
-            "ids lat lon count visitors category categories attributes home listed "
-            "listed_private closed hours schedules min_visitors",
+            "ids lat lon count visitors regulars category categories attributes home "
+            "withheld listed listed_private closed hours schedules min_visitors",
             _build_pois,
         ),
+        "Forgotten": attributes(Forgotten, "salt hashes until"),
         "Schedules": attributes(Schedules, "items"),
         "Tally": Layout(Tally, _tally_fields, Tally.of),
         "Tensor": Layout(
@@ -75,5 +139,11 @@ AREA = Area(
             lambda tensor: {"array": tensor.detach().cpu().numpy()},
             lambda array: torch.from_numpy(array),
         ),
+    },
+    from_format_2={
+        "Pipeline": _mark_format_2,
+        "sklearn.Pipeline": _mark_format_2,
+        "Memory": _memory_from_format_2,
+        "CheckinSequencer": lambda step: _raise_min_visitors(step.fields["params"]),
     },
 )

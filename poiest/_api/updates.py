@@ -1,0 +1,116 @@
+"""Changing a fitted pipeline, so that all of its steps stay in step."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import pandas as pd
+
+from poiest._api.steps import Steps, leaves, own_steps
+from poiest._data.catalogue import changes_since, merged_catalogue
+from poiest._data.sequences import Change, Removal
+from poiest._engine.estimator import follow
+from poiest.preprocessing import CheckinSequencer, VisitFinder
+
+
+def finder_of(model: Any) -> VisitFinder | None:
+    """Return the step that turns GPS fixes into check-ins, if there is one."""
+    return next((s for s in leaves(model) if isinstance(s, VisitFinder)), None)
+
+
+def _catalogue_holders(pipeline: Any) -> list[Any]:
+    """Return the steps that take a catalogue, the sequencer last."""
+    return [
+        s for s in leaves(pipeline) if isinstance(s, VisitFinder | CheckinSequencer)
+    ]
+
+
+def change_catalogue(pipeline: Any, changes: Any) -> None:
+    """Write changes into the catalogue that a pipeline's next fit will read."""
+    holders = _catalogue_holders(pipeline)
+    if changes is not None:
+        for step in [s for s in holders if s.pois is not None] or holders[-1:]:
+            step.pois = merged_catalogue(step.pois, changes, holders[-1].columns)
+
+
+@contextmanager
+def one_catalogue(pipeline: Any) -> Iterator[None]:
+    """Lend a catalogue that only the finder, or only the sequencer, has to the other."""
+    holders = _catalogue_holders(pipeline)
+    owners = [step for step in holders if step.pois is not None]
+    lacking = [step for step in holders if step.pois is None]
+    if len(holders) == 1 or not lacking:
+        yield
+        return
+    for step in lacking if owners else []:
+        step.pois = owners[0].pois
+    yield
+    for step in lacking if owners else lacking[:-1]:
+        step.pois = None
+
+
+def after_fit(pipeline: Any) -> None:
+    """Leave it to a pipeline's finder to say which of its places are private."""
+    if finder := finder_of(pipeline):
+        _catalogue_holders(pipeline)[-1]._defer_to(_withheld(finder))
+
+
+def update(pipeline: Any, X: Any, pois: Any) -> None:
+    """Take in new rows, and changes to the catalogue."""
+    steps, found = own_steps(pipeline), {}
+    with one_catalogue(pipeline):
+        for step in steps.before:
+            if isinstance(step, VisitFinder):
+                X, withdrawn = step._update(X, pois)
+                X = X.drop(columns="private")
+                found = {"withdrawn": withdrawn, "withheld": _withheld(step)}
+            elif X is not None:
+                X = step.transform(X)
+        _follow(steps, steps.sequencer._update(X, pois, **found))
+
+
+def forget(pipeline: Any, users: Any) -> None:
+    """Remove people from every step."""
+    steps = own_steps(pipeline)
+    for step in steps.before:
+        if hasattr(step, "forget"):
+            step.forget(users)
+    if finder := finder_of(pipeline):
+        steps.sequencer._update(None, None, withheld=_withheld(finder))
+    if removal := steps.sequencer._forget(users):
+        _follow(steps, removal)
+
+
+def catch_up(pipeline: Any) -> None:
+    """Bring in step the parts of a format 2 model that its updates did not reach."""
+    holders = _catalogue_holders(pipeline)
+    if not holders or not hasattr(holders[-1], "memory_"):
+        return
+    steps = own_steps(pipeline)
+    sequencer, memory = steps.sequencer, steps.sequencer.memory_
+    sequencer._keep_changes(
+        changes_since(sequencer.pois, sequencer.columns, memory.pois)
+    )
+    if (finder := finder_of(pipeline)) and len(memory.users):
+        added, withdrawn = finder._catch_up(sequencer.sequences_)
+        sequencer._defer_to(_withheld(finder))
+        _follow(
+            steps,
+            sequencer._update(
+                added.drop(columns="private"),
+                None,
+                withdrawn=withdrawn,
+                withheld=_withheld(finder),
+            ),
+        )
+    if change := sequencer._set_strays_aside():
+        _follow(steps, change)
+
+
+def _withheld(finder: VisitFinder) -> pd.Series:
+    ids, private = finder._verdicts()
+    return pd.Series(private, ids)
+
+
+def _follow(steps: Steps, event: Change | Removal) -> None:
+    follow(steps.model, event.through(steps.finish))

@@ -1,0 +1,65 @@
+"""Picking each query's list from its scores: exclusions, novelty and caps."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+import numpy as np
+
+from poiest._data.pois import POITable
+from poiest._data.queries import Shaping
+from poiest._engine.columns import Column, column_of
+from poiest._primitives.arrays import is_among
+from poiest._primitives.selection import best_in_rows
+
+
+def novelty_penalty(novelty: np.ndarray, popularity: np.ndarray) -> np.ndarray:
+    """Return what ``novelty`` takes from a log score: at 1, all of its popularity."""
+    return novelty * np.log1p(popularity)
+
+
+def pick(
+    pois: POITable, shaping: Shaping, poi: np.ndarray, merit: np.ndarray, k: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the row and column of each row's k best entries that its shaping allows.
+
+    ``poi`` and ``merit`` have a row for each query; a merit of -inf is never picked.
+    Excluded entries get that merit, in place.
+    """
+    for line, codes, excluded in zip(merit, poi, shaping.excluded, strict=True):
+        if excluded is not None:
+            line[is_among(codes, excluded)] = -np.inf
+    named = {name for caps in shaping.max_per for name, _ in caps or ()}
+    columns = {name: column_of(pois, name) for name in named}
+    for line, codes, caps in zip(merit, poi, shaping.max_per, strict=True):
+        if caps:
+            order = np.flatnonzero(line > -np.inf)
+            order = order[np.argsort(-line[order], kind="stable")]
+            limits = [(columns[name], most) for name, most in caps]
+            taken = order[_within_caps(codes[order], limits, k)]
+            kept = line[taken]
+            line[:], line[taken] = -np.inf, kept
+    return best_in_rows(merit, min(k, max(merit.shape[1], 1)))
+
+
+def _within_caps(
+    poi: np.ndarray, limits: Sequence[tuple[Column, int]], k: int
+) -> list[int]:
+    """Return the positions of the first k POIs that leave no value past its limit."""
+    counts: Counter[tuple[int, str]] = Counter()
+    cells = [column.cell[poi] for column, _ in limits]
+    possible, taken = np.ones(len(poi), dtype=bool), list[int]()
+    at = 0
+    while len(taken) < k and at < len(poi):
+        full, values = False, []
+        for i, (column, most) in enumerate(limits):
+            own = [(i, value) for value in column.values_of(cells[i][at])]
+            values += own
+            if any(counts[value] >= most for value in own):
+                full = True
+                possible &= cells[i] != cells[i][at]  # its like are all refused too
+        if not full:
+            counts.update(values)
+            taken.append(at)
+        rest = possible[at + 1 :]
+        at += 1 + (int(rest.argmax()) if rest.any() else len(rest))
+    return taken
