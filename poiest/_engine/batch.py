@@ -6,29 +6,79 @@ import numpy as np
 
 from poiest._data.queries import Queries
 from poiest._data.sequences import Sequences
+from poiest._engine.covisits import N_NEIGHBOURS
 from poiest._engine.crowd import Crowd
 from poiest._engine.histories import Histories
-from poiest._primitives.arrays import expand_ranges, offsets_of
+from poiest._primitives.compiled import kernel
 from poiest._primitives.distinct import DistinctInRuns
+from poiest._primitives.selection import best_in_group
 
 
 class Similarity:
     """How much each POI shares visitors with the anchors of each query."""
 
     def __init__(self, histories: Histories, crowd: Crowd) -> None:
-        neighbours, n = crowd.neighbours, crowd.neighbours.shape[0]
-        poi = histories.places.code[histories.anchors]
-        start = neighbours.indptr[np.minimum(poi, n)]
-        stop = neighbours.indptr[np.minimum(poi + 1, n)]
-        anchor, entry = expand_ranges(start, stop)
-        offsets = offsets_of(stop - start)[histories.anchor_offsets]
-        weight = np.sqrt(histories.weight[histories.anchors])
-        self.pairs = DistinctInRuns(offsets, neighbours.indices[entry])
-        self.values = self.pairs.total(weight[anchor] * neighbours.data[entry])
+        neighbours, anchors = crowd.neighbours, histories.anchors
+        poi = np.empty(len(anchors) * N_NEIGHBOURS, dtype=np.int64)
+        weight, offsets = np.empty(len(poi)), histories.anchor_offsets.copy()
+        self._stops = np.empty(len(anchors), dtype=np.int64)
+        n = _list_neighbours(
+            histories.places.code[anchors],
+            histories.weight[anchors],
+            neighbours.indptr,
+            neighbours.indices,
+            neighbours.data,
+            offsets,
+            self._stops,
+            poi,
+            weight,
+        )
+        self.pairs, self._terms = DistinctInRuns(offsets, poi[:n]), weight[:n]
+        # A last zero is the similarity of the pairs that are not found.
+        self.values = np.bincount(self.pairs.entry, weight[:n], len(self.pairs) + 1)
 
     def get(self, query: np.ndarray, poi: np.ndarray) -> np.ndarray:
         """Return the similarity of (query, POI) pairs."""
-        return np.append(self.values, 0)[self.pairs.find(query, poi)]
+        return self.values[self.pairs.find(query, poi)]
+
+    def strongest_anchor(self, query: np.ndarray, poi: np.ndarray) -> np.ndarray:
+        """Return the position of the anchor that adds most to each pair, or -1."""
+        found, wanted = self.pairs.find(query, poi), np.zeros(len(self.values), bool)
+        wanted[found] = True
+        term = np.flatnonzero(wanted[self.pairs.entry])
+        entry = self.pairs.entry[term]
+        best = best_in_group(entry, self._terms[term], 1)
+        anchor = np.full(len(self.values), -1)
+        anchor[entry[best]] = self._stops.searchsorted(term[best], "right")
+        return anchor[found]
+
+
+@kernel
+def _list_neighbours(
+    anchor: np.ndarray,
+    anchor_weight: np.ndarray,
+    starts: np.ndarray,
+    neighbour: np.ndarray,
+    similarity: np.ndarray,
+    offsets: np.ndarray,
+    stops: np.ndarray,
+    poi: np.ndarray,
+    weight: np.ndarray,
+) -> int:
+    """Write the anchors' neighbours, and turn the anchors' ``offsets`` into theirs."""
+    n = first = 0
+    for query in range(len(offsets) - 1):
+        for i in range(first, offsets[query + 1]):
+            if anchor[i] + 1 < len(starts):  # else it is newer than the fit
+                start = starts[anchor[i]]
+                stop = min(starts[anchor[i] + 1], start + N_NEIGHBOURS)
+                factor = np.sqrt(anchor_weight[i])
+                for j in range(start, stop):
+                    poi[n], weight[n] = neighbour[j], factor * similarity[j]
+                    n += 1
+            stops[i] = n
+        first, offsets[query + 1] = offsets[query + 1], n
+    return n
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -8,7 +8,7 @@ from poiest._primitives.arrays import offsets_of, run_offsets
 from poiest._primitives.compiled import kernel
 from poiest._primitives.selection import best_in_runs
 
-_NEIGHBOURS = 50
+N_NEIGHBOURS = 50
 _PAIRS = 12_000_000
 
 
@@ -51,8 +51,8 @@ def nearest_neighbours(
     """Keep each POI's most similar POIs, by shared visitors over their own."""
     scale, offsets = visitors + 3.0, covisits.indptr
     similarity = covisits.data * (scale**-0.3)[covisits.indices]
-    kept = best_in_runs(offsets, similarity, _NEIGHBOURS, covisits.indices)
-    sizes = np.minimum(np.diff(offsets), _NEIGHBOURS)
+    kept = best_in_runs(offsets, similarity, N_NEIGHBOURS, covisits.indices)
+    sizes = np.minimum(np.diff(offsets), N_NEIGHBOURS)
     values = similarity[kept] * (scale**-0.5).repeat(sizes)
     arrays = values.astype(np.float32), covisits.indices[kept], offsets_of(sizes)
     return sparse.csr_array(arrays, covisits.shape)

@@ -5,9 +5,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from poiest._data.pois import POITable
 from poiest._data.queries import Queries
 from poiest._data.sequences import Sequences
 from poiest._engine.ranking import Ranking, chunks
+from poiest._engine.reasons import Reasons
 from poiest._primitives.arrays import expand_ranges, run_offsets
 from poiest._primitives.geo import distance_km
 from poiest._primitives.text import TEXT
@@ -21,13 +23,26 @@ def explain_ranking(
     facts = _facts(X, queries, ranking.query, ranking.poi)
     if not hasattr(model, "reasons"):
         return facts
-    reasons = np.full(len(ranking.poi), "popularity", dtype=object)
+    text, because_of = Reasons.popularity(len(ranking.poi))
     offsets = run_offsets(ranking.query, len(queries))
     for rows, chunk in chunks(queries):
         if chunk.length[0]:
             query, pairs = expand_ranges(offsets[rows], offsets[rows + 1])
-            reasons[pairs] = model.reasons(X, chunk, query, ranking.poi[pairs])
-    return facts | {"reasons": pd.array(reasons, dtype=TEXT)}
+            found = model.reasons(X, chunk, query, ranking.poi[pairs])
+            text[pairs], because_of[pairs] = found
+    return _own_places(X.pois, because_of) | facts | {"reasons": pd.array(text, TEXT)}
+
+
+def _own_places(pois: POITable, because_of: np.ndarray) -> dict[str, Any]:
+    """Return the ids and names of POIs from the users' own histories; -1 is missing."""
+    given = because_of >= 0
+    described = pois.describe(because_of[given])
+    ids = pd.array(described["poi"])  # which can be missing, whatever their type
+    row = np.where(given, given.cumsum() - 1, -1)
+    columns = {"because_of": ids.take(row, allow_fill=True)}
+    if "name" in described:
+        columns["because_of_name"] = described["name"].take(row, allow_fill=True)
+    return columns
 
 
 def _facts(

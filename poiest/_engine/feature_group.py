@@ -5,17 +5,17 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator
 
 from poiest._data.sequences import Change, Removal, Sequences
 from poiest._engine.batch import CandidateBatch
 from poiest._primitives.parameters import learned
+from poiest._primitives.step import Step
 from poiest.exceptions import InputError, cannot_hand_on
 
 NEEDS = ("time", "coordinates", "category", "end")
 
 
-class FeatureGroup(BaseEstimator):
+class FeatureGroup(Step):
     """A few numbers that the mobility model reads about each candidate.
 
     A subclass sets ``names`` and writes `transform`. If it learns from check-ins, it
@@ -122,10 +122,10 @@ class ScaledGroup(FeatureGroup):
 
 def columns(*values: Any) -> np.ndarray:
     """Put arrays side by side as float32."""
-    matrix = np.empty((len(values[0]), len(values)), dtype=np.float32)
+    rows = np.empty((len(values), len(values[0])), dtype=np.float32)
     for i, column in enumerate(values):
-        matrix[:, i] = column
-    return matrix
+        rows[i] = column
+    return rows.T
 
 
 def log_km(km: np.ndarray) -> np.ndarray:

@@ -18,12 +18,42 @@ from poiest._primitives.limits import MAX_FEATURES
 from poiest.exceptions import InputError
 
 
-class _Placed(NamedTuple):
-    """A group, and the columns that it fills."""
+class Layout(NamedTuple):
+    """The groups that apply to a batch, and the columns that their results fill."""
 
-    group: FeatureGroup
-    columns: np.ndarray
+    of_pairs: list[FeatureGroup]
+    of_places: list[FeatureGroup]
+    of_queries: list[FeatureGroup]
+    columns: np.ndarray  # those of the pairs' groups, then of the places'
+    n_of_pairs: int
     context_columns: np.ndarray
+    width: int
+    context_width: int
+
+
+class Features(NamedTuple):
+    """A batch's features, a row for each, before they are laid out for a network."""
+
+    of_pairs: np.ndarray  # (n_rows, n_pairs)
+    of_places: np.ndarray  # (n_rows, n_places)
+    of_queries: np.ndarray  # (n_rows, n_queries)
+    place: np.ndarray  # (n_pairs,) or -1
+    layout: Layout
+
+    def matrix(self, unknown: np.ndarray | None = None) -> np.ndarray:
+        """Return (n_pairs, n_features); ``unknown`` stands in for each column's NaN."""
+        columns, n = self.layout.columns, self.layout.n_of_pairs
+        matrix = np.zeros((len(self.place), self.layout.width), dtype=np.float32)
+        _lay_out(self.of_pairs, np.arange(len(matrix)), columns[:n], unknown, matrix)
+        _lay_out(self.of_places, self.place, columns[n:], unknown, matrix)
+        return matrix
+
+    def context(self, unknown: np.ndarray | None = None) -> np.ndarray:
+        """Return (n_queries, n_context), likewise."""
+        n, layout = self.of_queries.shape[1], self.layout
+        matrix = np.zeros((n, layout.context_width), dtype=np.float32)
+        _lay_out(self.of_queries, np.arange(n), layout.context_columns, unknown, matrix)
+        return matrix
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -68,19 +98,30 @@ class FeatureSet(Frozen):
             change(group)
         return replace(self, groups=groups)
 
+    def _layout(self, groups: Sequence[FeatureGroup]) -> Layout:
+        of_pairs = [group for group in groups if group.names and not group.per_place]
+        of_places = [group for group in groups if group.names and group.per_place]
+        of_queries = [group for group in groups if group.context_names]
+        names = [name for group in of_pairs + of_places for name in group.names]
+        context_names = [name for group in of_queries for name in group.context_names]
+        return Layout(
+            of_pairs,
+            of_places,
+            of_queries,
+            np.fromiter(map(self.names.index, names), np.int64),
+            sum(len(group.names) for group in of_pairs),
+            np.fromiter(map(self.context_names.index, context_names), np.int64),
+            len(self.names),
+            len(self.context_names),
+        )
+
     @cached_property
-    def _placed(self) -> list[_Placed]:
-        return [
-            _Placed(
-                group,
-                np.array([self.names.index(n) for n in group.names], dtype=np.int64),
-                np.array(
-                    [self.context_names.index(n) for n in group.context_names],
-                    dtype=np.int64,
-                ),
-            )
-            for group in self.groups
-        ]
+    def _timed(self) -> Layout:
+        return self._layout(self.groups)
+
+    @cached_property
+    def _untimed(self) -> Layout:
+        return self._layout([g for g in self.groups if "time" not in g.needs])
 
     def needs(self, need: str) -> bool:
         """Tell whether any group has a need."""
@@ -88,10 +129,29 @@ class FeatureSet(Frozen):
 
     def needing(self, need: str) -> tuple[np.ndarray, np.ndarray]:
         """Mark the features, and the context features, of the groups with a need."""
-        marks = np.zeros(len(self.names), bool), np.zeros(len(self.context_names), bool)
-        for group, columns, context_columns in self._placed:
-            marks[0][columns] = marks[1][context_columns] = need in group.needs
+        layout = self._layout([group for group in self.groups if need in group.needs])
+        marks = np.zeros(layout.width, bool), np.zeros(layout.context_width, bool)
+        marks[0][layout.columns] = marks[1][layout.context_columns] = True
         return marks
+
+    def compute(self, batch: CandidateBatch) -> Features:
+        """Return what the groups say. Without a time, those that need one are zeros."""
+        layout = self._untimed if batch.queries.time is None else self._timed
+        n, n_places = layout.n_of_pairs, len(batch.histories.places)
+        of_pairs = np.empty((n, len(batch.poi)), np.float32)
+        of_places = np.empty((len(layout.columns) - n, n_places), np.float32)
+        for groups, rows in [
+            (layout.of_pairs, of_pairs),
+            (layout.of_places, of_places),
+        ]:
+            _stack([(g, g.transform(batch), g.names) for g in groups], rows)
+        of_queries = np.empty((len(layout.context_columns), len(batch.queries)), "f4")
+        groups = layout.of_queries
+        _stack(
+            [(g, g.transform_context(batch), g.context_names) for g in groups],
+            of_queries,
+        )
+        return Features(of_pairs, of_places, of_queries, batch.place, layout)
 
     def transform(
         self, batch: CandidateBatch, unknown: np.ndarray | None = None
@@ -100,31 +160,26 @@ class FeatureSet(Frozen):
 
         ``unknown`` has a value to stand in for NaN in each column of the two.
         """
-        n, width = len(batch.poi), len(self.names)
+        features, width = self.compute(batch), len(self.names)
         if unknown is None:
-            unknown = np.full(width + len(self.context_names), np.nan, dtype=np.float32)
-        features = np.zeros((n, width), dtype=np.float32)
-        context = np.zeros((len(batch.queries), len(self.context_names)), np.float32)
-        candidates, queries = np.arange(n), np.arange(len(context))
-        for group, columns, context_columns in self._placed:
-            if batch.queries.time is None and "time" in group.needs:
-                continue
-            if len(columns):
-                size = len(batch.histories.places) if group.per_place else n
-                block = _as_block(group, group.transform(batch), size, len(columns))
-                rows = batch.place if group.per_place else candidates
-                _copy_block(block, rows, columns, unknown[:width], features)
-            if len(context_columns):
-                values = group.transform_context(batch)
-                block = _as_block(group, values, len(context), len(context_columns))
-                _copy_block(block, queries, context_columns, unknown[width:], context)
-        return features, context
+            return features.matrix(), features.context()
+        return features.matrix(unknown[:width]), features.context(unknown[width:])
 
 
-def _as_block(group: FeatureGroup, values: Any, n_rows: int, width: int) -> np.ndarray:
-    """Return a group's result as a float32 matrix, checked and scaled if need be."""
-    if group._is_scaled:
-        return values
+def _stack(
+    results: list[tuple[FeatureGroup, Any, Sequence[str]]], rows: np.ndarray
+) -> None:
+    """Write the columns of the groups' results into ``rows``, one after another."""
+    blocks = [
+        (values if g._is_scaled else _checked(g, values, rows.shape[1], len(names))).T
+        for g, values, names in results
+    ]
+    if blocks:
+        np.concatenate(blocks, out=rows)
+
+
+def _checked(group: FeatureGroup, values: Any, n_rows: int, width: int) -> np.ndarray:
+    """Return the result of a user's group as a matrix of small numbers."""
     block = np.asarray(values, dtype=float)
     block = block[:, None] if block.ndim == 1 else block
     if block.shape != (n_rows, width) or np.isinf(block).any():
@@ -135,22 +190,31 @@ def _as_block(group: FeatureGroup, values: Any, n_rows: int, width: int) -> np.n
             parameter="features",
         )
     # Small numbers stay as they are, and large ones cannot swamp the network.
-    return np.ascontiguousarray(np.arcsinh(block), dtype=np.float32)
+    return np.arcsinh(block)
+
+
+def _lay_out(
+    rows: np.ndarray,
+    source: np.ndarray,
+    columns: np.ndarray,
+    unknown: np.ndarray | None,
+    matrix: np.ndarray,
+) -> None:
+    if unknown is None:
+        unknown = np.full(matrix.shape[1], np.nan, dtype=np.float32)
+    _copy_rows(rows, source, columns, unknown, matrix)
 
 
 @kernel
-def _copy_block(
-    block: np.ndarray,
+def _copy_rows(
     rows: np.ndarray,
+    source: np.ndarray,
     columns: np.ndarray,
     unknown: np.ndarray,
     matrix: np.ndarray,
 ) -> None:
-    """Give row i of ``matrix`` the block's row ``rows[i]``, unless that is -1."""
-    for i in range(len(rows)):
-        if rows[i] >= 0:
-            for j in range(len(columns)):
-                value = block[rows[i], j]
-                matrix[i, columns[j]] = (
-                    unknown[columns[j]] if np.isnan(value) else value
-                )
+    """Set ``matrix[i, columns]`` to ``rows[:, source[i]]``, unless the source is -1."""
+    for i in range(len(source)):
+        for j in range(len(columns) if source[i] >= 0 else 0):
+            value, column = rows[j, np.uint64(source[i])], np.uint64(columns[j])
+            matrix[i, column] = unknown[column] if np.isnan(value) else value

@@ -7,10 +7,10 @@ import numpy as np
 
 from poiest._data.queries import Queries
 from poiest._data.sequences import Sequences
-from poiest._primitives.arrays import offsets_of, run_offsets
+from poiest._primitives.arrays import run_offsets
 from poiest._primitives.compiled import kernel
+from poiest._primitives.distances import km_between
 from poiest._primitives.distinct import DistinctInRuns
-from poiest._primitives.geo import distance_km
 from poiest._primitives.selection import best_in_runs
 from poiest._primitives.time import DAY, HOUR, MINUTE, NO_TIME
 
@@ -29,7 +29,7 @@ VISIT = np.dtype(
         ("from_here", "?"),  # followed a visit to the POI of now
         ("weekend", "?"),
         ("km", "f4"),  # from the POI of now
-        ("moved_km", "f4"),  # from the previous visit
+        ("moved_km", "f4"),  # from the previous visit, or else itself
         ("hour", "f4"),
         ("end_hour", "f4"),  # on the clock of the arrival, or NaN if not known
         ("log_stay", "f4"),  # of minutes, or NaN
@@ -63,24 +63,20 @@ class Histories:
     """
 
     def __init__(self, X: Sequences, queries: Queries) -> None:
-        self.offsets = offsets = offsets_of(queries.length)
         query, index = queries.history()
-        poi, xyz = X.poi[index], X.pois.xyz
-        self.last_poi = poi[offsets[1:] - 1]
+        self.offsets = offsets = run_offsets(query, len(queries))
+        poi, last = X.poi[index], offsets[1:] - 1
         self.places = places = DistinctInRuns(offsets, poi)
-        self.place_xyz = xyz[places.code]
-        place_km = distance_km(self.place_xyz, xyz[self.last_poi[places.run]])
+        self.place_xyz = X.pois.xyz.take(places.code, axis=0)
 
         visits = self.visits = np.empty(len(poi), dtype=VISIT)
         visits["poi"], visits["query"], visits["place"] = poi, query, places.entry
         visits["time"], visits["clock"] = X.time[index], X.clock[index]
         visits["end"] = NO_TIME if X.end is None else X.end[index]
-        visits["category"], visits["km"] = X.pois.category[poi], place_km[places.entry]
-        there = self.place_xyz.take(places.entry, axis=0)
-        visits["moved_km"][1:] = distance_km(there[1:], there[:-1])
+        visits["category"] = X.pois.category[poi]
         self.latest, self.weight = places.first.copy(), np.zeros(len(places))
-        _describe_visits(offsets, visits, self.latest, self.weight)
-        self.now = visits[offsets[1:] - 1]
+        _describe_visits(offsets, self.place_xyz, visits, self.latest, self.weight)
+        self.last_poi, self.now = poi[last], visits.take(last)
 
         self.anchors = best_in_runs(places.offsets, self.weight, _ANCHORS, places.code)
         self.anchor_offsets = run_offsets(places.run[self.anchors], len(queries))
@@ -100,11 +96,10 @@ class Histories:
         )
         visits["time"] += stay
         visits["clock"] += stay
-        _describe_visits(
-            self.offsets, visits, self.places.first.copy(), 0 * self.weight
-        )
+        latest, weight = self.places.first.copy(), np.zeros(len(self.places))
+        _describe_visits(self.offsets, self.place_xyz, visits, latest, weight)
         departures = copy.copy(self)
-        departures.visits, departures.now = visits, visits[self.offsets[1:] - 1]
+        departures.visits, departures.now = visits, visits.take(self.offsets[1:] - 1)
         return departures
 
     def hours_since_place(self, time: np.ndarray) -> np.ndarray:
@@ -118,16 +113,30 @@ class Histories:
 
 
 @kernel
+def fading(exponent: float) -> float:
+    """Return ``exp(-exponent)`` in single precision, which takes half the time."""
+    # Anything smaller would be subnormal in a product, and those are slow.
+    return 0.0 if exponent > 40 else math.exp(np.float32(-exponent))
+
+
+@kernel
+def log_of(value: float) -> float:
+    """Return the logarithm in single precision."""
+    return math.log(np.float32(value))
+
+
+@kernel
 def near_hour(difference: float, width: float) -> float:
     """Return a bump around 0 on the 24-hour circle, ``width`` hours wide."""
     radians = math.pi / 12
-    return math.exp((math.cos(difference * radians) - 1) / (width * radians) ** 2)
+    sine = math.sin(np.float32(difference * radians / 2))  # 2 sine^2 = 1 - cosine
+    return fading(2 * (sine / (width * radians)) ** 2)
 
 
 @kernel
 def halved(age: float, half_life: float) -> float:
     """Return what is left of a weight of 1 at some age."""
-    return math.exp(-age * (math.log(2) / half_life))
+    return fading(age * (math.log(2) / half_life))
 
 
 @kernel
@@ -138,7 +147,11 @@ def falls_on_weekend(day: int) -> bool:
 
 @kernel
 def _describe_visits(
-    offsets: np.ndarray, visits: np.ndarray, latest: np.ndarray, weight: np.ndarray
+    offsets: np.ndarray,
+    xyz: np.ndarray,
+    visits: np.ndarray,
+    latest: np.ndarray,
+    weight: np.ndarray,
 ) -> None:
     """Fill in the fields that follow from the others, and each place's two facts."""
     for i in range(len(visits)):
@@ -147,21 +160,25 @@ def _describe_visits(
         visit.now, visit.previous, visit.follows = last, max(i - 1, first), i > first
         visit.before, latest[visit.place] = latest[visit.place], i
         now, source = visits[last], visits[visit.previous]
+        visit.km = km_between(xyz, np.int64(visit.place), xyz, np.int64(now.place))
+        visit.moved_km = km_between(
+            xyz, np.int64(visit.place), xyz, np.int64(source.place)
+        )
         visit.day, visit.hour = visit.clock // DAY, visit.clock % DAY / HOUR
         visit.weekend = falls_on_weekend(visit.day)
         visit.opens_day = i == first or visit.day != source.day
         visit.steps_ago, visit.days_ago = last - i, (now.time - visit.time) / DAY
         visit.recent = halved(float(last - i), 40.0)
         weight[visit.place] += 0.25 + halved(float(last - i), 15.0)
-        visit.log_gap = math.log1p((visit.time - source.time) / MINUTE)
+        visit.log_gap = log_of(1 + (visit.time - source.time) / MINUTE)
         visit.from_here = visit.follows and source.poi == now.poi
         visit.from_near = visit.from_this_hour = 0.0
         if visit.follows:
             visit.from_this_hour = near_hour(source.hour - now.clock % DAY / HOUR, 1.5)
             if not math.isnan(source.km):
-                visit.from_near = math.exp(-source.km / 0.5)
+                visit.from_near = fading(source.km / 0.5)
         visit.log_stay, visit.end_hour, visit.end_day = math.nan, math.nan, visit.day
         if visit.end != NO_TIME:
             end_clock = visit.clock + (visit.end - visit.time)
             visit.end_day, visit.end_hour = end_clock // DAY, end_clock % DAY / HOUR
-            visit.log_stay = math.log1p((visit.end - visit.time) / MINUTE)
+            visit.log_stay = log_of(1 + (visit.end - visit.time) / MINUTE)

@@ -6,6 +6,7 @@ each by its `log_weight`. So every eligible POI has a probability, and they add 
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -20,22 +21,22 @@ from poiest._engine.eligibility import (
 )
 from poiest._engine.sources import N_POPULAR, gravity
 from poiest._primitives.arrays import (
-    is_among,
     pair_key,
     run_offsets,
     sorted_distinct,
     split_key,
 )
+from poiest._primitives.distances import paired_km
+from poiest._primitives.distinct import DistinctInRuns
 from poiest._primitives.frozen import per_object
-from poiest._primitives.geo import distance_km
-from poiest._primitives.selection import best_in_runs
+from poiest._primitives.selection import best_labels, log_sum_and_max
 from poiest._primitives.time import NO_TIME
 
 _BY_WEIGHT, _BY_SIMILARITY, _BY_GRAVITY = 400, 50, 50  # taken from a condition's pool
 _SHORTEST = 20  # a shorter list is filled up from every eligible POI
 _DEVIATIONS, _NEAREST = 5, 50  # a pool around a point reaches at least this far
 _SMALL_POOL = 10_000
-_PAIRS_AT_ONCE = 2**20
+_PAIRS_AT_ONCE = 2**15  # so that a pool's arrays stay in the processor's cache
 
 
 @dataclass
@@ -49,21 +50,33 @@ class Shortlists:
     @property
     def query(self) -> np.ndarray:
         """The query of each pair."""
-        return split_key(self.keys)[0]
+        return self.keys >> 32
 
     @property
     def poi(self) -> np.ndarray:
         """The POI of each pair."""
-        return split_key(self.keys)[1]
+        return self.keys & (2**32 - 1)
+
+
+class _Weights(NamedTuple):
+    """One more than each POI's visitors, of whom a private place shows none."""
+
+    each: np.ndarray  # (n_known + 1,) the last is that of any unknown POI
+    public: float  # the sum over the public POIs
+    largest: float
+    largest_unlisted: float  # of the POIs that are not on everyone's list
 
 
 @per_object
-def _public_weight(known: POITable) -> float:
-    return (known.visitors + 1.0) @ known.public
+def _weights(known: POITable) -> _Weights:
+    each = np.append(known.visitors * known.public + 1.0, 1.0)
+    best = each[known.most_visitors]
+    public = each[:-1].sum(where=known.public)
+    return _Weights(each, public, best.max(initial=1), best[N_POPULAR:].max(initial=1))
 
 
 def _weight(pois: POITable, poi: np.ndarray) -> np.ndarray:
-    return pois.visitors[poi] * pois.public[poi] + 1.0
+    return _weights(pois.known).each.take(poi, mode="clip")
 
 
 def log_weight(
@@ -78,10 +91,14 @@ def shortlist(
 ) -> Shortlists:
     """Keep the eligible proposals, and retrieve more within each query's conditions."""
     keys = sorted_distinct(np.concatenate(proposals))
-    keys = keys[is_eligible(X, queries, *split_key(keys))]
-    lists = _unconditioned(X, queries, keys)
-    short = np.diff(run_offsets(keys >> 32, len(queries))) < _SHORTEST
-    pooled = short & (lists.log_rest > -np.inf)
+    query, poi = split_key(keys)
+    eligible = is_eligible(X, queries, query, poi)
+    query, poi, n = query[eligible], poi[eligible], len(queries)
+    rest = _eligible_weight(X, queries) - np.bincount(query, _weight(X.pois, poi), n)
+    bound = _weights(X.pois.known).largest_unlisted * (rest > 0)
+    with np.errstate(divide="ignore"):
+        lists = Shortlists(keys[eligible], np.log(rest), np.log(bound))
+    pooled = (np.bincount(query, minlength=n) < _SHORTEST) & (rest > 0)
     if queries.conditions is not None:
         pooled |= _has_pool(X.pois, queries.conditions)
     if pooled.any():
@@ -89,20 +106,14 @@ def shortlist(
     return lists
 
 
-def _unconditioned(X: Sequences, queries: Queries, keys: np.ndarray) -> Shortlists:
-    """Weigh what is left out, for queries that allow about all public POIs."""
-    pois, known, n = X.pois, X.pois.known, len(queries)
-    visitor, own = X.visited(queries)
+def _eligible_weight(X: Sequences, queries: Queries) -> np.ndarray:
+    """Sum the weight of what may be shown, for queries that allow about all public POIs."""
+    pois, (visitor, own) = X.pois, X.visited(queries)
     allowed = ~pois.closed[own]
     if queries.conditions is not None:
         allowed &= ~queries.conditions.exclude_visited[visitor]
     change = _weight(pois, own) * (1.0 * allowed - pois.public[own])
-    query, poi = split_key(keys)
-    rest = _public_weight(known) + np.bincount(visitor, change, n)
-    rest -= np.bincount(query, _weight(pois, poi), n)
-    largest = _weight(known, known.most_visitors[N_POPULAR:][:1]).max(initial=1)
-    with np.errstate(divide="ignore"):
-        return Shortlists(keys, np.log(rest), np.log(largest * (rest > 0)))
+    return _weights(pois.known).public + np.bincount(visitor, change, len(queries))
 
 
 def _has_pool(pois: POITable, conditions: Conditions) -> np.ndarray:
@@ -122,21 +133,18 @@ def _retrieve_within(
     """Add the best of some queries' pools to their lists, and weigh the rest."""
     conditions = queries.conditions or Conditions.of(len(queries))
     reach = _reach_km(X.pois, conditions, rows)
+    listed = DistinctInRuns(run_offsets(lists.query, len(queries)), lists.poi)
     added = [lists.keys]
     while len(rows):
         sizes = np.zeros(len(queries), dtype=np.int64)
         for some, query, poi in _pools(X, conditions, rows, reach):
             eligible = is_eligible(X, queries, query, poi)
             query, poi = query[eligible], poi[eligible]
-            sizes += np.bincount(query, minlength=len(queries))
-            weight = log_weight(X, queries, query, poi)
-            out = ~is_among(pair_key(query, poi), lists.keys)
-            query, poi, weight = query[out], poi[out], weight[out]
-            taken = _best_of_pool(X, queries, similarity, query, poi, weight)
+            sizes += np.diff(run_offsets(query, len(queries)))
+            out = listed.find(query, poi) < 0
+            query, poi = query[out], poi[out]
+            taken, rest, largest = _best_of_pool(X, queries, similarity, query, poi)
             added.append(pair_key(query[taken], poi[taken]))
-            rest, largest = _log_sum_and_max(
-                query[~taken], weight[~taken], len(queries)
-            )
             beyond = _log_weight_beyond(X.pois, conditions[some], reach[some])
             lists.log_rest[some] = rest[some]
             lists.log_upper_bound[some] = np.maximum(largest[some], beyond)
@@ -156,7 +164,9 @@ def _reach_km(pois: POITable, conditions: Conditions, rows: np.ndarray) -> np.nd
     )
     rows = rows[np.isfinite(conditions.spread_km[rows]) & ~few]
     if len(rows):
-        km, _ = pois.known.spatial.nearest(conditions.centre[rows], _NEAREST)
+        km, _ = pois.known.spatial.nearest(
+            conditions.centre[rows], _NEAREST, ordered=False
+        )
         wanted = np.maximum(
             _DEVIATIONS * conditions.spread_km[rows], km.max(axis=1, initial=0)
         )
@@ -188,32 +198,27 @@ def _best_of_pool(
     similarity: Similarity,
     query: np.ndarray,
     poi: np.ndarray,
-    weight: np.ndarray,
-) -> np.ndarray:
-    """Mark the pairs that weigh most, most like the user's places, or close to them."""
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Mark the pairs that weigh most, are most like the user's places, or lie close.
+
+    Also return the log of the sum, and of the largest, of each query's other weights.
+    """
     xyz, offsets = X.pois.xyz, run_offsets(query, len(queries))
-    evidence = weight - np.log(_weight(X.pois, poi))
-    km = distance_km(xyz[poi], xyz[X.poi[queries.stop - 1]][query])
-    with np.errstate(divide="ignore"):
-        alike, close = (
-            np.log(similarity.get(query, poi)),
-            np.log(gravity(X.pois, poi, km)),
-        )
-    taken = np.zeros(len(poi), dtype=bool)
-    taken[best_in_runs(offsets, weight, _BY_WEIGHT, poi)] = True
-    taken[best_in_runs(offsets, alike + evidence, _BY_SIMILARITY, poi)] = True
-    taken[best_in_runs(offsets, close + evidence, _BY_GRAVITY, poi)] = True
-    return taken
-
-
-def _log_sum_and_max(
-    query: np.ndarray, logs: np.ndarray, n: int
-) -> tuple[np.ndarray, np.ndarray]:
-    largest = np.full(n, -np.inf)
-    np.maximum.at(largest, query, logs)
-    with np.errstate(divide="ignore"):
-        total = np.log(np.bincount(query, np.exp(logs - largest[query]), n))
-    return largest + total, largest
+    evidence = log_likelihood(X, queries, query, poi)
+    km = paired_km(xyz, poi, xyz.take(X.poi[queries.stop - 1], axis=0), query)
+    weight = np.log(_weight(X.pois, poi)) + evidence
+    alike = similarity.get(query, poi)
+    alike = np.where(alike > 0, np.log(alike + 1e-300) + evidence, -np.inf)
+    close = np.log(gravity(X.pois, poi, km)) + evidence
+    label, taken = pair_key(poi, np.arange(len(poi))), np.zeros(len(poi), dtype=bool)
+    for score, n in [
+        (weight, _BY_WEIGHT),
+        (alike, _BY_SIMILARITY),
+        (close, _BY_GRAVITY),
+    ]:
+        taken[split_key(best_labels(offsets, score, label, n))[1]] = True
+    weight[taken] = -np.inf
+    return taken, *log_sum_and_max(offsets, weight)
 
 
 def _log_weight_beyond(
@@ -225,6 +230,5 @@ def _log_weight_beyond(
     deviations = reach[cut] / conditions.spread_km[cut]
     if len(known.located) < len(known):
         deviations = np.minimum(deviations, UNPLACED_DEVIATIONS)
-    largest = _weight(known, known.most_visitors[:1]).max(initial=1)
-    bound[cut] = np.log(largest) - 0.5 * deviations**2
+    bound[cut] = np.log(_weights(known).largest) - 0.5 * deviations**2
     return bound

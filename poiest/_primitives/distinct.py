@@ -2,8 +2,10 @@
 
 import numpy as np
 
-from poiest._primitives.arrays import offsets_of
 from poiest._primitives.compiled import kernel, plain
+
+_ROOM = 3  # slots for each item
+_GOLDEN_RATIO = 0x9E3779B97F4A7C15 - 2**64  # in 64 bits, which spreads codes evenly
 
 
 class DistinctInRuns:
@@ -28,16 +30,14 @@ class DistinctInRuns:
     """
 
     def __init__(self, offsets: np.ndarray, codes: np.ndarray) -> None:
-        offsets, codes = offsets.astype(np.int64), codes.astype(np.int64)
+        self._item_offsets = offsets = offsets.astype(np.int64)
         # Each run has a hash table of its own, which stays in the processor's cache.
-        sizes = offsets[1:] - offsets[:-1]
-        self._tables = offsets_of(1 << np.frexp(1.5 * sizes)[1].astype(np.int64))
-        self._slots = np.full(self._tables[-1], -1, dtype=np.int32)
-        self.entry, first, code = np.empty((3, len(codes)), dtype=np.int64)
-        n = _insert(offsets, codes, self._tables, self._slots, self.entry, first, code)
-        self.first, self.code = first[:n], code[:n]
-        self.offsets = self.first.searchsorted(offsets)
-        self.run = np.arange(len(sizes)).repeat(self.offsets[1:] - self.offsets[:-1])
+        self._slots = np.empty(_ROOM * len(codes) + len(offsets), dtype=np.int32)
+        self.entry, self.offsets = np.empty(len(codes), np.int64), offsets.copy()
+        pairs = np.empty((3, len(codes)), dtype=np.int64)
+        codes = plain(codes, np.int64)
+        n = _insert(offsets, codes, self._slots, self.entry, self.offsets, pairs)
+        self.first, self.code, self.run = pairs[0, :n], pairs[1, :n], pairs[2, :n]
 
     def __len__(self) -> int:
         return len(self.code)
@@ -46,7 +46,7 @@ class DistinctInRuns:
         """Return the number of each (run, code) pair, or -1."""
         entry = np.empty(len(code), dtype=np.int64)
         run, code = plain(run, np.int64), plain(code, np.int64)
-        _find(run, code, self._tables, self._slots, self.code, entry)
+        _find(run, code, self._item_offsets, self._slots, self.code, entry)
         return entry
 
     def total(self, values: np.ndarray | None = None) -> np.ndarray:
@@ -55,35 +55,44 @@ class DistinctInRuns:
 
 
 @kernel
+def _table_of(run: int, offsets: np.ndarray) -> tuple[int, int]:
+    """Return where a run's slots start and stop."""
+    return _ROOM * offsets[run] + run, _ROOM * offsets[run + 1] + run + 1
+
+
+@kernel
 def _slot_of(
     wanted: int, start: int, stop: int, slots: np.ndarray, code: np.ndarray
 ) -> int:
     """Return the slot that holds a code, or else the empty one where it belongs."""
-    mask = stop - start - 1
-    slot = (wanted * 2654435761 >> 16) & mask
-    while slots[start + slot] >= 0 and code[slots[start + slot]] != wanted:
-        slot = (slot + 1) & mask
-    return start + slot
+    hashed = (wanted * _GOLDEN_RATIO >> 33) & (2**31 - 1)
+    slot = start + (hashed * (stop - start) >> 31)
+    while slots[slot] >= 0 and code[slots[slot]] != wanted:
+        slot = slot + 1 if slot + 1 < stop else start
+    return slot
 
 
 @kernel
 def _insert(
     offsets: np.ndarray,
     codes: np.ndarray,
-    tables: np.ndarray,
     slots: np.ndarray,
     entry: np.ndarray,
-    first: np.ndarray,
-    code: np.ndarray,
+    entry_offsets: np.ndarray,
+    pairs: np.ndarray,
 ) -> int:
-    n = 0
+    n, first, code, runs = 0, pairs[0], pairs[1], pairs[2]
+    for slot in range(len(slots)):
+        slots[slot] = -1
     for run in range(len(offsets) - 1):
+        start, stop = _table_of(run, offsets)
         for item in range(offsets[run], offsets[run + 1]):
-            slot = _slot_of(codes[item], tables[run], tables[run + 1], slots, code)
+            slot = _slot_of(codes[item], start, stop, slots, code)
             if slots[slot] < 0:
-                slots[slot], first[n], code[n] = n, item, codes[item]
+                slots[slot], first[n], code[n], runs[n] = n, item, codes[item], run
                 n += 1
             entry[item] = slots[slot]
+        entry_offsets[run + 1] = n
     return n
 
 
@@ -91,11 +100,11 @@ def _insert(
 def _find(
     run: np.ndarray,
     wanted: np.ndarray,
-    tables: np.ndarray,
+    offsets: np.ndarray,
     slots: np.ndarray,
     code: np.ndarray,
     entry: np.ndarray,
 ) -> None:
     for i in range(len(run)):
-        start, stop = tables[run[i]], tables[run[i] + 1]
+        start, stop = _table_of(run[i], offsets)
         entry[i] = slots[_slot_of(wanted[i], start, stop, slots, code)]

@@ -34,6 +34,35 @@ def best_in_runs(
     return best[: _insert_best(*arrays, n, best)]
 
 
+def best_labels(
+    offsets: np.ndarray, score: np.ndarray, label: np.ndarray, n: int
+) -> np.ndarray:
+    """Return the labels of each run's n best scores, by run and in no further order.
+
+    It takes linear time. Labels are distinct within a run, and the lower wins a tie. A
+    score of -inf or NaN is never selected.
+
+    >>> score, label = np.array([-1.0, 2.0, 5.0, 2.0]), np.array([7, 9, 6, 8])
+    >>> sorted(best_labels(np.array([0, 1, 4]), score, label, 2).tolist())
+    [6, 7, 8]
+    """
+    score, label = score.astype(np.float64), label.astype(np.int64)
+    return label[: _keep_best(plain(offsets, np.int64), score, label, n)]
+
+
+def log_sum_and_max(
+    offsets: np.ndarray, logs: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the log of each run's summed exponentials, and its largest log.
+
+    >>> log_sum_and_max(np.array([0, 0, 2]), np.log([1.0, 3.0]))[0].round(3).tolist()
+    [-inf, 1.386]
+    """
+    total, largest = np.empty(len(offsets) - 1), np.empty(len(offsets) - 1)
+    _log_sum_and_max(plain(offsets, np.int64), plain(logs, np.float64), total, largest)
+    return total, largest
+
+
 def best_in_group(group: np.ndarray, score: np.ndarray, n: int) -> np.ndarray:
     """Return `best_in_runs` for items in any order, labelled by their group's number.
 
@@ -59,6 +88,67 @@ def best_in_rows(scores: np.ndarray, n: int) -> tuple[np.ndarray, np.ndarray]:
     close = np.flatnonzero(scores >= floor)
     offsets = close.searchsorted(np.arange(n_rows + 1) * width)
     return np.divmod(close[best_in_runs(offsets, scores.ravel()[close], n)], width)
+
+
+@kernel
+def move_best_first(
+    score: np.ndarray, label: np.ndarray, start: int, stop: int, n: int
+) -> int:
+    """Reorder a range so that it begins with its n best; return where those end.
+
+    If others follow, the worst of the n is their last. This is quickselect, with a
+    partition that has no branch to mispredict.
+    """
+    if stop - start <= n:
+        return stop
+    last, low, high = start + n - 1, start, stop - 1
+    while low < high:
+        pivot = low + (low * 7919 + high * 104729) % (high - low + 1)
+        pivot_score, pivot_label = score[pivot], label[pivot]
+        score[pivot], label[pivot] = score[high], label[high]
+        ahead = np.uint64(low)  # unsigned indices skip the check for negative ones
+        for i in range(np.uint64(low), np.uint64(high)):
+            own_score, own_label = score[i], label[i]
+            score[i], label[i] = score[ahead], label[ahead]
+            score[ahead], label[ahead] = own_score, own_label
+            wins_tie = (own_score == pivot_score) & (own_label < pivot_label)
+            ahead += np.uint64((own_score > pivot_score) | wins_tie)
+        split = np.int64(ahead)
+        score[high], label[high] = score[split], label[split]
+        score[split], label[split] = pivot_score, pivot_label
+        if split <= last:
+            low = split + 1
+        if split >= last:
+            high = split - 1
+    return last + 1
+
+
+@kernel
+def _keep_best(
+    offsets: np.ndarray, score: np.ndarray, label: np.ndarray, n: int
+) -> int:
+    """Move each run's best to the front of the arrays; return how many there are."""
+    end = 0
+    for run in range(len(offsets) - 1):
+        start = end
+        for item in range(offsets[run], offsets[run + 1]):
+            score[end], label[end] = score[item], label[item]
+            end += score[item] > -np.inf
+        end = move_best_first(score, label, start, end, n)
+    return end
+
+
+@kernel
+def _log_sum_and_max(
+    offsets: np.ndarray, logs: np.ndarray, total: np.ndarray, largest: np.ndarray
+) -> None:
+    for run in range(len(total)):
+        most, summed = -np.inf, 0.0
+        for item in range(offsets[run], offsets[run + 1]):
+            most = max(most, logs[item])
+        for item in range(offsets[run], offsets[run + 1]):
+            summed += np.exp(logs[item] - most) if logs[item] > most - 40 else 0.0
+        total[run], largest[run] = most + np.log(max(summed, 1.0)), most
 
 
 @kernel

@@ -16,8 +16,8 @@ from poiest._primitives.arrays import (
 )
 from poiest._primitives.compiled import kernel
 from poiest._primitives.frozen import Frozen
+from poiest._primitives.layers import should_merge
 
-_FEWEST_MERGED = 20_000
 _AT_ONCE = 64
 
 
@@ -106,7 +106,7 @@ class Tally(Frozen):
 
     def __add__(self, other: "Tally") -> Self:
         recent = self.recent.plus(other._merged())
-        if len(recent.keys) > max(_FEWEST_MERGED, len(self.settled.keys) // 16):
+        if should_merge(len(recent.keys), len(self.settled.keys), fewest=20_000):
             return type(self)(self.settled.plus(recent))
         return type(self)(self.settled, recent)
 

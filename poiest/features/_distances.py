@@ -3,10 +3,10 @@
 import numpy as np
 
 from poiest._engine.batch import CandidateBatch
-from poiest._engine.feature_group import ScaledGroup, columns, log_km
-from poiest._primitives.arrays import run_offsets
-from poiest._primitives.compiled import kernel
-from poiest._primitives.geo import EARTH_RADIUS_KM, distance_km
+from poiest._engine.feature_group import ScaledGroup, log_km
+from poiest._primitives.compiled import kernel, plain
+from poiest._primitives.distances import km_between
+from poiest._primitives.geo import EARTH_RADIUS_KM
 
 _WIDTHS_KM = (0.15, 0.7, 3)
 _SQUARED_WIDTHS = tuple(np.float32(width**2) for width in _WIDTHS_KM)
@@ -26,17 +26,26 @@ class Distances(ScaledGroup):
     def transform(self, batch: CandidateBatch) -> np.ndarray:
         histories, xyz = batch.histories, batch.X.pois.xyz
         main = histories.places.code[histories.anchors[histories.anchor_offsets[:-1]]]
-        there = xyz.take(batch.poi, axis=0)
-        km, previous_km, main_km = (
-            distance_km(there, xyz[poi].take(batch.query, axis=0))
-            for poi in (batch.last_poi, histories.previous_poi, main)
-        )
-        return columns(
-            log_km(km),
-            np.exp(km / -0.15, dtype=np.float32),
-            log_km(previous_km),
-            log_km(main_km),
-        )
+        origins = np.concatenate([batch.last_poi, histories.previous_poi, main])
+        rows = np.empty((len(self.names), len(batch.poi)), dtype=np.float32)
+        there, query = xyz.take(batch.poi, axis=0), plain(batch.query, np.int64)
+        _measure(query, there, xyz.take(origins, axis=0), rows)
+        next_door = np.exp(rows[0] / -0.15)
+        rows = log_km(rows)
+        rows[1] = next_door
+        return rows.T
+
+
+@kernel
+def _measure(
+    query: np.ndarray, xyz: np.ndarray, origins: np.ndarray, km: np.ndarray
+) -> None:
+    """``origins`` has each query's last POI, then each previous, then each main one."""
+    n = len(origins) // 3
+    for i in range(len(query)):
+        km[0, i] = km[1, i] = km_between(xyz, i, origins, query[i])
+        km[2, i] = km_between(xyz, i, origins, n + query[i])
+        km[3, i] = km_between(xyz, i, origins, 2 * n + query[i])
 
 
 class Density(ScaledGroup):
@@ -46,24 +55,17 @@ class Density(ScaledGroup):
     needs = ("coordinates",)
 
     def transform(self, batch: CandidateBatch) -> np.ndarray:
-        histories, n = batch.histories, len(batch.queries)
-        anchors = histories.anchors[
-            ~np.isnan(histories.place_xyz[histories.anchors, 0])
-        ]
-        query, weight = (
-            histories.places.run[anchors],
-            np.sqrt(histories.weight[anchors]),
-        )
-        density = np.full((len(batch.poi), len(_WIDTHS_KM)), np.nan, dtype=np.float32)
+        histories, anchors = batch.histories, batch.histories.anchors
+        density = np.zeros((len(_WIDTHS_KM), len(batch.poi)), dtype=np.float32)
         _add_density(
-            batch.query.astype(np.int64),
-            batch.X.pois.xyz.take(batch.poi, axis=0),
-            run_offsets(query, n),
-            np.ascontiguousarray(histories.place_xyz[anchors].T).ravel(),
-            (weight / np.bincount(query, weight, n)[query]).astype(np.float32),
+            plain(batch.query, np.int64),
+            batch.X.pois.xyz.take(batch.poi, axis=0).T.copy(),
+            histories.anchor_offsets,
+            histories.place_xyz.take(anchors, axis=0),
+            np.sqrt(histories.weight[anchors]),
             density,
         )
-        return np.log(density + np.float32(1e-4))
+        return np.log(density + np.float32(1e-4)).T
 
 
 @kernel
@@ -75,26 +77,28 @@ def _add_density(
     weight: np.ndarray,
     density: np.ndarray,
 ) -> None:
-    """Sum ``weight * (w^2 / (w^2 + km^2))^2``; ``anchors`` has all x, all y, all z."""
-    n = len(weight)
+    """Average ``(w^2 / (w^2 + km^2))^2`` over the anchors that have coordinates."""
     narrow, middle, wide = _SQUARED_WIDTHS
-    for i in range(len(query)):
-        start, stop = offsets[query[i]], offsets[query[i] + 1]
-        if start == stop:
-            continue
-        xs, ys = anchors[start:stop], anchors[n + start : n + stop]
-        zs, weights = anchors[2 * n + start : 2 * n + stop], weight[start:stop]
-        x, y, z = xyz[i, 0], xyz[i, 1], xyz[i, 2]
-        first = second = third = np.float32(0)
-        for j in range(len(weights)):
-            chord = (xs[j] - x) ** 2 + (ys[j] - y) ** 2 + (zs[j] - z) ** 2
-            square = np.float32(chord * EARTH_RADIUS_KM**2)
-            a, b, c = (
-                narrow / (square + narrow),
-                middle / (square + middle),
-                wide / (square + wide),
-            )
-            first += weights[j] * a * a
-            second += weights[j] * b * b
-            third += weights[j] * c * c
-        density[i, 0], density[i, 1], density[i, 2] = first, second, third
+    start = 0
+    while start < len(query):
+        stop, total = start + 1, 0.0
+        while stop < len(query) and query[stop] == query[start]:
+            stop += 1
+        pairs = range(np.uint64(start), np.uint64(stop))
+        for j in range(offsets[query[start]], offsets[query[start] + 1]):
+            x, y, z = anchors[j, 0], anchors[j, 1], anchors[j, 2]
+            if np.isnan(x):
+                continue
+            total, share = total + weight[j], np.float32(weight[j])
+            for i in pairs:
+                dx, dy, dz = xyz[0, i] - x, xyz[1, i] - y, xyz[2, i] - z
+                square = np.float32((dx * dx + dy * dy + dz * dz) * EARTH_RADIUS_KM**2)
+                a, b = narrow / (square + narrow), middle / (square + middle)
+                c = wide / (square + wide)
+                density[0, i] += share * a * a
+                density[1, i] += share * b * b
+                density[2, i] += share * c * c
+        for width in range(len(density)):
+            for i in pairs:
+                density[width, i] /= np.float32(total)
+        start = stop

@@ -6,7 +6,7 @@ import numpy as np
 
 from poiest._engine.batch import CandidateBatch
 from poiest._engine.feature_group import ScaledGroup
-from poiest._engine.histories import falls_on_weekend, halved
+from poiest._engine.histories import falls_on_weekend, halved, log_of
 from poiest._primitives.compiled import kernel
 from poiest.features._own_visits import named_zeros
 
@@ -61,7 +61,7 @@ def _add_totals(visits: np.ndarray, totals: np.ndarray) -> None:
         total["context/usual gap from here"] += gap * here
         total["context/usual gap at this hour"] += gap * visit.from_this_hour * recent
         if not math.isnan(visit.moved_km):
-            total["context/usual move"] += math.log(visit.moved_km + 0.02) * recent
+            total["context/usual move"] += log_of(visit.moved_km + 0.02) * recent
 
 
 @kernel

@@ -9,6 +9,9 @@ from poiest._engine.feature_group import ScaledGroup, columns, log_count, log_ma
 from poiest._primitives.distinct import DistinctInRuns
 from poiest._primitives.time import DAY, HOUR
 
+_DAYS_BACK = np.array([[0], [4], [21], [90]])
+_HOURS_AHEAD = np.array([[1], [3]])
+
 
 class Popularity(ScaledGroup):
     """How many go to the POI, and how many come back or check in twice in a row."""
@@ -49,12 +52,11 @@ class Trending(ScaledGroup):
     def transform(self, batch: CandidateBatch) -> np.ndarray:
         # Only days that were over at the last check-in count, so no trend is hindsight.
         today = batch.histories.now["time"] // DAY + DAY_ZERO
-        today = np.minimum(today, batch.crowd.last_day + 1)[batch.query]
-        daily, poi = batch.crowd.counts.daily, batch.poi
-        totals = daily.below(
-            poi[:, None], np.maximum(today[:, None] - [0, 4, 21, 90], 0)
+        days = np.maximum(np.minimum(today, batch.crowd.last_day + 1) - _DAYS_BACK, 0)
+        totals = batch.crowd.counts.daily.below(
+            batch.poi, days.take(batch.query, axis=1)
         )
-        return log_count(totals[:, :1] - totals[:, 1:])
+        return log_count(totals[0] - totals[1:]).T
 
 
 class OthersMoves(ScaledGroup):
@@ -69,25 +71,22 @@ class OthersMoves(ScaledGroup):
 
     def transform(self, batch: CandidateBatch) -> np.ndarray:
         counts, poi, here = batch.crowd.counts, batch.poi, batch.last_poi[batch.query]
-        moves = columns(
-            counts.transitions.get(here, poi),
-            counts.travellers.get(here, poi),
-            counts.travellers.get(poi, here),
-            counts.travellers.get(batch.histories.previous_poi[batch.query], poi),
+        previous = batch.histories.previous_poi[batch.query]
+        people = counts.travellers.get(
+            np.array([here, poi, previous]), np.array([poi, here, poi])
         )
-        return log_count(moves)
+        return log_count(columns(counts.transitions.get(here, poi), *people))
 
 
 class BusyHours(ScaledGroup):
     """How much busier than usual the POI is in the hours after the last check-in."""
 
-    names = ("opening hours/next hour", "opening hours/in three hours")
+    names = ("busy hours/next hour", "busy hours/in three hours")
 
     def transform(self, batch: CandidateBatch) -> np.ndarray:
         crowd, hour = batch.crowd, batch.moves.now["clock"] // HOUR
-        slots = (((hour + ahead) % 24)[batch.query] for ahead in (1, 3))
-        lift, counts = crowd.hours.lift, crowd.counts.hourly
-        return columns(*(lift(counts, batch.X.pois, batch.poi, slot) for slot in slots))
+        slots = ((hour + _HOURS_AHEAD) % 24).take(batch.query, axis=1)
+        return crowd.hours.lift(crowd.counts.hourly, batch.X.pois, batch.poi, slots).T
 
 
 class SimilarPlaces(ScaledGroup):

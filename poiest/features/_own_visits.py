@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from poiest._engine.batch import CandidateBatch
-from poiest._engine.feature_group import ScaledGroup, columns, log_count, log_mass
-from poiest._engine.histories import halved, near_hour
+from poiest._engine.feature_group import ScaledGroup, log_mass
+from poiest._engine.histories import halved, log_of, near_hour
 from poiest._primitives.compiled import kernel
 
 
@@ -20,7 +20,7 @@ def _record(names: tuple[str, ...]) -> np.dtype:
 def named_zeros(n_rows: int, names: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
     """Return a matrix of zeros, and a view of it in which a kernel names the columns."""
     matrix = np.zeros((n_rows, len(names)), dtype=np.float32)
-    return matrix, matrix.view(_record(tuple(names)))[:, 0]
+    return matrix, np.ndarray(n_rows, _record(tuple(names)), matrix)
 
 
 class VisitSums(ScaledGroup):
@@ -179,20 +179,28 @@ class Recency(ScaledGroup):
     per_place = True
 
     def transform(self, batch: CandidateBatch) -> np.ndarray:
-        visits, latest = batch.moves.visits, batch.histories.latest
-        first, steps, days = (
-            batch.histories.places.first,
-            visits["steps_ago"],
-            visits["days_ago"],
+        histories = batch.histories
+        matrix, places = named_zeros(len(histories.places), self.names)
+        _describe_recency(
+            batch.moves.visits, histories.places.first, histories.latest, places
         )
-        since = steps[latest]
-        return columns(
-            np.ones(len(latest)),
-            log_count(steps[first]),
-            log_count(since),
-            log_count(days[latest] * 24),
-            log_count(days[first]),
-            log_count(days[visits["before"][latest]] * 24),
-            since == 0,
-            since == 1,
+        return matrix
+
+
+@kernel
+def _describe_recency(
+    visits: np.ndarray, firsts: np.ndarray, latests: np.ndarray, places: np.ndarray
+) -> None:
+    for i in range(len(places)):
+        place, first, latest = places[i], visits[firsts[i]], visits[latests[i]]
+        hours_since_before = 24.0 * visits[latest.before].days_ago
+        place["your visits/any"] = 1
+        place["your visits/steps since first"] = log_of(1.0 + first.steps_ago)
+        place["recent visits/steps since"] = log_of(1.0 + latest.steps_ago)
+        place["recent visits/time since"] = log_of(1 + 24.0 * latest.days_ago)
+        place["recent visits/time since first"] = log_of(1.0 + first.days_ago)
+        place["recent visits/time since the one before"] = log_of(
+            1 + hours_since_before
         )
+        place["recent visits/is current"] = latest.steps_ago == 0
+        place["recent visits/is previous"] = latest.steps_ago == 1

@@ -6,7 +6,7 @@ import numpy as np
 
 from poiest._engine.batch import CandidateBatch
 from poiest._engine.feature_group import ScaledGroup, columns, log_mass
-from poiest._engine.histories import falls_on_weekend, near_hour
+from poiest._engine.histories import fading, falls_on_weekend, near_hour
 from poiest._primitives.compiled import kernel
 from poiest._primitives.time import DAY, is_weekend
 from poiest.features._own_visits import VisitSums
@@ -82,7 +82,7 @@ class Departure(VisitSums):
             if not visit.follows or math.isnan(source.log_stay):
                 continue
             leaving = near_hour(np.float64(source.end_hour - now.end_hour), 1.5)
-            as_long = math.exp(-2 * (source.log_stay - now.log_stay) ** 2)
+            as_long = fading(2.0 * (source.log_stay - now.log_stay) ** 2)
             place["when you left/after leaving at that hour"] += leaving * recent
             if visit.from_here:
                 place["when you left/after leaving here at that hour"] += leaving

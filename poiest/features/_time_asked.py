@@ -7,10 +7,10 @@ import numpy as np
 
 from poiest._engine.batch import CandidateBatch
 from poiest._engine.feature_group import ScaledGroup, columns, log_count
-from poiest._engine.histories import falls_on_weekend, halved, near_hour
+from poiest._engine.histories import fading, falls_on_weekend, halved, log_of, near_hour
 from poiest._primitives.compiled import kernel
 from poiest._primitives.time import DAY, HOUR, MINUTE, is_weekend
-from poiest.features._own_visits import VisitSums
+from poiest.features._own_visits import VisitSums, named_zeros
 
 
 def time_asked(batch: CandidateBatch) -> tuple[np.ndarray, np.ndarray]:
@@ -40,28 +40,24 @@ class VisitsAtTime(VisitSums):
         return batch.histories.visits
 
     def _arguments(self, batch: CandidateBatch) -> tuple[Any, ...]:
-        time, clock = time_asked(batch)
-        log_gap = np.log1p((time - batch.histories.now["time"]) / MINUTE)
-        return clock // DAY, clock % DAY / HOUR, log_gap
+        return time_asked(batch)
 
     @staticmethod
     @kernel
     def _add_up(
-        visits: np.ndarray,
-        places: np.ndarray,
-        day: np.ndarray,
-        hour: np.ndarray,
-        log_gap: np.ndarray,
+        visits: np.ndarray, places: np.ndarray, time: np.ndarray, clock: np.ndarray
     ) -> None:
+        day, hour, log_gap = 0, 0.0, 0.0
         for visit in visits:
             place, query, recent = places[visit.place], visit.query, visit.recent
-            close = near_hour(visit.hour - hour[query], 0.6)
-            wide = near_hour(visit.hour - hour[query], 2.0)
-            weekday = (visit.day - day[query]) % 7 == 0
-            kind_of_day = visit.weekend == falls_on_weekend(day[query])
-            like_gap = visit.follows * math.exp(
-                -((visit.log_gap - log_gap[query]) ** 2)
-            )
+            if not visit.follows:
+                day, hour = clock[query] // DAY, clock[query] % DAY / HOUR
+                log_gap = log_of(1 + (time[query] - visits[visit.now].time) / MINUTE)
+            close = near_hour(visit.hour - hour, 0.6)
+            wide = near_hour(visit.hour - hour, 2.0)
+            weekday = (visit.day - day) % 7 == 0
+            kind_of_day = visit.weekend == falls_on_weekend(day)
+            like_gap = visit.follows * fading((visit.log_gap - log_gap) ** 2)
             very_recent = halved(float(visit.steps_ago), 20.0)
             place["the time asked/at hour"] += close
             place["the time asked/at hour, recent"] += close * very_recent
@@ -69,7 +65,7 @@ class VisitsAtTime(VisitSums):
             place["the time asked/at weekday"] += weekday * recent
             place["the time asked/at weekday and hours"] += weekday * wide
             place["the time asked/at kind of day"] += kind_of_day * wide
-            place["the time asked/at same day"] += visit.day == day[query]
+            place["the time asked/at same day"] += visit.day == day
             place["the time asked/at gap"] += like_gap * recent
             place["the time asked/at gap from here"] += like_gap * visit.from_here
 
@@ -95,17 +91,26 @@ class TimeAsked(ScaledGroup):
         return columns(log_count(batch.histories.hours_since_place(time)))
 
     def transform_context(self, batch: CandidateBatch) -> np.ndarray:
-        (time, clock), now = time_asked(batch), batch.histories.now
-        minutes, angle = (time - now["time"]) / MINUTE, clock % DAY * (2 * np.pi / DAY)
-        return columns(
-            np.ones(len(time)),
-            log_count(minutes),
-            minutes < 1,
-            clock // DAY == now["day"],
-            np.sin(angle),
-            np.cos(angle),
-            is_weekend(clock),
-        )
+        matrix, named = named_zeros(len(batch.queries), self.context_names)
+        _describe_times(batch.histories.now, *time_asked(batch), named)
+        return matrix
+
+
+@kernel
+def _describe_times(
+    now: np.ndarray, time: np.ndarray, clock: np.ndarray, out: np.ndarray
+) -> None:
+    for i in range(len(out)):
+        asked, day = out[i], clock[i] // DAY
+        minutes = (time[i] - now[i].time) / MINUTE
+        angle = clock[i] % DAY * (2 * math.pi / DAY)
+        asked["context/at all"] = 1
+        asked["context/at gap"] = log_of(1 + minutes)
+        asked["context/at once"] = minutes < 1
+        asked["context/at same day"] = day == now[i].day
+        asked["context/at hour sine"] = math.sin(angle)
+        asked["context/at hour cosine"] = math.cos(angle)
+        asked["context/at weekend"] = falls_on_weekend(day)
 
 
 class BusyAtTime(ScaledGroup):

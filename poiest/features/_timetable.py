@@ -1,12 +1,10 @@
 """Features of how exactly a visit at some moment would keep to the user's timetable."""
 
-import math
-
 import numpy as np
 
 from poiest._engine.batch import CandidateBatch
 from poiest._engine.feature_group import ScaledGroup, log_mass
-from poiest._engine.histories import halved, near_hour
+from poiest._engine.histories import fading, halved, log_of, near_hour
 from poiest._primitives.compiled import kernel
 from poiest._primitives.time import DAY, HOUR, MINUTE, NO_TIME
 from poiest.features._own_visits import named_zeros
@@ -79,12 +77,10 @@ def _add_up(
         place["to the minute"] += near_hour(off, 0.2) * recent
         place["that hour lately"] += near_hour(off, 1.2) * lately
         if visit.from_here:
-            like_gap = math.exp(-6 * (visit.log_gap - math.log1p(minutes)) ** 2)
+            like_gap = fading(6 * (visit.log_gap - log_of(1 + minutes)) ** 2)
             place["that hour from here"] += near_hour(off, 1.5) * recent
             place["exact gap from here"] += like_gap * recent
         if visit.before != i:
-            interval = math.log1p((visit.time - visits[visit.before].time) / HOUR)
-            like_interval = math.exp(
-                -2 * (interval - log_hours_since[visit.place]) ** 2
-            )
+            interval = log_of(1 + (visit.time - visits[visit.before].time) / HOUR)
+            like_interval = fading(2 * (interval - log_hours_since[visit.place]) ** 2)
             place["usual interval"] += like_interval * recent

@@ -41,6 +41,8 @@ class RankerModule(Standardized):
     an untrained ranker is the prior.
     """
 
+    SLOPE = 0.1  # scales the linear term, so that it learns slowly
+
     def __init__(self, n_features: int, n_context: int, hidden: int) -> None:
         super().__init__(n_features, n_context)
         self.first = nn.Linear(n_features, hidden, bias=False)
@@ -65,7 +67,7 @@ class RankerModule(Standardized):
         summary = _apply(inner, (context - self.mean[n:]) * self.scale[n:]).relu_()
         shift, slopes = _apply(outer, summary).split([self.first.out_features, n], 1)
         # Standardising the weights is the same as standardising the many features.
-        weight, slopes = self.first.weight * scale, slopes * (0.1 * scale)
+        weight, slopes = self.first.weight * scale, slopes * (self.SLOPE * scale)
         hidden = linear(features, weight).add_((shift - weight @ mean)[:, None]).relu_()
         scores = _apply(self.second, hidden).relu_() @ self.out.weight[0]
         direct = (slopes[:, None] @ features.mT)[:, 0] - (slopes @ mean)[:, None]

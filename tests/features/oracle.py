@@ -496,10 +496,8 @@ FROM_EVERYONE = {
     "others' moves from here/previous": lambda e, q, p: log1p(
         e.travellers[q.before_now.place, p]
     ),
-    "opening hours/next hour": lambda e, q, p: e.hour_lift(p, q.now.clock.hour + 1),
-    "opening hours/in three hours": lambda e, q, p: e.hour_lift(
-        p, q.now.clock.hour + 3
-    ),
+    "busy hours/next hour": lambda e, q, p: e.hour_lift(p, q.now.clock.hour + 1),
+    "busy hours/in three hours": lambda e, q, p: e.hour_lift(p, q.now.clock.hour + 3),
     "the time asked/at busy hour": lambda e, q, p: e.hour_lift(p, q.at.clock.hour),
     "the time asked/at busy day": lambda e, q, p: e.weekend_lift(p, q.at.weekend),
     "category/after this one": lambda e, q, p: e.category_lift(

@@ -5,7 +5,18 @@ from poiest._engine.counts import Counts
 from poiest._engine.crowd import Crowd, Profile
 from poiest._engine.feature_set import FeatureSet
 from poiest.persistence._schema.area import Area, attributes
+from poiest.persistence._values import Record
 from poiest.recommenders import MobilityRecommender
+
+_RENAMED = {n.replace("busy", "opening"): n for n in features.BusyHours.names}
+
+
+def _rename_busy_hours(record: Record) -> None:
+    """Format 2 called them opening hours, which a venue need not have."""
+    record.fields["names"] = tuple(
+        _RENAMED.get(name, name) for name in record.fields["names"]
+    )
+
 
 AREA = Area(
     estimators={
@@ -25,4 +36,5 @@ AREA = Area(
         "Profile": attributes(Profile, "overall by_category weight"),
         "FeatureSet": attributes(FeatureSet, "groups names context_names"),
     },
+    from_format_2={"FeatureSet": _rename_busy_hours},
 )

@@ -1,81 +1,105 @@
-"""Which signals lifted a candidate."""
+"""The mobility model's reasons: the signals that lifted a POI, where they are true."""
 
 import numpy as np
-import torch
 
+from poiest._data.queries import Queries
+from poiest._engine.batch import CandidateBatch
+from poiest._engine.counts import DAY_ZERO
+from poiest._engine.eligibility import UNPLACED_DEVIATIONS, log_likelihood
 from poiest._engine.feature_set import FeatureSet
-from poiest._engine.lists import Lists
-from poiest._primitives.arrays import is_among, pair_key
+from poiest._engine.reasons import (
+    Reasons,
+    list_means,
+    most_similar_place,
+    nearest_place,
+    signal_lifts,
+    strongest,
+)
+from poiest._primitives.distances import paired_km
+from poiest._primitives.time import DAY, HOUR
 from poiest.nn import RankerModule
+from poiest.recommenders._mobility._lists import Lists
 
-_MOST_REASONS = 3
-_LEAST_LIFT = 0.1  # in log odds
-_PAIRS_AT_ONCE = 1024
-_NEAR = "near the point asked"
+_NEAR_KM = 2.0
+_STILL_THERE = 3 * HOUR
+_STILL_TRENDING_DAYS = 7
+# Signals that start from the last check-in, and their words once that is not "now".
+_EARLIER = {
+    "near you now": "near your last check-in",
+    "your moves from here": "your moves from your last check-in",
+    "others' moves from here": "others' moves from your last check-in",
+}
 
 
-def strongest_signals(
+def reasons_of(
     module: RankerModule,
     features: FeatureSet,
     lists: Lists,
-    evidence: np.ndarray,
-    wanted: np.ndarray,
+    queries: Queries,
+    pair: np.ndarray,
+) -> Reasons:
+    """Explain the pairs at some ascending positions in the lists."""
+    batch = lists.batch
+    lifts = signal_lifts(module, features, batch, pair)
+    _add_priors(lifts, lists, queries, pair)
+    query, xyz = batch.query[pair], batch.X.pois.xyz
+    poi, last = batch.poi[pair], batch.last_poi[query]
+    is_now = _is_still_there(batch)[query]
+    places = {
+        "similar places": most_similar_place(batch, pair),
+        "near your places": nearest_place(batch, pair, _NEAR_KM),
+    }
+    km = paired_km(xyz, poi, xyz.take(batch.last_poi, axis=0), query)
+    holds = {signal: place >= 0 for signal, place in places.items()} | {
+        "near you now": km <= _NEAR_KM,
+        "others' moves from here": _others_moved(batch, last, poi),
+        "busy hours": is_now,
+        "trending": _knows_the_trend(batch)[query],
+    }
+    for signal in holds.keys() & lifts.keys():
+        lifts[signal] = np.where(holds[signal], lifts[signal], -np.inf)
+    for now, earlier in _EARLIER.items():
+        if now in lifts:
+            lifts[earlier] = np.where(is_now, -np.inf, lifts[now])
+            lifts[now] = np.where(is_now, lifts[now], -np.inf)
+            places[now] = places[earlier] = np.where(last == poi, -1, last)
+    return strongest(lifts, places)
+
+
+def _add_priors(
+    lifts: dict[str, np.ndarray], lists: Lists, queries: Queries, pair: np.ndarray
+) -> None:
+    """Count the prior towards "your visits", or towards "popularity" at a new place."""
+    batch = lists.batch
+    evidence = log_likelihood(batch.X, queries, batch.query, batch.poi)
+    # The user's own places are listed however far they lie, and would swamp the mean.
+    floor = -0.5 * UNPLACED_DEVIATIONS**2
+    parts = np.array([lists.prior - evidence, np.maximum(evidence, floor)])
+    prior, near = parts[:, pair] - list_means(batch.query, parts, pair)
+    visited = batch.place[pair] >= 0
+    lifts["your visits"] = lifts["your visits"] + prior * visited
+    lifts["popularity"] = lifts["popularity"] + prior * ~visited
+    lifts["near the point asked"] = near
+
+
+def _is_still_there(batch: CandidateBatch) -> np.ndarray:
+    """Mark the queries that ask about a time soon after the last visit."""
+    now, asked = batch.histories.now, batch.queries.time
+    if asked is None:
+        return np.zeros(len(now), dtype=bool)
+    return asked - np.maximum(now["time"], now["end"]) <= _STILL_THERE
+
+
+def _knows_the_trend(batch: CandidateBatch) -> np.ndarray:
+    """Mark the queries whose trend, which is that at the last check-in, is not stale."""
+    asked, last_day = batch.queries.time, batch.crowd.last_day
+    read = np.minimum(batch.histories.now["time"] // DAY + DAY_ZERO, last_day)
+    today = last_day if asked is None else asked // DAY + DAY_ZERO
+    return today - read <= _STILL_TRENDING_DAYS
+
+
+def _others_moved(
+    batch: CandidateBatch, last: np.ndarray, poi: np.ndarray
 ) -> np.ndarray:
-    """Return, for (query, POI) keys, the signals whose removal would cost each most.
-
-    A signal is removed by giving its features their median over the query's list. The
-    prior counts towards "your visits", or "popularity" at a new place. ``evidence``
-    is the part of each listed pair's prior that comes from ``near``.
-    """
-    reasons = np.full(len(wanted), "popularity", dtype=object)
-    keys = pair_key(lists.query, lists.poi)
-    listed = np.flatnonzero(is_among(wanted, keys))
-    if not len(listed):
-        return reasons
-    pair = keys.searchsorted(wanted[listed])
-    of_feature = np.array([name.partition("/")[0] for name in features.names])
-    signals = np.array([*dict.fromkeys(of_feature.tolist()), _NEAR])
-    lift = _lifts(module, lists, pair, signals[:, None] == of_feature)
-    visited = lists.visited[pair]
-    source = np.where(visited, "your visits", "popularity")[:, None] == signals
-    lift += source * _above_median(lists, lists.prior - evidence)[pair, None]
-    lift[:, -1] = _above_median(lists, evidence)[pair]
-
-    # What a user has never done can lift a place too, but it is no reason to show.
-    groups = [group for group in features.groups if not group.per_place]
-    of_any_poi = [name.partition("/")[0] for group in groups for name in group.names]
-    lift[~visited[:, None] & ~np.isin(signals, [*of_any_poi, _NEAR])] = -np.inf
-
-    order = np.argsort(-lift, axis=1, kind="stable")[:, :_MOST_REASONS]
-    strong = np.take_along_axis(lift, order, axis=1) >= _LEAST_LIFT
-    strong[:, 0] = True
-    reasons[listed] = [
-        ", ".join(signals[o[s]]) for o, s in zip(order, strong, strict=True)
-    ]
-    return reasons
-
-
-@torch.no_grad()
-def _lifts(
-    module: RankerModule, lists: Lists, pair: np.ndarray, removed: np.ndarray
-) -> np.ndarray:
-    """Return (n_pairs, n_signals) what each score loses with each signal removed."""
-    features, _, prior = lists.padded(np.arange(len(lists)))
-    padding = torch.from_numpy(np.isinf(prior))[..., None]
-    usual = features.masked_fill(padding, torch.nan).nanmedian(1).values
-    # Variant 0 of a pair is the pair itself.
-    variants = torch.from_numpy(np.vstack([np.zeros_like(removed[0]), removed]))
-    lifts, query = [], lists.query
-    for some in np.array_split(pair, -(-len(pair) // _PAIRS_AT_ONCE)):
-        own = torch.from_numpy(lists.features[some])[:, None]
-        inputs = torch.where(variants, usual[query[some], None], own)
-        scores, _ = module(inputs, torch.from_numpy(lists.context[query[some]]))
-        lifts.append(scores[:, :1] - scores[:, 1:])
-    return torch.cat(lifts).numpy()
-
-
-def _above_median(lists: Lists, values: np.ndarray) -> np.ndarray:
-    """Return each pair's value less the median of its list."""
-    query, start, stop = lists.query, lists.offsets[:-1], lists.offsets[1:]
-    ordered = values[np.lexsort((values, query))]
-    return values - ordered[((start + stop - 1) // 2)[query]]
+    """Tell whether several people made a move, so that it betrays no one's."""
+    return batch.crowd.counts.travellers.get(last, poi) >= 2

@@ -15,14 +15,13 @@ from tqdm.auto import tqdm
 from poiest._data.queries import Queries
 from poiest._data.sequences import Change, Removal, Sequences
 from poiest._engine.candidates import Candidates
-from poiest._engine.eligibility import is_eligible, log_likelihood, rule_out
+from poiest._engine.eligibility import is_eligible, rule_out
 from poiest._engine.estimator import CrowdEstimator
 from poiest._engine.feature_group import FeatureGroup
-from poiest._engine.lists import ListMaker, Lists
 from poiest._engine.newcomers import score_newcomers
 from poiest._engine.population import IN_MEMORY, Population
 from poiest._engine.ranking import chunks, dense_chunks
-from poiest._engine.sources import prepare
+from poiest._engine.reasons import Reasons
 from poiest._primitives.arrays import pair_key
 from poiest._primitives.limits import MAX_DIM, MAX_HISTORY, MAX_QUERIES
 from poiest._primitives.parameters import (
@@ -40,24 +39,21 @@ from poiest.features import MOBILITY_GROUPS, SequenceScore
 from poiest.nn import RankerModule
 from poiest.recommenders._base import BaseRecommender
 from poiest.recommenders._mobility import _sequence_model as inner
+from poiest.recommenders._mobility._lists import ListMaker
 from poiest.recommenders._mobility._questions import (
     choose_targets,
     questions_about,
     with_open_visits,
 )
-from poiest.recommenders._mobility._reasons import strongest_signals
-from poiest.recommenders._mobility._scoring import (
-    probabilities,
-)
-from poiest.recommenders._mobility._training_set import ListSet, training_lists
+from poiest.recommenders._mobility._reasons import reasons_of
+from poiest.recommenders._mobility._scoring import Scored, as_candidates, score_lists
+from poiest.recommenders._mobility._training_set import Examples, ListSet, make_examples
 
 _FOLDS = 4
 _RECOUNTED_CHECKINS = 2_000_000  # a larger table loses little to one fold
 _FEWEST_LISTS = 100
 _LISTS_SHOWN = 160_000  # over all epochs, by default
 _LISTS_IN_A_TASK = 128
-
-_Labelled = tuple[Lists, np.ndarray, np.ndarray]  # with their targets and their users
 
 
 class MobilityRecommender(CrowdEstimator, BaseRecommender):
@@ -188,7 +184,6 @@ class MobilityRecommender(CrowdEstimator, BaseRecommender):
             )
         self.net_ = self._train(self._training_set(X, targets, population, rng), seed)
         self.crowd_ = population.crowd(X)
-        prepare(X.pois.known)
         if self.sequence_model_ is not None:
             self.sequence_model_ = inner.refreshed(self.sequence_model_, X)
 
@@ -214,21 +209,12 @@ class MobilityRecommender(CrowdEstimator, BaseRecommender):
         queries = questions_about(X, targets, rng)
         n_folds = np.clip(_RECOUNTED_CHECKINS // len(X.poi), 1, _FOLDS)
         fold = rng.permutation(len(X.users))[queries.user] % n_folds
-        parts: list[_Labelled] = []
+        parts: list[Examples] = []
         with tqdm(desc="candidates", total=len(fold), disable=not self.verbose) as bar:
             for number in np.unique(fold):
                 parts += self._fold_lists(X, queries[fold == number], population, rng)
                 bar.update(np.count_nonzero(fold == number))
-        if not parts:
-            return None
-        lists, label, user = zip(*parts, strict=True)
-        return ListSet(
-            Lists.join(lists),
-            np.concatenate(label),
-            np.concatenate(user),
-            self.features_,
-            rng,
-        )
+        return ListSet(parts, self.features_, rng) if parts else None
 
     def _fold_lists(
         self,
@@ -236,16 +222,19 @@ class MobilityRecommender(CrowdEstimator, BaseRecommender):
         queries: Queries,
         population: Population,
         rng: np.random.Generator,
-    ) -> Iterable[_Labelled]:
+    ) -> Iterable[Examples]:
         rest = X.without(queries.stop)
         # A POI that only these targets went to is as unknown as it is in use.
         hidden = replace(with_open_visits(X, rng), pois=rest.pois)
         rows, target = np.arange(len(queries)), X.poi[queries.stop]
         queries = queries[is_eligible(hidden, queries, rows, target)]
-        make = partial(_make_task, self._fold_maker(rest, population), hidden)
-        tasks = [task for _, chunk in chunks(queries) for task in self._tasks(X, chunk)]
-        work = list(zip(tasks, rng.spawn(len(tasks)), strict=True))
-        return map_threads(make, work, self._n_threads())
+        maker = self._fold_maker(rest, population)
+        tasks = [c[part] for _, c in chunks(queries) for part in self._tasks(X, len(c))]
+        return map_threads(
+            lambda task: make_examples(maker, hidden, *task),
+            list(zip(tasks, rng.spawn(len(tasks)), strict=True)),
+            self._n_threads(),
+        )
 
     def _fold_maker(self, rest: Sequences, population: Population) -> ListMaker:
         features = replace(
@@ -297,25 +286,26 @@ class MobilityRecommender(CrowdEstimator, BaseRecommender):
             else effective_n_jobs(self.n_jobs)
         )
 
-    def _tasks(self, X: Sequences, queries: Queries) -> list[Queries]:
+    def _tasks(self, X: Sequences, n_queries: int) -> list[slice]:
         """Split queries into the parts that one thread takes at a time."""
-        if len(queries) == 1:
-            return [queries]
-        rows = np.arange(len(queries))
-        parts = np.array_split(rows, -(-len(rows) // _LISTS_IN_A_TASK))
+        size = _LISTS_IN_A_TASK
         if self.sequence_model_ is not None:
-            parts = [part for rows in parts for part in dense_chunks(X, rows)]
-        return [queries[rows] for rows in parts]
+            size = len(next(dense_chunks(X, np.arange(size))))
+        return [slice(start, start + size) for start in range(0, n_queries, size)]
 
     def _maker(self) -> ListMaker:
-        model, means = self.sequence_model_, self.net_.module_.mean.numpy()
+        model = self.sequence_model_
         scorer = model and partial(inner.score_inner, model)
-        return ListMaker(self.crowd_, self.features_, self.max_history, scorer, means)
+        return ListMaker(self.crowd_, self.features_, self.max_history, scorer)
 
     def _probabilities(self, X: Sequences, queries: Queries) -> Candidates:
-        make, tasks = partial(self._maker(), X), self._tasks(X, queries)
-        lists = list(map_threads(make, tasks, self._n_threads()))
-        return probabilities(self.net_.module_, X, queries, lists)
+        maker, module = self._maker(), self.net_.module_
+
+        def score(rows: slice) -> Scored:
+            return score_lists(module, self.features_, maker(X, queries[rows]))
+
+        parts = map_threads(score, self._tasks(X, len(queries)), self._n_threads())
+        return as_candidates(X, queries, list(parts))
 
     def score_candidates(self, X: Sequences, queries: Queries) -> Candidates:
         """Retrieve each query's shortlist within its conditions, and score it."""
@@ -337,17 +327,19 @@ class MobilityRecommender(CrowdEstimator, BaseRecommender):
 
     def reasons(
         self, X: Sequences, queries: Queries, query: np.ndarray, poi: np.ndarray
-    ) -> np.ndarray:
+    ) -> Reasons:
         """Name the signals that lifted each (query, POI) pair most."""
-        lists = Lists.join([self._maker()(X, task) for task in self._tasks(X, queries)])
-        evidence = log_likelihood(X, queries, lists.query, lists.poi)
-        wanted = pair_key(query, poi)
-        return strongest_signals(
-            self.net_.module_, self.features_, lists, evidence, wanted
-        )
+        reasons, maker = Reasons.popularity(len(poi)), self._maker()
 
+        def explain(rows: slice) -> None:
+            lists = maker(X, some := queries[rows])
+            asked = np.flatnonzero((query >= rows.start) & (query < rows.stop))
+            wanted = pair_key(query[asked] - rows.start, poi[asked])
+            keys = pair_key(lists.batch.query, lists.batch.poi)
+            _, pair, found = np.intersect1d(keys, wanted, True, return_indices=True)
+            if len(pair):
+                why = reasons_of(self.net_.module_, self.features_, lists, some, pair)
+                reasons.text[asked[found]], reasons.because_of[asked[found]] = why
 
-def _make_task(
-    maker: ListMaker, X: Sequences, task: tuple[Queries, np.random.Generator]
-) -> _Labelled:
-    return *training_lists(maker, X, *task), task[0].user
+        list(map_threads(explain, self._tasks(X, len(queries)), self._n_threads()))
+        return reasons

@@ -1,6 +1,6 @@
 """Training and validation data for the ranker."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -12,10 +12,11 @@ from torch.nn.functional import cross_entropy
 from poiest._data.queries import Queries
 from poiest._data.sequences import Sequences
 from poiest._engine.feature_set import FeatureSet
-from poiest._engine.lists import ListMaker, Lists
 from poiest._engine.ranking import ndcg
+from poiest._primitives.arrays import offsets_of, run_offsets
 from poiest._training.net import Net
 from poiest.nn import RankerModule
+from poiest.recommenders._mobility._lists import ListMaker
 
 _NEW_PLACES_KEPT, _OWN_PLACES_KEPT = 20, 30
 _BATCH_SIZE = 64
@@ -35,35 +36,47 @@ class Batch(NamedTuple):
     label: Tensor  # (Q,)
 
 
-def training_lists(
+class Examples(NamedTuple):
+    """Thinned lists with their features, end to end."""
+
+    sizes: np.ndarray  # (n_lists,)
+    features: np.ndarray  # (n_pairs, F) in half precision
+    prior: np.ndarray  # (n_pairs,)
+    context: np.ndarray  # (n_lists, G)
+    rest: np.ndarray  # (n_lists,)
+    label: np.ndarray  # (n_lists,) the target's position in its list
+    user: np.ndarray  # (n_lists,)
+
+
+def make_examples(
     maker: ListMaker, X: Sequences, queries: Queries, rng: np.random.Generator
-) -> tuple[Lists, np.ndarray]:
-    """Return thinned lists, and each target's position in its list.
+) -> Examples:
+    """Return the queries' lists, thinned.
 
     A candidate stays with a chance that grows with its prior, and a target always
     does. Dividing each one's odds by that chance keeps the softmax consistent.
     """
-    target = X.poi[queries.stop]
-
-    def thin(
-        query: np.ndarray, poi: np.ndarray, visited: np.ndarray, prior: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray]:
-        group, odds = 2 * query + visited, np.exp(prior / 2) + 1e-300
-        budget = np.where(visited, _OWN_PLACES_KEPT, _NEW_PLACES_KEPT)
-        chance = np.clip(
-            budget * odds / np.bincount(group, odds)[group], _LEAST_CHANCE, 1
-        )
-        kept = (rng.random(len(poi)) < chance) & (prior > _HOPELESS)
-        kept |= poi == target[query]
-        return kept, (prior - np.log(chance))[kept]
-
-    lists = maker(X, queries, thin)
-    query, label = lists.query, np.full(len(queries), _REST)
-    found = np.flatnonzero(lists.poi == target[query])
-    label[query[found]] = found - lists.offsets[query[found]]
-    return replace(
-        lists, features=torch.from_numpy(lists.features).half().numpy()
-    ), label
+    batch, prior, rest, _ = maker(X, queries)
+    visited, is_target = batch.place >= 0, batch.poi == X.poi[queries.stop][batch.query]
+    group, odds = 2 * batch.query + visited, np.exp(np.maximum(prior, -1000) / 2)
+    budget = np.where(visited, _OWN_PLACES_KEPT, _NEW_PLACES_KEPT)
+    chance = np.clip(budget * odds / np.bincount(group, odds)[group], _LEAST_CHANCE, 1)
+    drawn = (rng.random(len(prior)) < chance) & (prior > _HOPELESS)
+    kept = np.flatnonzero(drawn | is_target)
+    query, found = batch.query[kept], np.flatnonzero(is_target[kept])
+    batch = replace(batch, query=query, poi=batch.poi[kept], place=batch.place[kept])
+    features, context = maker.features.transform(batch)
+    offsets, label = run_offsets(query, len(queries)), np.full(len(queries), _REST)
+    label[query[found]] = found - offsets[query[found]]
+    return Examples(
+        np.diff(offsets),
+        torch.from_numpy(features).half().numpy(),
+        (prior[kept] - np.log(chance[kept])).astype(np.float32),
+        context,
+        np.where(rest > -np.inf, np.maximum(rest, _HOPELESS), rest).astype(np.float32),
+        label,
+        queries.user,
+    )
 
 
 class ListSet:
@@ -74,16 +87,14 @@ class ListSet:
     """
 
     def __init__(
-        self,
-        lists: Lists,
-        label: np.ndarray,
-        user: np.ndarray,
-        features: FeatureSet,
-        rng: np.random.Generator,
+        self, parts: Sequence[Examples], features: FeatureSet, rng: np.random.Generator
     ) -> None:
-        self.lists, self.label, self.rng = lists, label, rng
-        possible = (label != _REST) | (lists.rest > -np.inf)
-        rows = np.flatnonzero(possible & (np.diff(lists.offsets) > 0))
+        self.lists = lists = Examples._make(
+            map(np.concatenate, zip(*parts, strict=True))
+        )
+        self.offsets, self.rng, user = offsets_of(lists.sizes), rng, lists.user
+        possible = (lists.label != _REST) | (lists.rest > -np.inf)
+        rows = np.flatnonzero(possible & (lists.sizes > 0))
         group = user if len(np.unique(user)) >= 100 else np.arange(len(user))
         held_out = rng.random(group.max() + 1)[group[rows]] < 0.1
         self.training, self.validation = rows[~held_out], rows[held_out]
@@ -109,7 +120,7 @@ class ListSet:
     def batches(self, device: Any) -> Iterator[tuple[float, Batch]]:
         """Yield one epoch of lists of similar length, in random order."""
         # Noise in the sort mixes users, at the price of a little padding.
-        size = np.diff(self.lists.offsets)[self.training]
+        size = self.lists.sizes[self.training]
         order = self.training[np.argsort(size * self.rng.lognormal(0, 0.1, len(size)))]
         parts = np.array_split(order, -(-len(order) // self.batch_size))
         for done, i in enumerate(self.rng.permutation(len(parts)), start=1):
@@ -117,14 +128,17 @@ class ListSet:
             yield done / len(parts), self._batch(parts[i], untimed)
 
     def _batch(self, rows: np.ndarray, untimed: np.ndarray) -> Batch:
-        features, _, prior = self.lists.padded(rows)
+        lists, sizes = self.lists, self.lists.sizes[rows, None]
+        position = np.arange(sizes.max())
+        # Padding repeats a list's last pair, and has the prior -inf.
+        pair = self.offsets[rows, None] + np.minimum(position, sizes - 1)
+        features = torch.from_numpy(lists.features.take(pair, axis=0)).float()
         shown, context_shown = (~(untimed[:, None] & need) for need in self.needs_time)
         features *= torch.from_numpy(shown.astype(np.float32))[:, None]
-        context = self.lists.context[rows] * context_shown
-        rest = self.lists.rest[rows]
-        rest = np.where(rest > -np.inf, np.maximum(rest, _HOPELESS), rest)
-        prior = np.column_stack([prior, rest]).astype(np.float32)
-        label = self.label[rows] % prior.shape[1]
+        context = lists.context[rows] * context_shown
+        prior = np.where(position < sizes, lists.prior[pair], -np.inf)
+        prior = np.column_stack([prior, lists.rest[rows]])
+        label = self.lists.label[rows] % prior.shape[1]
         return Batch(features, *map(torch.from_numpy, (context, prior, label)))
 
     def _scores(self, net: Net, batch: Batch) -> Tensor:
@@ -139,16 +153,16 @@ class ListSet:
     def validate(self, net: Net) -> dict[str, float]:
         """Return the cross-entropy and NDCG@10 within the held-out, thinned lists."""
         losses, ranks = [], []
-        order = self.validation[
-            np.argsort(np.diff(self.lists.offsets)[self.validation])
-        ]
+        order = self.validation[np.argsort(self.lists.sizes[self.validation])]
         for rows in np.array_split(order, -(-len(order) // 128)):
             for untimed in (True, False):
                 batch = self._batch(rows, np.full(len(rows), untimed))
                 scores = self._scores(net, batch)
                 losses.append(cross_entropy(scores, batch.label, reduction="none"))
                 ahead = scores[:, :-1] >= scores.gather(1, batch.label[:, None])
-                ranks.append(np.where(self.label[rows] == _REST, np.inf, ahead.sum(1)))
+                ranks.append(
+                    np.where(self.lists.label[rows] == _REST, np.inf, ahead.sum(1))
+                )
         return {
             "valid_ndcg": float(ndcg(np.concatenate(ranks), 10).mean()),
             "valid_loss": torch.cat(losses).mean().item(),
