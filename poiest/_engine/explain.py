@@ -3,22 +3,19 @@
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from poiest._data.pois import POITable
 from poiest._data.queries import Queries
 from poiest._data.sequences import Sequences
 from poiest._engine.ranking import Ranking, chunks
 from poiest._engine.reasons import Reasons
-from poiest._primitives.arrays import expand_ranges, run_offsets
+from poiest._primitives.arrays import expand_ranges, pair_key, run_offsets, split_key
 from poiest._primitives.geo import distance_km
-from poiest._primitives.text import TEXT
-from poiest._primitives.time import NO_TIME
 
 
 def explain_ranking(
     model: Any, X: Sequences, queries: Queries, ranking: Ranking
-) -> dict[str, Any]:
+) -> dict[str, np.ndarray]:
     """Return facts about the ranked POIs, and the model's reasons if it has any."""
     facts = _facts(X, queries, ranking.query, ranking.poi)
     if not hasattr(model, "reasons"):
@@ -30,37 +27,36 @@ def explain_ranking(
             query, pairs = expand_ranges(offsets[rows], offsets[rows + 1])
             found = model.reasons(X, chunk, query, ranking.poi[pairs])
             text[pairs], because_of[pairs] = found
-    return _own_places(X.pois, because_of) | facts | {"reasons": pd.array(text, TEXT)}
+    return _own_places(X.pois, because_of) | facts | {"reasons": text}
 
 
-def _own_places(pois: POITable, because_of: np.ndarray) -> dict[str, Any]:
-    """Return the ids and names of POIs from the users' own histories; -1 is missing."""
+def _own_places(pois: POITable, because_of: np.ndarray) -> dict[str, np.ndarray]:
+    """Return the ids and names of POIs from the users' own histories, or None."""
     given = because_of >= 0
-    described = pois.describe(because_of[given])
-    ids = pd.array(described["poi"])  # which can be missing, whatever their type
-    row = np.where(given, given.cumsum() - 1, -1)
-    columns = {"because_of": ids.take(row, allow_fill=True)}
-    if "name" in described:
-        columns["because_of_name"] = described["name"].take(row, allow_fill=True)
+    facts, columns = pois.facts(because_of[given]), {}
+    for fact, name in [("poi", "because_of"), ("name", "because_of_name")]:
+        if fact in facts:
+            columns[name] = np.full(len(given), None)
+            columns[name][given] = facts[fact]
     return columns
 
 
 def _facts(
     X: Sequences, queries: Queries, query: np.ndarray, poi: np.ndarray
-) -> dict[str, Any]:
-    """Describe pairs whose queries ask about the visit after a whole history."""
-    places = X.places
-    place = np.where(queries.length[query], places.find(queries.user[query], poi), -1)
-    latest = np.full(len(places), NO_TIME)
-    np.maximum.at(latest, places.entry, X.time)
+) -> dict[str, np.ndarray]:
+    """Describe (query, POI) pairs by the check-ins before each query's ``stop``."""
+    visits, km = np.zeros(len(poi), dtype=np.int64), np.full(len(poi), np.nan)
     since = np.full(len(poi), np.timedelta64("NaT", "us"))
-    km = np.full(len(poi), np.nan)
-    placed, seen = queries.length[query] > 0, place >= 0
-    last = queries.stop[query] - 1
-    now = X.time[last[seen]]
+    rows = np.flatnonzero(queries.length[query])
+    query, poi, stop = query[rows], poi[rows], queries.stop[query[rows]]
+    km[rows] = distance_km(X.pois.xyz[poi], X.pois.xyz[X.poi[stop - 1]])
+    by_place = np.sort(pair_key(X.places.entry, np.arange(len(X.poi))))
+    place = X.places.find(queries.user[query], poi)
+    first, after = (by_place.searchsorted(pair_key(place, i)) for i in (0, stop))
+    visits[rows], seen = after - first, after > first
+    now = X.time[stop - 1]
     if queries.time is not None:
-        now = np.maximum(now, queries.time[query[seen]])
-    since[seen] = (now - latest[place[seen]]).view("timedelta64[us]")
-    km[placed] = distance_km(X.pois.xyz[poi[placed]], X.pois.xyz[X.poi[last[placed]]])
-    visits = np.append(places.total(), 0)[place]
+        now = np.maximum(now, queries.time[query])
+    latest = X.time[split_key(by_place[after[seen] - 1])[1]]
+    since[rows[seen]] = (now[seen] - latest).view("timedelta64[us]")
     return {"visits": visits, "since_last_visit": since, "distance_km": km}

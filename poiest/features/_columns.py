@@ -5,8 +5,8 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from poiest._data.catalogue import as_labels
 from poiest._data.sequences import Change, Sequences
+from poiest._data.table import as_labels
 from poiest._engine.batch import CandidateBatch
 from poiest._engine.feature_group import FeatureGroup, columns, log_count
 from poiest._primitives.distinct import DistinctInRuns
