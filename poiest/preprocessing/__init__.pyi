@@ -6,7 +6,13 @@ from ._intervals import (
     interval_matrices,
 )
 from ._sequencer import CheckinSequencer
+from ._visits import Fixes as Fixes
+from ._visits import Log as Log
+from ._visits import Spans as Spans
+from ._visits import Stays as Stays
+from ._visits import Traces as Traces
 from ._visits import VisitFinder
+from ._visits import group_stops as group_stops
 
 __all__ = [
     "CheckinSequencer",

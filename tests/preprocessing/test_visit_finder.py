@@ -3,7 +3,6 @@
 import copy
 import math
 import pickle
-import warnings
 from itertools import pairwise
 
 import numpy as np
@@ -18,64 +17,21 @@ from sklearn.exceptions import NotFittedError
 
 from poiest import InputError, InputWarning, VisitFinder, make_baseline
 from poiest.pipeline import Pipeline
+from poiest.preprocessing import group_stops
+from tests.preprocessing.traces import (
+    LAT,
+    START,
+    assert_same_state,
+    catalogue,
+    crowd,
+    north,
+    quietly,
+    spans,
+    stays,
+    trace,
+)
 
 pytestmark = pytest.mark.filterwarnings("error")
-
-START = pd.Timestamp("2022-05-09 13:00")
-METRE = 1 / 111_195.08  # degrees of latitude
-LAT, LON = 41.1, -87.9
-
-
-def trace(metres, minutes=None, user="ann", start=START):
-    """Return fixes so many metres north of one point, by default 10 minutes apart."""
-    minutes = 10 * np.arange(len(metres)) if minutes is None else minutes
-    time = start + pd.to_timedelta(np.array(minutes), unit="min")
-    lat = LAT + np.array(metres) * METRE
-    return pd.DataFrame({"user": user, "time": time, "lat": lat, "lon": LON})
-
-
-def stays(start=START, **metres):
-    """Return fixes in which each user stays once a day, at each of their points."""
-    frames = []
-    for user, points in metres.items():
-        minutes = (1440 * np.arange(len(points))[:, None] + [0, 30]).ravel()
-        frames.append(trace(np.repeat(points, 2), minutes, user, start))
-    return pd.concat(frames, ignore_index=True)
-
-
-def crowd(n, metres=0):
-    return stays(**{f"user{i}": [metres] for i in range(n)})
-
-
-def catalogue(metres, **columns):
-    lat = LAT + np.array(list(metres.values())) * METRE
-    return pd.DataFrame({"poi": list(metres), "lat": lat, "lon": LON, **columns})
-
-
-def spans(visits):
-    minutes = [
-        (visits[name] - START) // pd.Timedelta("1min") for name in ("time", "end")
-    ]
-    return list(zip(*minutes, strict=True))
-
-
-def north(frame):
-    return ((frame["lat"] - LAT) / METRE).round().tolist()
-
-
-def quietly(method, *args):
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", InputWarning)
-        return method(*args)
-
-
-def assert_same_state(one, other):
-    assert vars(one).keys() == vars(other).keys()
-    for name, value in vars(one).items():
-        if isinstance(value, pd.DataFrame):
-            assert_frame_equal(value, getattr(other, name), check_exact=True)
-        else:
-            np.testing.assert_equal(value, getattr(other, name))
 
 
 # Stays
@@ -97,8 +53,8 @@ def test_nine_fixes_make_two_stays():
 
 
 def plain_stays(fixes, radius, min_stay, max_gap):
-    """Yield the start, end and size of the stays among sorted (minute, metre) pairs."""
-    sound = fixes[:1]
+    """Return the start, end and size of the stays among sorted (minute, metre) pairs."""
+    sound, found = fixes[:1], []
     for (t, x), (next_t, next_x) in pairwise(fixes[1:]):
         last_t, last_x = sound[-1]
         out, back, direct = abs(x - last_x), abs(next_x - x), abs(next_x - last_x)
@@ -117,7 +73,14 @@ def plain_stays(fixes, radius, min_stay, max_gap):
                 break
             window.append(sound.pop(0))
         if end - window[0][0] >= min_stay:
-            yield window[0][0], end, len(window)
+            metres = [x for _, x in window]
+            if found and window[0][0] - found[-1][1] <= 5:
+                start, _, earlier = found[-1]
+                if abs(np.mean(earlier) - np.mean(metres)) <= radius / 2:
+                    found[-1] = start, end, earlier + metres
+                    continue
+            found.append((window[0][0], end, metres))
+    return [(start, end, len(metres)) for start, end, metres in found]
 
 
 @given(
@@ -125,7 +88,7 @@ def plain_stays(fixes, radius, min_stay, max_gap):
         st.tuples(
             st.sampled_from("ab"),
             st.integers(0, 40).map(lambda step: 5 * step),
-            st.sampled_from([0, 30, 170, 290, 700, 300_011]),
+            st.sampled_from([0, 31, 173, 229, 700, 300_011]),
         ),
         min_size=1,
         max_size=60,
@@ -170,7 +133,7 @@ def test_bad_fixes_are_left_out_and_counted():
     assert_frame_equal(visits, VisitFinder().fit_transform(clean))
     assert [warning.filename for warning in caught] == [__file__]
     assert str(caught[0].message).startswith(
-        "Left out 4 of 11 fixes: 1 without coordinates, 1 at latitude 0 and longitude "
+        "Left out 4 of 11 rows: 1 without coordinates, 1 at latitude 0 and longitude "
         "0, 1 repeated, 1 that jumped away and back."
     )
 
@@ -207,7 +170,85 @@ def test_no_stay_at_all(metres):
     assert finder.places_.empty
     ids = finder.transform(stays(ann=[0, 900, 0]))["poi"]
     assert ids[0] == ids[2] != ids[1]
-    assert len(finder.partial_fit(stays(ann=[0, 900])).places_) == 2
+    assert (
+        len(finder.partial_fit(stays(START + pd.Timedelta("1D"), ann=[0, 900])).places_)
+        == 2
+    )
+
+
+def test_a_coarse_fix_places_no_stay_but_can_end_one():
+    def found(metres, accuracy):
+        fixes = trace(metres, 120 * np.arange(len(metres))).assign(acc=accuracy)
+        with pytest.warns(InputWarning, match="accuracy worse than the radius"):
+            visits = VisitFinder(columns={"accuracy": "acc"}).fit_transform(fixes)
+        return spans(visits), north(visits)
+
+    assert found([0, 0, 278, 0, 0], [15, 15, 450, None, 15]) == ([(0, 480)], [0])
+    assert found([0, 0, 9000, 9000, 0, 0], [15, 15, 900, 900, 15, 15]) == (
+        [(0, 240), (480, 600)],
+        [0, 0],
+    )
+
+
+def test_a_good_fix_between_coarse_ones_is_no_jump():
+    fixes = trace([600, 0] * 4).assign(accuracy=[800, 10] * 4)
+    visits = quietly(VisitFinder().fit_transform, fixes)
+    assert (spans(visits), visits["n_fixes"].tolist()) == ([(10, 70)], [4])
+
+
+@pytest.mark.parametrize(
+    ("metres", "step"),
+    [
+        ([-178] + [0] * 11 + [33] + [0] * 12, 5),  # the first fix lies at the edge
+        ([0] * 60 + [900, 1800] + [0] * 59, 1),  # two wild fixes in a row
+    ],
+)
+def test_a_stay_is_not_cut_in_two(metres, step):
+    visits = VisitFinder().fit_transform(trace(metres, step * np.arange(len(metres))))
+    assert spans(visits) == [(0, 120)]
+
+
+def test_devices_are_not_interleaved():
+    def found(**devices):
+        fixes = pd.concat([rows.assign(device=name) for name, rows in devices.items()])
+        with pytest.warns(InputWarning, match="of a second device"):
+            visits = VisitFinder(max_gap="2D").fit_transform(fixes)
+        return list(zip(north(visits), spans(visits), strict=True))
+
+    # Neither moves, so the one with more fixes is followed.
+    tablet = trace([0] * 4, [31, 32, 91, 92])
+    assert found(tablet=tablet, phone=trace([5000] * 19)) == [(5000, (0, 180))]
+    # The phone moves on the first day, and is still followed on a still second one.
+    phone = trace([2000, 5000, 5000], [0, 60, 1500])
+    assert found(tablet=trace([0] * 170), phone=phone) == [
+        (2000, (0, 60)),
+        (5000, (60, 1500)),
+    ]
+
+
+def test_a_new_phone_goes_on_from_the_old_one():
+    fixes = stays(ann=[0, 900])
+    visits = VisitFinder().fit_transform(fixes.assign(device=[1, 1, 2, 2]))
+    assert_frame_equal(visits, VisitFinder().fit_transform(fixes))
+
+
+def test_stops_get_places():
+    stops = trace([0, 900, 20], [0, 120, 240])
+    stops["end"] = (stops["time"] + pd.Timedelta("5min")).where([True, True, False])
+    finder = VisitFinder()
+    visits = finder.fit_transform(stops[::-1])
+    assert visits["poi"].tolist() == ["place-1", "place-2", "place-1"]
+    assert_frame_equal(
+        visits[["time", "end"]], stops[["time", "end"]], check_dtype=False
+    )
+    assert_frame_equal(finder.transform(stops), visits)
+    assert_same_state(copy.copy(finder).partial_fit(stops), finder)
+    user, time = np.array([0, 0, 1]), np.array([9, 1, 5])
+    label, lat, _ = group_stops(user, time, stops["lat"], stops["lon"])
+    assert (label.tolist(), north({"lat": pd.Series(lat)})) == (
+        [1, 0, 1],
+        [10, 900, 10],
+    )
 
 
 def test_a_user_without_stays_is_named():
@@ -262,7 +303,7 @@ def test_an_unknown_place_has_one_opaque_id():
     assert len({"place-1", *first["poi"], *second["poi"]}) == 4
     other = VisitFinder().fit(stays(ann=[1])).transform(stays(ann=[5000]))
     assert other["poi"][0] != first["poi"][0]
-    finder.partial_fit(stays(ann=[7000, 5000]))
+    finder.partial_fit(stays(START + pd.Timedelta("1D"), ann=[7000, 5000]))
     assert finder.places_["poi"].tolist() == ["place-1", *first["poi"][[1, 0]]]
 
 
@@ -324,14 +365,18 @@ def test_what_holds_of_any_two_batches(first, second):
     before = finder.fit_transform(old)
     assert_same_state(clone(finder).fit(old[::-1]), finder)
     finder.partial_fit(new)
-    assert_same_state(copy.copy(finder).partial_fit(new).partial_fit(old), finder)
+    again = copy.copy(finder).partial_fit(new).partial_fit(old)
+    assert_frame_equal(again.places_, finder.places_)
+    assert_frame_equal(again.visitors_, finder.visitors_)
     visits = pd.concat([finder.transform(old), finder.transform(new)])
     assert visits["poi"].tolist()[: len(before)] == before["poi"].tolist()
     places = finder.places_.set_index("poi")
     assert places.index.is_unique
     counts = visits.groupby("poi")["user"].nunique()
     assert counts.to_dict() == places["n_visitors"][places["n_visitors"] > 0].to_dict()
-    assert (places["private"] == (~places["listed"] & (places["n_visitors"] < 3))).all()
+    has_regular = visits[["poi", "user"]].value_counts().groupby("poi").max() >= 5
+    vouched = places["listed"] & ~has_regular.reindex(places.index, fill_value=False)
+    assert (places["private"] == (~vouched & (places["n_visitors"] < 3))).all()
 
 
 # A catalogue
@@ -389,7 +434,9 @@ def test_faults_in_a_catalogue():
     ):
         VisitFinder(pois=pois.assign(poi="a")).fit(crowd(1))
     with pytest.raises(InputError, match="'lat' of the catalogue is missing"):
-        VisitFinder(pois=pois[["poi"]]).fit(crowd(1))
+        VisitFinder(pois=pois.rename(columns=str.upper).assign(poi=[1, 2])).fit(
+            crowd(1)
+        )
     pois.loc[0, ["lat", "lon"]] = np.nan
     with pytest.warns(InputWarning, match="1 of the catalogue's 2 venues have no"):
         visits = VisitFinder(pois=pois).fit_transform(stays(ann=[0, 900]))

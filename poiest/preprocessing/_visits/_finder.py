@@ -7,11 +7,13 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.base import TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
-from poiest._data.table import CheckinTable
+from poiest._data.catalogue import changes_since, merged_catalogue
+from poiest._data.sequences import Sequences
 from poiest._primitives.durations import Duration, read_duration
+from poiest._primitives.geo import unit_vectors
 from poiest._primitives.ids import as_id_list
 from poiest._primitives.parameters import (
     COUNT,
@@ -20,28 +22,40 @@ from poiest._primitives.parameters import (
     check_parameters,
 )
 from poiest._primitives.people import ONE_PERSON
+from poiest._primitives.step import Step
 from poiest._primitives.warn import warn
-from poiest.exceptions import InputWarning
-from poiest.preprocessing._visits._fixes import Stays, Window, find_stays
+from poiest.exceptions import Argument, InputWarning
+from poiest.preprocessing._visits._input import Batch
+from poiest.preprocessing._visits._log import Log, Update
 from poiest.preprocessing._visits._place_ids import make_key
 from poiest.preprocessing._visits._places import Places, no_visitors
-from poiest.preprocessing._visits._venues import LABELS, read_venues, venue_table
+from poiest.preprocessing._visits._rows import Stays
+from poiest.preprocessing._visits._stays import REPEATED, Window, find_stays
+from poiest.preprocessing._visits._traces import Revision, in_order
+from poiest.preprocessing._visits._venues import (
+    LABELS,
+    catalogue_of_places,
+    read_venues,
+    report_unplaced,
+    venue_table,
+)
 
 _DURATION = [str, timedelta, np.timedelta64]
 _RADIUS = Interval(Real, 0.001, 50, closed="left")  # 50 and more are surely metres
 _COLUMNS = ("user", "poi", "time", "lat", "lon", "end", "private", "n_fixes")
 
 
-class VisitFinder(TransformerMixin, BaseEstimator):
+class VisitFinder(TransformerMixin, Step):
     """Turn GPS fixes into check-ins: find where people stayed, and name the places.
 
     A stay is a run of one user's fixes that lie within ``radius_km`` of the first, and
     that lasts at least ``min_stay``. Stays become the venues of a catalogue where one
     is near, and are otherwise clustered into found places.
 
-    Fixes have the columns ``time``, ``lat`` and ``lon``, and optionally ``user`` and
-    ``utc_offset``. They may come in any order. Repeats, single wild fixes, and fixes
-    at (0, 0) or without coordinates are left out, and counted in a warning.
+    Fixes have the columns ``time``, ``lat`` and ``lon``, and optionally ``user``,
+    ``utc_offset``, ``accuracy`` (in metres) and ``device``. They may come in any order.
+    Those that cannot be right, or are too coarse, are left out and counted in a warning.
+    Rows that have an ``end`` are taken as stays, and only given places.
 
     Parameters
     ----------
@@ -60,11 +74,15 @@ class VisitFinder(TransformerMixin, BaseEstimator):
         private. Neighbours who live farther apart keep places of their own. At most
         ``place_radius_km`` is used.
     min_visitors : int, default=5
-        A found place is private unless this many users have stayed there.
+        How many users make a found place, or a venue that has a regular, public.
+    open_days : int, default=4
+        For how many of a user's latest days the fixes are kept. Batches that are no
+        later than that give exactly the stays that the fixes give at once.
     pois : DataFrame, default=None
         A catalogue with ``poi``, ``lat`` and ``lon``, and optionally ``category``,
         ``name``, ``closed`` and ``private``. A closed venue matches no stay. Nor does
-        a private one, unless the fixes of `fit` are one person's and name no user.
+        a home or one that is marked private, unless the fixes of `fit` are one
+        person's and name no user.
     columns : dict, default=None
         Your names for the columns of the fixes, as in ``{"lon": "lng"}``. The output
         always has the standard names.
@@ -73,11 +91,14 @@ class VisitFinder(TransformerMixin, BaseEstimator):
     ----------
     places_ : DataFrame
         A row for each venue and found place: ``poi``, ``lat``, ``lon``,
-        ``n_visitors``, ``private``, ``listed`` (it is in the catalogue), ``closed``,
-        and the catalogue's ``category`` and ``name``.
+        ``n_visitors``, ``private``, ``listed`` (it is in the catalogue) and ``found``
+        (it came from stays). From the catalogue come ``closed``, ``home``, ``stated``
+        (its ``private``: 1, 0, or -1 for a gap), ``category`` and ``name``.
     visitors_ : DataFrame
         Who has stayed where: ``poi``, ``user``, and the ``lat`` and ``lon`` around
         which that user's stays there lie.
+    log_ : object
+        The users' stays, and the fixes of their open days.
     key_ : ndarray of shape (32,)
         The secret from which the ids of places that `fit` did not see are made.
     one_person_ : bool
@@ -117,14 +138,14 @@ class VisitFinder(TransformerMixin, BaseEstimator):
         "place_radius_km": [_RADIUS, None],
         "share_radius_km": [_RADIUS],
         "min_visitors": COUNT,
+        "open_days": COUNT,
         "pois": [object],  # any kind of table; `read_venues` checks it
         "columns": [Mapping, None],
     }
 
-    learns_incrementally = True  # `Pipeline.partial_fit` calls its own
-
     places_: pd.DataFrame
     visitors_: pd.DataFrame
+    log_: Log
     key_: np.ndarray
     one_person_: bool
     has_utc_offset_: bool
@@ -138,6 +159,7 @@ class VisitFinder(TransformerMixin, BaseEstimator):
         place_radius_km: float | None = None,
         share_radius_km: float = 0.025,
         min_visitors: int = 5,
+        open_days: int = 4,
         pois: Any = None,
         columns: Mapping[str, Any] | None = None,
     ) -> None:
@@ -147,6 +169,7 @@ class VisitFinder(TransformerMixin, BaseEstimator):
         self.place_radius_km = place_radius_km
         self.share_radius_km = share_radius_km
         self.min_visitors = min_visitors
+        self.open_days = open_days
         self.pois = pois
         self.columns = columns
 
@@ -164,34 +187,35 @@ class VisitFinder(TransformerMixin, BaseEstimator):
         -------
         self : VisitFinder
         """
-        places, _, has_utc_offset = self._learn(X)
-        return self._keep(places, has_utc_offset)
+        self._fit(X)
+        return self
 
     def fit_transform(self, X: Any, y: None = None) -> pd.DataFrame:
         """Return ``fit(X).transform(X)``, detecting the stays only once."""
-        places, stays, has_utc_offset = self._learn(X)
-        visits = _as_checkins(stays, places, has_utc_offset)
-        self._keep(places, has_utc_offset)
-        return visits
+        zone = self._fit(X)
+        return self._as_checkins(self.log_.stays, self.log_.users, zone)
 
-    def partial_fit(self, X: Any, y: None = None) -> Self:
-        """Learn new places and visitors. Known places keep their ids and coordinates.
+    def partial_fit(self, X: Any = None, y: None = None, *, pois: Any = None) -> Self:
+        """Take in more fixes and changes to the catalogue. Known places keep their ids.
 
         Parameters
         ----------
-        X : DataFrame
+        X : DataFrame, default=None
             More GPS fixes. Giving the same ones again changes nothing.
         y : None
             Ignored.
+        pois : DataFrame, default=None
+            New venues, and changes to known ones. An empty cell changes nothing.
 
         Returns
         -------
         self : VisitFinder
         """
-        if not hasattr(self, "places_"):
-            return self.fit(X)
-        places, stays = self._read(X)
-        return self._keep(places.learn(stays), self.has_utc_offset_)
+        if hasattr(self, "places_"):
+            self._update(X, pois)
+        else:
+            self._fit(X, pois)
+        return self
 
     def transform(self, X: Any) -> pd.DataFrame:
         """Return the stays in a table of fixes as check-ins.
@@ -209,21 +233,24 @@ class VisitFinder(TransformerMixin, BaseEstimator):
             unknown place, or at a private place of other users, is private and has
             its own coordinates. Its id is the same in every call.
         """
-        places, stays = self._read(X)
-        if not self.has_utc_offset_ and not np.isnan(stays.utc_offset).all():
-            warning = InputWarning(
-                "These fixes have a UTC offset, but those of fit had none, so the "
-                "check-ins leave it out.",
-                "To keep it, fit on fixes that have one.",
-                column=(self.columns or {}).get("utc_offset", "utc_offset"),
+        check_is_fitted(self)
+        window, batch = self._window(), self._read(X)
+        if isinstance(batch.rows, Stays):
+            stays = batch.rows[batch.rows.order()]
+        else:
+            fixes, origin = in_order(batch.rows)
+            found = find_stays(fixes, window)
+            batch.report_left_out(
+                {why: origin[at] for why, at in found.left_out.items()}
             )
-            warn(warning)
-        return _as_checkins(stays, places, self.has_utc_offset_)
+            batch.report_absent_users(stays := found.stays)
+        return self._as_checkins(stays, batch.users, batch.zone)
 
     def forget(self, users: Any) -> Self:
-        """Remove users, their part in counts and centres, and places only they went to.
+        """Remove users, their fixes and stays, and private places only they went to.
 
-        A found place that is left with too few visitors becomes private again.
+        A place that is left with too few visitors becomes private again. Their old fixes
+        are passed over from now on.
 
         Parameters
         ----------
@@ -234,8 +261,10 @@ class VisitFinder(TransformerMixin, BaseEstimator):
         -------
         self : VisitFinder
         """
-        places = self._places().without_users(as_id_list(users, "users"))
-        return self._keep(places, self.has_utc_offset_)
+        places, users = self._places(), as_id_list(users, "users")
+        log = self.log_.without_users(users)
+        places = places.without_users(users).judged(log.visits)
+        return self._keep(log, places, catalogue_of_places(self.pois, places.table))
 
     def anonymize(self, min_people: int) -> Self:
         """Remove all users and private places, from the ``pois`` parameter too.
@@ -252,80 +281,153 @@ class VisitFinder(TransformerMixin, BaseEstimator):
         """
         check_parameter("min_people", min_people, COUNT)
         places = self._places().anonymous(min_people)
-        if self.pois is not None:
-            catalogue = venue_table(self.pois)
-            self.pois = _without_rows(catalogue.frame, catalogue.flags("private"))
-        return self._keep(places, self.has_utc_offset_)
+        return self._keep(Log(), places, catalogue_of_places(self.pois, places.table))
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
         """Return the names of the check-ins' columns; ``input_features`` is ignored."""
         check_is_fitted(self)
-        return np.array(_names(self.places_, self.has_utc_offset_), dtype=object)
+        labels = [name for name in LABELS if name in self.places_]
+        names = [*_COLUMNS, *labels, *["utc_offset"] * self.has_utc_offset_]
+        return np.array(names, dtype=object)
+
+    def _verdicts(self) -> tuple[pd.Index, np.ndarray]:
+        """Return the places' ids and whether each is private, for the sequencer."""
+        return pd.Index(self.places_["poi"]), self.places_["private"].to_numpy()
+
+    def _update(self, X: Any, pois: Any) -> tuple[pd.DataFrame, pd.DataFrame]:
+        """Do `partial_fit`; return the check-ins to add, and the earlier ones to withdraw."""
+        window, places, log = self._window(), self._places(), self.log_
+        catalogue, revision, zone = self.pois, None, "UTC" if log.aware else None
+        if pois is not None:
+            catalogue = merged_catalogue(catalogue, venue_table(pois).frame, None)
+            places = places.with_venues(read_venues(catalogue)).judged(log.visits)
+            catalogue = catalogue_of_places(catalogue, places.table)
+            report_unplaced(places.table[len(self.places_) :])
+        if X is not None and len((batch := self._read(X)).rows):
+            batch = batch.on_timeline(log.aware) if len(log.users) else batch
+            log, revision = log.taking(batch, window, self.open_days)
+            revision.left_out.pop(REPEATED, None)  # as after any retry
+            batch.report_left_out(revision.left_out)
+            self._report_late(revision)
+            zone = batch.zone
+        return self._adopt(log.revised(places, revision), catalogue, zone)
+
+    def _catch_up(self, X: Sequences) -> tuple[pd.DataFrame, pd.DataFrame]:
+        """Learn from the sequencer what a format 2 file lacks, and return as `_update`."""
+        catalogue = self.pois
+        if (listed := changes_since(None, None, X.pois)) is not None:
+            catalogue = merged_catalogue(catalogue, listed, None)
+        places = self._places().with_venues(read_venues(catalogue))
+        log = Log.of_sequences(X, places, self.has_utc_offset_)
+        catalogue = catalogue_of_places(catalogue, places.table)
+        return self._adopt(log.revised(places), catalogue, "UTC" if X.aware else None)
+
+    def _fit(self, X: Any, changes: Any = None) -> Any:
+        """Do `fit` with changes to the catalogue, and return the zone of the times."""
+        window, catalogue = self._window(), self.pois
+        if changes is not None:
+            catalogue = merged_catalogue(catalogue, venue_table(changes).frame, None)
+        report_unplaced(venues := read_venues(catalogue))
+        batch = Batch.read(X, self.columns, None)
+        log, revision = Log().taking(batch, window, self.open_days)
+        batch.report_left_out(revision.left_out)
+        batch.report_absent_users(stays := revision.added)
+        key = make_key(stays.xyz[stays.chronological()].tobytes())
+        one_person = log.users.tolist() == [ONE_PERSON]
+        nobody = no_visitors(venues["poi"])
+        places = Places(venues, nobody, key, one_person, *self._settings())
+        update = log.revised(places, revision, serial=True)
+        has_utc_offset = "utc_offset" in batch.table
+        self._keep(update.log, update.places, catalogue, has_utc_offset_=has_utc_offset)
+        return batch.zone
 
     def _window(self) -> Window:
         """Check all parameters, and return those that detect stays."""
         min_stay = read_duration(self.min_stay, "min_stay")
         max_gap = read_duration(self.max_gap, "max_gap")
         check_parameters(self)
-        return Window(float(self.radius_km), min_stay, max_gap)
+        return Window(float(self.radius_km), self._settings()[0], min_stay, max_gap)
 
     def _settings(self) -> tuple[float, float, int]:
         """Return the parameters that make places of stays."""
-        radius_km = self.place_radius_km or self.radius_km / 2
+        radius_km = float(self.place_radius_km or self.radius_km / 2)
         return radius_km, min(self.share_radius_km, radius_km), self.min_visitors
-
-    def _learn(self, X: Any) -> tuple[Places, Stays, bool]:
-        """Return the places and stays of ``X``, and whether it has UTC offsets."""
-        window, venues = self._window(), read_venues(self.pois)
-        table, nobody = CheckinTable(X, self.columns), no_visitors(venues["poi"])
-        stays = find_stays(table, window, pd.Index(nobody["user"]))
-        key = make_key(stays.xyz[stays.chronological()].tobytes())
-        one_person = stays.users.tolist() == [ONE_PERSON]
-        places = Places(venues, nobody, key, one_person, *self._settings())
-        return places.learn(stays, serial=True), stays, "utc_offset" in table
-
-    def _read(self, X: Any) -> tuple[Places, Stays]:
-        """Return the fitted places, and the stays of ``X``."""
-        window, places = self._window(), self._places()
-        table = CheckinTable(X, self.columns, allow_empty=True)
-        return places, find_stays(table, window, places.users)
 
     def _places(self) -> Places:
         check_is_fitted(self)
         learned = self.places_, self.visitors_, self.key_, self.one_person_
         return Places(*learned, *self._settings())
 
-    def _keep(self, places: Places, has_utc_offset: bool) -> Self:
+    def _read(self, X: Any) -> Batch:
+        batch = Batch.read(X, self.columns, self.log_.users)
+        if not self.has_utc_offset_:
+            batch.report_unused_offsets()
+        return batch
+
+    def _report_late(self, revision: Revision) -> None:
+        if revision.n_late:
+            warning = InputWarning(
+                f"{revision.n_late:,} fixes are older than their users' latest "
+                f"{self.open_days} days. Their stays are added, but may begin or end "
+                "otherwise than if the fixes had come in time.",
+                ["Fit again on all fixes, or raise ", Argument("open_days"), "."],
+                parameter="open_days",
+            )
+            warn(warning)
+
+    def _adopt(
+        self, update: Update, catalogue: Any, zone: Any
+    ) -> tuple[pd.DataFrame, pd.DataFrame]:
+        self._keep(update.log, update.places, catalogue)
+        users, gone = update.log.users, update.withdrawn
+        withdrawn = {"user": users[gone.user], "time": _as_times(gone.time, zone)}
+        return self._as_checkins(update.added, users, zone), pd.DataFrame(withdrawn)
+
+    def _keep(self, log: Log, places: Places, catalogue: Any, **more: Any) -> Self:
         self.__dict__.update(  # in one step, which an interrupt cannot split
+            pois=catalogue,
+            log_=log,
             places_=places.table,
             visitors_=places.visitors,
             key_=places.key,
             one_person_=places.one_person,
-            has_utc_offset_=has_utc_offset,
+            **more,
         )
         return self
 
-
-def _names(places: pd.DataFrame, has_utc_offset: bool) -> list[str]:
-    labels = [name for name in LABELS if name in places]
-    return [*_COLUMNS, *labels, *["utc_offset"] * has_utc_offset]
-
-
-def _as_checkins(stays: Stays, places: Places, has_utc_offset: bool) -> pd.DataFrame:
-    checkins = places.describe(stays).assign(
-        user=stays.users[stays.user],
-        time=stays.time,
-        end=stays.end,
-        n_fixes=stays.n_fixes,
-        utc_offset=stays.utc_offset,
-    )
-    return checkins[_names(places.table, has_utc_offset)].reset_index(drop=True)
+    def _as_checkins(self, stays: Stays, users: pd.Index, zone: Any) -> pd.DataFrame:
+        checkins = (
+            self._places()
+            .describe(stays, users)
+            .assign(
+                user=users[stays.user],
+                time=_as_times(stays.time, zone),
+                end=_as_times(stays.end, zone),
+                n_fixes=stays.n_fixes,
+                utc_offset=stays.utc_offset.astype(float),
+            )
+        )
+        return checkins[self.get_feature_names_out()].reset_index(drop=True)
 
 
-def _without_rows(frame: pd.DataFrame, drop: np.ndarray) -> pd.DataFrame:
-    """Drop rows, and their values from the categories and levels that outlive them."""
-    levels = [name for name in frame.index.names if name not in (None, *frame.columns)]
-    kept = frame[~drop].reset_index(levels).reset_index(drop=True)
-    for name in kept.select_dtypes("category"):
-        kept[name] = kept[name].cat.remove_unused_categories()
-    return kept
+def group_stops(
+    user: np.ndarray, time: np.ndarray, lat: np.ndarray, lon: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Return the number of each stop's place, from 0, and that place's coordinates.
+
+    The places are those of a `VisitFinder` with its defaults. ``user`` holds codes.
+    """
+    none = np.zeros(len(user), dtype=np.int64)
+    stays = Stays(user, time, time, unit_vectors(lat, lon), none, none)
+    users, venues = pd.RangeIndex(user.max(initial=0) + 1), read_venues(None)
+    nobody, settings = no_visitors(venues["poi"]), VisitFinder()._settings()
+    places = Places(venues, nobody, make_key(b""), False, *settings)
+    places = places.learn(stays, users, serial=True)
+    at = places.describe(stays, users)
+    label = places.ids.append(pd.Index(at["poi"])).factorize()[0][len(places.ids) :]
+    return label, at["lat"].to_numpy(), at["lon"].to_numpy()
+
+
+def _as_times(microseconds: np.ndarray, zone: Any) -> pd.DatetimeIndex:
+    times = pd.DatetimeIndex(microseconds.astype("datetime64[us]"))
+    return times if zone is None else times.tz_localize("UTC").tz_convert(zone)

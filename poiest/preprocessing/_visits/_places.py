@@ -2,7 +2,7 @@
 
 Each user's stays are first clustered on their own, into *personal places*. A place
 is a venue of the catalogue, or a group of personal places. A stay reaches a private
-place only through a personal place of its own user.
+found place only through a personal place of its own user.
 """
 
 from dataclasses import dataclass, replace
@@ -11,11 +11,12 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
+from poiest._data.privacy import REGULAR_VISITS, UNSTATED, is_private
 from poiest._primitives.arrays import pair_key, split_key
 from poiest._primitives.ids import Ids
 from poiest._primitives.people import ONE_PERSON
-from poiest.preprocessing._visits._fixes import Stays
 from poiest.preprocessing._visits._place_ids import hashed_ids, make_key, serial_ids
+from poiest.preprocessing._visits._rows import Stays
 from poiest.preprocessing._visits._spatial import (
     centroids,
     cluster,
@@ -33,7 +34,9 @@ class Places:
     """What `VisitFinder` has learned, and its settings. Methods change nothing.
 
     ``table`` and ``visitors`` are its ``places_`` and ``visitors_``. A place is
-    referred to by its position in ``table``, with -1 for none.
+    referred to by its position in ``table``, with -1 for none. Stays come with the
+    ids of their ``users``, and ``visits`` is a table of the ``poi`` and ``user`` of stays.
+    After a change, ``private`` is out of date until the places are `judged`.
     """
 
     table: pd.DataFrame
@@ -49,63 +52,94 @@ class Places:
         """The places' ids."""
         return pd.Index(self.table["poi"])
 
-    @property
-    def users(self) -> pd.Index:
-        """The distinct visitors."""
-        return pd.Index(self.visitors["user"]).unique()
-
-    def match(self, stays: Stays) -> np.ndarray:
-        """Return each stay's venue, else its user's own place, else a public one."""
-        place = _first_of(self._venue(stays), self._own_place(stays))
-        loose = place < 0
-        place[loose] = self._nearest(self._public, stays.xyz[loose], self.radius_km)
-        return place
-
-    def describe(self, stays: Stays) -> pd.DataFrame:
+    def describe(self, stays: Stays, users: pd.Index) -> pd.DataFrame:
         """Return each stay's row of ``table``; an unknown place is new and private."""
-        place = self.match(stays)
+        place = self._match(stays, users)
         unknown = np.flatnonzero(place < 0)
-        users, xyz = stays.users[stays.user[unknown]], stays.xyz[unknown]
+        users, xyz = users[stays.user[unknown]], stays.xyz[unknown]
         ids = hashed_ids(users, xyz, self.radius_km, self.key, self.ids)
         known = self.table.take(place[place >= 0]).set_axis(np.flatnonzero(place >= 0))
         return _stack(known, _found(ids, xyz).set_axis(unknown)).sort_index()
 
-    def learn(self, stays: Stays, *, serial: bool = False) -> Self:
+    def learn(self, stays: Stays, users: pd.Index, *, serial: bool = False) -> Self:
         """Add the stays' places and visitors. New ids are ``serial``, or hashed."""
-        known, codes = Ids.of(self.users).extended(stays.users, "The user column")
-        users = known.take(codes)
-        venue = self._venue(stays)
+        venue = self._venue(stays, users)
         at_venue = np.flatnonzero(venue >= 0)
         place, user = split_key(
             np.unique(pair_key(venue[at_venue], stays.user[at_venue]))
         )
         guests = self.table.take(place)[["poi", "lat", "lon"]].assign(user=users[user])
+        guests = guests[~self.counts(guests)]
 
         order = stays.chronological()
-        loose = order[_first_of(venue, self._own_place(stays))[order] < 0]
+        loose = order[_first_of(venue, self._own_place(stays, users))[order] < 0]
         label, xyz = cluster(per_user(stays.xyz, stays.user)[loose], self.radius_km)
-        leader = loose[_first_of_each(label)]
-        grown, place = self._join_or_found(stays, leader, xyz, serial)
+        leaders = stays[loose[_first_of_each(label)]]
+        grown, place = self._join_or_found(leaders, users, xyz, serial)
         personal = pd.DataFrame(
-            {"poi": grown.ids[place], "user": users[stays.user[leader]]}
-            | degrees_of(xyz)
+            {"poi": grown.ids[place], "user": users[leaders.user]} | degrees_of(xyz)
         )
-        visitors = _stack(self.visitors, guests, personal).drop_duplicates()
-        return grown._with_visitors(visitors)
+        return grown._with_visitors(_stack(self.visitors, guests, personal))
+
+    def after_withdrawal(self, withdrawn: pd.DataFrame, visits: pd.DataFrame) -> Self:
+        """Remove the visitors whom only ``withdrawn`` visits made so, and emptied places."""
+        gone = withdrawn[~_among(withdrawn, visits)]
+        left = self._with_visitors(self.visitors[~_among(self.visitors, gone)])
+        return left._without(left._array("n_visitors") == 0, ~left._array("listed"))
 
     def without_users(self, users: pd.Index) -> Self:
-        """Remove users, and the found places that no one else went to."""
-        known = self.users
+        """Remove users, and the private or unlisted places that no one else went to."""
+        known = pd.Index(self.visitors["user"]).unique()
         position = Ids.of(known).find_users(users, "The list of users")
         gone = self.visitors["user"].isin(known[position[position >= 0]])
-        left = self._with_visitors(self.visitors[~gone])
-        left = left._recentred(self.visitors["poi"][gone])
-        table = left.table[left.table["listed"] | (left.table["n_visitors"] > 0)]
-        return replace(
-            left,
-            table=table.reset_index(drop=True),
-            one_person=self.one_person and ONE_PERSON not in users,
+        theirs = self.ids.isin(self.visitors["poi"][gone])
+        left = self._with_visitors(self.visitors[~gone])._recentred(theirs)
+        left = left._without(
+            theirs & (left._array("n_visitors") == 0),
+            self._array("private") | ~self._array("listed"),
         )
+        return replace(left, one_person=self.one_person and ONE_PERSON not in users)
+
+    def with_venues(self, venues: pd.DataFrame) -> Self:
+        """Take the facts of a whole catalogue, which may also list found places."""
+        ids, row = Ids.of(self.ids).extended(pd.Index(venues["poi"]), "The catalogue")
+        old, venues = self.table, venues.set_axis(row)
+        again = venues.index[row < len(old)]
+        unplaced = again[venues.loc[again, "lat"].isna()]
+        for name in "n_visitors", "private", "found":
+            venues.loc[again, name] = old.loc[again, name]
+        for name in "lat", "lon":
+            venues.loc[unplaced, name] = old.loc[unplaced, name]
+        labels = venues.columns.difference(old.columns, sort=False)
+        others = old.drop(index=again).join(venues[labels][:0])
+        table = _stack(others, venues).sort_index().assign(poi=ids.index)
+        return replace(self, table=table)
+
+    def judged(self, visits: pd.DataFrame) -> Self:
+        """Decide which places are private."""
+        listed, found = self._array("listed"), self._array("found")
+        at_venues = visits[visits["poi"].isin(self.ids[listed])]
+        sizes = at_venues.groupby(["poi", "user"], sort=False).size()
+        regular = sizes.index[sizes >= REGULAR_VISITS].get_level_values("poi")
+        home = self._array("home").copy()
+        home[found] |= self._near_reserved_venue(xyz_of(self.table[found]))
+        private = is_private(
+            stated=self._array("stated"),
+            home=home,
+            visitors=self._array("n_visitors"),
+            listed=listed,
+            regulars=np.bincount(self.ids.get_indexer(regular), minlength=len(listed)),
+            min_visitors=self.min_visitors,
+        )
+        return replace(self, table=self.table.assign(private=private))
+
+    def counts(self, visits: pd.DataFrame) -> np.ndarray:
+        """Mark the visits whose user is a known visitor of their place."""
+        return _among(visits, self.visitors)
+
+    def turns_away(self, poi: np.ndarray) -> np.ndarray:
+        """Mark the ids of venues that cannot be given out, since no one knows whose they are."""
+        return pd.Index(poi).isin(self.ids[self._reserved & (not self.one_person)])
 
     def anonymous(self, min_people: int) -> Self:
         """Keep only public places, and only what ``min_people`` have in common."""
@@ -127,7 +161,40 @@ class Places:
     @property
     def _public(self) -> np.ndarray:
         """Mark the found places that anyone may be given."""
-        return ~self._array("listed") & ~self._array("private")
+        return self._array("found") & ~self._array("private")
+
+    @property
+    def _reserved(self) -> np.ndarray:
+        """Mark the venues that no number of visitors makes public."""
+        venue, crowd = ~self._array("found"), np.ones(len(self.table))
+        return venue & is_private(
+            stated=self._array("stated"),
+            home=self._array("home"),
+            visitors=crowd,
+            listed=venue,
+            regulars=crowd,
+            min_visitors=1,
+        )
+
+    def _without(self, emptied: np.ndarray, expendable: np.ndarray) -> Self:
+        table = self.table[~(emptied & expendable)]
+        return replace(self, table=table.reset_index(drop=True))
+
+    def _match(self, stays: Stays, users: pd.Index) -> np.ndarray:
+        """Return each stay's venue, else its user's own place, else a public one."""
+        venue = self._venue(stays, users)
+        at_private = np.flatnonzero(np.append(self._array("private"), False)[venue])
+        if len(at_private):
+            known = pd.Index(self.visitors["user"]).unique()
+            user = Ids.of(known).find_users(users, "The user column")[stays.user]
+            place = self.ids.get_indexer(self.visitors["poi"])
+            been = pair_key(place, known.get_indexer(self.visitors["user"]))
+            stranger = ~np.isin(pair_key(venue, user), been) & ~self._owns(stays, users)
+            venue[at_private[stranger[at_private]]] = -1
+        place = _first_of(venue, self._own_place(stays, users))
+        loose = place < 0
+        place[loose] = self._nearest(self._public, stays.xyz[loose], self.radius_km)
+        return place
 
     def _nearest(self, among: np.ndarray, xyz: np.ndarray, km: float) -> np.ndarray:
         """Return the nearest of the marked places within a distance of each point."""
@@ -136,49 +203,49 @@ class Places:
         targets = xyz_of(self.table[["lat", "lon"]].take(rows))
         return np.append(rows, -1)[nearest(targets, xyz, km)]
 
-    def _venue(self, stays: Stays) -> np.ndarray:
-        """Return each stay's nearest open venue, unless that is private to others."""
-        usable = self._array("listed") & ~self._array("closed")
+    def _venue(self, stays: Stays, users: pd.Index) -> np.ndarray:
+        """Return each stay's nearest open venue, unless that is reserved for others."""
+        usable = ~self._array("found") & ~self._array("closed")
         venue = self._nearest(usable, stays.xyz, self.radius_km)
-        is_owner = self.one_person & stays.users.isin([ONE_PERSON])[stays.user]
-        is_private = np.append(self._array("private"), False)[venue]
-        return np.where(is_private & ~is_owner, -1, venue)
+        is_reserved = np.append(self._reserved, False)[venue]
+        return np.where(is_reserved & ~self._owns(stays, users), -1, venue)
 
-    def _own_place(self, stays: Stays) -> np.ndarray:
+    def _owns(self, stays: Stays, users: pd.Index) -> np.ndarray:
+        """Mark the stays of the one person whose catalogue it is."""
+        return self.one_person & users.isin([ONE_PERSON])[stays.user]
+
+    def _own_place(self, stays: Stays, users: pd.Index) -> np.ndarray:
         """Return the found place of the personal place that each stay falls in."""
         owner, known = pd.factorize(self.visitors["user"])
-        user = Ids.of(known).find_users(stays.users, "The user column")
+        user = Ids.of(known).find_users(users, "The user column")[stays.user]
         theirs = np.flatnonzero(np.isin(owner, user))
-        found = np.flatnonzero(~self._array("listed"))
+        found = np.flatnonzero(self._array("found"))
         among_found = self.ids[found].get_indexer(self.visitors["poi"].take(theirs))
         theirs, place = theirs[among_found >= 0], found[among_found[among_found >= 0]]
         personal = per_user(xyz_of(self.visitors.take(theirs)), owner[theirs])
-        points = per_user(stays.xyz, user[stays.user])
+        points = per_user(stays.xyz, user)
         return np.append(place, -1)[earliest(personal, points, self.radius_km)]
 
-    def _near_private_venue(self, xyz: np.ndarray) -> np.ndarray:
-        private = self._array("listed") & self._array("private")
-        return self._nearest(private, xyz, self.radius_km) >= 0
+    def _near_reserved_venue(self, xyz: np.ndarray) -> np.ndarray:
+        return self._nearest(self._reserved, xyz, self.radius_km) >= 0
 
     def _join_or_found(
-        self, stays: Stays, leader: np.ndarray, xyz: np.ndarray, serial: bool
+        self, leaders: Stays, users: pd.Index, xyz: np.ndarray, serial: bool
     ) -> tuple[Self, np.ndarray]:
-        """Find or add a place for each personal place, whose first stay is ``leader``."""
+        """Find or add a place for each personal place, whose first stays are ``leaders``."""
         place = _first_of(
-            self._nearest(~self._array("listed"), xyz, self.share_radius_km),
+            self._nearest(self._array("found"), xyz, self.share_radius_km),
             self._nearest(self._public, xyz, self.radius_km),
         )
         new = np.flatnonzero(place < 0)
-        label = self._group(xyz[new], stays.user[leader[new]])
+        label = self._group(xyz[new], leaders.user[new])
         place[new] = len(self.table) + label
-        first = leader[new[_first_of_each(label)]]
+        first = leaders[new[_first_of_each(label)]]
         if serial:
             ids = serial_ids(len(first), self.ids)
         else:  # the id that `describe` gave to the first stay there
-            users, at = stays.users[stays.user[first]], stays.xyz[first]
-            ids = hashed_ids(
-                users, at, self.radius_km, self.key, self.ids, distinct=True
-            )
+            founders, km = users[first.user], self.radius_km
+            ids = hashed_ids(founders, first.xyz, km, self.key, self.ids, distinct=True)
         table = _stack(self.table, _found(ids, centroids(xyz[new], label)))
         return replace(self, table=table.reset_index(drop=True)), place
 
@@ -187,7 +254,7 @@ class Places:
         label, centres = cluster(xyz, self.share_radius_km)
         spot, _ = split_key(np.unique(pair_key(label, user)))
         popular = np.bincount(spot) >= self.min_visitors
-        public = centres[popular & ~self._near_private_venue(centres)]
+        public = centres[popular & ~self._near_reserved_venue(centres)]
         hub = nearest(cluster(public, self.radius_km)[1], xyz, self.radius_km)
         return pd.factorize(np.where(hub < 0, label, len(centres) + hub))[0]
 
@@ -198,17 +265,13 @@ class Places:
     def _with_visitors(self, visitors: pd.DataFrame) -> Self:
         """Replace the visitors. Counts change by the difference, as some are nameless."""
         change = self._count(visitors) - self._count(self.visitors)
-        n_visitors = self._array("n_visitors") + change
-        found, private = ~self._array("listed"), self._array("private").copy()
-        private[found] = n_visitors[found] < self.min_visitors
-        private[found] |= self._near_private_venue(xyz_of(self.table[found]))
-        table = self.table.assign(n_visitors=n_visitors, private=private)
+        table = self.table.assign(n_visitors=self._array("n_visitors") + change)
         return replace(self, table=table, visitors=visitors.reset_index(drop=True))
 
-    def _recentred(self, pois: pd.Series) -> Self:
+    def _recentred(self, among: np.ndarray) -> Self:
         """Move found places to the centre of their visitors, where all are known."""
         all_known = self._count(self.visitors) == self._array("n_visitors")
-        moving = self.ids[self.ids.isin(pois) & all_known & ~self._array("listed")]
+        moving = self.ids[among & all_known & ~self._array("listed")]
         visitors = self.visitors[self.visitors["poi"].isin(moving)]
         label, rows = pd.factorize(self.ids.get_indexer(visitors["poi"]))
         table = self.table.copy()
@@ -226,7 +289,17 @@ def no_visitors(ids: pd.Index | pd.Series) -> pd.DataFrame:
 def _found(ids: pd.Index, xyz: np.ndarray) -> pd.DataFrame:
     """Return rows for places that are not in the catalogue and not yet counted."""
     places = pd.DataFrame({"poi": ids} | degrees_of(xyz))
-    return places.assign(n_visitors=0, private=True, listed=False, closed=False)
+    places = places.assign(n_visitors=0, private=True, listed=False, closed=False)
+    return places.assign(found=True, home=False, stated=np.int8(UNSTATED))
+
+
+def _among(these: pd.DataFrame, those: pd.DataFrame) -> np.ndarray:
+    """Mark the rows whose ``poi`` and ``user`` a row of another table has too."""
+    if not (len(these) and len(those)):
+        return np.zeros(len(these), dtype=bool)
+    those = those[those["user"].isin(these["user"])]
+    pairs = [pd.MultiIndex.from_frame(rows[["poi", "user"]]) for rows in (these, those)]
+    return pairs[0].isin(pairs[1])
 
 
 def _stack(first: pd.DataFrame, *others: pd.DataFrame) -> pd.DataFrame:

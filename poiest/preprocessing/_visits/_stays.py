@@ -1,108 +1,188 @@
-"""Stay point detection with the sliding window of Li et al. (2008).
+"""From GPS fixes to stays."""
 
-The kernels read only the fixes at ``rows``, which are in order of user and time, so
-that leaving some out copies no column. Times and durations are microseconds.
-"""
-
-import math
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
-from poiest._primitives.compiled import kernel
-from poiest._primitives.geo import EARTH_RADIUS_KM
-from poiest._primitives.time import HOUR
+from poiest._primitives.arrays import starts_run
+from poiest._primitives.time import DAY, MINUTE
+from poiest.preprocessing._visits._rows import Fixes, Stays
+from poiest.preprocessing._visits._spatial import normalize
+from poiest.preprocessing._visits._windows import (
+    find_continuations,
+    find_jumps,
+    find_windows,
+    sum_unit_vectors,
+)
 
-_MAX_SPEED = 1200 / HOUR  # km a microsecond; an airliner with a tailwind
+_BRIEF = 5 * MINUTE  # an absence that does not end a stay
+NEVER = np.iinfo(np.int64).max
+REPEATED = "repeated"
+OF_OTHER_DEVICES = "of a second device"
 
 
-@kernel
-def _km(lat: np.ndarray, lon: np.ndarray, a: int, b: int) -> float:
-    """Return the haversine distance between two fixes."""
-    north = math.sin(math.radians(lat[b] - lat[a]) / 2)
-    east = math.sin(math.radians(lon[b] - lon[a]) / 2)
-    narrowing = math.cos(math.radians(lat[a])) * math.cos(math.radians(lat[b]))
-    half_chord = math.sqrt(north * north + narrowing * east * east)
-    return 2 * EARTH_RADIUS_KM * math.asin(min(half_chord, 1.0))
+class Window(NamedTuple):
+    """The settings that find stays, with durations in microseconds."""
+
+    radius_km: float
+    place_radius_km: float
+    min_stay: int
+    max_gap: int
 
 
-@kernel
-def find_jumps(
-    rows: np.ndarray,
-    user: np.ndarray,
-    time: np.ndarray,
-    lat: np.ndarray,
-    lon: np.ndarray,
-    radius_km: float,
-    min_stay: int,
-) -> np.ndarray:
-    """Mark the fixes that lie over ``radius_km`` from both neighbours, and in error.
+class Detection(NamedTuple):
+    """The stays in some fixes. The other arrays hold positions in those fixes.
 
-    Either the trace is back where it was within ``min_stay``, or the fix is a detour
-    that nothing is fast enough to make.
+    Detecting again from one of the ``restarts`` gives the same stays from there on,
+    whatever fixes are added after its time in ``final``.
     """
-    jump = np.zeros(len(rows), np.bool_)
-    previous = 0
-    for i in range(1, len(rows) - 1):
-        before, here, after = rows[previous], rows[i], rows[i + 1]
-        out = _km(lat, lon, before, here)
-        if out > radius_km and user[before] == user[after]:
-            back, direct = _km(lat, lon, here, after), _km(lat, lon, before, after)
-            to_go, to_return = time[here] - time[before], time[after] - time[here]
-            brief = direct <= radius_km and to_return < min_stay
-            too_fast = out > _MAX_SPEED * to_go or back > _MAX_SPEED * to_return
-            detour = direct < out and direct < back
-            jump[i] = back > radius_km and (brief or (detour and too_fast))
-        if not jump[i]:
-            previous = i
-    return jump
+
+    stays: Stays
+    distinct: np.ndarray  # the fixes that have a place, once each and in order
+    left_out: dict[str, np.ndarray]  # by the reason
+    restarts: np.ndarray
+    final: np.ndarray
 
 
-@kernel
-def find_windows(
-    rows: np.ndarray,
+def find_stays(fixes: Fixes, window: Window) -> Detection:
+    """Detect the stays in fixes that are in order of user and time."""
+    fixes = Fixes(*map(read_only, vars(fixes).values()))
+    missing, zero = np.isnan(fixes.lat), (fixes.lat == 0) & (fixes.lon == 0)
+    distinct, repeated = _drop_repeats(np.flatnonzero(~(missing | zero)), fixes)
+    rows, of_others = _follow_one_device(distinct, fixes, window)
+    columns = fixes.user, fixes.time, fixes.lat, fixes.lon, fixes.accuracy
+    jump = find_jumps(rows, *columns, window.radius_km, window.min_stay)
+    sound = rows[~jump]
+    coarse = np.flatnonzero(fixes.accuracy > np.float64(1000 * window.radius_km))
+    left_out = {
+        "without coordinates": np.flatnonzero(missing),
+        "at latitude 0 and longitude 0": np.flatnonzero(zero),
+        REPEATED: repeated,
+        OF_OTHER_DEVICES: of_others,
+        "that jumped away and back": rows[jump],
+        "with an accuracy worse than the radius": np.intersect1d(coarse, sound)
+        if len(coarse)
+        else coarse,
+    }
+    stays, restarts, final = _stays_of_windows(sound, fixes, window)
+    return Detection(stays, distinct, left_out, restarts, final)
+
+
+def joined(stays: Stays, follows: np.ndarray, km: float) -> tuple[Stays, np.ndarray]:
+    """Make one stay of those that follow each other at one spot; mark the first parts."""
+    total = stays.xyz * stays.n_fixes[:, None]
+    is_first = ~find_continuations(follows, total, km)
+    first = np.flatnonzero(is_first)
+    is_whole = np.diff(first, append=len(stays)) == 1
+    xyz = normalize(np.add.reduceat(total, first))
+    xyz[is_whole] = stays.xyz[first[is_whole]]  # to the last digit
+    end = np.maximum.reduceat(stays.end, first)
+    n_fixes = np.add.reduceat(stays.n_fixes, first)
+    return replace(stays[first], end=end, xyz=xyz, n_fixes=n_fixes), is_first
+
+
+def follows_within(stays: Stays, gap: int) -> np.ndarray:
+    """Mark the stays that begin at most ``gap`` after their user's last one ended."""
+    return ~starts_run(stays.user) & (stays.time - np.roll(stays.end, 1) <= gap)
+
+
+def _stays_of_windows(
+    rows: np.ndarray, fixes: Fixes, window: Window
+) -> tuple[Stays, np.ndarray, np.ndarray]:
+    """Return the fields ``stays``, ``restarts`` and ``final`` of a `Detection`."""
+    where = fixes.lat, fixes.lon, fixes.accuracy, window.radius_km
+    start, end = find_windows(rows, fixes.user, fixes.time, *where, window.max_gap)
+    stop, first = np.append(start[1:], len(rows))[: len(start)], fixes[rows[start]]
+    long = np.flatnonzero(end - first.time >= window.min_stay)
+    total, n_fixes = sum_unit_vectors(rows, *where, start[long], stop[long])
+    user, time, offset = first.user[long], first.time[long], first.utc_offset[long]
+    parts = Stays(user, time, end[long], normalize(total), n_fixes, offset)
+    brief = min(_BRIEF, window.min_stay, window.max_gap)
+    stays, is_first = joined(
+        parts, follows_within(parts, brief), window.place_radius_km
+    )
+
+    # A window is a fresh start unless the stay before it can reach across it.
+    reach = np.full(len(start), -1 + 0j)
+    reach[long] = user + 1j * (parts.end + brief)
+    is_fresh = first.key > np.maximum.accumulate(reach)
+    is_fresh[long] = is_first
+    # A window is closed by the next fix, which the one after that shows to be no jump.
+    witness = fixes[rows[np.minimum(stop + 1, len(rows) - 1)]]
+    is_closed = (stop + 1 < len(rows)) & (witness.user == first.user)
+    final = np.where(is_closed, witness.time, NEVER)
+    return stays, rows[start[is_fresh]], final[is_fresh]
+
+
+def read_only(values: np.ndarray) -> np.ndarray:
+    """Give every input one array type, so that each kernel is compiled once."""
+    view = np.ascontiguousarray(values).view()
+    view.flags.writeable = False
+    return view
+
+
+def _drop_repeats(rows: np.ndarray, fixes: Fixes) -> tuple[np.ndarray, np.ndarray]:
+    """Order simultaneous fixes by position; return the rows kept and the repeats."""
+    follows = _equal_to_previous(rows, fixes.user, fixes.time)
+    tied = np.flatnonzero(follows | np.roll(follows, -1))
+    columns = fixes.user, fixes.time, fixes.lat, fixes.lon, fixes.device
+    keys = [column[rows[tied]] for column in (fixes.accuracy, *columns[::-1])]
+    rows[tied] = rows[tied][np.lexsort(keys)]
+    repeats = tied[_equal_to_previous(rows[tied], *columns)]
+    return np.delete(rows, repeats), rows[repeats]
+
+
+def _equal_to_previous(rows: np.ndarray, *columns: np.ndarray) -> np.ndarray:
+    equal = np.ones(len(rows), dtype=bool)
+    for column in columns:
+        equal &= ~starts_run(column[rows])
+    return equal
+
+
+def _follow_one_device(
+    rows: np.ndarray, fixes: Fixes, window: Window
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the rows of one device for each user and day, and the other rows.
+
+    It is the device that moved most, else that of the day before, else the one with
+    most fixes. A tablet that lies at home then says nothing of where its owner is.
+    """
+    if not fixes.device.any():
+        return rows, rows[:0]
+    user, device = fixes.user[rows], fixes.device[rows]
+    day = np.cumsum(starts_run(user) | starts_run(fixes.time[rows] // DAY))
+    order = np.lexsort((device, day))
+    is_first = starts_run(day[order]) | starts_run(device[order])
+    track = np.zeros(len(fixes), np.int32)  # one device's fixes of one day
+    track[rows[order]] = np.cumsum(is_first) - 1
+    precise = rows[order][~(fixes.accuracy[rows[order]] > 1000 * window.radius_km)]
+    where = fixes.lat, fixes.lon, fixes.accuracy, window.radius_km
+    start, _ = find_windows(precise, read_only(track), fixes.time, *where, DAY)
+    moves = np.bincount(track[precise[start]], minlength=is_first.sum())
+    first = order[is_first]
+    chosen = _best_tracks(
+        user[first], day[first], device[first], moves, np.bincount(track[rows])
+    )
+    is_followed = chosen[track[rows]]
+    return rows[is_followed], rows[~is_followed]
+
+
+def _best_tracks(
     user: np.ndarray,
-    time: np.ndarray,
-    lat: np.ndarray,
-    lon: np.ndarray,
-    radius_km: float,
-    min_stay: int,
-    max_gap: int,
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Return each stay's start and stop in ``rows``, and when it ended."""
-    starts = np.empty(len(rows), np.int64)
-    stops = np.empty(len(rows), np.int64)
-    ends = np.empty(len(rows), np.int64)
-    n_stays = start = 0
-    for stop in range(1, len(rows) + 1):
-        anchor, last = rows[start], rows[stop - 1]
-        end = time[last]
-        if stop < len(rows):
-            here = rows[stop]
-            if user[here] == user[last] and time[here] - time[last] <= max_gap:
-                if _km(lat, lon, anchor, here) <= radius_km:
-                    continue
-                end = time[here]
-        if end - time[anchor] >= min_stay:
-            starts[n_stays], stops[n_stays], ends[n_stays] = start, stop, end
-            n_stays += 1
-        start = stop
-    return starts[:n_stays], stops[:n_stays], ends[:n_stays]
-
-
-@kernel
-def sum_unit_vectors(
-    rows: np.ndarray,
-    lat: np.ndarray,
-    lon: np.ndarray,
-    starts: np.ndarray,
-    stops: np.ndarray,
+    day: np.ndarray,
+    device: np.ndarray,
+    moves: np.ndarray,
+    n_fixes: np.ndarray,
 ) -> np.ndarray:
-    """Return a vector through the centre of each window, of shape (n_windows, 3)."""
-    total = np.zeros((len(starts), 3))
-    for window in range(len(starts)):
-        for i in range(starts[window], stops[window]):
-            phi, lam = math.radians(lat[rows[i]]), math.radians(lon[rows[i]])
-            total[window, 0] += math.cos(phi) * math.cos(lam)
-            total[window, 1] += math.cos(phi) * math.sin(lam)
-            total[window, 2] += math.sin(phi)
-    return total
+    """Mark one track of each day. The tracks are in order of user and day."""
+    chosen = np.ones(len(day), dtype=bool)
+    bounds = np.append(np.flatnonzero(starts_run(day)), len(day))
+    best = bounds[:-1].copy()
+    for i in np.flatnonzero(np.diff(bounds) > 1):
+        rivals, before = np.arange(bounds[i], bounds[i + 1]), best[i - 1]
+        same = (i > 0) & (user[rivals] == user[before])
+        same &= device[rivals] == device[before]
+        best[i] = rivals[np.lexsort((n_fixes[rivals], same, moves[rivals]))[-1]]
+        chosen[rivals] = rivals == best[i]
+    return chosen

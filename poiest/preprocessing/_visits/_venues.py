@@ -5,8 +5,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from poiest._data.catalogue import catalogue_table
+from poiest._data.catalogue import catalogue_of, catalogue_table, merged_catalogue
+from poiest._data.privacy import UNSTATED, is_home
 from poiest._data.table import CheckinTable
+from poiest._primitives.ids import Ids
+from poiest._primitives.text import TEXT
 from poiest._primitives.warn import warn
 from poiest.exceptions import InputError, InputWarning
 
@@ -30,18 +33,46 @@ def venue_table(pois: Any) -> CheckinTable:
 def read_venues(pois: Any) -> pd.DataFrame:
     """Return the checked catalogue, with the columns of ``VisitFinder.places_``."""
     table = venue_table(pois)
-    ids, (lat, lon) = _ids(table), _coordinates(table)
-    labels = {role: _text(table.column(role)) for role in LABELS if role in table}
-    return pd.DataFrame(
-        {
-            **{"poi": ids, "lat": lat, "lon": lon},
-            "n_visitors": np.zeros(len(table), dtype=np.int64),
-            "private": table.flags("private"),
-            "listed": np.ones(len(table), dtype=bool),
-            "closed": table.flags("closed"),
-            **labels,
-        }
+    ids, (lat, lon) = _ids(table), table.coordinates(required=False)
+    table.check_no_coordinates()
+    labels = {role: _text(table, role) for role in LABELS if role in table}
+    home, stated = np.zeros(len(table), bool), np.full(len(table), UNSTATED, np.int8)
+    if "category" in table:
+        category, categories = table.labels("category")
+        home = np.append(is_home(categories), False)[category]
+    if "private" in table:
+        given = table.column("private").notna().to_numpy()
+        stated[given] = table.flags("private")[given]
+    venues = pd.DataFrame({"poi": ids, "lat": lat, "lon": lon}).assign(
+        n_visitors=0, private=False, listed=True, closed=table.flags("closed")
     )
+    return venues.assign(found=False, home=home, stated=stated, **labels)
+
+
+def report_unplaced(venues: pd.DataFrame) -> None:
+    """Warn of the venues without coordinates."""
+    if len(unplaced := venues["poi"][venues["lat"].isna()]):
+        warning = InputWarning(
+            f"{len(unplaced):,} of the catalogue's {len(venues):,} venues have no "
+            f"coordinates, first {unplaced.tolist()[0]!r}. No stay can match them.",
+            parameter="pois",
+        )
+        warn(warning)
+
+
+def catalogue_of_places(pois: Any, places: pd.DataFrame) -> Any:
+    """Return the catalogue with only the venues that are left, and where they lie.
+
+    A found place that it lists needs its coordinates to be the same place at a new fit.
+    """
+    if pois is None:
+        return None
+    venues = read_venues(pois)
+    row = Ids.of(pd.Index(places["poi"])).find(pd.Index(venues["poi"]), "The catalogue")
+    if (row < 0).any():
+        pois = catalogue_of(pois, None, row >= 0)
+    found = places.take(row[(row >= 0) & venues["lat"].isna()]).dropna(subset="lat")
+    return merged_catalogue(pois, found[["poi", "lat", "lon"]], None)
 
 
 def _ids(table: CheckinTable) -> pd.Index:
@@ -56,20 +87,6 @@ def _ids(table: CheckinTable) -> pd.Index:
     return ids.astype(str)
 
 
-def _coordinates(table: CheckinTable) -> tuple[np.ndarray, np.ndarray]:
-    for role in ("lat", "lon"):  # their cells may be empty, but they must be there
-        table.column(role)
-    lat, lon = table.coordinates(required=False)
-    if len(missing := np.flatnonzero(np.isnan(lat))):
-        warning = InputWarning(
-            f"{len(missing):,} of the catalogue's {len(table):,} venues have no "
-            f"coordinates, first {table.row_label(missing[0])}. No stay can match them.",
-            row=table.label(missing[0]),
-            parameter="pois",
-        )
-        warn(warning)
-    return lat, lon
-
-
-def _text(values: pd.Series) -> pd.Index:
-    return pd.Index(values.astype(object).astype(str).where(values.notna().to_numpy()))
+def _text(table: CheckinTable, role: str) -> pd.Index:
+    label, labels = table.labels(role)
+    return pd.Index(np.append(labels, None)[label], dtype=TEXT)

@@ -1,0 +1,180 @@
+"""Reading a caller's table of GPS fixes or stops, and saying what is left out of it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from poiest._data.table import CheckinTable
+from poiest._primitives.geo import unit_vectors
+from poiest._primitives.ids import Ids
+from poiest._primitives.time import MINUTE, NO_TIME
+from poiest._primitives.warn import warn
+from poiest._primitives.zones import Zones
+from poiest.exceptions import Argument, InputError, InputWarning
+from poiest.preprocessing._visits._rows import Fixes, Stays
+
+_ROLES_OF_FIXES = ("accuracy", "device")
+
+
+@dataclass(frozen=True)
+class Batch:
+    """The rows of a table, whose users are positions in the sorted ``users``."""
+
+    table: CheckinTable
+    users: pd.Index
+    rows: Fixes | Stays
+    aware: bool
+
+    @classmethod
+    def read(
+        cls, X: Any, columns: Mapping[str, Any] | None, known_users: pd.Index | None
+    ) -> Self:
+        """Read fixes or, if the table has an ``end``, stops. Only `fit` needs a row."""
+        table = _open(X, columns, allow_empty=known_users is not None)
+        known_users = pd.Index([], dtype=str) if known_users is None else known_users
+        if not len(table):
+            return cls(table, known_users[:0], Fixes.empty(), _zone(table) is not None)
+        table.check_mapped()
+        _refuse_checkins(table)
+        time, aware = table.times
+        for role in (
+            "lat",
+            "lon",
+        ):  # a fix's cells may be empty, but they must be there
+            table.column(role)
+        lat, lon = table.coordinates(required="end" in table)
+        user, users = table.users(Ids.of(known_users))
+        order = users.argsort()
+        user, offset = np.argsort(order).astype(np.int32)[user], _utc_offsets(table)
+        rows: Fixes | Stays
+        if (end := table.ends()) is None:
+            rows = Fixes(
+                user, time, lat, lon, _accuracy(table), _devices(table), offset
+            )
+        else:
+            xyz, n_fixes = unit_vectors(lat, lon), np.zeros_like(time)
+            rows = Stays(user, time, end, xyz, n_fixes, offset)
+        return cls(table, users[order], rows, aware)
+
+    def on_timeline(self, aware: bool) -> Self:
+        """Return the batch with instants, or with the readings of local clocks."""
+        rows = self.rows
+        if aware == self.aware or not len(rows):
+            return self
+        # Zones are looked up to a kilometre, rather than once for each fix.
+        lat, lon = (
+            degrees.round(2) for degrees in self.table.coordinates(required=False)
+        )
+        zones = Zones.at(lat, lon, "UTC")
+        shift = (zones.to_instant if aware else zones.to_clock)(rows.time) - rows.time
+        stated = ~np.isnan(rows.utc_offset)
+        shift[stated] = rows.utc_offset[stated].astype(int) * (
+            -MINUTE if aware else MINUTE
+        )
+        if isinstance(rows, Stays):
+            rows = replace(
+                rows, end=np.where(rows.end == NO_TIME, NO_TIME, rows.end + shift)
+            )
+        return replace(self, rows=replace(rows, time=rows.time + shift), aware=aware)
+
+    @property
+    def zone(self) -> Any:
+        """The zone of the table's times; instants that name none are in UTC."""
+        return (_zone(self.table) or "UTC") if self.aware else None
+
+    def report_left_out(self, left_out: dict[str, np.ndarray]) -> None:
+        """Count the fixes at some positions by their reason."""
+        if not (left_out := {why: at for why, at in left_out.items() if len(at)}):
+            return
+        rows = np.concatenate(list(left_out.values()))
+        reasons = ", ".join(f"{len(at):,} {why}" for why, at in left_out.items())
+        first = int(rows.min())
+        warning = InputWarning(
+            f"Left out {len(rows):,} of {len(self.table):,} rows: {reasons}. "
+            f"The first is {self.table.row_label(first)}.",
+            row=self.table.label(first),
+        )
+        warn(warning)
+
+    def report_absent_users(self, stays: Stays) -> None:
+        """Name the users who have none of the stays."""
+        absent = self.users[np.bincount(stays.user, minlength=len(self.users)) == 0]
+        if not len(absent):
+            return
+        whose = f" for {len(absent):,} of {len(self.users):,} users"
+        whose += f", first {absent[:1].tolist()[0]!r}"
+        cure = [
+            "If there should be one, lower ",
+            Argument("min_stay"),
+            ", or raise ",
+            Argument("radius_km"),
+            " or ",
+            Argument("max_gap"),
+            ".",
+        ]
+        problem = f"No stay was found{whose if len(self.users) > 1 else ''}."
+        warn(InputWarning(problem, cure))
+
+    def report_unused_offsets(self) -> None:
+        """Say that the rows' UTC offsets are not passed on, if they have any."""
+        if not np.isnan(self.rows.utc_offset).all():
+            warning = InputWarning(
+                "These fixes have a UTC offset, but those of fit had none, so the "
+                "check-ins leave it out.",
+                "To keep it, fit on fixes that have one.",
+                column=self.table.name("utc_offset"),
+            )
+            warn(warning)
+
+
+def _open(X: Any, columns: Mapping[str, Any] | None, allow_empty: bool) -> CheckinTable:
+    """Wrap a table, with the roles that only fixes have."""
+    shared = dict(columns or {})
+    own = {role: shared.pop(role) for role in _ROLES_OF_FIXES if role in shared}
+    table = CheckinTable(X, shared, allow_empty=allow_empty)
+    table.names |= {role: None for role in _ROLES_OF_FIXES if role in shared.values()}
+    table.names |= own
+    table.mapped |= own
+    return table
+
+
+def _refuse_checkins(table: CheckinTable) -> None:
+    if "poi" in table:
+        raise InputError(
+            f"{table.describe('poi')} suggests that the rows are visits already, but "
+            "VisitFinder takes GPS fixes.",
+            [
+                "Give check-ins to a model without a VisitFinder. If the rows are "
+                "fixes, drop the column or pass ",
+                Argument("columns", {"poi": None}),
+                ".",
+            ],
+            column=table.name("poi"),
+        )
+
+
+def _zone(table: CheckinTable) -> Any:
+    return getattr(table.column("time").dtype, "tz", None) if "time" in table else None
+
+
+def _utc_offsets(table: CheckinTable) -> np.ndarray:
+    if (offsets := table.utc_offsets()) is None:
+        return np.full(len(table), np.nan, np.float32)
+    return (offsets / MINUTE).astype(np.float32)
+
+
+def _accuracy(table: CheckinTable) -> np.ndarray:
+    if "accuracy" not in table:
+        return np.zeros(len(table), np.float32)
+    return table.numbers("accuracy", "Give metres.").astype(np.float32)
+
+
+def _devices(table: CheckinTable) -> np.ndarray:
+    """Return a number for each row's device, the same in every batch; 0 is none."""
+    if "device" not in table:
+        return np.zeros(len(table), np.uint32)
+    device, names = table.labels("device")
+    return np.append(pd.util.hash_array(names), np.uint64(0)).astype(np.uint32)[device]

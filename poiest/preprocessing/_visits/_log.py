@@ -1,0 +1,126 @@
+"""Whom a finder knows, their stays, and the places of those."""
+
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple, Self
+
+import numpy as np
+import pandas as pd
+
+from poiest._data.forgotten import Forgotten
+from poiest._data.sequences import Sequences
+from poiest._primitives.ids import Ids
+from poiest._primitives.time import MINUTE, NO_TIME
+from poiest.preprocessing._visits._input import Batch
+from poiest.preprocessing._visits._places import Places
+from poiest.preprocessing._visits._rows import Fixes, Spans, Stays
+from poiest.preprocessing._visits._stays import Window
+from poiest.preprocessing._visits._traces import Revision, Traces, changes
+
+
+class Update(NamedTuple):
+    """What a finder has learned, and the stays that it gained and lost on the way."""
+
+    log: "Log"
+    places: Places
+    added: Stays
+    withdrawn: Stays
+
+
+@dataclass(frozen=True, repr=False)
+class Log:
+    """The users, and their stays with a ``poi`` each. Methods change nothing."""
+
+    aware: bool = False  # whether times are instants
+    users: pd.Index = field(default_factory=lambda: pd.Index([], dtype=str))
+    stays: Stays = field(default_factory=Stays.empty)
+    poi: np.ndarray = field(default_factory=lambda: np.empty(0, dtype=np.int64))
+    traces: Traces = field(default_factory=Traces.empty)
+    forgotten: Forgotten = field(default_factory=Forgotten)
+
+    @classmethod
+    def of_sequences(cls, X: Sequences, places: Places, has_utc_offset: bool) -> Self:
+        """Return the log of the check-ins that came from a finder, with all days settled."""
+        user, poi = X.owner.astype(np.int32), X.pois.ids.to_numpy()[X.poi]
+        end = np.full_like(X.time, NO_TIME) if X.end is None else X.end
+        offset = (X.clock - X.time) / (MINUTE if has_utc_offset else np.nan)
+        xyz, n_fixes = X.pois.xyz[X.poi], np.zeros_like(end)
+        stays = Stays(user, X.time, end, xyz, n_fixes, offset.astype(np.float32))
+        seen = Spans(user, X.time, np.maximum(X.time, end)).united(~NO_TIME)
+        open_since = np.full(len(X.users), NO_TIME)
+        open_since[seen.user] = seen.end + 1
+        traces = Traces(Fixes.empty(), seen, open_since)
+        log = cls(X.aware, X.users, stays, poi, traces)
+        ours = places.counts(log.visits)
+        return replace(log, stays=stays[ours], poi=poi[ours])
+
+    def taking(
+        self, batch: Batch, window: Window, open_days: int
+    ) -> tuple[Self, Revision]:
+        """Add a batch's users and fixes, and say how it revises the stays."""
+        rows, position = batch.rows, np.empty(0, dtype=np.int64)
+        is_old = np.zeros(len(rows), dtype=bool)
+        if len(self.forgotten):
+            is_old = self.forgotten.covers(batch.users[rows.user], rows.time)
+        if is_old.any():
+            rows, position = rows[~is_old], np.flatnonzero(~is_old)
+        present = np.bincount(rows.user, minlength=len(batch.users)) > 0
+        users, codes = Ids.of(self.users).extended(
+            batch.users[present], "The user column"
+        )
+        code = np.zeros(len(batch.users), np.int32)
+        code[present] = codes
+        rows = replace(rows, user=code[rows.user])
+        traces = self.traces.with_users(len(users))
+        if isinstance(rows, Stays):
+            restated = np.isin(self.stays.key, rows.key)
+            rows = rows[np.unique(rows.key, return_index=True)[1]]
+            revision = Revision(*changes(self.stays, restated, rows), {})
+        else:
+            traces, revision = traces.extended(rows, self.stays, window, open_days)
+        if is_old.any():
+            left_out = {why: position[at] for why, at in revision.left_out.items()}
+            left_out["of forgotten users"] = np.flatnonzero(is_old)
+            revision = revision._replace(left_out=left_out)
+        aware = batch.aware if len(rows) else self.aware
+        return replace(self, aware=aware, users=users.index, traces=traces), revision
+
+    def revised(
+        self, places: Places, revision: Revision | None = None, *, serial: bool = False
+    ) -> Update:
+        """Place a revision's stays, and those whose venue has become someone's own."""
+        withdrawn = places.turns_away(self.poi)
+        added = self.stays[withdrawn]
+        if revision is not None:
+            added = revision.added + self.stays[withdrawn & ~revision.withdrawn]
+            withdrawn = withdrawn | revision.withdrawn
+        added = added[added.order()]
+        places = places.learn(added, self.users, serial=serial)
+        poi = places.describe(added, self.users)["poi"].to_numpy()
+        if not withdrawn.all():
+            poi = np.concatenate([self.poi[~withdrawn], poi])
+        log = replace(self, stays=self.stays[~withdrawn] + added, poi=poi)
+        places = places.after_withdrawal(self.visits[withdrawn], log.visits)
+        return Update(log, places.judged(log.visits), added, self.stays[withdrawn])
+
+    def without_users(self, users: pd.Index) -> Self:
+        """Remove users, and keep their old fixes from being taken again."""
+        code = Ids.of(self.users).find_users(users, "The list of users")
+        gone = np.isin(np.arange(len(self.users)), code)
+        if not gone.any():
+            return self
+        last = np.full(len(self.users), NO_TIME)
+        for rows in self.stays, self.traces.seen:
+            np.maximum.at(last, rows.user, np.maximum(rows.time, rows.end))
+        return replace(
+            self,
+            users=self.users[~gone],
+            stays=self.stays.without_users(gone),
+            poi=self.poi[~gone[self.stays.user]],
+            traces=self.traces.without_users(gone),
+            forgotten=self.forgotten.with_users(self.users[gone], last[gone]),
+        )
+
+    @property
+    def visits(self) -> pd.DataFrame:
+        """The ``poi`` and ``user`` of each stay."""
+        return pd.DataFrame({"poi": self.poi, "user": self.users[self.stays.user]})

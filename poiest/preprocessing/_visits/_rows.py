@@ -1,0 +1,123 @@
+"""Fixes, stays and spans of time, as arrays of equal length.
+
+``user`` holds positions in an index of ids, and times are microseconds.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+
+from poiest._primitives.arrays import starts_run
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Rows that each belong to a user and begin at a time."""
+
+    user: np.ndarray
+    time: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.user)
+
+    def __getitem__(self, rows: Any) -> Self:
+        return type(self)(*(column[rows] for column in vars(self).values()))
+
+    def __add__(self, other: Self) -> Self:
+        if not (len(self) and len(other)):  # no rows have no say in the types
+            return self if len(self) else other
+        pairs = zip(vars(self).values(), vars(other).values(), strict=True)
+        return type(self)(*map(np.concatenate, pairs))
+
+    @property
+    def key(self) -> np.ndarray:
+        """A number that sorts as the pair of user and time does."""
+        return self.user + 1j * self.time
+
+    def order(self) -> np.ndarray:
+        """Return the positions that sort the rows by user and time."""
+        by_time = np.argsort(self.time)
+        return by_time[np.argsort(self.user[by_time], kind="stable")]
+
+    def is_ordered(self) -> bool:
+        """Tell whether the rows are in order of user and time."""
+        user, time = self.user, self.time
+        same_user = user[1:] == user[:-1]
+        return bool(
+            np.where(same_user, time[1:] >= time[:-1], user[1:] > user[:-1]).all()
+        )
+
+    def without_users(self, gone: np.ndarray) -> Self:
+        """Drop the rows of the users whom ``gone`` marks, and renumber the others."""
+        kept = self[~gone[self.user]]
+        code = np.cumsum(~gone, dtype=self.user.dtype) - 1
+        return replace(kept, user=code[kept.user])
+
+
+@dataclass(frozen=True)
+class Fixes(Rows):
+    """GPS fixes. ``accuracy`` is in metres, and ``utc_offset`` in minutes or NaN."""
+
+    lat: np.ndarray
+    lon: np.ndarray
+    accuracy: np.ndarray
+    device: np.ndarray
+    utc_offset: np.ndarray
+
+    @classmethod
+    def empty(cls) -> Self:
+        """Return no fixes."""
+        kinds = np.int32, np.int64, float, float, np.float32, np.uint32, np.float32
+        return cls(*(np.empty(0, kind) for kind in kinds))
+
+
+@dataclass(frozen=True)
+class Stays(Rows):
+    """Stays around the unit vectors ``xyz``. One that was given as such has no fixes."""
+
+    end: np.ndarray
+    xyz: np.ndarray
+    n_fixes: np.ndarray
+    utc_offset: np.ndarray
+
+    @classmethod
+    def empty(cls) -> Self:
+        """Return no stays."""
+        none = np.empty(0, np.int64)
+        xyz, utc_offset = np.empty((0, 3)), np.empty(0, np.float32)
+        return cls(none.astype(np.int32), none, none, xyz, none, utc_offset)
+
+    def chronological(self) -> np.ndarray:
+        """Return an order that depends on neither the ids nor the order of rows."""
+        return np.lexsort((*self.xyz.T, self.time))
+
+
+@dataclass(frozen=True)
+class Spans(Rows):
+    """Stretches of users' time, from ``time`` to ``end``."""
+
+    end: np.ndarray
+
+    @classmethod
+    def of_moments(cls, user: np.ndarray, time: np.ndarray, gap: int) -> Self:
+        """Return the runs of sorted moments that are less than ``gap`` apart."""
+        return cls(user, time, time)._bridged(time, gap)
+
+    def united(self, gap: int) -> Self:
+        """Return the spans in order, with those that are less than ``gap`` apart as one."""
+        spans = self[self.order()]
+        reach = np.maximum.accumulate(spans.user + 1j * spans.end).imag
+        return spans._bridged(reach.astype(np.int64), gap)
+
+    def locate(self, rows: Rows) -> tuple[np.ndarray, np.ndarray]:
+        """Return how many of these ordered spans begin by each row, and if one holds it."""
+        n_before = self.key.searchsorted(rows.key, side="right")
+        n_over = (self.user + 1j * self.end).searchsorted(rows.key)
+        return n_before, n_before > n_over
+
+    def _bridged(self, reach: np.ndarray, gap: int) -> Self:
+        is_first = starts_run(self.user)
+        is_first[1:] |= self.time[1:] - reach[:-1] >= gap
+        is_last = np.roll(is_first, -1)
+        return type(self)(self.user[is_first], self.time[is_first], reach[is_last])
