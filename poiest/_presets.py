@@ -29,6 +29,7 @@ from poiest.recommenders import (
     UCFRecommender,
     WeightedSASRecRecommender,
 )
+from poiest.trips import TripPlanner
 
 # Neither paper gives a number of epochs, so both stop early on validation. Their
 # penalties stand beside a sum over a batch's targets, and our loss is a mean.
@@ -185,6 +186,27 @@ def make_forecaster(**params: Any) -> Pipeline:
     '14D'
     """
     return _pipeline({"model": VisitForecaster()}, params)
+
+
+def make_trip_planner(**params: Any) -> Pipeline:
+    """Return a planner of walks with several stops, as the steps ``sequence``, ``model``.
+
+    Parameters
+    ----------
+    **params
+        Any parameter of `CheckinSequencer` or `TripPlanner`.
+
+    See Also
+    --------
+    plan_trip : What it answers.
+
+    Examples
+    --------
+    >>> from poiest import make_trip_planner
+    >>> make_trip_planner(speed_kmh=3.5)["model"].speed_kmh
+    3.5
+    """
+    return _pipeline({"model": TripPlanner()}, params)
 
 
 def make_baseline(name: str, *, preset: str | None = None, **params: Any) -> Pipeline:

@@ -9,11 +9,13 @@ from poiest.metrics._ranks import held_out as held_out
 from poiest.metrics._ranks import rank_targets
 from poiest.metrics._ranks import ranks_of as ranks_of
 from poiest.metrics._scorer import ranking_scorer
+from poiest.metrics._trips import evaluate_trips
 
 __all__ = [
     "ForecastReport",
     "evaluate",
     "evaluate_forecasts",
+    "evaluate_trips",
     "rank_targets",
     "ranking_scorer",
 ]

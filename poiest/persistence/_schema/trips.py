@@ -1,0 +1,17 @@
+"""The trip planner."""
+
+from poiest.persistence._schema.area import Area, attributes
+from poiest.trips import Means, Places, TripCounts, TripPlanner, Weights
+
+AREA = Area(
+    estimators={TripPlanner: "n_pois_ gap_ counts_ crowd_ places_ weights_"},
+    layouts={
+        "TripCounts": attributes(
+            TripCounts,
+            "n_people moves together travelled stopped regular rode_on log_stay",
+        ),
+        "TripMeans": attributes(Means, "people total"),
+        "TripPlaces": attributes(Places, "stay routine serves_meals"),
+        "TripWeights": attributes(Weights, "between around move"),
+    },
+)

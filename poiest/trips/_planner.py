@@ -1,0 +1,157 @@
+"""The estimator."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.utils import check_random_state
+
+from poiest._data.sequences import Change, Removal, Sequences
+from poiest._engine.crowd import Crowd
+from poiest._engine.estimator import SequenceEstimator
+from poiest._engine.targets import NO_SCORE, judged
+from poiest._primitives.durations import Duration, read_duration
+from poiest._primitives.parameters import (
+    BOOLEAN,
+    POSITIVE,
+    RANDOM_STATE,
+    check_parameter,
+)
+from poiest._primitives.warn import warn
+from poiest.exceptions import Argument, InputError, InputWarning
+from poiest.trips._counts import TripCounts
+from poiest.trips._judging import held_out_trips, judge, planned_stops
+from poiest.trips._options import Chooser
+from poiest.trips._places import Places
+from poiest.trips._request import TripRequest
+from poiest.trips._training import Weights
+from poiest.trips._trips import Trips
+
+
+class TripPlanner(SequenceEstimator):
+    """Choose the stops of a trip, and their order, from other people's trips.
+
+    A conditional logit gives each place's chance of being a stop between these ends for
+    this person. A search then chooses the stops together, within the time and the
+    opening hours. `plan_trip` asks it.
+
+    Parameters
+    ----------
+    speed_kmh : float, default=4.5
+        The walking speed in plans that name none. A walk is taken to be 1.3 times as
+        long as the straight line.
+    gap : str or Timedelta, default="6h"
+        Where check-ins have no ``session``, one that comes more than this after the
+        user's last starts a trip.
+    avoid_routine : bool, default=True
+        Leave out, while others qualify, the places that people do not go out to: homes,
+        those with many regulars, such as offices, and those that people ride on from,
+        such as stations.
+    random_state : int, RandomState or None, default=None
+        Draws the trips that the weights are fitted on.
+
+    Attributes
+    ----------
+    counts_, crowd_, places_
+        What trips and check-ins say of POIs. Updates and removals keep them exact.
+    weights_
+        Those of the logit. Only `fit` changes them.
+    gap_ : int
+        The fitted ``gap``, in microseconds.
+
+    See Also
+    --------
+    make_trip_planner, plan_trip, evaluate_trips
+
+    Examples
+    --------
+    >>> from poiest import CheckinSequencer, Pipeline, TripPlanner, make_checkins
+    >>> planner = Pipeline([("sequence", CheckinSequencer()), ("model", TripPlanner())])
+    >>> planner.fit(make_checkins(20, 50, 600)).plan_trip((48, 11), n_stops=2).role.tolist()
+    ['start', 'stop', 'stop']
+    """
+
+    _allowed = {
+        "speed_kmh": POSITIVE,
+        "avoid_routine": BOOLEAN,
+        "random_state": RANDOM_STATE,
+    }
+
+    counts_: TripCounts
+    crowd_: Crowd
+    places_: Places
+    weights_: Weights
+    gap_: int
+
+    def __init__(
+        self,
+        *,
+        speed_kmh: float = 4.5,
+        gap: Duration = "6h",
+        avoid_routine: bool = True,
+        random_state: Any = None,
+    ) -> None:
+        self.speed_kmh = speed_kmh
+        self.gap = gap
+        self.avoid_routine = avoid_routine
+        self.random_state = random_state
+
+    def _fit(self, X: Sequences) -> None:
+        self.gap_ = read_duration(self.gap, "gap")
+        if not len(X.pois.located):
+            raise InputError(
+                "A trip is planned by distance, but no POI has coordinates.",
+                ["Give lat and lon in the check-ins, or in ", Argument("pois"), "."],
+                column="lat",
+            )
+        trips = self._count(X)
+        is_option = ~np.isnan(X.pois.lat)
+        if self.avoid_routine:
+            is_option &= self.places_.routine[:-1] < 1
+        random = check_random_state(self.random_state)
+        self.weights_ = Weights.of(trips, self.counts_, is_option, random)
+
+    def refresh(self, X: Sequences) -> None:
+        """Count again, on all remembered check-ins; nothing is trained."""
+        self._count(X)
+
+    def _count(self, X: Sequences, min_people: int = 1) -> Trips:
+        trips = Trips.of(X, self.gap_)
+        self.counts_ = TripCounts.of(trips, min_people)
+        self.crowd_, self.n_pois_ = Crowd.of(X, min_people), X.n_known
+        self.places_ = Places.of(self.counts_, X.pois.known)
+        return trips
+
+    def _update(self, change: Change) -> None:
+        before, after = (
+            TripCounts.of(Trips.of(X, self.gap_)) for X in (change.before, change.after)
+        )
+        self.counts_ = self.counts_ + (after - before)
+        self.crowd_, self.n_pois_ = self.crowd_.updated(change), change.after.n_known
+        self.places_ = Places.of(self.counts_, change.after.pois.known)
+
+    def _remove(self, removal: Removal) -> None:
+        trips = self._count(removal.X, removal.min_people)
+        if len(np.unique(trips.with_stops().before.user)) < removal.min_people:
+            self.weights_ = Weights.prior()
+
+    def chooser(self, X: Sequences, request: TripRequest) -> Chooser:
+        """Put what has been learned to a request; `plan_trip` is the way to ask."""
+        learned = self.counts_, self.crowd_, self.places_, self.weights_
+        return Chooser(self._checked(X), request, *learned, bool(self.avoid_routine))
+
+    def score(self, X: Sequences, y: None = None, sample_weight: None = None) -> float:
+        """Return the mean share of a trip's stops, between its ends, that its plan has."""
+        check_parameter("sample_weight", sample_weight, [None])
+        trips = held_out_trips(X, X.queries[judged(self, self._checked(X))], self.gap_)
+        if not len(trips):
+            problem = (
+                "The held-out rows have no trip of three or more places, so every planner "
+                f"scores {NO_SCORE:g} on them."
+            )
+            warn(
+                InputWarning(
+                    problem, "Hold out whole trips, as cv=TemporalSplit() does."
+                )
+            )
+            return NO_SCORE
+        return judge(trips, planned_stops(trips, self.chooser))["stops"]

@@ -1,0 +1,179 @@
+"""Finding the best route: a beam search that inserts one stop at a time.
+
+Every route on the way leads from the start to the end, so its value and its time are
+exact. The search is exhaustive while the routes fit in the beam.
+"""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from poiest._primitives.compiled import kernel
+
+_BEAM = 32
+_MOST_ROUNDS = 20  # of exchanging one stop for another
+
+
+class Routes(NamedTuple):
+    """Routes of one length, best first."""
+
+    stops: np.ndarray  # (n_routes, n_stops)
+    value: np.ndarray
+    is_open: np.ndarray  # whether each is at all of its stops while they are open
+
+
+@dataclass(frozen=True)
+class Problem:
+    """An orienteering problem on n places, of which the first ``n_via`` are required.
+
+    Times are whole minutes from the start. Tables by minute end with a column that
+    holds for all later ones. Row n of ``walk`` and ``move`` is the start, column n the end.
+    """
+
+    reward: np.ndarray  # (n, n_minutes) for arriving then
+    stay: np.ndarray  # (n, n_minutes) on arriving then; 0 if it is shut
+    walk: np.ndarray  # (n + 1, n + 1) minutes
+    move: np.ndarray  # (n + 1, n + 1) the reward for going from one to the other
+    pair: np.ndarray  # (n, n) the reward for having both
+    groups: np.ndarray  # (n, n_groups) 1 for a member
+    most: np.ndarray  # (n_groups,) stops of each group
+    n_via: int
+    minutes: int
+
+    def hurried(self) -> Self:
+        """Return the problem of being quick. A shut place still costs what it did."""
+        reward = np.where(self.stay > 0, -self.stay, 60 * self.reward.clip(max=0) - 1e3)
+        return replace(self, reward=reward, move=-1.0 * self.walk, pair=0 * self.pair)
+
+    def times(self, route: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return when each stop and the end is reached, and the stay at each."""
+        arrive, stay = np.zeros((2, len(route) + 1), dtype=np.int64)
+        here, now = len(self.reward), 0
+        for i, stop in enumerate(route):
+            arrive[i] = now + self.walk[here, stop]
+            stay[i] = self.stay[stop, min(arrive[i], self.stay.shape[1] - 1)]
+            here, now = stop, arrive[i] + stay[i]
+        arrive[-1] = now + self.walk[here, -1]
+        return arrive, stay
+
+
+def best_route(problem: Problem, fewest: int, most: int) -> np.ndarray | None:
+    """Return the best route with a number of stops in a range, or None.
+
+    Where the best beginnings lead to no whole route, it begins with the quickest.
+    """
+    fewest = max(fewest, problem.n_via)
+    route = _search(problem, fewest, most)
+    if route is None:
+        route = _search(problem.hurried(), fewest, most)
+    return None if route is None else _improved(problem, route)
+
+
+def _search(problem: Problem, fewest: int, most: int) -> np.ndarray | None:
+    stops = np.empty((1, 0), dtype=np.int64)
+    best, best_value = None, -np.inf
+    for n_stops in range(1, most + 1):
+        routes = _inserted(problem, stops)
+        stops = routes.stops
+        if not len(stops):
+            break
+        if n_stops >= fewest and routes.is_open.any():
+            first = routes.is_open.argmax()
+            if routes.value[first] > best_value:
+                best, best_value = stops[first], routes.value[first]
+    return best
+
+
+def _improved(problem: Problem, route: np.ndarray) -> np.ndarray:
+    """Take a stop out and put the best one in anywhere, for as long as that gains."""
+    value, others = -np.inf, ~np.eye(len(route), dtype=bool)
+    for _ in range(_MOST_ROUNDS):
+        shorter = np.broadcast_to(route, others.shape)[others].reshape(len(route), -1)
+        routes = _inserted(problem, shorter, only_open=True)
+        if routes.value[0] <= value + 1e-9:
+            break
+        route, value = routes.stops[0], routes.value[0]
+    return route
+
+
+def _inserted(problem: Problem, stops: np.ndarray, only_open: bool = False) -> Routes:
+    """Return the best routes that have one more stop than one of those given."""
+    n_routes, length = stops.shape
+    n, via = len(problem.reward), slice(problem.n_via)
+    has = np.zeros((n_routes, n), dtype=bool)
+    has[np.arange(n_routes)[:, None], stops] = True
+    full = has @ problem.groups >= problem.most
+    allowed = ~has & (full @ problem.groups.T == 0)
+    allowed[~has[:, via].all(axis=1), problem.n_via :] = False  # these come first
+
+    value = np.full((n_routes, n, length + 1), -np.inf)
+    is_open = np.zeros(value.shape, dtype=bool)
+    tables = problem.reward, problem.stay, problem.walk, problem.move
+    _try_insertions(stops, allowed, *tables, problem.minutes, value, is_open)
+    with_others = has @ problem.pair
+    value += ((with_others * has).sum(axis=1, keepdims=True) / 2 + with_others)[
+        ..., None
+    ]
+    if only_open:
+        value[~is_open] = -np.inf
+
+    # A route comes from as many shorter ones as it has stops.
+    flat, n_best = value.ravel(), min(4 * _BEAM * (length + 1), value.size)
+    best = np.argpartition(-flat, n_best - 1)[:n_best]
+    best = best[np.lexsort((best, -flat[best]))]
+    best = best[flat[best] > -np.inf]
+    parent, new, position = np.unravel_index(best, value.shape)
+    longer = np.empty((len(best), length + 1), dtype=np.int64)
+    is_new = np.arange(length + 1) == position[:, None]
+    longer[is_new], longer[~is_new] = new, stops[parent].ravel()
+    kept = _varied(longer)
+    return Routes(longer[kept], flat[best[kept]], is_open.ravel()[best[kept]])
+
+
+def _varied(stops: np.ndarray) -> np.ndarray:
+    """Choose distinct routes for the beam: other sets of stops before other orders."""
+
+    def is_first(rows: np.ndarray) -> np.ndarray:
+        as_bytes = rows.astype(np.uint8).view(f"V{rows.shape[1]}").ravel()
+        first = np.zeros(len(rows), dtype=bool)
+        first[np.unique(as_bytes, return_index=True)[1]] = True
+        return first
+
+    distinct, new_set = is_first(stops), is_first(np.sort(stops, axis=1))
+    turn = np.concatenate(
+        [np.flatnonzero(new_set), np.flatnonzero(distinct & ~new_set)]
+    )
+    return np.sort(turn[:_BEAM])
+
+
+@kernel
+def _try_insertions(
+    stops: np.ndarray,
+    allowed: np.ndarray,
+    reward: np.ndarray,
+    stay: np.ndarray,
+    walk: np.ndarray,
+    move: np.ndarray,
+    minutes: int,
+    value: np.ndarray,
+    is_open: np.ndarray,
+) -> None:
+    """Follow each route with each place at each position; value those that are in time."""
+    n, last_minute, length = len(reward), reward.shape[1] - 1, stops.shape[1]
+    for route in range(len(stops)):
+        for new in range(n):
+            if not allowed[route, new]:
+                continue
+            for position in range(length + 1):
+                here, now, total, all_open = n, 0, 0.0, True
+                for i in range(length + 1):
+                    stop = new if i == position else stops[route, i - (i > position)]
+                    now += walk[here, stop]
+                    minute = min(now, last_minute)
+                    total += move[here, stop] + reward[stop, minute]
+                    all_open &= stay[stop, minute] > 0
+                    here, now = stop, now + stay[stop, minute]
+                if now + walk[here, n] <= minutes:
+                    value[route, new, position] = total + move[here, n]
+                    is_open[route, new, position] = all_open

@@ -1,0 +1,237 @@
+"""What a plan keeps to, and what is said when there is none."""
+
+from datetime import timedelta
+
+import numpy as np
+import pandas as pd
+import pytest
+from opening_hours import OpeningHours
+from sklearn.metrics.pairwise import haversine_distances
+
+from poiest import InputError, InputWarning, make_trip_planner
+from tests.trips.conftest import HOURS, SATURDAY, STAYS
+
+CENTRE = (48.2, 16.37)
+
+
+def stops_of(plan):
+    return plan[plan.role == "stop"]
+
+
+def random_request(rng, ids):
+    start, end, *others = rng.permutation(ids).tolist()
+    options = {
+        "n_stops": int(rng.integers(1, 6)),
+        "at": SATURDAY + timedelta(minutes=int(rng.integers(7 * 60, 18 * 60))),
+        "duration": timedelta(minutes=int(rng.integers(120, 480))),
+        "via": others[: rng.integers(1, 3)],
+        "exclude": others[2:5],
+        "candidates": others[3:],
+        "max_per": {"category": int(rng.integers(1, 3))},
+        "where": {"price": {"max": 1}},
+        "speed_kmh": rng.uniform(3, 6),
+        "user": int(rng.integers(2, 60)),
+        "novelty": rng.uniform(),
+    }
+    chosen = {name: value for name, value in options.items() if rng.random() < 0.55}
+    return [start, CENTRE][rng.integers(2)], [end, start, None][rng.integers(3)], chosen
+
+
+def check(plan, start, end, asked, catalogue):
+    stops, via = stops_of(plan), asked.get("via", [])
+    free = stops[~stops.poi.isin(via)]
+    assert plan.stop.tolist() == list(range(len(stops) + 1 + (end is not None)))
+    assert pd.isna(plan.poi[0]) if start == CENTRE else plan.poi[0] == start
+    assert end is None or plan.poi.iloc[-1] == end
+    assert stops.poi.is_unique
+    assert not stops.poi.isin([start, end]).any()
+    assert set(via) <= set(stops.poi)
+    assert len(stops) == asked.get("n_stops", len(stops))
+    assert not free.poi.isin(asked.get("exclude", [])).any()
+    assert free.poi.isin(asked.get("candidates", catalogue.poi)).all()
+    if "where" in asked:
+        assert (catalogue.set_index("poi").price[free.poi] <= 1).all()
+    if "max_per" in asked:
+        assert (stops.category.value_counts() <= asked["max_per"]["category"]).all()
+
+    km = 1.3 * 6371.0088 * haversine_distances(np.radians(plan[["lat", "lon"]]))
+    np.testing.assert_allclose(plan.km, [0, *km.diagonal(1)], atol=1e-6)
+    walks = np.ceil(plan.km / asked.get("speed_kmh", 4.5) * 60)
+    took = timedelta(minutes=walks.sum() + int(plan.stay_minutes.sum()))
+    assert took <= asked.get("duration", took)
+    if "at" not in asked:
+        assert plan.arrive.isna().all()
+        assert plan.leave.isna().all()
+        return
+    assert plan.arrive[0] == asked["at"]
+    assert plan.leave.iloc[-1] == asked["at"] + took
+    assert (
+        (plan.leave - plan.arrive).dt.total_seconds() == 60 * plan.stay_minutes
+    ).all()
+    for stop in stops.itertuples():
+        hours = OpeningHours(HOURS[stop.category] or "24/7")
+        assert hours.is_open(stop.arrive.to_pydatetime())
+        assert hours.is_open(stop.leave.to_pydatetime() - timedelta(minutes=1))
+
+
+@pytest.mark.filterwarnings("ignore:.*straight to the end")
+def test_random_requests_are_kept_to(planner, catalogue):
+    rng, refused = np.random.default_rng(0), []
+    for _ in range(150):
+        start, end, asked = random_request(rng, catalogue.poi)
+        try:
+            plan = planner.plan_trip(start, end, **asked)
+        except InputError as error:
+            refused.append(error.parameter)
+            assert error.parameter in asked
+        else:
+            check(plan, start, end, asked, catalogue)
+    assert len(refused) < 50
+
+
+def test_the_time_is_filled_with_stays_as_long_as_those_seen(planner):
+    for hours in (2, 4, 8):
+        plan = planner.plan_trip(CENTRE, CENTRE, duration=f"{hours}h")
+        stops = stops_of(plan)
+        assert stops.stay_minutes.tolist() == stops.category.map(STAYS).tolist()
+        assert stops.stay_minutes.sum() > 0.6 * 60 * hours
+
+
+def test_a_required_stop_that_opens_late_comes_late(planner):
+    plan = planner.plan_trip(CENTRE, at="2025-05-03 08:00", n_stops=4, via=["museum5"])
+    assert plan.set_index("poi").arrive["museum5"] >= pd.Timestamp("2025-05-03 10:00")
+
+
+def test_a_stay_ends_at_closing_time(planner):
+    plan = planner.plan_trip(CENTRE, at="2025-05-03 16:30", n_stops=1, via="museum0")
+    assert plan.leave[1] == pd.Timestamp("2025-05-03 17:00")
+
+
+def test_an_instant_is_answered_in_the_zone_of_the_start(planner):
+    local = planner.plan_trip(CENTRE, at="2025-05-03 13:00")
+    plan = planner.plan_trip(CENTRE, at="2025-05-03 11:00Z")
+    assert plan.arrive.equals(local.arrive.dt.tz_localize("Europe/Vienna"))
+
+
+def test_a_night_on_which_the_clocks_go_forward(planner):
+    plan = planner.plan_trip("park0", at="2025-03-30 01:50", n_stops=1)
+    minutes = np.ceil(plan.km[1] / 4.5 * 60) + STAYS["Park"]
+    assert plan.leave[1] == pd.Timestamp("2025-03-30 02:50") + timedelta(
+        minutes=minutes
+    )
+
+
+@pytest.mark.parametrize(
+    ("asked", "parameter", "words"),
+    [
+        ({"duration": "2min"}, "duration", "walk of .* km from the start to the end"),
+        ({"duration": "1h", "n_stops": 4}, "duration", "quickest plan with 4"),
+        ({"duration": "1h", "via": ["museum0"]}, "duration", "include via"),
+        ({"duration": "25h"}, "duration", "24h"),
+        ({"at": "2025-05-05 11:00", "via": ["museum0"]}, "at", "opening hours"),
+        ({"at": "2025-05-03 01:00", "n_stops": 5}, "at", "opening hours"),
+        ({"n_stops": 4, "max_per": {"category": 1}}, "max_per", "no plan with 4"),
+        ({"via": ["cafe1", "cafe2"], "max_per": {"category": 1}}, "max_per", "via"),
+        ({"n_stops": 7, "where": {"category": "Cafe"}}, "where", "6 place"),
+        ({"n_stops": 2, "radius_km": 0.001}, "radius_km", "0 place"),
+        ({"n_stops": 17}, "n_stops", "16 place"),
+        ({"n_stops": 21}, "n_stops", "at most 20"),
+        ({"n_stops": 1, "via": ["cafe1", "cafe2"]}, "via", "n_stops=1"),
+        ({"via": ["park0"]}, "via", "starts or ends"),
+        ({"via": ["cafe1"], "exclude": ["cafe1"]}, "via", "exclude"),
+        ({"via": ["nowhere"]}, "via", "no public POI"),
+        ({"near": CENTRE}, "near", "radius_km"),
+        ({"user": [1, 2]}, "user", "one id"),
+        ({"speed_kmh": 0}, "speed_kmh", "above 0"),
+    ],
+)
+def test_an_error_names_the_limit(planner, asked, parameter, words):
+    with pytest.raises(InputError, match=words) as caught:
+        planner.plan_trip("park0", "park1", **asked)
+    assert caught.value.parameter == parameter
+
+
+def test_the_quickest_plan_that_an_error_names_can_be_had(planner):
+    with pytest.raises(InputError, match=r"takes \d h") as caught:
+        planner.plan_trip("park0", "park1", n_stops=4, duration="1h")
+    needed = pd.Timedelta(caught.value.problem.split("takes ")[1].split(",")[0])
+    assert len(planner.plan_trip("park0", "park1", n_stops=4, duration=needed)) == 6
+
+
+def test_time_for_no_stop_gives_the_direct_walk_and_says_why(planner):
+    direct = planner.plan_trip("park0", "park1", n_stops=0)
+    duration = timedelta(minutes=direct.km[1] / 4.5 * 60 + 2)
+    with pytest.warns(InputWarning, match="straight to the end"):
+        assert planner.plan_trip("park0", "park1", duration=duration).equals(direct)
+
+
+@pytest.mark.parametrize("kind", ["museum", "park"])
+def test_a_plan_suits_the_person(planner, kind):
+    seen = pd.DataFrame({"poi": [f"{kind}{i}" for i in (3, 4, 5)], "time": SATURDAY})
+    plan = planner.plan_trip("cafe0", "cafe1", history=seen, exclude_visited=True)
+    assert set(stops_of(plan).category) - {"Cafe"} == {kind.title()}
+    assert not plan.poi.isin(seen.poi).any()
+
+
+def test_a_history_stands_for_its_user(planner, checkins):
+    history = checkins[checkins.user == 7].drop(columns="user")
+    same = planner.plan_trip("cafe0", "cafe1", history=history)
+    assert same.equals(planner.plan_trip("cafe0", "cafe1", user=7))
+    with pytest.raises(InputError, match="60 users"):
+        planner.plan_trip("cafe0", history=checkins)
+
+
+def test_novelty_leads_to_quieter_places(planner, checkins):
+    visitors = checkins.groupby("poi").user.nunique()
+    usual, novel = (
+        visitors[stops_of(planner.plan_trip(CENTRE, n_stops=5, novelty=n)).poi].mean()
+        for n in (0, 1)
+    )
+    assert novel < usual
+
+
+@pytest.mark.parametrize("parameter", ["start", "end", "via"])
+def test_anothers_private_place_is_as_unknown_as_none(planner, parameter):
+    def ask(poi, user):
+        return planner.plan_trip(**{"start": "cafe0", parameter: poi}, user=user)
+
+    assert "home0" in ask("home0", 0).poi.tolist()
+    for user in (1, None):
+        messages = set()
+        for poi in ("home0", "home7"):
+            with pytest.raises(InputError) as caught:
+                ask(poi, user)
+            messages.add(str(caught.value).replace(poi, ""))
+        assert len(messages) == 1
+
+
+def test_only_ones_own_private_place_can_be_a_stop(planner):
+    assert set(planner.plan_trip(CENTRE, n_stops=19, user=0).poi) & {
+        "home0",
+        "home1",
+    } == {"home0"}
+    with pytest.raises(InputError, match="18 place"):
+        planner.plan_trip(CENTRE, n_stops=19, user=2)
+
+
+@pytest.mark.filterwarnings("ignore:No POI is known")
+def test_a_history_that_names_a_private_place_gets_its_own_coordinates(planner):
+    history = pd.DataFrame(
+        {"poi": ["home0"], "time": SATURDAY, "lat": 48.205, "lon": 16.375}
+    )
+    assert planner.plan_trip("home0", history=history).lat[0] == 48.205
+
+
+def test_a_point_keeps_whole_numbers_as_ids(checkins):
+    numbered = checkins.assign(poi=2**60 + pd.factorize(checkins.poi)[0])
+    plan = make_trip_planner().fit(numbered).plan_trip(CENTRE, 2**60 + 1)
+    assert plan.poi.iloc[-1] == 2**60 + 1
+    assert plan.poi.dtype == "Int64"
+    assert (plan.lat[0], plan.lon[0]) == CENTRE
+
+
+def test_max_per_counts_each_category_of_a_cell(catalogue, checkins):
+    both = catalogue.assign(category=catalogue.category.replace("Cafe", "Cafe; Museum"))
+    planner = make_trip_planner(pois=both).fit(checkins)
+    with pytest.raises(InputError, match="max_per"):
+        planner.plan_trip(CENTRE, n_stops=3, max_per={"category": 1})

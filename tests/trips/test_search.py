@@ -1,0 +1,75 @@
+"""The route against brute force."""
+
+from collections import Counter
+from itertools import combinations, permutations
+
+import numpy as np
+import pytest
+
+from poiest.trips._search import Problem, best_route
+
+
+def random_problem(seed, n):
+    rng, minutes = np.random.default_rng(seed), 240
+    xy = rng.uniform(0, 25, (n + 2, 2))
+    sources, targets = np.delete(xy, n + 1, axis=0), np.delete(xy, n, axis=0)
+    walk = np.ceil(np.linalg.norm(sources[:, None] - targets, axis=2)).astype(int)
+    opens = rng.choice([0, 0, 30, 90], (n, 1))
+    closes = opens + rng.choice([60, 120, 300, 300], (n, 1))
+    is_open = (opens <= np.arange(minutes + 1)) & (np.arange(minutes + 1) < closes)
+    reward = (
+        rng.normal(1, 1, (n, 1)) + rng.normal(0, 0.3, (n, 5)).repeat(60, 1)[:, :241]
+    )
+    kind = rng.integers(3, size=n)
+    return Problem(
+        reward=np.where(is_open, reward, -20.0),
+        stay=rng.integers(15, 60, (n, 1)) * is_open,
+        walk=walk,
+        move=-walk / 30 + rng.normal(0, 0.1, walk.shape),
+        pair=-0.5 * (kind[:, None] == kind) * (1 - np.eye(n)),
+        groups=np.eye(3)[kind],
+        most=np.full(3, rng.integers(2, 4)),
+        n_via=rng.integers(3),
+        minutes=rng.integers(100, minutes),
+    )
+
+
+def value_of(problem, route):
+    """Return a route's value, or None if it breaks a limit."""
+    kinds = Counter(problem.groups[list(route)].argmax(axis=1).tolist())
+    if max(kinds.values()) > problem.most[0] or set(range(problem.n_via)) - set(route):
+        return None
+    here, now = -1, 0
+    value = sum(problem.pair[a, b] for a, b in combinations(route, 2))
+    for stop in route:
+        now += problem.walk[here, stop]
+        if now > problem.minutes or not problem.stay[stop, now]:
+            return None
+        value += problem.move[here, stop] + problem.reward[stop, now]
+        here, now = stop, now + problem.stay[stop, now]
+    in_time = now + problem.walk[here, -1] <= problem.minutes
+    return value + problem.move[here, -1] if in_time else None
+
+
+def shortfall(problem, fewest, most):
+    """Return how much better the best route is than the one that was found."""
+    places = range(len(problem.reward))
+    routes = (r for n in range(fewest, most + 1) for r in permutations(places, n))
+    values = [v for route in routes if (v := value_of(problem, route)) is not None]
+    found = best_route(problem, fewest, most)
+    if found is None:
+        return np.inf if values else 0
+    assert fewest <= len(set(found)) == len(found) <= most
+    return max(values) - value_of(problem, found.tolist())
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_a_small_case_gets_the_best_route(seed):
+    fewest = 1 + 2 * (seed % 2)
+    assert shortfall(random_problem(seed, 6), fewest, 3) == pytest.approx(0, abs=1e-9)
+
+
+def test_past_the_beam_the_route_is_nearly_always_the_best():
+    lost = np.array([shortfall(random_problem(seed, 9), 4, 4) for seed in range(30)])
+    assert np.isfinite(lost).all()
+    assert (lost < 1e-9).mean() >= 0.9
