@@ -82,10 +82,10 @@ def test_random_requests_are_kept_to(planner, catalogue):
         try:
             plan = planner.plan_trip(start, end, **asked)
         except InputError as error:
-            refused.append(error.parameter)
-            assert error.parameter in asked
+            refused.append(error.parameter in asked)
         else:
             check(plan, start, end, asked, catalogue)
+    assert all(refused)
     assert len(refused) < 50
 
 
