@@ -20,8 +20,9 @@ from opening_hours import OpeningHours, ParserError, State, UnknownCountryError
 from poiest._primitives.arrays import pair_key
 from poiest._primitives.frozen import Frozen
 from poiest._primitives.limits import MAX_OPENING_HOURS
-from poiest._primitives.time import MINUTE, WEEK, zone_at
+from poiest._primitives.time import MINUTE, WEEK
 from poiest._primitives.warn import warn
+from poiest._primitives.zones import zone_at
 from poiest.exceptions import InputWarning
 
 # An expression, and the coordinates if it depends on them.
@@ -320,15 +321,3 @@ def _roughly(time: str, evening: str) -> str:
     if time[0].isdigit():
         return time
     return "05:30" if "dawn" in time else "06:00" if "sunrise" in time else evening
-
-
-def is_valid(expression: object) -> bool:
-    """Tell whether a value is an expression of opening hours."""
-    return isinstance(expression, str) and _understood(expression) is not None
-
-
-def schedule_of(expression: str, lat: float, lon: float) -> Schedule:
-    """Return a venue's schedule. Holidays and sunsets need its place, roughly."""
-    place = round(float(lat), 2), round(float(lon), 2)
-    is_local = _HOLIDAYS.search(expression) or _SUN.search(expression)
-    return expression, place if is_local and not np.isnan(lat) else None

@@ -1,66 +1,275 @@
-"""Noticing that a table with no user column may hold several people."""
+"""Noticing that a table with no user column may hold several people.
+
+The rows decide first: one person is not in two places at once, and ids recur. Where
+they leave it open, the whole words of a column's name do.
+"""
 
 import re
 from collections.abc import Iterable
-from typing import Any
+from dataclasses import dataclass
+from enum import Enum, auto
+from functools import cached_property
+from typing import Any, NamedTuple
 
+import numpy as np
 import pandas as pd
 
+from poiest._primitives.geo import distance_km, unit_vectors
+from poiest._primitives.text import matches, sample
+from poiest._primitives.time import DAY, HOUR, NO_TIME
+
 ONE_PERSON = "me"  # the user of a table that has no user column
+MAX_KM_AN_HOUR = 1200  # an airliner with a tailwind
+_NEAR_KM = 1
 
-_PEOPLE = re.compile(
-    "user|^uid$|person|people|customer|client|visitor|member|driver|rider|guest|tourist"
-    "|device|account|subject|participant|employee|patient|student|player|vehicle|^who"
+
+def _words(text: str) -> frozenset[str]:
+    return frozenset(text.split())
+
+
+_PEOPLE = _words("""
+    user uid person people customer client visitor member driver rider guest tourist
+    traveler traveller device phone account subject participant employee patient student
+    player vehicle individual who
+""")
+# Stretches of one person's time, which cannot overlap.
+_RUNS = _words("session trajectory traj trail trip track segment journey tour route")
+# These say nothing of people, even as in ``venue_id`` or ``week_number``.
+_THINGS = _words("""
+    poi venue place loc location spot category cat address street city state country
+    district region zip postal postcode brand checkin visit fix point row index photo
+    beer brewery time timestamp date day weekday hour minute second week month year
+    zone timezone tz status activity mode type kind class
+""")
+_FACTS = _words("""
+    rate rating score star price cost amount total note comment shout text description
+    tag purpose mood weather source provider visibility private privacy post url flavor
+    duration offset count target split accuracy acc hacc vacc speed velocity alt
+    altitude ele elevation height heading bearing course direction batt battery sat nsat
+    satellite hdop vdop pdop valid validity quality signal distance temperature
+""")
+_ID_WORDS = _words("id uuid identifier no nr num number code key name")
+_MEASURING = _words("is has n num number")  # as the first of several words
+_KNOWN = _PEOPLE | _RUNS | _THINGS | _FACTS | _ID_WORDS
+_KNOWN |= _words("start end local utc created updated first last full of sub is has")
+
+_NO_ID = (
+    r"(?i)^(-?\d+[.,]\d+( \S+)?|\d+[-/]\d+[-/]\d.*|\d\d?:\d\d.*|[\[{].*|true|false)$"
 )
-_FACTS = re.compile(
-    "rat(e|ing)|score|star|price|cost|amount|note|comment|shout|text|description|tag"
-    "|type|kind|categor|class|mode|activity|purpose|mood|weather|source|provider"
-    "|visib|privat|address|street|city|state|country|district|region|zip|post|url"
-    "|time|date|day|hour|minute|week|month|year|duration|offset|zone|count|target"
-    "|session|trajector|trail|trip|track|segment|split|accura|speed|alt|ele|head|bear"
-    "|batt|venue|poi|place|loc|beer|brewery|flavor|photo|^is|^has"
-)
+_LIKE_AN_ID = r"^([A-Za-z]+[-_]?\d{2,}|[0-9a-f-]{12,})$"
 
 
-def possible_user_column(
-    frame: pd.DataFrame,
-    unused: Iterable[Any],
-    poi: pd.Series | None = None,
-    known_users: pd.Index | None = None,
-) -> Any:
-    """Return the first of the ``unused`` columns that may tell people apart, or None.
+class _Name(Enum):
+    """What a column's name says of it."""
 
-    That is a column with several values whose name says so, or whose name says
-    nothing and whose values are known users or recur as ids do. A column that only
-    describes the row's ``poi`` is harmless.
+    PEOPLE = auto()
+    RUN = auto()
+    ID = auto()  # of something else, or of people
+    UNKNOWN = auto()
+    FACT = auto()
+
+
+@dataclass(eq=False)
+class Trace:
+    """When and where the rows of a table are. Coordinates may be NaN."""
+
+    time: np.ndarray  # microseconds
+    lat: np.ndarray
+    lon: np.ndarray
+    poi: np.ndarray | None = None  # codes, unless the rows are GPS fixes
+
+    @cached_property
+    def order(self) -> np.ndarray:
+        """The rows that have a time, in its order."""
+        order = np.argsort(self.time, kind="stable")
+        return order[self.time[order] != NO_TIME]
+
+    def km(self, rows: np.ndarray) -> np.ndarray:
+        """Return the distance from each of some rows to the next."""
+        xyz = unit_vectors(self.lat[rows], self.lon[rows])
+        return distance_km(xyz[:-1], xyz[1:])
+
+    def clashes(self, rows: np.ndarray) -> np.ndarray:
+        """Mark the steps from row to row that no one person could take."""
+        time, km = self.time[rows], self.km(rows)
+        hours = np.diff(time) / HOUR
+        clash = km > _NEAR_KM + MAX_KM_AN_HOUR * hours
+        if self.poi is not None:
+            clash |= np.isnan(km) & (hours == 0) & (np.diff(self.poi[rows]) != 0)
+        return clash & (time[1:] % DAY != 0)  # a date alone tells no moment
+
+    @cached_property
+    def n_clashes(self) -> int:
+        """How often the rows, as one person's, are in two places at once."""
+        return int(self.clashes(self.order).sum())
+
+
+class Suspects(NamedTuple):
+    """The columns that may be the user."""
+
+    likely: list[Any]  # so that the rows must not be taken for one person's
+    possible: list[Any]  # so that the caller should hear of them
+
+
+def find_suspects(
+    columns: Iterable[pd.Series], trace: Trace, known_users: pd.Index | None = None
+) -> Suspects:
+    """Return the names of the columns that may tell people apart, likeliest first.
 
     >>> frame = pd.DataFrame({"rating": [4, 5, 5], "fahrer": ["a", "b", "a"]})
-    >>> possible_user_column(frame, frame.columns)
-    'fahrer'
+    >>> trace = Trace(np.arange(3), np.zeros(3), np.zeros(3), poi=np.zeros(3, int))
+    >>> find_suspects([frame["rating"], frame["fahrer"]], trace)
+    Suspects(likely=['fahrer'], possible=[])
     """
-    for name in unused:
-        column = frame[name]
-        if column.ndim > 1 or not _could_be_ids(column):
+    suspects = Suspects([], [])
+    for column in sorted(columns, key=lambda column: _name_of(column).value):
+        if not _could_be_ids(column):
             continue
-        values, word = column.astype(str), re.sub(r"[\W_]", "", str(name).casefold())
-        distinct = values[column.notna().to_numpy()].nunique()
-        if distinct < 2 or _FACTS.search(_PEOPLE.sub("", word)):
+        group, values = pd.factorize(column)
+        if len(values) < 2:
             continue
-        if _PEOPLE.search(word):
-            return name
-        if distinct == column.count():  # a row's own id, or free text
-            continue
-        known = known_users is not None and values.isin(known_users.astype(str)).all()
-        if known or poi is None or _varies_within(values, poi):
-            return name
-    return None
+        if _is_likely(column, group, trace, known_users):
+            suspects.likely.append(column.name)
+        elif _is_possible(column, group, trace):
+            suspects.possible.append(column.name)
+    return suspects
 
 
-def _varies_within(values: pd.Series, groups: pd.Series) -> bool:
-    return bool(values.groupby(pd.factorize(groups)[0]).nunique().max() > 1)
+def overlapping(time: np.ndarray, group: np.ndarray) -> tuple[int, int] | None:
+    """Return two groups of which one has half of its rows before the other ends."""
+    spans = pd.Series(time).groupby(group).agg(["min", "median", "max"])
+    spans = spans.sort_values(["min", "max"])
+    inside = (spans["median"] < spans["max"].cummax().shift()).to_numpy()
+    if not inside.any():
+        return None
+    later = int(inside.argmax())
+    return spans["max"].iloc[:later].idxmax(), spans.index[later]
+
+
+def _is_likely(
+    column: pd.Series, group: np.ndarray, trace: Trace, known_users: pd.Index | None
+) -> bool:
+    name = _name_of(column)
+    if name is _Name.PEOPLE:
+        return True
+    if not _recurs(group):
+        return False
+    if name is _Name.RUN:
+        rows = trace.order[group[trace.order] >= 0]
+        return overlapping(trace.time[rows], group[rows]) is not None
+    if name is _Name.FACT:
+        return _settles_clashes(group, trace) and not _describes_places(group, trace)
+    if (
+        known_users is not None
+        and column.astype(str).isin(known_users.astype(str)).all()
+    ):
+        return True
+    if _describes_places(group, trace):
+        return name is _Name.ID and _settles_clashes(group, trace)
+    is_number = name is _Name.UNKNOWN and column.dtype.kind != "O"
+    return not (is_number and trace.poi is None and _is_along_one_path(group, trace))
+
+
+def _is_possible(column: pd.Series, group: np.ndarray, trace: Trace) -> bool:
+    name, some = _name_of(column), sample(column)
+    if name is _Name.FACT:
+        like_ids = _recurs(group) and matches(some, _LIKE_AN_ID).all()
+        return like_ids and not _describes_places(group, trace)
+    if _recurs(group):
+        return True
+    # Each row may be another person's, unless these are row numbers or prose.
+    if column.dtype.kind != "O":
+        return name is _Name.ID and not (column.diff().iloc[1:] == 1).all()
+    return not matches(some, " ").any()
 
 
 def _could_be_ids(column: pd.Series) -> bool:
     if column.dtype.kind == "f":
         return bool((column.dropna() % 1 == 0).all())
-    return column.dtype.kind in "iuO" and column.dtype.name != "geometry"
+    if column.dtype.kind != "O" or column.dtype.name == "geometry":
+        return column.dtype.kind in "iu"
+    given = column.dropna()
+    if column.dtype == object and not given.map(pd.api.types.is_hashable).all():
+        return False
+    return not matches(sample(given), _NO_ID).all()
+
+
+def _recurs(group: np.ndarray) -> bool:
+    return bool(group.max() + 1 < (group >= 0).sum())
+
+
+def _describes_places(group: np.ndarray, trace: Trace) -> bool:
+    """Tell whether each POI has just one value of a column."""
+    if trace.poi is None:
+        return False
+    poi, group = trace.poi[group >= 0], group[group >= 0]
+    value = np.zeros(poi.max() + 2, dtype=group.dtype)
+    value[poi] = group
+    return bool((value[poi] == group)[poi >= 0].all())
+
+
+def _settles_clashes(group: np.ndarray, trace: Trace) -> bool:
+    """Tell whether the rows are often in two places at once, but no group's are."""
+    if trace.n_clashes < max(2, len(group) / 20) or 2 * (group.max() + 1) > len(group):
+        return False
+    rows = trace.order[np.argsort(group[trace.order], kind="stable")]
+    within = trace.clashes(rows) & (np.diff(group[rows]) == 0)
+    return bool(10 * within.sum() <= trace.n_clashes)
+
+
+def _is_along_one_path(group: np.ndarray, trace: Trace) -> bool:
+    """Tell whether a column changes from one fix to the next, as a reading does."""
+    changes = np.diff(group[trace.order]) != 0
+    moved_on = (np.diff(trace.time[trace.order]) > 0) & ~(
+        trace.km(trace.order) > _NEAR_KM
+    )
+    return bool((changes & moved_on).sum() >= 0.9 * changes.sum())
+
+
+def _name_of(column: pd.Series) -> _Name:
+    name = re.sub(r"\(.*\)|\[.*\]", "", str(column.name)[:200])
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).casefold()
+    words = [part for word in re.findall(r"[^\W\d_]+", spaced) for part in _parts(word)]
+    if len(words) > 1 and words[0] in _MEASURING:
+        return _Name.FACT
+    is_id = bool(words) and words[-1] in _ID_WORDS
+    while words and words[-1] in _ID_WORDS:
+        words.pop()
+    last, said = "".join(words[-1:]), set(words)
+    if last in _PEOPLE or (said & _PEOPLE and not said & (_RUNS | _THINGS | _FACTS)):
+        return _Name.PEOPLE
+    if last in _RUNS:
+        return _Name.RUN
+    if is_id and last not in _THINGS:
+        return _Name.ID
+    return _Name.FACT if said & (_THINGS | _FACTS) else _Name.UNKNOWN
+
+
+def _parts(word: str) -> list[str]:
+    """Return a word in the singular, or the known words that it runs together.
+
+    >>> _parts("categories"), _parts("userid"), _parts("loyaltynum"), _parts("poster")
+    (['category'], ['user', 'id'], ['loyalty', 'num'], ['poster'])
+    """
+    forms = word, word.removesuffix("s"), re.sub("ies$", "y", word)
+    if known := [form for form in forms if form in _KNOWN]:
+        return known[:1]
+    for cut in range(2, min(len(word) - 1, 12)):
+        if word[:cut] in _KNOWN and _KNOWN.issuperset(rest := _parts(word[cut:30])):
+            return [word[:cut], *rest]
+    if ending := re.fullmatch(r"(.{4,}?)(id|num|number)", word):
+        return list(ending.groups())
+    return [word]
+
+
+def possible_user_column(
+    frame: pd.DataFrame, unused: Any, poi: Any = None, known_users: Any = None
+) -> Any:
+    """Return the first of the ``unused`` columns that is likely the user, or None."""
+    nowhere, codes = (
+        np.full(len(frame), np.nan),
+        poi if poi is None else pd.factorize(poi)[0],
+    )
+    trace = Trace(np.arange(len(frame)), nowhere, nowhere, codes)
+    columns = [column for name, column in frame.items() if name in unused]
+    return next(iter(find_suspects(columns, trace, known_users).likely), None)

@@ -1,5 +1,8 @@
 """Columns of text, with one behaviour in every supported version of pandas."""
 
+import re
+from collections.abc import Iterator
+
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -13,6 +16,7 @@ TEXT = (
 )
 
 _NUMBER = r"^[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?$"
+_FORMULA = "'*([\\s\x0b\xa0\u2000-\u200a\u3000]*[=+@-]|[\t\r\n])"
 
 
 def to_arrow(text: pd.Series) -> pa.Array | pa.ChunkedArray:
@@ -31,6 +35,37 @@ def matches(text: pd.Series, pattern: str) -> np.ndarray:
     return np.array(found.fill_null(False), dtype=bool)
 
 
+def has_any(text: pd.Series, characters: str) -> bool:
+    """Tell, far quicker than `matches`, whether any cell has one of some ASCII marks."""
+    chunks = (data.tobytes() for data, _ in _buffers(to_arrow(text)))
+    return any(mark in chunk for chunk in chunks for mark in characters.encode())
+
+
+def _buffers(
+    strings: pa.Array | pa.ChunkedArray,
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Yield the bytes of each chunk of strings, and where in them each string starts."""
+    for chunk in getattr(strings, "chunks", [strings]):
+        if len(chunk):
+            _, offsets, data = chunk.cast(pa.large_string()).buffers()
+            starts = np.frombuffer(offsets, np.int64, len(chunk) + 1, 8 * chunk.offset)
+            text = np.frombuffer(data or b"", np.uint8)[starts[0] : starts[-1]]
+            yield text, starts - starts[0] if starts[0] else starts
+
+
+def _is_plain(strings: pa.Array | pa.ChunkedArray) -> bool:
+    """Tell whether all strings are ASCII, with neither blanks nor space at an end."""
+    for data, starts in _buffers(strings):
+        if (starts[1:] == starts[:-1]).any() or data.max() > 127:
+            return False
+        if (
+            data.min() <= 32
+            and min(data[starts[:-1]].min(), data[starts[1:] - 1].min()) <= 32
+        ):
+            return False
+    return True
+
+
 def extract(text: pd.Series, pattern: str) -> pd.DataFrame:
     """Return a column for each named group, with gaps where nothing matches."""
     groups = pc.extract_regex(to_arrow(text), pattern)
@@ -42,7 +77,7 @@ def extract(text: pd.Series, pattern: str) -> pd.DataFrame:
 
 def sample(cells: pd.Series) -> pd.Series:
     """Return up to a thousand cells that are not blank, from all over a column."""
-    given = cells.dropna()
+    given = cells.dropna() if cells.hasnans else cells
     return as_text(given.iloc[:: len(given) // 1000 + 1]).dropna()
 
 
@@ -50,7 +85,10 @@ def as_text(cells: pd.Series) -> pd.Series:
     """Return cells as trimmed text in one Unicode form, blank ones as gaps."""
     if cells.dtype == object and pd.api.types.infer_dtype(cells) == "bytes":
         cells = cells.str.decode("utf-8", "backslashreplace")
-    strings = pc.utf8_trim_whitespace(to_arrow(cells.astype(TEXT)))
+    strings = to_arrow(cells.astype(TEXT))
+    if _is_plain(strings):
+        return from_arrow(strings, cells)
+    strings = pc.utf8_trim_whitespace(strings)
     if pc.any(blank := pc.equal(strings, "")).as_py():
         strings = pc.if_else(blank, None, strings)
     text = from_arrow(strings, cells)
@@ -79,3 +117,23 @@ def _to_floats(text: pd.Series) -> pa.Array | pa.ChunkedArray:
     except pa.ArrowInvalid:
         text = text.str.replace(",", ".").str.replace("\N{MINUS SIGN}", "-")
         return to_arrow(text.where(matches(text, _NUMBER))).cast(pa.float64())
+
+
+def guard_formula(text: str) -> str:
+    """Put an apostrophe before text that a spreadsheet would run as a formula.
+
+    Text that looks guarded gets one too, so that `unguard_formulas` can undo this.
+
+    >>> [guard_formula(text) for text in ["+15551234567", "'=1", "-7.5", "'tis"]]
+    ["'+15551234567", "''=1", '-7.5', "'tis"]
+    """
+    is_number = re.fullmatch(r"-[0-9]+(\.[0-9]+)?", text)
+    return "'" + text if re.match(_FORMULA, text) and not is_number else text
+
+
+def unguard_formulas(text: pd.Series) -> pd.Series:
+    """Take off the apostrophes that `guard_formula` puts on."""
+    if not has_any(text, "'"):
+        return text
+    plain = pc.replace_substring_regex(to_arrow(text), f"^'({_FORMULA})", r"\1")
+    return from_arrow(plain, text)

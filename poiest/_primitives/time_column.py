@@ -7,10 +7,11 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from poiest._primitives.time import NO_TIME
+from poiest._primitives.time import DAY, NO_TIME
 
 SECOND = 1_000_000
 MAX_SECONDS = 9_200_000_000  # either side of 1970, to fit datetime64[ns]
+_FAR_OFF = 5 * 365 * DAY
 
 
 class Cause(Enum):
@@ -63,3 +64,15 @@ def from_datetimes(values: pd.Series) -> TimeColumn:
 def refused(rows: np.ndarray, cause: Cause, problem: str) -> TimeColumn:
     """Return a column of which nothing could be read."""
     return TimeColumn(np.full(len(rows), NO_TIME), False).fault(rows, cause, problem)
+
+
+def far_off(time: np.ndarray) -> np.ndarray:
+    """Mark the times that lie after tomorrow, or five empty years from the median."""
+    future = time > pd.Timestamp.now("UTC").value // 1000 + DAY
+    past = time[~future] if future.any() else time
+    if not len(past) or np.ptp(past) <= _FAR_OFF:
+        return future
+    past = np.sort(past)
+    era = np.cumsum(np.diff(past, prepend=past[0]) > _FAR_OFF)
+    usual = past[era == era[len(era) // 2]]
+    return (time < usual[0]) | (time > usual[-1])

@@ -6,13 +6,14 @@ from typing import Any
 
 import pandas as pd
 
-from poiest.io import read_checkins, read_positions
-from poiest.io._columns import check_named
-from poiest.io._names import CHECKINS, FIXES, POIS, Schema
-from poiest.io._options import Options
-from poiest.io._parts import read_parts
-from poiest.io._pois import parse_pois
-from poiest.io._report import report
+from poiest.io import (
+    CHECKINS,
+    FIXES,
+    POIS,
+    read_catalogue,
+    read_checkins,
+    read_positions,
+)
 
 
 def checkins(
@@ -26,7 +27,7 @@ def checkins(
     return read_checkins(
         args.files,
         pois=args.pois or args.coordinates,
-        columns={**(columns or {}), **_columns(args, CHECKINS)},
+        columns={**(columns or {}), **_columns(args, CHECKINS.names)},
         keep=list(keep),
         history=history,
         **_options(args),
@@ -35,7 +36,7 @@ def checkins(
 
 def fixes(args: Namespace, *, columns: Mapping[str, Any] | None = None) -> pd.DataFrame:
     """Read the GPS fixes. ``--column`` overrides ``columns``."""
-    columns = {**(columns or {}), **_columns(args, FIXES)}
+    columns = {**(columns or {}), **_columns(args, FIXES.names)}
     return read_positions(args.files, columns=columns, **_options(args))
 
 
@@ -51,23 +52,20 @@ def catalogue(args: Namespace) -> pd.DataFrame | None:
         for role, name in args.column
         if not args.files or (role in POIS.names and not isinstance(name, int))
     }
-    options = Options(
-        POIS,
+    return read_catalogue(
+        args.pois,
         named,
+        shared=CHECKINS.names if args.files else (),
+        parameter="pois",
         on_bad_rows=_on_bad_rows(args),
         encoding=args.encoding,
         sheet=None if args.files else args.sheet,
     )
-    parts = read_parts(args.pois, options, "pois")
-    elsewhere = CHECKINS.names if args.files else ()
-    own = [name for role, name in named.items() if name and role not in elsewhere]
-    check_named(parts.tables, own, "columns")
-    return report(parse_pois(parts.tables, options), parts, options)
 
 
-def _columns(args: Namespace, schema: Schema) -> dict[str, Any]:
+def _columns(args: Namespace, roles: Mapping[str, Any]) -> dict[str, Any]:
     """Return ``--column``, less the roles that only the catalogue has."""
-    elsewhere = POIS.names.keys() - schema.names.keys() if args.pois else set()
+    elsewhere = POIS.names.keys() - roles.keys() if args.pois else set()
     return {role: name for role, name in args.column if role not in elsewhere}
 
 

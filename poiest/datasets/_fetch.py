@@ -13,10 +13,7 @@ import pooch
 
 from poiest._primitives.parameters import check_parameter
 from poiest.exceptions import Argument, InputError
-from poiest.io import read_checkins
-from poiest.io._errors import DAMAGE
-from poiest.io._limits import Allowance
-from poiest.io._sources import find_sources
+from poiest.io import DAMAGE, Allowance, find_sources, read_checkins
 
 
 class DownloadError(InputError, OSError):

@@ -56,7 +56,11 @@ def _is_wanted(frame: pd.DataFrame, role: str) -> bool:
     """Tell whether a column holds anything, or shows the shape of a table of no rows."""
     if role not in frame or role == "geometry":
         return False
-    return role != "utc_offset" if frame.empty else bool(frame[role].notna().any())
+    return (
+        role not in ("utc_offset", "device")
+        if frame.empty
+        else bool(frame[role].notna().any())
+    )
 
 
 def with_user(frame: pd.DataFrame) -> pd.DataFrame:

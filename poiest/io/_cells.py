@@ -13,6 +13,7 @@ from poiest.exceptions import InputWarning, Text
 from poiest.io._sources import Source
 
 NO_VISIT, NO_FIX, NO_PLACE = "n_not_visits", "n_not_fixes", "n_without_place"
+NO_POI, UNTIMED = "n_not_pois", "n_without_time"
 
 _LINES = 2**32  # a row's label is its file's number times this, plus its line
 
@@ -25,13 +26,19 @@ class Conventions:
     timezone: str | None = None  # as the argument, for a format that needs it
     naive_is_utc: bool = False
     true_zones: bool = False  # so that no argument may overrule them
-    one_device: bool = False  # one person's rows, whose offsets are local
+    from_device: bool = False  # so that the times' offsets are local
+    may_be_people: tuple[str, ...] | None = None  # the only such columns, if known
+    supplement: bool = False  # it repeats a period of other files of its export
+    points_are_places: bool = False  # so that coordinates stand in for a missing id
+    row_per_category: bool = False  # so that a POI may be listed several times
     typed: bool = False  # so that text which looks like a number is still text
     crs: str | None = None  # of the geometry
     pois_suffix: str | None = None  # of the table of POIs that lies beside the file
 
 
-PHONE_EXPORT = Conventions(naive_is_utc=True, true_zones=True, one_device=True)
+PHONE_EXPORT = Conventions(
+    naive_is_utc=True, true_zones=True, from_device=True, may_be_people=()
+)
 
 
 class Rejection(NamedTuple):

@@ -15,11 +15,12 @@ from poiest.io._lookup import Lookup, read_lookups
 from poiest.io._names import CHECKINS
 from poiest.io._options import Options
 from poiest.io._parts import read_parts
-from poiest.io._places import parse_places
+from poiest.io._places import parse_places, with_places
 from poiest.io._report import report
 from poiest.io._sources import Paths
 from poiest.io._times import parse_time_columns
 from poiest.io._users import parse_users
+from poiest.io._values import parse_ids
 
 
 def read_checkins(
@@ -40,9 +41,10 @@ def read_checkins(
     """Read check-ins from a table, a phone's export or a public data set.
 
     Tables may be delimited text, JSON, Excel, Parquet, GeoJSON or GeoParquet. Their
-    columns are found under their usual names. Google Timeline, Swarm and GPX waypoints
-    are recognised. What a file leaves open, such as the month of ``01/02/2024``, is an
-    error that names the argument to settle it.
+    columns are found under their usual names. Google Timeline, Swarm and the waypoints
+    of GPX and KML are recognised. Stops that have coordinates and an end, but no POI,
+    are grouped into places. What a file leaves open, such as the month of
+    ``01/02/2024``, is an error that names the argument to settle it.
 
     Parameters
     ----------
@@ -73,7 +75,7 @@ def read_checkins(
         What times with no zone, or with a false ``Z``, really are: "UTC", the clock of
         a zone such as "America/Chicago", or "local" for the clock at each place.
     on_bad_rows : {"error", "skip"}, default="error"
-        Whether a bad row is an error, or is left out with a warning.
+        Whether a bad row or a damaged file is an error, or is left out with a warning.
     encoding : str, default=None
         The encoding of text files. By default it is detected, with a warning if it is
         not Unicode.
@@ -84,14 +86,15 @@ def read_checkins(
     -------
     checkins : DataFrame
         Columns ``user, poi, time``, then those of ``lat, lon, category, name, end,
-        utc_offset, private`` that the file has, in the file's row order. Without a
-        user column, the user is "me". Ids are text, unless Parquet gives them a type.
-        Times are in UTC if their zone is known, and naive otherwise.
+        utc_offset, private, session`` that the file has, in the file's row order.
+        Without a user column, the user is "me". Ids are text, unless Parquet gives
+        them a type. Times are in UTC if their zone is known, and naive otherwise.
 
         Where anything was left out, ``attrs`` has the counts "n_not_visits",
         "n_without_place" and "n_passed_over", and the first 100 unrelated files in
-        "passed_over". With ``on_bad_rows="skip"``, "n_skipped" counts the bad rows and
-        "skipped" lists the first 100, each as a dict of "file", "line" and "reason".
+        "passed_over". With ``on_bad_rows="skip"``, "n_skipped" counts the bad rows,
+        "n_skipped_files" the damaged files, and "skipped" lists the first 100, each as
+        a dict of "file", "line" and "reason".
 
     Raises
     ------
@@ -132,28 +135,37 @@ def read_checkins(
     )
     parts = read_parts(path, options, with_pois=pois is None)
     tables, lookups = parts.tables, read_lookups(pois, parts.tables, options)
-    frames = [
-        _parse(t, lookup, options) for t, lookup in zip(tables, lookups, strict=True)
-    ]
-    checkins = concat(tables, frames, options)
+    roles = [_find_roles(*pair, options) for pair in zip(tables, lookups, strict=True)]
+    checkins = concat(tables, list(map(_parse, roles, lookups)), options)
+    if len(checkins) and all(found.are_stops for found in roles):
+        checkins = with_places(checkins)
+    elif stops := [found for found in roles if found.are_stops and len(checkins)]:
+        raise stops[0].missing("poi")
     checkins = checkins if history else with_user(checkins)
     for lookup in dict.fromkeys(filter(None, lookups)):
         parts = lookup.parts + parts
     return report(checkins, parts, options, may_be_empty=history)
 
 
-def _parse(table: Table, lookup: Lookup | None, options: Options) -> pd.DataFrame:
+def _find_roles(table: Table, lookup: Lookup | None, options: Options) -> Roles:
     others = lookup.parts.tables if lookup else []
     check_named([table, *others], options.chosen, "columns")
     roles = Roles(table, options)
     roles.check_required()
+    return roles
+
+
+def _parse(roles: Roles, lookup: Lookup | None) -> pd.DataFrame:
+    table = roles.table
     places = parse_places(roles)
     if lookup:
         places |= lookup.fill(table, places)
     else:
         warn_of_unread_coordinates(roles)
-    found = parse_users(roles, places["poi"]) | places
     placeless = places["poi"].isna().to_numpy()
-    lon = places.get("lon", np.full(len(placeless), np.nan))
-    found |= parse_time_columns(roles, lon, placeless)
-    return usable_rows(table, found, placeless, options)
+    lon = places["lon"] if "lon" in places else np.full(len(placeless), np.nan)
+    found = places | parse_time_columns(roles, lon, placeless)
+    found |= parse_users(roles, found)
+    if "session" in roles:
+        found["session"] = parse_ids(table, roles["session"])
+    return usable_rows(table, found, placeless, roles.options)

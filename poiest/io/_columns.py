@@ -3,9 +3,11 @@
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
-from poiest._primitives.text import matches, sample
+from poiest._primitives.text import as_numbers, as_text, matches, sample
+from poiest._primitives.time_parsing import read_times
 from poiest.exceptions import Argument, InputError
 from poiest.io._cells import Table
 from poiest.io._errors import FIND_VISITS, UnrelatedFileError, mention
@@ -55,10 +57,16 @@ class Roles:
         """Whether the table has both coordinates, or a geometry."""
         return "geometry" in self or ("lat" in self and "lon" in self)
 
+    @property
+    def are_stops(self) -> bool:
+        """Whether the rows are visits that have coordinates and an end, but no POI."""
+        return "poi" not in self and "end" in self and self.located
+
     def check_required(self) -> None:
         """Refuse a table that lacks a column that the reader cannot do without."""
+        implied = {"lat": self.located, "lon": self.located, "poi": self.are_stops}
         for role in self.options.schema.required:
-            if role not in self and not (role in ("lat", "lon") and self.located):
+            if role not in self and not implied.get(role):
                 raise self.missing(role)
 
     def missing(self, role: str) -> UnrelatedFileError:
@@ -113,6 +121,12 @@ class Roles:
             pair := self._date_and_clock(role, found, keys)
         ):
             return pair
+        if (
+            role == "time"
+        ):  # a column of days, as a partition is, adds nothing to a time
+            found = [
+                i for i in found if keys[i] not in DATES or _has_clocks(self._column(i))
+            ] or found
         return self._only(role, found)
 
     def _date_and_clock(
@@ -149,8 +163,11 @@ class Roles:
     def _only(self, role: str, found: list[int]) -> list[int]:
         """Refuse to choose between columns that differ."""
         columns = [self._column(i) for i in found]
-        if all(column.equals(columns[0]) for column in columns[1:]):
-            return found[:1]
+        if len(found) < 2:
+            return found
+        fullest = int(np.argmax([as_text(column).count() for column in columns]))
+        if all(_repeats(column, columns[fullest], role) for column in columns):
+            return [found[fullest]]
         names = [column.name for column in columns]
         pair = ", or name a date and a clock" if role == "time" else ""
         raise InputError(
@@ -160,6 +177,25 @@ class Roles:
             column=names[0],
             parameter="columns",
         )
+
+
+def _repeats(column: pd.Series, other: pd.Series, role: str) -> bool:
+    """Tell whether a column says nothing that another does not."""
+    given = as_text(column).notna().to_numpy()
+    column, other = column[given], other[given]
+    if role in ("time", "end"):
+        a, b = read_times(column), read_times(other)
+        if not (a.faults or b.faults):
+            return a.aware == b.aware and np.array_equal(a.micros, b.micros)
+    if role in ("lat", "lon") and np.array_equal(as_numbers(column), as_numbers(other)):
+        return True
+    return as_text(column).equals(as_text(other))
+
+
+def _has_clocks(cells: pd.Series) -> bool:
+    return not matches(
+        sample(cells), r"^(\d+[./-]\d+[./-]\d+|\d{8})([T ]00:00(:00)?)?$"
+    ).all()
 
 
 def is_clock(cells: pd.Series) -> bool:

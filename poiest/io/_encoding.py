@@ -1,9 +1,10 @@
 """Turn a file's bytes into UTF-8."""
 
 import codecs
-import re
 
-import chardet
+import chardetng_py
+import numpy as np
+import webencodings
 
 from poiest.exceptions import Argument, InputWarning
 from poiest.io._errors import UnrelatedFileError, mention, unreadable
@@ -11,39 +12,20 @@ from poiest.io._limits import MAX_BYTES
 from poiest.io._sources import Source
 
 _NAME_IT = mention("Name its encoding with {}.", Argument("encoding"))
+_SAMPLE_BYTES = 2**18  # the detector reads 10 MB a second
+_NOISE = [(b"\r\n", b"\n"), (b"\r", b"\n"), (b"\0", b""), (codecs.BOM_UTF8, b"")]
 
 
 def read_utf8(
     source: Source, encoding: str | None, limit: int = MAX_BYTES
 ) -> tuple[bytes, list[InputWarning]]:
     """Return text with Unix line ends, and a warning if its code page was guessed."""
-    data = source.read(limit)
-    codec = (
-        encoding
-        or chardet.detect(
-            data,
-            encoding_era=chardet.EncodingEra.MODERN_WEB,
-            max_bytes=len(data) or 1,
-            prefer_superset=False,
-        )["encoding"]
-    )
-    if codec is None:
-        raise UnrelatedFileError(
-            f"{source.name} is not text.",
-            "A compressed, Parquet or Excel file needs its usual extension.",
-        )
-    warnings = []
-    if not (codec in ("ascii", "utf-8") and data.isascii()):  # which needs no copy
-        text = decode(source, data, codec)
-        if not (encoding or text.isascii() or codec.lower().startswith("utf")):
-            warnings.append(_guessed(source, codec, text))
-        data = text.encode()
-    for old, new in [
-        (b"\r\n", b"\n"),
-        (b"\r", b"\n"),
-        (b"\0", b""),
-        (codecs.BOM_UTF8, b""),
-    ]:
+    data, warnings = source.read(limit), []
+    if encoding is not None:
+        data = decode(source, data, encoding).encode()
+    elif not data.isascii():
+        data, warnings = _detected(source, data)
+    for old, new in _NOISE:
         if old[:1] in data:
             data = data.replace(old, new)
     if not data or data.isspace():
@@ -57,12 +39,20 @@ def decode(source: Source, data: bytes, encoding: str) -> str:
         return data.decode(encoding)
 
 
-def _guessed(source: Source, codec: str, text: str) -> InputWarning:
-    accent = re.search(r"[^\x00-\x7f]", text)
-    at = accent.start() if accent else 0
-    example = " ".join(text[max(at - 10, 0) : at + 10].split())
-    return InputWarning(
+def _detected(source: Source, data: bytes) -> tuple[bytes, list[InputWarning]]:
+    """Decode as a browser does, judging by the lines from the first accent on."""
+    first = int(np.argmax(np.frombuffer(data, np.uint8) > 127))
+    end = data.find(b"\n", first + _SAMPLE_BYTES) + 1 or len(data)
+    label = chardetng_py.detect(data[max(first - 100, 0) : end], allow_utf8=True)
+    with unreadable(source.name, (UnicodeError, LookupError), _NAME_IT, "encoding"):
+        text, found = webencodings.decode(data, label, "strict")
+    codec = found.codec_info.name
+    if codec.startswith("utf"):
+        return data if codec == "utf-8" else text.encode(), []
+    example = " ".join(text[max(first - 10, 0) : first + 10].split())
+    warning = InputWarning(
         f"{source.name} is not Unicode. It seems to be {codec}, which gives {example!r}.",
         ["Confirm this, or name another, with ", Argument("encoding", codec), "."],
         parameter="encoding",
     )
+    return text.encode(), [warning]

@@ -10,8 +10,12 @@ from contextlib import contextmanager
 from poiest.exceptions import Argument, InputError, Text
 
 DAMAGE = (
-    *(OSError, EOFError, zlib.error, lzma.LZMAError),
-    *(zipfile.BadZipFile, tarfile.TarError),
+    OSError,
+    EOFError,
+    zlib.error,
+    lzma.LZMAError,
+    zipfile.BadZipFile,
+    tarfile.TarError,
 )
 WHOLE_FILE = "Check that it is a whole file, of the kind that its extension says."
 FIND_VISITS = (
@@ -28,6 +32,10 @@ class UnrelatedFileError(InputError):
     """A file is not of the kind being read. Among others, it is passed over."""
 
 
+class DamagedFileError(InputError):
+    """A file cannot be parsed. Among others, it is skipped if bad rows are."""
+
+
 @contextmanager
 def unreadable(
     source: str,
@@ -42,7 +50,7 @@ def unreadable(
         raise
     except errors as error:
         detail = " ".join(str(error).partition("\n")[0].split())[:200]
-        raise InputError(
+        raise DamagedFileError(
             f"Cannot read {source} ({detail}).", cure, parameter=parameter
         ) from error
 

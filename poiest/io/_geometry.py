@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from poiest._primitives.shapes import centres
 from poiest._primitives.text import as_numbers, as_text, extract, matches
 from poiest.exceptions import InputError
 from poiest.io._cells import Table
@@ -48,11 +49,14 @@ def parse_geometry(
         )
         point = extract(shapes, _POINT)
         x, y = as_numbers(point["x"]), as_numbers(point["y"])
+    in_degrees = crs is None or bool(_DEGREES.search(crs))
     if (other := given & np.isnan(x + y)).any():
-        x[other], y[other], given[other] = _centres(table, shapes[other], points_only)
+        x[other], y[other], given[other] = _centres(
+            table, shapes[other], points_only, in_degrees
+        )
     shape = "point" if points_only else "geometry"
     table.reject(given & np.isnan(x + y), f"is not a {shape}", cells)
-    if crs is not None and not _DEGREES.search(crs):
+    if crs is not None and not in_degrees:
         x, y = _to_degrees(table, x, y, crs)
     return y, x
 
@@ -71,10 +75,10 @@ def _without_srid(
 
 
 def _centres(
-    table: Table, cells: pd.Series, points_only: bool
+    table: Table, cells: pd.Series, points_only: bool, in_degrees: bool
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Return x and y, and whether each cell holds anything but an empty shape."""
-    shapely = _geo(table, "shapely", "shapes other than points in text")
+    shapely = geo_package(table.source, "shapely", "shapes other than points in text")
     values = cells.to_numpy(dtype=object)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", RuntimeWarning)  # on NaN, as in an empty point
@@ -84,14 +88,13 @@ def _centres(
                 unread = shapely.is_missing(shapes)
                 shapes[unread] = parse(values[unread], on_invalid="ignore")
     filled = ~shapely.is_empty(shapes)
-    centres = np.where(
-        filled, shapes if points_only else shapely.centroid(shapes), None
-    )
-    return shapely.get_x(centres), shapely.get_y(centres), filled
+    if points_only:
+        shapes[shapely.get_type_id(shapes) != shapely.GeometryType.POINT] = None
+    return *centres(shapes, in_degrees=in_degrees), filled
 
 
 def _to_degrees(table: Table, x: np.ndarray, y: np.ndarray, crs: str) -> Any:
-    pyproj = _geo(table, "pyproj", "projected coordinates")
+    pyproj = geo_package(table.source, "pyproj", "projected coordinates")
     cure = "Save it again in EPSG:4326."
     with unreadable(table.source, (pyproj.exceptions.ProjError,), cure):
         transformer = pyproj.Transformer.from_crs(crs, 4326, always_xy=True)
@@ -99,11 +102,12 @@ def _to_degrees(table: Table, x: np.ndarray, y: np.ndarray, crs: str) -> Any:
     return np.where(np.isnan(x), np.nan, lon), np.where(np.isnan(y), np.nan, lat)
 
 
-def _geo(table: Table, package: str, what: str) -> ModuleType:
+def geo_package(source: str, package: str, what: str) -> ModuleType:
+    """Import a package of the ``geo`` extra, for what a file has."""
     try:
         return __import__(package)
     except ImportError as error:
         raise InputError(
-            f"{table.source} has {what}, which need {package}.",
+            f"{source} has {what}, which need {package}.",
             "Install it with: pip install 'poiest[geo]'",
         ) from error

@@ -32,6 +32,8 @@ def score(row: Sequence[str], options: Options) -> int:
 def find_header(source: str, rows: Sequence[Sequence[str]], options: Options) -> int:
     """Return the position of the first row that names the most columns."""
     scores = [score(row, options) for row in rows]
+    if rows and not options.schema.names:  # no name is usual
+        return 0
     if any(scores):
         return scores.index(max(scores))
     widest = max(rows, key=lambda row: sum(map(bool, row)), default=[])
@@ -105,7 +107,8 @@ def _is_header(table: Table, cells: pd.DataFrame, header: list[str]) -> np.ndarr
     names = sorted(set(header) - {""})
     first = next(i for i, name in enumerate(header) if name)
     found = np.array(as_text(cells.iloc[:, first]).isin(names))
-    rows = cells[found].apply(as_text).fillna("")
+    rows = cells.iloc[: found.nonzero()[0].max() + 1]  # which spares a copy of the rest
+    rows = rows[found[: len(rows)]].apply(as_text).fillna("")
     same = (rows.to_numpy(dtype=object) == np.array(header, dtype=object)).all(axis=1)
     changed = ~same & (rows.isin(names).sum(axis=1).to_numpy() > max(len(names) / 2, 2))
     if changed.any():

@@ -15,6 +15,7 @@ from poiest.io._names import POI_DETAILS
 from poiest.io._options import Options
 from poiest.io._parts import Parts, read_parts
 from poiest.io._pois import parse_pois
+from poiest.io._publishers import apply_publishers
 from poiest.io._sources import is_paths
 
 
@@ -83,5 +84,6 @@ def _read(pois: Any, checkins: Table, options: Options) -> Lookup:
     else:
         cells = typed_cells(as_pandas(pois))
         parts = Parts([Table({0: "The table of POIs"}, cells, "row")])
+        apply_publishers(parts.tables[0], options)
     details = parse_pois(parts.tables, options)
     return Lookup(parts, details.set_axis(as_text(details.pop("poi"))))

@@ -20,6 +20,12 @@ def _of_place(*words: str, owners: tuple[str, ...] = _PLACES) -> set[str]:
     return {owner + word for owner in ("", *owners) for word in words}
 
 
+def _degrees(hemispheres: str, *words: str) -> Tiers:
+    names = _of_place(*words, owners=_PLACES + _NESTS)
+    endings = (hemispheres, "e7", "e6")  # as in LATITUDE N/S and latitudeE7
+    return [names, {name + ending for name in names for ending in endings}]
+
+
 def _times(*kinds: str) -> set[str]:
     names = {
         name
@@ -35,6 +41,7 @@ def _in_any_zone(*names: str) -> set[str]:
     return {both for n in names for zone in zones for both in (zone + n, n + zone)}
 
 
+_PUBLISHED_IDS = [{"placekey", "fsqplaceid", "fsqid", "osmid"}, {"safegraphplaceid"}]
 _PLACE_NAMES = _of_place("name") - {"name"}
 _PLACE_IDS = {"poi"} | _of_place("id") - {"id"}
 _STARTS = _times("", "unix", "checkin", "visit", "start") | {"ts", "epoch", "utc"}
@@ -57,10 +64,10 @@ NAMES: dict[str, Tiers] = {
         {"visitorid", "personid", "customerid", "memberid"},
         {"username", "visitor", "person", "customer", "member"},
     ],
-    "poi": [_PLACE_IDS, set(_PLACES), {"pid"}, _PLACE_NAMES],
+    "poi": [_PLACE_IDS, *_PUBLISHED_IDS, set(_PLACES), {"pid"}, _PLACE_NAMES],
     "time": [_STARTS, _in_any_zone("start", "arrival", "gpstime"), _ENDS],
-    "lat": [_of_place("lat", "latitude", owners=_PLACES + _NESTS)],
-    "lon": [_of_place("lon", "lng", "long", "longitude", owners=_PLACES + _NESTS)],
+    "lat": _degrees("ns", "lat", "latitude"),
+    "lon": _degrees("ew", "lon", "lng", "long", "longitude"),
     "category": [
         {"category"},
         _of_place("categoryname", "catname"),
@@ -70,7 +77,13 @@ NAMES: dict[str, Tiers] = {
     "end": [{"end"}, _ENDS, _MORE_ENDS],
     "utc_offset": [{"utcoffset"}, _OFFSETS, MAYBE_OFFSETS],
     "private": [{"private"}, _of_place("private", "isprivate")],
-    "accuracy": [{"accuracy"}, {"horizontalaccuracy", "accuracymeters", "acc"}],
+    "accuracy": [
+        {"accuracy"},
+        {"horizontalaccuracy", "accuracymeters", "acc"},
+        {"accuracym", "accuracymm", "gpsaccuracy"},
+    ],
+    "device": [{"device"}, {"deviceid", "devicetag"}, {"tid"}],
+    "session": [{"session"}],
     "closed": [{"closed"}, {"isclosed", "permanentlyclosed"}],
     "opening_hours": [{"openinghours"}],
     "geometry": [{"geometry", "geom", "thegeom", "wkt", "geometrycoordinates"}],
@@ -94,15 +107,15 @@ def _schema(noun: str, roles: str, required: tuple[str, ...], **own: Tiers) -> S
 
 CHECKINS = _schema(
     "check-ins",
-    "user poi time lat lon category name end utc_offset private",
+    "user poi time lat lon category name end utc_offset private session",
     required=("poi", "time"),
 )
 FIXES = _schema(
     "GPS fixes",
-    "user time lat lon accuracy utc_offset",
+    "user time lat lon accuracy utc_offset device",
     required=("time", "lat", "lon"),
 )
-_POI_IDS = [_PLACE_IDS, {"id"}, set(_PLACES), {"pid"}, _PLACE_NAMES, {"name"}]
+_POI_IDS = [_PLACE_IDS, {"id"}, *NAMES["poi"][1:], {"name"}]
 POIS = _schema(
     "POIs",
     "poi lat lon category name closed private opening_hours",

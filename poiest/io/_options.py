@@ -98,7 +98,7 @@ def _check_keep(kept: list[Any], schema: Schema) -> None:
     for name in kept:
         if not isinstance(name, str | int):
             raise _not_allowed("keep", [name], "Give the names of columns.")
-        if name in schema.names and name != "geometry":
+        if name in schema.names and name not in ("geometry", "session", "device"):
             cure = f"Leave it out: {name!r} is read whenever the file has it."
             raise _not_allowed("keep", [name], cure)
 

@@ -23,7 +23,7 @@ def with_own_types(
     """Return the further columns of some tables, with the types that they show."""
     if all(table.conventions.typed for table in tables):
         return {name: _without_objects(cells) for name, cells in frame.items()}
-    decimal = _decimal_mark(tables) if frame.shape[1] else None
+    decimal = decimal_mark(tables) if frame.shape[1] else None
     return {name: with_own_type(cells, decimal) for name, cells in frame.items()}
 
 
@@ -33,7 +33,7 @@ def _without_objects(cells: pd.Series) -> pd.Series:
     return cells.convert_dtypes() if kind in ("integer", "boolean") else cells
 
 
-def _decimal_mark(tables: Sequence[Table]) -> str | None:
+def decimal_mark(tables: Sequence[Table]) -> str | None:
     """Return the point or the comma, if the first rows clearly use just one."""
     heads = [table.cells.head(100) for table in tables]
     columns = [c for head in heads for _, c in head.items() if c.dtype == TEXT]
@@ -58,14 +58,15 @@ def with_own_type(cells: pd.Series, decimal: str | None = None) -> pd.Series:
     if matches(text, "(?i)^(true|false)$")[given].all():
         flags = pd.Series(matches(text, "^[tT]"), cells.index, name=cells.name)
         return flags if given.all() else flags.astype("boolean").where(given)
-    text = _without_thousands(text.str.replace("\N{MINUS SIGN}", "-"), decimal)
+    text = without_thousands(text.str.replace("\N{MINUS SIGN}", "-"), decimal)
     numbers = _exact_numbers(text) if matches(text, _NUMBER)[given].all() else None
     if numbers is None:
         return as_text(cells)
     return pd.Series(numbers, cells.index, name=cells.name)
 
 
-def _without_thousands(text: pd.Series, decimal: str | None) -> pd.Series:
+def without_thousands(text: pd.Series, decimal: str | None) -> pd.Series:
+    """Return numbers without the marks that group their digits, if those are known."""
     if decimal is None:
         return text
     group, fraction = _THOUSANDS[decimal], rf"([{decimal}]\d+)?"

@@ -2,7 +2,8 @@
 
 from collections import defaultdict
 from dataclasses import dataclass, field
-from pathlib import PurePosixPath
+from itertools import chain
+from pathlib import PurePath, PurePosixPath
 from urllib.parse import unquote
 
 import pandas as pd
@@ -11,8 +12,8 @@ from poiest._primitives.text import TEXT
 from poiest.exceptions import InputError
 from poiest.io._cells import Table
 from poiest.io._columns import Roles, find_column
-from poiest.io._errors import UnrelatedFileError, counted
-from poiest.io._formats import TABLE_SUFFIXES, find_export, open_table
+from poiest.io._errors import DamagedFileError, UnrelatedFileError, counted
+from poiest.io._formats import TABLE_SUFFIXES, find_export, open_table, unread
 from poiest.io._names import POIS
 from poiest.io._options import Options
 from poiest.io._sources import Paths, Source, find_sources
@@ -21,13 +22,18 @@ from poiest.io._users import FILE
 
 @dataclass
 class Parts:
-    """The tables in a set of files, and the names of the files that had none."""
+    """The tables in a set of files, and the files that had none."""
 
     tables: list[Table]
-    passed_over: list[str] = field(default_factory=list)
+    passed_over: list[Source] = field(default_factory=list)
+    damaged: dict[str, str] = field(default_factory=dict)  # skipped files, and why
 
     def __add__(self, other: "Parts") -> "Parts":
-        return Parts(self.tables + other.tables, self.passed_over + other.passed_over)
+        return Parts(
+            self.tables + other.tables,
+            self.passed_over + other.passed_over,
+            self.damaged | other.damaged,
+        )
 
 
 def read_parts(
@@ -35,8 +41,8 @@ def read_parts(
 ) -> Parts:
     """Return a table for each set of columns, and the POIs beside it if asked to."""
     with find_sources(paths, parameter) as sources:
-        tables = _open_related(paths, sources, options)
-        used = {source.path for source in tables}
+        tables, damaged = _open_related(paths, sources, options)
+        used = {source.path for source in [*tables, *damaged]}
         for source, table in tables.items():
             suffix = table.conventions.pois_suffix
             if with_pois and suffix and (other := source.beside(suffix)):
@@ -45,20 +51,29 @@ def read_parts(
     sources.sort(key=lambda source: source.number)
     return Parts(
         _merge([tables[source] for source in sources if source in tables]),
-        [source.name for source in sources if source.path not in used],
+        [s for s in sources if s.path not in used and not _is_beside_shapes(s, used)],
+        {source.name: error.problem for source, error in damaged.items()},
     )
+
+
+def _is_beside_shapes(source: Source, used: set[PurePath]) -> bool:
+    return source.path.with_suffix(".shp") in used
 
 
 def _open_related(
     paths: Paths, sources: list[Source], options: Options
-) -> dict[Source, Table]:
+) -> tuple[dict[Source, Table], dict[Source, InputError]]:
     """Open each file that the caller named, and the right ones of those found.
 
     Those are the exports of a known app, or else the tables with the needed columns.
+    Also return the damaged files, if the caller would skip bad rows.
     """
     found = [source for source in sources if not source.named]
-    exports = {source for source in found if _is_wanted_export(source, options)}
-    candidates = exports or {s for s in found if s.suffix in TABLE_SUFFIXES}
+    wanted = {source: _is_wanted_export(source, options) for source in found}
+    candidates = {s for s in found if wanted[s] is not False}
+    if not any(wanted.values()):
+        candidates |= {s for s in found if s.suffix in TABLE_SUFFIXES}
+    damaged: dict[Source, InputError] = {}
     tables, refusals = {}, []
     for source in sources:
         try:
@@ -68,16 +83,22 @@ def _open_related(
             if source.named:
                 raise
             refusals.append(error.with_traceback(None))
+        except DamagedFileError as error:
+            if options.on_bad_rows != "skip":
+                raise
+            damaged[source] = error.with_traceback(None)
     if not tables:
-        raise _nothing_to_read(paths, sources, refusals, options)
-    return tables
+        raise next(iter(damaged.values()), None) or _nothing_to_read(
+            paths, sources, refusals, options
+        )
+    return tables, damaged
 
 
-def _is_wanted_export(source: Source, options: Options) -> bool:
+def _is_wanted_export(source: Source, options: Options) -> bool | None:
     try:
         export = find_export(source)
     except InputError:  # a damaged file is refused when it comes to be read
-        return True
+        return None
     return export is not None and options.schema.noun in export.readers
 
 
@@ -125,8 +146,11 @@ def _nothing_to_read(
         export = find_export(source)
         if export and options.schema.noun not in export.readers:
             return export.refusal(source, options)
-    if refusals:
-        return refusals[0]
+    for source in sources:
+        unread.check_has_timeline(source)
+    others = (unread.refusal(source, by_content=False) for source in sources)
+    if refusal := next(filter(None, chain(refusals, others)), None):
+        return refusal
     names = [source.name for source in sources]
     among = (
         f" among its {counted(len(names), 'file')}, such as {names[:5]}"

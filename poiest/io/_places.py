@@ -4,57 +4,101 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow.compute as pc
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 from scipy.spatial import KDTree
 
 from poiest._primitives.geo import EARTH_RADIUS_KM, unit_vectors
-from poiest._primitives.text import TEXT, as_text, matches
+from poiest._primitives.text import TEXT, as_text, matches, to_arrow
 from poiest.exceptions import InputWarning
 from poiest.io._columns import Roles
 from poiest.io._coordinates import parse_coordinates
 from poiest.io._errors import counted
 from poiest.io._names import POIS, key
-from poiest.io._values import parse_flags, parse_ids
+from poiest.io._values import as_closures, parse_categories, parse_flags, parse_ids
 
 _SAME_PLACE_KM = 0.5  # rows of one name that are further apart are at two places
-_PLACEHOLDER = "^0{16,}$"  # Brightkite's id for nowhere
+_ZEROS = 16  # or more are Brightkite's id for nowhere
+_LABELS = {"category": parse_categories, "name": as_text, "opening_hours": as_text}
+_MIN_VISITORS = 5  # of a place that is made of stops and is not private
 HOME_CATEGORY = "Home (private)"  # in Foursquare
 
 
 def parse_places(roles: Roles) -> dict[str, Any]:
     """Return the columns about the POI. Its id is a gap in rows that have no place."""
     table, is_catalogue = roles.table, roles.options.schema is POIS
-    places: dict[str, Any] = {"poi": parse_ids(table, roles["poi"])}
-    if (
-        places["poi"].dtype == TEXT
-        and (nowhere := matches(places["poi"], _PLACEHOLDER)).any()
-    ):
-        places["poi"] = places["poi"].mask(nowhere)
-    places |= parse_coordinates(roles)
-    for role in ("category", "name", "opening_hours"):
+    places: dict[str, Any] = {"poi": _parse_poi_ids(roles)} | parse_coordinates(roles)
+    for role, parse in _LABELS.items():
         if role in roles:
-            places[role] = as_text(roles[role])
+            places[role] = parse(roles[role])
     for role in ("closed", "private"):
         if role in roles:
-            places[role] = parse_flags(table, roles[role], role, keep_gaps=is_catalogue)
+            cells = as_closures(roles[role]) if role == "closed" else roles[role]
+            places[role] = parse_flags(table, cells, role, keep_gaps=is_catalogue)
     may_be_marked = not (
         is_catalogue or "private" in places or "private" in roles.named
     )
     if may_be_marked and "category" in places:
         homes = (places["category"] == HOME_CATEGORY).to_numpy(dtype=bool)
         places |= {"private": homes} if homes.any() else {}
-    if "lat" in places and key(roles["poi"].name).endswith(("name", "title")):
+    if (
+        "lat" in places
+        and "poi" in roles
+        and key(roles["poi"].name).endswith(("name", "title"))
+    ):
         places["poi"] = _split_namesakes(
             roles, places["poi"], places["lat"], places["lon"]
         )
+    if table.conventions.points_are_places or "poi" not in roles:
+        places["poi"] = _or_points(places["poi"], places.get("lat"), places.get("lon"))
+    if (
+        "private" in places and table.conventions.from_device
+    ):  # one mark is for all visits
+        marked = places["poi"][places.pop("private")].dropna()
+        places |= {"private": places["poi"].isin(marked)} if len(marked) else {}
     return places
 
 
-def id_of_point(lat: pd.Series, lon: pd.Series) -> pd.Series:
-    """Return ids for places that have nothing but coordinates, to about a metre."""
-    ids = [f"{y:.5f},{x:.5f}" for y, x in zip(lat, lon, strict=True)]
-    return pd.Series(ids, lat.index, dtype=TEXT).where(lat.notna() & lon.notna())
+def _parse_poi_ids(roles: Roles) -> pd.Series:
+    if "poi" not in roles:
+        return pd.Series(index=roles.table.cells.index, dtype=TEXT)
+    ids = parse_ids(roles.table, roles["poi"])
+    if (
+        ids.dtype == TEXT
+        and (pc.max(pc.binary_length(to_arrow(ids))).as_py() or 0) >= _ZEROS
+    ):
+        return ids.mask(matches(ids, f"^0{{{_ZEROS},}}$"))
+    return ids
+
+
+def _or_points(ids: pd.Series, lat: Any, lon: Any) -> pd.Series:
+    """Give the places that have no id their coordinates as one, to about a metre."""
+    if lat is None or not (rows := ids.isna().to_numpy() & ~np.isnan(lat + lon)).any():
+        return ids
+    ids = ids.astype(TEXT).copy()
+    ids[rows] = [f"{y:.5f},{x:.5f}" for y, x in zip(lat[rows], lon[rows], strict=True)]
+    return ids
+
+
+def with_places(stops: pd.DataFrame) -> pd.DataFrame:
+    """Return stops with the id and the centre of a place, as `VisitFinder` finds it."""
+    from poiest.preprocessing import group_stops  # which loads scikit-learn
+
+    user = (
+        pd.factorize(stops["user"])[0] if "user" in stops else np.zeros(len(stops), int)
+    )
+    time = stops["time"].array.as_unit("us").asi8
+    place, lat, lon = group_stops(
+        user, time, stops["lat"].to_numpy(), stops["lon"].to_numpy()
+    )
+    visitors = pd.Series(user).groupby(place).transform("nunique").to_numpy()
+    return stops.assign(
+        poi=_or_points(pd.Series(index=stops.index, dtype=TEXT), lat, lon),
+        lat=lat,
+        lon=lon,
+        private=stops.get("private", visitors < _MIN_VISITORS),
+    )
 
 
 def _split_namesakes(

@@ -1,6 +1,6 @@
 """Read a catalogue of POIs."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 import numpy as np
@@ -12,11 +12,12 @@ from poiest.io._cells import Table
 from poiest.io._columns import Roles, check_named
 from poiest.io._coordinates import warn_of_unread_coordinates
 from poiest.io._names import POIS
-from poiest.io._options import Options
+from poiest.io._options import Options, as_list
 from poiest.io._parts import read_parts
 from poiest.io._places import parse_places
 from poiest.io._report import report
 from poiest.io._sources import Paths
+from poiest.io._values import join_labels
 
 
 def read_pois(
@@ -26,7 +27,10 @@ def read_pois(
     encoding: str | None = None,
     sheet: str | None = None,
 ) -> pd.DataFrame:
-    """Read a catalogue of POIs from a table, GeoJSON, GeoParquet or GPX.
+    """Read a catalogue of POIs from a table, GeoJSON, a shapefile, GPX or KML.
+
+    The layouts of OpenStreetMap, Overture, Foursquare, Yelp and SafeGraph are
+    recognised. Several categories come in one cell, as in ``Cafe; Bakery``.
 
     Parameters
     ----------
@@ -67,12 +71,24 @@ def read_pois(
        poi    lat   lon  price
     0  007  48.86  2.34      2
     """
-    options = Options(
-        POIS, {} if columns is None else columns, encoding=encoding, sheet=sheet
-    )
-    parts = read_parts(path, options)
+    columns = {} if columns is None else columns
+    return read_catalogue(path, columns, encoding=encoding, sheet=sheet)
+
+
+def read_catalogue(
+    path: Paths,
+    columns: Mapping[str, Any],
+    *,
+    shared: Collection[str] = (),
+    parameter: str = "path",
+    **settings: Any,
+) -> pd.DataFrame:
+    """Do as `read_pois`. The columns of ``shared`` roles may be in another table."""
+    options = Options(POIS, columns, **settings)
+    parts = read_parts(path, options, parameter)
+    own = [n for role in columns.keys() - shared for n in as_list(columns[role])]
     for table in parts.tables:
-        check_named([table], options.chosen, "columns")
+        check_named([table], own, "columns")
     return report(parse_pois(parts.tables, options), parts, options)
 
 
@@ -84,6 +100,9 @@ def parse_pois(tables: list[Table], options: Options) -> pd.DataFrame:
         frame = _parse(roles)
         ids = as_text(frame["poi"])
         wanted = ~table.rejected() & ids.notna().to_numpy() & ~_is_copy(frame, ids)
+        if table.conventions.row_per_category:
+            wanted &= ~(ids.duplicated() | ids.isin(seen)).to_numpy()
+            frame = _with_all_categories(frame, ids)
         again = wanted & (ids.where(wanted).duplicated() | ids.isin(seen)).to_numpy()
         table.reject(again, "is listed above with other details", roles["poi"])
         frames.append(frame[wanted & ~again])
@@ -94,18 +113,37 @@ def parse_pois(tables: list[Table], options: Options) -> pd.DataFrame:
 def _parse(roles: Roles) -> pd.DataFrame:
     roles.check_required()
     warn_of_unread_coordinates(roles)
-    table, ids = roles.table, as_text(roles["poi"])
-    found = parse_places(roles)
+    table, found = roles.table, parse_places(roles)
+    ids = as_text(found["poi"] if table.conventions.points_are_places else roles["poi"])
     table.reject(ids.isna().to_numpy(), "is not an id", ids)
-    is_sum = matches(ids, "(?i)^(grand )?(totals?|sum):?$") & (
-        ids.index == ids.index.max()
-    )
-    for role in {"name", "category"} & found.keys():  # a filling station has these
-        is_sum &= found[role].isna().to_numpy()
-    table.reject(is_sum, "starts a row of sums", ids, "Delete it")
+    if len(ids) and _is_footer(table, ids, found):
+        last = np.arange(len(ids)) == len(ids) - 1
+        table.reject(last, "starts a note or a row of sums", ids, "Delete it")
     if roles.options.schema is POIS:
         found |= _own_columns(roles)
     return pd.DataFrame(found, table.cells.index)
+
+
+def _is_footer(table: Table, ids: pd.Series, found: dict[str, Any]) -> bool:
+    """Tell whether the last row holds sums, or a lone remark under full rows."""
+    labels = [found[role].iloc[-1] for role in {"name", "category"} & found.keys()]
+    if matches(ids.tail(1), "(?i)^(grand )?(totals?|sum):?$")[0]:
+        return bool(pd.isna(labels).all())  # a filling station has these
+    if table.unit == "entry" or table.conventions.typed:
+        return False
+    filled = table.cells.tail(20).apply(as_text).notna().sum(axis=1).to_numpy()
+    is_lone = len(filled) > 1 and filled[-1] == 1 and filled[:-1].min() > 2
+    is_prose = matches(ids.tail(20), " ")
+    return bool(is_lone and is_prose[-1] and not is_prose[:-1].any())
+
+
+def _with_all_categories(frame: pd.DataFrame, ids: pd.Series) -> pd.DataFrame:
+    """Give each row of a POI the categories of all its rows."""
+    if "category" not in frame:
+        return frame
+    rows = frame["category"][ids.duplicated(keep=False)].dropna()
+    joined = rows.groupby(ids).agg(join_labels)
+    return frame.assign(category=ids.map(joined).astype(TEXT).fillna(frame["category"]))
 
 
 def _is_copy(frame: pd.DataFrame, ids: pd.Series) -> np.ndarray:

@@ -7,13 +7,14 @@ import numpy as np
 import pandas as pd
 
 from poiest._primitives.parameters import check_parameter
-from poiest._primitives.text import as_numbers
+from poiest._primitives.text import TEXT, as_numbers, as_text, has_any
 from poiest.io._assemble import concat, usable_rows, with_user
 from poiest.io._cells import Table
 from poiest.io._columns import Roles, check_named
 from poiest.io._coordinates import parse_coordinates
-from poiest.io._names import FIXES
+from poiest.io._names import FIXES, key
 from poiest.io._options import Options
+from poiest.io._own_columns import decimal_mark, without_thousands
 from poiest.io._parts import read_parts
 from poiest.io._report import report
 from poiest.io._sources import Paths
@@ -35,26 +36,27 @@ def read_positions(
     encoding: str | None = None,
     sheet: str | None = None,
 ) -> pd.DataFrame:
-    """Read GPS fixes from a table, GPX, GeoJSON, Google's exports or GeoLife.
+    """Read GPS fixes from a table, GPX, KML, TCX, a phone's export or GeoLife.
 
     Parameters
     ----------
     path : str, path-like or list of them
         A file, or a folder, an archive or a list of files.
     columns : dict, default=None
-        Maps any of "user", "time", "lat", "lon", "geometry", "accuracy" and
-        "utc_offset" to a column, or to None to leave it out.
+        Maps any of "user", "time", "lat", "lon", "geometry", "accuracy",
+        "utc_offset" and "device" to a column, or to None to leave it out.
     keep, format, dayfirst, time_format, timezone, on_bad_rows, encoding, sheet
         As in :func:`read_checkins`.
 
     Returns
     -------
     fixes : DataFrame
-        Columns ``user, time, lat, lon``, then ``accuracy`` and ``utc_offset`` where
-        the file gives them, in the file's row order. A fix with no coordinates, or
-        at exactly (0, 0), is left out and counted in ``attrs["n_without_place"]``.
-        ``attrs["n_not_fixes"]`` counts the other entries of an export, and the rest of
-        ``attrs`` is as from :func:`read_checkins`.
+        Columns ``user, time, lat, lon``, then ``accuracy`` in metres and ``utc_offset``
+        where the file gives them, and ``device`` where a user has several, in the
+        file's row order. A fix with no coordinates, or at exactly (0, 0), is left out
+        and counted in ``attrs["n_without_place"]``. "n_without_time" counts a track's
+        points that have no time, and "n_not_fixes" the other entries of an export. The
+        rest of ``attrs`` is as from :func:`read_checkins`.
 
     Raises
     ------
@@ -89,7 +91,11 @@ def read_positions(
     )
     parts = read_parts(path, options)
     frames = [_parse(table, options) for table in parts.tables]
-    return report(with_user(concat(parts.tables, frames, options)), parts, options)
+    fixes = with_user(concat(parts.tables, frames, options))
+    if "device" in fixes and "device" not in options.kept:
+        n_devices = fixes.groupby("user", observed=True)["device"].nunique()
+        fixes = fixes if (n_devices > 1).any() else fixes.drop(columns="device")
+    return report(fixes, parts, options)
 
 
 def _parse(table: Table, options: Options) -> pd.DataFrame:
@@ -100,15 +106,23 @@ def _parse(table: Table, options: Options) -> pd.DataFrame:
     lat, lon = points["lat"], points["lon"]
     # A receiver that has no fix writes nothing, or zeros.
     placeless = np.isnan(lat) | ((lat == 0) & (lon == 0))
-    found = parse_users(roles) | points | parse_time_columns(roles, lon, placeless)
+    found = points | parse_time_columns(roles, lon, placeless)
+    found |= parse_users(roles, found)
+    if "device" in roles:
+        found["device"] = as_text(roles["device"])
     if "accuracy" in roles:
         found["accuracy"] = _parse_accuracy(table, roles["accuracy"])
     return usable_rows(table, found, placeless, options)
 
 
 def _parse_accuracy(table: Table, cells: pd.Series) -> np.ndarray:
-    accuracy = as_numbers(cells)
+    """Return metres. A negative accuracy, as iOS writes, is unknown."""
+    numbers = cells
+    if cells.dtype == TEXT and has_any(cells, ", m"):
+        plain = as_text(cells).str.replace(r"\s*m$", "", regex=True)
+        numbers = without_thousands(plain, decimal_mark([table]))
+    accuracy = as_numbers(numbers) / (1000 if key(cells.name).endswith("mm") else 1)
     bad = np.isnan(accuracy)
     bad[bad] = without_gaps(cells[bad]).notna().to_numpy()
     table.reject(bad, "is not a number", cells, or_leave_out("accuracy"))
-    return accuracy
+    return np.where(accuracy < 0, np.nan, accuracy)

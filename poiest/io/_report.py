@@ -1,14 +1,23 @@
 """Account for every row and file that is not in the result."""
 
-import warnings
 from collections import Counter
 from typing import Any, NamedTuple
 
 import pandas as pd
 
+from poiest._primitives.warn import warn
 from poiest.exceptions import Argument, InputError, InputWarning
-from poiest.io._cells import NO_FIX, NO_PLACE, NO_VISIT, Rejection, Table
+from poiest.io._cells import (
+    NO_FIX,
+    NO_PLACE,
+    NO_POI,
+    NO_VISIT,
+    UNTIMED,
+    Rejection,
+    Table,
+)
 from poiest.io._errors import counted
+from poiest.io._formats import unread
 from poiest.io._options import Options
 from poiest.io._parts import Parts
 
@@ -17,6 +26,8 @@ _LEFT_OUT = {
     NO_VISIT: ("entry that is no visit", "entries that are no visits"),
     NO_FIX: ("entry that is no GPS fix", "entries that are no GPS fixes"),
     NO_PLACE: ("entry that has no place", "entries that have no place"),
+    NO_POI: ("entry that is no POI", "entries that are no POIs"),
+    UNTIMED: ("entry that has no time", "entries that have no time"),
 }
 
 
@@ -36,17 +47,34 @@ def report(
         problem = f"{parts.tables[-1].source} has no {options.schema.noun}{only}."
         raise InputError(problem, "Check that it is the right file.")
     if left_out:
-        result.attrs.update(left_out)
+        result.attrs.update({kind: int(n) for kind, n in left_out.items()})
         notes.append(InputWarning(f"Left out {entries}."))
-    if files := parts.passed_over:
+    for note in notes + _report_files(result, parts):
+        warn(note)
+    return result
+
+
+def _report_files(result: pd.DataFrame, parts: Parts) -> list[InputWarning]:
+    notes = []
+    if damaged := [
+        {"file": file, "line": None, "reason": why}
+        for file, why in parts.damaged.items()
+    ]:
+        skipped = [*damaged, *result.attrs["skipped"]][:_MAX_LISTED]
+        result.attrs.update(n_skipped_files=len(damaged), skipped=skipped)
+        problem = f"Skipped {counted(len(damaged), 'damaged file')}."
+        notes.append(InputWarning(f"{problem} {damaged[0]['reason']}"))
+    if files := [source.name for source in parts.passed_over]:
         result.attrs.update(n_passed_over=len(files), passed_over=files[:_MAX_LISTED])
         problem = (
             f"Passed over {counted(len(files), 'other file')}, such as {files[:3]}."
         )
-        notes.append(InputWarning(problem, "If you want one of them, name it."))
-    for note in notes:
-        warnings.warn(note, stacklevel=3)
-    return result
+        kinds = (unread.refusal(s, by_content=False) for s in parts.passed_over)
+        advice = next((f" {kind}" for kind in kinds if kind), "")
+        notes.append(
+            InputWarning(problem, f"If you want one of them, name it.{advice}")
+        )
+    return notes
 
 
 class _BadRow(NamedTuple):

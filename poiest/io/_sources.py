@@ -22,6 +22,7 @@ PathLike = str | os.PathLike[str]
 Paths = PathLike | Sequence[PathLike]
 
 _TAR = re.compile(r"\.(tar(\.(gz|bz2|xz))?|tgz)$", re.IGNORECASE)
+_ZIP = (".zip", ".kmz")
 _HEAD_BYTES = 2**16
 _CHUNK_BYTES = 2**22
 # zipfile raises RuntimeError for a password or an unknown compression.
@@ -64,6 +65,8 @@ class Source:
         check_limit(self.name, self.size, limit, "bytes")
         data = io.BytesIO()
         with self._open() as file:
+            if self.size and not self.compression:  # in one piece, which saves a copy
+                return file.read(self.size)
             while chunk := file.read(_CHUNK_BYTES):
                 self.allowance.spend(len(chunk) if self.compression else 0)
                 data.write(chunk)
@@ -173,7 +176,7 @@ def _on_disk(path: Path, name: str, named: bool) -> Source:
 def _unpack(path: Path, name: str, named: bool, stack: ExitStack) -> list[Source]:
     """Return the members of an archive, or else the file itself."""
     file = _on_disk(path, name, named)
-    if path.suffix.lower() != ".zip" and not _TAR.search(path.name):
+    if path.suffix.lower() not in _ZIP and not _TAR.search(path.name):
         return [file]
     members: dict[PurePath, Source] = {}
     with unreadable(name, _UNREADABLE):
@@ -196,7 +199,7 @@ def _unpack(path: Path, name: str, named: bool, stack: ExitStack) -> list[Source
 
 def _members(path: Path, stack: ExitStack) -> Iterator[tuple[str, int, Any]]:
     """Yield each entry's name and size, and a way to open it if it is a file."""
-    if path.suffix.lower() == ".zip":
+    if path.suffix.lower() in _ZIP:
         archive = stack.enter_context(zipfile.ZipFile(path))
         for info in archive.infolist():
             opener = None if info.is_dir() else partial(archive.open, info)

@@ -59,7 +59,7 @@ def parse_time_columns(
         offsets = parse_offsets(table, roles["utc_offset"], lon)
 
     said, implied = _said(roles), _implied(table, cells)
-    if not times.aware and not (said or implied) and _any(offsets):
+    if not times.aware and said is None and implied is None and _any(offsets):
         raise _zone_in_doubt(table, cells, roles["utc_offset"])
     start = apply_zone(table, times, cells, said, implied)
     found = {"time": start}
@@ -69,25 +69,26 @@ def parse_time_columns(
     if not start.aware and _any(offsets):
         table.reject(np.isnan(offsets), "is missing", roles["utc_offset"])
         found = {r: Zoned(shift(z.micros, -offsets), True) for r, z in found.items()}
-    elif start.aware and _needs_own_offsets(roles, lon[~placeless]):
+    elif start.aware and _needs_own_offsets(roles, np.isnan(lon) & ~placeless):
         own = written_offsets(times) if start.offsets is None else start.offsets
         offsets = np.where(np.isnan(offsets) & _any(own), own, offsets)
     columns = {role: _as_datetimes(zoned) for role, zoned in found.items()}
-    return columns | ({"utc_offset": offsets} if found["time"].aware else {})
+    has_offsets = found["time"].aware and not np.isnan(offsets).all()
+    return columns | ({"utc_offset": offsets} if has_offsets else {})
 
 
 def _any(offsets: np.ndarray) -> bool:
     return bool((np.abs(offsets) > 0).any())
 
 
-def _needs_own_offsets(roles: Roles, lon: np.ndarray) -> bool:
+def _needs_own_offsets(roles: Roles, unplaced: np.ndarray) -> bool:
     """Tell whether the offsets that come with the times are worth a column.
 
     They are if a device wrote them, or if no coordinates can tell the local clock.
     """
     if roles.named.get("utc_offset", "") is None:
         return False
-    return roles.table.conventions.one_device or bool(np.isnan(lon).any())
+    return roles.table.conventions.from_device or bool(unplaced.any())
 
 
 def _joined(columns: list[pd.Series]) -> pd.Series:
@@ -123,7 +124,7 @@ def _read(
         )
     far = np.abs(times.micros) > MAX_SECONDS * SECOND
     table.reject(far, "is centuries away", cells)
-    times.micros = np.where(far, NO_TIME, times.micros)
+    times.micros = np.where(far, NO_TIME, times.micros) if far.any() else times.micros
     return times
 
 
@@ -174,7 +175,8 @@ def _parse_ends(
     else:
         dayfirst = times.dayfirst if options.dayfirst is None else options.dayfirst
         ends = _read(table, cells, dayfirst, options.time_format, cure)
-    end = apply_zone(table, ends, cells, said, zone_of_header(cells.name) or implied)
+    own = zone_of_header(cells.name)
+    end = apply_zone(table, ends, cells, said, implied if own is None else own)
     given = (end.micros != NO_TIME) & (start.micros != NO_TIME)
     problem = f"has {'a' if end.aware else 'no'} time zone, unlike the start"
     table.reject(given & (end.aware != start.aware), problem, cells, cure)
@@ -194,5 +196,7 @@ def _on_the_same_day(table: Table, clocks: pd.Series, starts: TimeColumn) -> Tim
 
 
 def _as_datetimes(times: Zoned) -> Any:
-    index = pd.DatetimeIndex(times.micros.view("datetime64[us]")).as_unit("ns")
-    return (index.tz_localize("UTC") if times.aware else index).array
+    nanos = times.micros * 1000
+    nanos[times.micros == NO_TIME] = NO_TIME
+    dtype = "datetime64[ns, UTC]" if times.aware else "datetime64[ns]"
+    return pd.DatetimeIndex(nanos, dtype=dtype, copy=False).array

@@ -1,15 +1,16 @@
 """Read the users, and make sure that rows without any are one person's."""
 
-import re
 from collections.abc import Sequence
+from typing import Any
 
+import numpy as np
 import pandas as pd
 
-from poiest._primitives.people import possible_user_column
+from poiest._primitives.people import Trace, find_suspects, overlapping
 from poiest._primitives.text import as_text
-from poiest.exceptions import Argument, InputError
+from poiest.exceptions import Argument, InputError, InputWarning
 from poiest.io._cells import Table, file_numbers
-from poiest.io._columns import Roles
+from poiest.io._columns import Roles, find_column
 from poiest.io._errors import mention
 from poiest.io._names import key
 from poiest.io._own_columns import with_own_type
@@ -20,42 +21,57 @@ FILE = "file"  # a column that every table can be asked for: the name of its fil
 _ONE_PERSON = mention(
     "If the rows are one person's, say so with {}.", Argument("columns", {"user": None})
 )
-# What a GPS receiver says about a fix.
-_RECEIVER = re.compile(
-    r"^sat|dop$|course|direction|^fix|valid|quality|signal|^[hv]?acc$"
-)
 
 
-def parse_users(roles: Roles, poi: pd.Series | None = None) -> dict[str, pd.Series]:
-    """Return ``user`` if the table has it. Refuse a column that may be it in disguise."""
+def parse_users(roles: Roles, found: dict[str, Any]) -> dict[str, pd.Series]:
+    """Return ``user`` if the table has it. Refuse a column that may be it in disguise.
+
+    ``found`` holds the parsed times and places.
+    """
     table = roles.table
     if "user" in roles:
         users = parse_ids(table, roles["user"])
         table.reject(users.isna().to_numpy(), "is not an id", roles["user"])
         return {"user": users}
-    if roles.options.one_person or table.conventions.one_device:
+    if roles.options.one_person or not (columns := _candidates(roles)):
         return {}
-    unused = roles.unused()
-    if "name" in roles and key(roles["name"].name) == "name":  # it may be a person's
-        unused += roles.positions["name"]
-    for position in unused:
-        cells = table.cells.iloc[:, position]
-        if not _RECEIVER.search(key(cells.name)) and _may_be_users(cells, poi):
-            naming = Argument("columns", {"user": cells.name})
-            raise InputError(
-                f"No user column in {table.source}, but {cells.name!r} may tell "
-                "several people apart.",
-                ["If it does, name it with ", naming, ". ", *_ONE_PERSON],
-                column=cells.name,
-                parameter="columns",
-            )
+    nowhere = np.full(len(table.cells), np.nan)
+    trace = Trace(
+        found["time"].as_unit("us").asi8,
+        found.get("lat", nowhere),
+        found.get("lon", nowhere),
+        pd.factorize(found["poi"])[0] if "poi" in roles else None,
+    )
+    likely, possible = find_suspects(columns, trace)
+    if likely:
+        problem = f"No user column in {table.source}, but {likely[0]!r} may tell "
+        raise InputError(problem + "several people apart.", **_choice(likely[0]))
+    used = [*roles.options.kept, *(roles[role].name for role in roles.positions)]
+    unused = [name for name in possible if name not in used]
+    if unused and table.conventions.may_be_people is None:
+        problem = f"{table.source} is read as one person's, though {unused[0]!r} could "
+        table.warnings.append(InputWarning(problem + "be an id.", **_choice(unused[0])))
     return {}
 
 
-def _may_be_users(cells: pd.Series, poi: pd.Series | None) -> bool:
-    values = as_text(cells) if cells.dtype == object else cells
-    frame = with_own_type(values).to_frame(cells.name)
-    return possible_user_column(frame, frame.columns, poi) is not None
+def _choice(name: Any) -> dict[str, Any]:
+    naming = Argument("columns", {"user": name})
+    cure = ["If it is the user, name it with ", naming, ". ", *_ONE_PERSON]
+    return {"cure": cure, "column": name, "parameter": "columns"}
+
+
+def _candidates(roles: Roles) -> list[pd.Series]:
+    """Return the columns that may tell people apart, with the types that they show."""
+    table, names = roles.table, roles.table.conventions.may_be_people
+    if names is not None:
+        positions = [i for name in names for i in find_column(table, name)]
+    else:
+        vague = ["session", "device"]
+        vague += ["name"] * ("name" in roles and key(roles["name"].name) == "name")
+        positions = [i for role in vague for i in roles.positions.get(role, [])]
+        positions += roles.unused()
+    columns = (table.cells.iloc[:, position] for position in positions)
+    return [with_own_type(as_text(c) if c.dtype == object else c) for c in columns]
 
 
 def check_one_person(tables: Sequence[Table], frames: Sequence[pd.DataFrame]) -> None:
@@ -70,24 +86,20 @@ def check_one_person(tables: Sequence[Table], frames: Sequence[pd.DataFrame]) ->
             "Add one, or read the files one at a time.",
             column="user",
         )
-    names = {number: name for table in tables for number, name in table.sources.items()}
-    if len(names) > 1 and (pair := _overlap(pd.concat([f["time"] for f in frames]))):
-        naming = Argument("columns", {"user": FILE})
-        raise InputError(
-            f"{names[pair[0]]} and {names[pair[1]]} cover the same period and name no "
-            "user, so they may be different people's.",
-            ["If each file is a person, say so with ", naming, ". ", *_ONE_PERSON],
-            column="user",
-            parameter="columns",
-        )
-
-
-def _overlap(times: pd.Series) -> tuple[int, int] | None:
-    """Return two files of which one has half of its rows before the other ends."""
-    spans = times.groupby(file_numbers(times.index)).agg(["min", "median", "max"])
-    spans = spans.sort_values(["min", "max"])
-    inside = spans["median"] < spans["max"].cummax().shift()
-    if not inside.any():
-        return None
-    later = int(inside.to_numpy().argmax())
-    return spans["max"].iloc[:later].idxmax(), spans.index[later]
+    for supplements in (False, True):
+        alike = [
+            i for i, t in enumerate(tables) if t.conventions.supplement == supplements
+        ]
+        names = {n: name for i in alike for n, name in tables[i].sources.items()}
+        if len(names) < 2:
+            continue
+        times = pd.concat([frames[i]["time"] for i in alike])
+        if pair := overlapping(times.array.asi8, file_numbers(times.index)):
+            naming = Argument("columns", {"user": FILE})
+            raise InputError(
+                f"{names[pair[0]]} and {names[pair[1]]} cover the same period and name "
+                "no user, so they may be different people's.",
+                ["If each file is a person, say so with ", naming, ". ", *_ONE_PERSON],
+                column="user",
+                parameter="columns",
+            )

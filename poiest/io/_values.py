@@ -1,18 +1,27 @@
-"""Read ids and flags, and tell gaps from values."""
+"""Read ids, flags and labels, and tell gaps from values."""
 
+import ast
+import json
+import re
+from collections.abc import Callable, Iterable
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from poiest._primitives.text import as_numbers, as_text, matches
+from poiest._primitives.text import TEXT, as_numbers, as_text, has_any, matches
 from poiest.exceptions import Argument
 from poiest.io._cells import Table
+from poiest.io._names import key
 
 _GAPS = r"(?i)^(na|n/a|nan|nat|null|none|<na>|#n/a|\\n|-)$"
 _TRUE = r"(?i)^(true|yes|y|t|1|1\.0|wahr|vrai)$"
 _FALSE = r"(?i)^(false|no|n|f|0|0\.0|falsch|faux)$"
 _WHOLE = r"-?(?:0|[1-9]\d*)"
+_SHUT = r"(?i)^(permanently|temporarily)?[ _]?closed[ _]?(permanently|temporarily)?$"
+_OPEN = r"(?i)^(open|operational|operating|active)$"
+_MAX_LITERAL = 10_000  # characters of a Python list or dict in a cell
 _ROUNDED_ID = r"^\d[.,]\d+[eE]\+\d+$"
 
 
@@ -44,7 +53,7 @@ def parse_ids(table: Table, cells: pd.Series) -> pd.Series:
 
 
 def _from_text(ids: pd.Series) -> tuple[pd.Series, np.ndarray]:
-    if not matches(ids, "[.,]").any():
+    if not has_any(ids, ".,"):
         return ids, np.zeros(len(ids), dtype=bool)
     # A comma is a decimal one only if it is in every id; "3,0" may be a grid's cell.
     mark = "," if matches(ids.dropna(), rf"^{_WHOLE},0$").all() else r"\."
@@ -70,6 +79,95 @@ def parse_flags(table: Table, cells: pd.Series, role: str, *, keep_gaps: bool) -
     table.reject(bad, "is neither true nor false", cells, or_leave_out(role))
     gaps = text.isna().to_numpy()
     return pd.arrays.BooleanArray(true, gaps) if keep_gaps and gaps.any() else true
+
+
+def are_flags(cells: pd.Series) -> bool:
+    """Tell whether a column has nothing but true, false and gaps."""
+    return bool(
+        matches(as_text(without_gaps(cells)).dropna(), f"{_TRUE}|{_FALSE}").all()
+    )
+
+
+def as_closures(cells: pd.Series) -> pd.Series:
+    """Return "true" for venues that have closed, from a flag, a status or a date.
+
+    A flag whose name says open, as Yelp's ``is_open`` does, means the opposite.
+    """
+    text, name = as_text(without_gaps(cells)), key(cells.name)
+    true, false = matches(text, _TRUE), matches(text, _FALSE)
+    if re.fullmatch("(is|still)?(open|active|operating)", name):
+        true, false = false, true
+    true, false = true | matches(text, _SHUT), false | matches(text, _OPEN)
+    dated = matches(text, r"^\d{4}-\d\d|^\d\d?[./]\d\d?[./]\d{4}")
+    if dated.any() or re.search("date|closed(on|at)", name):
+        is_iso = matches(text, r"^\d{4}-")
+        ahead = is_iso & (text.str[:10] > f"{pd.Timestamp.now():%Y-%m-%d}").to_numpy(
+            bool
+        )
+        true, false = true | (dated & ~ahead), false | ahead | text.isna().to_numpy()
+    return text.mask(true, "true").mask(false, "false")
+
+
+def per_value(cells: pd.Series, read: Callable[[Any], Any]) -> list[Any]:
+    """Apply a function to each cell, once for each distinct text. A gap is None."""
+    if cells.dtype == object:  # which may hold lists
+        return [read(None if pd.isna(cell) is True else cell) for cell in cells]
+    codes, distinct = pd.factorize(cells)
+    results = [*map(read, distinct), read(None)]
+    return [results[code] for code in codes.tolist()]
+
+
+def decoded(cell: Any) -> Any:
+    """Return the list or dict that a cell spells in JSON or in Python, or else the cell."""
+    if (
+        isinstance(cell, str)
+        and cell.startswith(("[", "{"))
+        and len(cell) < _MAX_LITERAL
+    ):
+        # numpy prints arrays without commas, and Python would join their strings.
+        for parse, text in [
+            (json.loads, cell),
+            (ast.literal_eval, re.sub(r"""(['"])\s+(['"])""", r"\1, \2", cell)),
+        ]:
+            with suppress(
+                ValueError, SyntaxError, TypeError, RecursionError, MemoryError
+            ):
+                return parse(text)  # type: ignore[operator]
+    return cell
+
+
+def labels_in(cell: Any, separator: str = ";") -> list[str]:
+    """Return the categories in a cell, each before those that it is a kind of.
+
+    >>> labels_in("['Dining > Cafes', 'Bakery']"), labels_in("[pub, bar]")
+    (['Cafes', 'Dining', 'Bakery'], ['pub', 'bar'])
+    """
+    cell = decoded(cell)
+    if isinstance(cell, dict):  # as the APIs of Foursquare and Yelp give them
+        cell = cell.get("name") or cell.get("title")
+    if isinstance(cell, list | tuple | np.ndarray):
+        return [label for item in cell for label in labels_in(item)]
+    text = "" if cell is None else str(cell)
+    labels = (
+        text[1:-1].split(",") if text[:1] + text[-1:] == "[]" else text.split(separator)
+    )
+    steps = (step.strip() for label in labels for step in label.split(" > ")[::-1])
+    return [step for step in steps if step]
+
+
+def join_labels(labels: Iterable[str]) -> str | None:
+    """Return several categories as one cell."""
+    return "; ".join(dict.fromkeys(labels)) or None
+
+
+def parse_categories(cells: pd.Series) -> pd.Series:
+    """Return categories as text, in which a list has become ``Cafe; Bakery``."""
+    if cells.dtype != object or pd.api.types.infer_dtype(cells) != "mixed":
+        cells = as_text(cells)
+        if not (has_any(cells, "[") and matches(cells, r"^\[").any()):
+            return cells
+    joined = per_value(cells, lambda cell: join_labels(labels_in(cell)))
+    return as_text(pd.Series(joined, cells.index, TEXT, cells.name))
 
 
 def or_leave_out(role: str) -> list[str | Argument]:

@@ -2,22 +2,22 @@
 
 import re
 import zoneinfo
-from datetime import timedelta, timezone, tzinfo
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from poiest._primitives.time_column import NO_TIME, SECOND, TimeColumn
+from poiest._primitives.time import DAY, MINUTE, NO_TIME
+from poiest._primitives.time_column import TimeColumn
 from poiest._primitives.time_text import offset_minutes, written_offsets
+from poiest._primitives.zones import Zones
 from poiest.exceptions import Argument, InputError, InputWarning
 from poiest.io._cells import Table
 from poiest.io._errors import counted, mention
 
 LOCAL = "local"
-Zone = str | tzinfo | None  # a name, LOCAL, a fixed offset, or unknown
+Zone = str | float | None  # a name, LOCAL, a fixed offset in minutes, or unknown
 
-_MINUTE = 60 * SECOND
 _UTC = r"(?:^|[^a-z]|time|date|stamp)(?:utc|gmt|zulu)(?=$|[^a-z]|time|date|stamp)"
 _OFFSET = rf"(?:{_UTC}|[(\[])\s*([+-])\s*(\d\d?(?::?\d\d)?|\d\d?\.\d+)(?![\d.])"
 
@@ -39,7 +39,7 @@ def zone_of_header(name: object) -> Zone:
         minutes = offset_minutes(pd.Series([sign + size]))[0]
         minutes = float(sign + size) * 60 if "." in size else minutes
         if abs(minutes) <= 14 * 60:
-            return timezone(timedelta(minutes=minutes))
+            return float(minutes)
     if (found := re.search(r"[A-Z]\w+/[\w/-]+", header)) and (
         found[0] in zoneinfo.available_timezones()
     ):
@@ -58,7 +58,7 @@ def apply_zone(
     one that a header has ``implied`` speaks only for times with no mark.
     """
     if not times.aware:
-        return _localize(table, times.micros, cells, said or implied)
+        return _localize(table, times.micros, cells, implied if said is None else said)
     if said is None and implied != LOCAL:
         return Zoned(times.micros, True)
     offsets = np.nan_to_num(written_offsets(times))
@@ -78,17 +78,13 @@ def apply_zone(
 def shift(micros: np.ndarray, minutes: np.ndarray) -> np.ndarray:
     """Add minutes to times; a gap in either gives a gap."""
     known = (micros != NO_TIME) & ~np.isnan(minutes)
-    step = np.round(np.where(known, minutes, 0) * _MINUTE).astype(np.int64)
+    step = np.round(np.where(known, minutes, 0) * MINUTE).astype(np.int64)
     return np.where(known, micros + step, NO_TIME)
 
 
-def _index(micros: np.ndarray) -> pd.DatetimeIndex:
-    return pd.DatetimeIndex(micros.view("datetime64[us]"))
-
-
 def _offsets_at(instants: np.ndarray, zone: str) -> np.ndarray:
-    clocks = _index(instants).tz_localize("UTC").tz_convert(zone).tz_localize(None)
-    return (clocks.asi8 - instants) / _MINUTE
+    known = np.where(instants == NO_TIME, 0, instants)
+    return (Zones.named(zone, len(known)).to_clock(known) - known) / MINUTE
 
 
 def _localize(table: Table, clocks: np.ndarray, cells: pd.Series, zone: Zone) -> Zoned:
@@ -96,13 +92,16 @@ def _localize(table: Table, clocks: np.ndarray, cells: pd.Series, zone: Zone) ->
         return Zoned(clocks, False)
     if zone == "UTC":
         return Zoned(clocks, True, np.zeros(len(clocks)))
-    first, second = (
-        _index(clocks).tz_localize(zone, np.full(len(clocks), summer), "NaT").asi8
-        for summer in (True, False)
-    )
-    problem = f"is in the hour that clocks skip in {zone}"
-    table.reject((first == NO_TIME) & (clocks != NO_TIME), problem, cells)
-    if (twice := first != second).any():
+    if not isinstance(zone, str):
+        offsets = np.full(len(clocks), zone)
+        return Zoned(shift(clocks, -offsets), True, offsets)
+    given = clocks != NO_TIME
+    instants = Zones.named(zone, len(clocks)).to_instant(np.where(given, clocks, 0))
+    offsets, later = (_offsets_at(instants + step, zone) for step in (0, DAY))
+    skipped = given & (shift(instants, offsets) != clocks)
+    table.reject(skipped, f"is in the hour that clocks skip in {zone}", cells)
+    twice = given & (later < offsets)
+    if (twice := twice & (_offsets_at(shift(clocks, -later), zone) == later)).any():
         label = cells.index[twice.argmax()]
         table.warnings.append(
             InputWarning(
@@ -113,8 +112,7 @@ def _localize(table: Table, clocks: np.ndarray, cells: pd.Series, zone: Zone) ->
                 row=table.place(label)[1],
             )
         )
-    instants = np.minimum(first, second)
-    offsets = np.where(instants == NO_TIME, np.nan, (clocks - instants) / _MINUTE)
+    instants[~given | skipped], offsets[~given | skipped] = NO_TIME, np.nan
     return Zoned(instants, True, offsets)
 
 

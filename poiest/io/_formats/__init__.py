@@ -7,22 +7,25 @@ from poiest.io._formats import (
     delimited,
     geolife,
     google,
-    gpx,
     json_tables,
     parquet,
+    shapefile,
     swarm,
+    unread,
     workbook,
+    xml_points,
 )
 from poiest.io._formats.export import Export
 from poiest.io._options import Options
+from poiest.io._publishers import apply_publishers
 from poiest.io._sources import Source
 
 _READERS: dict[str, Callable[[Source, Options], Table]] = {
     suffix: module.read
-    for module in (delimited, gpx, json_tables, parquet, workbook)
+    for module in (delimited, json_tables, parquet, shapefile, workbook, xml_points)
     for suffix in module.SUFFIXES
-}
-_EXPORTS = [*google.EXPORTS, swarm.EXPORT, geolife.EXPORT]
+} | {".osm": xml_points.read_osm}
+_EXPORTS = [*google.EXPORTS, swarm.EXPORT, geolife.EXPORT, shapefile.EXPORT]
 
 TABLE_SUFFIXES = set(_READERS)
 
@@ -36,10 +39,15 @@ def open_table(source: Source, options: Options) -> Table:
     """Return the rows of a file that are not blank."""
     if options.format is not None:
         return delimited.read(source, options)
+    read = _READERS.get(source.suffix, delimited.read)
     if export := find_export(source):
-        if read := export.readers.get(options.schema.noun):
-            return read(source, options)
-        raise export.refusal(source, options)
-    table = _READERS.get(source.suffix, delimited.read)(source, options)
-    swarm.recognise_table(table)
+        if options.schema.noun not in export.readers:
+            raise export.refusal(source, options)
+        read = export.readers[options.schema.noun]
+    elif read is delimited.read and (refusal := unread.refusal(source)):
+        raise refusal
+    elif read is json_tables.read:
+        unread.check_has_timeline(source)
+    table = read(source, options)
+    apply_publishers(table, options)
     return table

@@ -1,9 +1,11 @@
 """Text whose fields are separated by commas, semicolons, tabs or bars."""
 
+import re
 from itertools import islice
 
 import clevercsv
 
+from poiest._primitives.text import unguard_formulas
 from poiest.io._cells import Table
 from poiest.io._encoding import read_utf8
 from poiest.io._formats.fields import Dialect, split_fields
@@ -17,11 +19,15 @@ SUFFIXES = (".csv", ".tsv", ".tab", ".txt", ".dat", ".inter", ".dyna")
 
 _HEAD_BYTES = 100_000
 _DELIMITERS = ",;\t|"
+_FENCE = re.compile(
+    rb"(?m)^ *```\w* *$"
+)  # around a table that was pasted from Markdown
 
 
 def read(source: Source, options: Options) -> Table:
     """Read a table with a header, with columns by position, or in a known layout."""
     data, warnings = read_utf8(source, options.encoding)
+    data = _FENCE.sub(b"", data) if b"```" in data[:1000] + data[-1000:] else data
     head = data[:_HEAD_BYTES].decode(errors="ignore").split("\n")
     filled = list(islice(filter(str.strip, head), HEAD_ROWS))
     layout = (
@@ -31,6 +37,8 @@ def read(source: Source, options: Options) -> Table:
     header, line, width = _find_columns(source.name, head, dialect, layout, options)
 
     cells, too_long = split_fields(source.name, data, dialect, width)
+    if not layout and b"'" in data:
+        cells = cells.apply(unguard_formulas)
     del data
     table = Table.of(source, drop_blank(cells), warnings=warnings)
     if line is not None:

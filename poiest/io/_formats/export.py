@@ -13,9 +13,15 @@ from poiest._primitives.time_column import NO_TIME
 from poiest._primitives.time_parsing import read_times
 from poiest.io._cells import Table
 from poiest.io._errors import FIND_VISITS, UnrelatedFileError
-from poiest.io._names import CHECKINS
+from poiest.io._names import CHECKINS, FIXES, POIS
 from poiest.io._options import Options
 from poiest.io._sources import Source
+
+_CURES = {
+    CHECKINS.noun: "Read it with read_checkins.",
+    POIS.noun: "Read it with read_pois.",
+    FIXES.noun: f"To find visits, {FIND_VISITS}",
+}
 
 
 @dataclass(frozen=True)
@@ -26,11 +32,14 @@ class Export:
     suffixes: tuple[str, ...]
     signs: tuple[bytes, ...]  # patterns that are all found in the first bytes
     readers: Mapping[str, Callable[[Source, Options], Table]]  # by the schema's noun
+    file_name: str = ""  # a pattern that is found in it
 
     def recognises(self, source: Source) -> bool:
         """Tell whether a file is this export."""
-        return source.suffix in self.suffixes and all(
-            re.search(sign, source.head) for sign in self.signs
+        return (
+            source.suffix in self.suffixes
+            and bool(re.search(self.file_name, source.path.name))
+            and all(re.search(sign, source.head) for sign in self.signs)
         )
 
     def refusal(self, source: Source, options: Options) -> UnrelatedFileError:
@@ -38,9 +47,7 @@ class Export:
         held = next(iter(self.readers))
         return UnrelatedFileError(
             f"{source.name} holds {self.name} {held}, not {options.schema.noun}.",
-            "Read it with read_checkins."
-            if held == CHECKINS.noun
-            else f"To find visits, {FIND_VISITS}",
+            _CURES[held],
         )
 
 
@@ -68,11 +75,3 @@ def epochs_as_iso(text: pd.Series, unit: str, mark: str = "") -> pd.Series:
     text = text.copy()
     text.iloc[epochs[micros != NO_TIME]] = (iso + mark).array
     return text
-
-
-def mark_private_places(cells: pd.DataFrame) -> pd.DataFrame:
-    """Make ``private`` true in every row of a place that any row marks, or drop it."""
-    marked = cells["poi"][matches(cells["private"], "(?i)^true$")].dropna()
-    if marked.empty:
-        return cells.drop(columns="private")
-    return cells.assign(private=cells["poi"].isin(marked))

@@ -15,7 +15,7 @@ import pyarrow.csv
 from poiest._primitives.text import TEXT, matches
 from poiest.exceptions import InputError
 from poiest.io._cells import text_cells
-from poiest.io._limits import MAX_LINE_BYTES, check_lines, check_shape
+from poiest.io._limits import MAX_LINE_BYTES, check_lines, check_shape, count_byte
 
 _CHUNK_CELLS = 500_000  # held as Python objects at a time
 # A field that is a whole date, epoch or coordinate.
@@ -41,34 +41,29 @@ def split_fields(
 ) -> tuple[pd.DataFrame, list[int]]:
     """Return ``width`` columns of text, and the lines that have more fields."""
     check_lines(source, data)
-    check_shape(source, data.count(b"\n"), width, len(data))
+    n_lines = count_byte(data, b"\n") + (not data.endswith(b"\n"))
+    check_shape(source, n_lines, width, len(data))
     has_quotes = dialect.quoted and b'"' in data
     cells = None
     too_long: list[int] = []
     # Arrow is much faster, but takes neither ragged rows nor `, "` for a quote.
-    if not has_quotes or not (data.count(b'"') % 2 or re.search(rb' "', data)):
-        cells = _split_even_rows(data, dialect, width, has_quotes)
+    if not has_quotes or not (count_byte(data, b'"') % 2 or b' "' in data):
+        cells = _split_even_rows(data, dialect, width, has_quotes, n_lines)
     if cells is None:
         cells, too_long = _split_any_rows(source, data, dialect, width)
-    if has_quotes and len(cells) < _count_lines(data):
+    if has_quotes and len(cells) < n_lines:
         _check_quotes(source, cells, dialect.delimiter, data)
     return cells, too_long
 
 
-def _count_lines(data: bytes) -> int:
-    return data.count(b"\n") + (not data.endswith(b"\n"))
-
-
 def _split_even_rows(
-    data: bytes, dialect: Dialect, width: int, has_quotes: bool
+    data: bytes, dialect: Dialect, width: int, has_quotes: bool, n_lines: int
 ) -> pd.DataFrame | None:
     names = [str(i) for i in range(width)]
     try:
         table = pyarrow.csv.read_csv(
             pa.BufferReader(data),
-            pyarrow.csv.ReadOptions(
-                use_threads=False, block_size=2 * MAX_LINE_BYTES, column_names=names
-            ),
+            pyarrow.csv.ReadOptions(block_size=MAX_LINE_BYTES + 1, column_names=names),
             pyarrow.csv.ParseOptions(
                 delimiter=dialect.delimiter,
                 quote_char=has_quotes and '"',
@@ -76,7 +71,7 @@ def _split_even_rows(
                 ignore_empty_lines=False,
             ),
             pyarrow.csv.ConvertOptions(
-                column_types=dict.fromkeys(names, pa.large_string())
+                column_types=dict.fromkeys(names, pa.large_string()), check_utf8=False
             ),
         )
     except pa.ArrowInvalid:
@@ -85,7 +80,7 @@ def _split_even_rows(
         i: pd.array(column, dtype=TEXT) for i, column in enumerate(table.columns)
     }
     cells = pd.DataFrame(columns, pd.RangeIndex(1, len(table) + 1), copy=False)
-    if has_quotes and len(cells) < _count_lines(data):
+    if has_quotes and len(cells) < n_lines:
         breaks = sum(cells[i].str.count("\n").to_numpy(dtype=int) for i in cells)
         cells.index += np.cumsum(breaks) - breaks
     return cells

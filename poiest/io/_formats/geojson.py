@@ -15,13 +15,13 @@ def crs_of(document: Any) -> str | None:
 
 def as_row(entry: dict[str, Any]) -> dict[str, Any]:
     """Return a feature's id, properties and geometry. Other objects stay as they are."""
-    is_feature = entry.get("type") == "Feature" or "properties" in entry
-    if not is_feature or "geometry" not in entry:
+    signs = entry.get("type") == "Feature", "properties" in entry, "geometry" in entry
+    if sum(signs) < 2:
         return entry
     properties = entry.get("properties")
     row = {"id": entry["id"]} if "id" in entry else {}
     row |= properties if isinstance(properties, dict) else {}
-    return row | {"geometry": _as_text(entry["geometry"])}
+    return row | {"geometry": _as_text(entry.get("geometry"))}
 
 
 def _as_text(geometry: Any) -> str | None:

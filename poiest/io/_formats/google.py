@@ -7,6 +7,7 @@ import io
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 from datetime import datetime, timedelta
 from functools import partial
 from itertools import islice
@@ -17,6 +18,7 @@ import numpy as np
 import pandas as pd
 
 from poiest._primitives.text import as_numbers
+from poiest._primitives.time_parsing import read_times
 from poiest.io._cells import NO_FIX, NO_VISIT, PHONE_EXPORT, Table, text_cells
 from poiest.io._encoding import read_utf8
 from poiest.io._errors import unreadable
@@ -24,20 +26,21 @@ from poiest.io._formats.export import (
     Export,
     dig,
     epochs_as_iso,
-    mark_private_places,
     objects,
 )
 from poiest.io._limits import MAX_DEPTH, MAX_ROWS, check_limit
 from poiest.io._names import CHECKINS, FIXES
 from poiest.io._options import Options
-from poiest.io._places import id_of_point
 from poiest.io._sources import Source
 
 # Yields a row for each entry of a file, or None for an entry of another kind.
 Rows = Callable[[bytes], Iterator[tuple[Any, ...] | None]]
 
-_VISIT = ["poi", "time", "end", "lat", "lon", "name", "utc_offset", "private"]
+_VISIT = ["poi", "time", "end", "lat", "lon", "utc_offset", "private", "level"]
+_TAKEOUT_VISIT = ["poi", "time", "end", "latE7", "lonE7", "name", "private"]
 _FIX = ["time", "lat", "lon", "accuracy"]
+_RECORD = ["time", "latE7", "lonE7", "accuracy", "deviceTag"]
+_EDIT = ["time", "latE7", "lonE7", "accuracyMm", "deviceId"]
 _CHUNK_ROWS = 100_000  # held as Python objects at a time
 _HOME = re.compile(r"(type_|inferred[ _])?home", re.IGNORECASE)
 _BRACKETS = bytes.maketrans(b"[{]}", b"\x01\x01\xff\xff")
@@ -61,15 +64,6 @@ def _point(location: Any) -> tuple[Any, Any]:
     return lat, lon
 
 
-def _degrees(e7: Any) -> Any:
-    """Read ten-millionths of a degree, of which Google lets some overflow."""
-    try:
-        number = float(e7)
-    except (TypeError, ValueError, OverflowError):
-        return e7
-    return (number - 2**32 if number > 1.8e9 else number) / 1e7
-
-
 def _phone_visits(data: bytes, array: str) -> Iterator[tuple[Any, ...] | None]:
     homes = set()
     if b'"frequentPlaces"' in data:
@@ -77,19 +71,39 @@ def _phone_visits(data: bytes, array: str) -> Iterator[tuple[Any, ...] | None]:
         homes = {str(dig(p, "placeId")) for p in places if _is_home(dig(p, "label"))}
     for segment in _items(data, array):
         visit = dig(segment, "visit")
-        # A higher level is a part of the place that another entry visits.
-        is_nested = re.match("[1-9]", str(dig(visit, "hierarchyLevel")))
-        if is_nested or not isinstance(visit, dict):
+        if not isinstance(visit, dict):
             yield None
             continue
         place = visit.get("topCandidate")
         poi = dig(place, "placeId") or dig(place, "placeID")
         yield (
-            *(poi, segment.get("startTime"), segment.get("endTime")),
+            poi,
+            segment.get("startTime"),
+            segment.get("endTime"),
             *_point(dig(place, "placeLocation")),
-            *(None, segment.get("startTimeTimezoneUtcOffsetMinutes")),
+            segment.get("startTimeTimezoneUtcOffsetMinutes"),
             _is_home(dig(place, "semanticType")) or (bool(poi) and str(poi) in homes),
+            visit.get("hierarchyLevel"),
         )
+
+
+def _without_nested(cells: pd.DataFrame) -> pd.DataFrame:
+    """Drop each visit to a part of a place, such as a mall, that a lower level visits."""
+    level = np.nan_to_num(as_numbers(cells.pop("level")))
+    if not level.any():
+        return cells
+    start, end = (read_times(cells[role]).micros for role in ("time", "end"))
+    middle, nested = (
+        start // 2 + np.maximum(start, end) // 2,
+        np.zeros(len(cells), bool),
+    )
+    for inner in np.unique(level)[1:10]:
+        outer = np.flatnonzero(level < inner)
+        outer = outer[np.argsort(start[outer])]
+        last = start[outer].searchsorted(middle, "right") - 1
+        within = (last >= 0) & (np.maximum.accumulate(end[outer])[last] >= middle)
+        nested |= within & (level == inner)
+    return cells[~nested]
 
 
 def _takeout_visits(data: bytes) -> Iterator[tuple[Any, ...] | None]:
@@ -106,18 +120,27 @@ def _takeout_visits(data: bytes) -> Iterator[tuple[Any, ...] | None]:
         point = dig(place, "latitudeE7"), dig(place, "longitudeE7")
         if None in point:
             point = visit.get("centerLatE7"), visit.get("centerLngE7")
-        yield (
-            *(dig(place, "placeId"), start, end, *map(_degrees, point)),
-            *(dig(place, "name"), None, _is_home(dig(place, "semanticType"))),
-        )
+        is_home = _is_home(dig(place, "semanticType"))
+        yield dig(place, "placeId"), start, end, *point, dig(place, "name"), is_home
         yield from [None] * len(objects(visit.get("childVisits")))
 
 
 def _records(data: bytes) -> Iterator[tuple[Any, ...] | None]:
     for record in _items(data, "locations"):
         get = record.get if isinstance(record, dict) else {}.get
-        lat, lon = _degrees(get("latitudeE7")), _degrees(get("longitudeE7"))
-        yield get("timestamp") or get("timestampMs"), lat, lon, get("accuracy")
+        time, point = (
+            get("timestamp") or get("timestampMs"),
+            (get("latitudeE7"), get("longitudeE7")),
+        )
+        yield time, *point, get("accuracy"), get("deviceTag")
+
+
+def _edits(data: bytes) -> Iterator[tuple[Any, ...] | None]:
+    for edit in _items(data, "timelineEdits"):
+        fix = dig(edit, "rawSignal", "signal", "position")
+        point = dig(fix, "point", "latE7"), dig(fix, "point", "lngE7")
+        row = dig(fix, "timestamp"), *point, dig(fix, "accuracyMm")
+        yield (*row, edit.get("deviceId")) if fix else None
 
 
 def _phone_fixes(data: bytes, array: str) -> Iterator[tuple[Any, ...] | None]:
@@ -164,45 +187,47 @@ def _to_cells(
     cells = pd.concat(frames) if frames else text_cells([], [], columns)
     for role in {"time", "end"}.intersection(columns):
         cells[role] = epochs_as_iso(cells[role], "ms", mark="Z")
+    cells = _without_nested(cells) if "level" in cells else cells
     return cells, n_entries - len(cells)
 
 
-def _read(rows: Rows, source: Source, options: Options) -> Table:
+def _read(rows: Rows, columns: list[str], source: Source, options: Options) -> Table:
     data, warnings = read_utf8(source, options.encoding)
     _check_depth(source, data)
-    are_fixes = options.schema is FIXES
     with unreadable(source.name, (ijson.JSONError, UnicodeError)):
-        cells, n_others = _to_cells(source, rows(data), _FIX if are_fixes else _VISIT)
-    if not are_fixes:
-        lat, lon = (
-            pd.Series(as_numbers(cells[r]), cells.index) for r in ("lat", "lon")
-        )
-        cells = mark_private_places(cells.fillna({"poi": id_of_point(lat, lon)}))
-    table = Table.of(source, cells, unit="entry", conventions=PHONE_EXPORT)
-    table.warnings += warnings
-    table.left_out = Counter({NO_FIX if are_fixes else NO_VISIT: n_others})
+        cells, n_others = _to_cells(source, rows(data), columns)
+    conventions = replace(
+        PHONE_EXPORT, points_are_places=True, supplement=rows is _edits
+    )
+    table = Table.of(
+        source, cells, unit="entry", conventions=conventions, warnings=warnings
+    )
+    table.left_out = Counter(
+        {NO_FIX if options.schema is FIXES else NO_VISIT: n_others}
+    )
     return table
 
 
-def _export(
-    signs: list[bytes], visits: Rows | None = None, fixes: Rows | None = None
-) -> Export:
-    kinds = {CHECKINS.noun: visits, FIXES.noun: fixes}
-    readers = {noun: partial(_read, rows) for noun, rows in kinds.items() if rows}
+def _export(signs: list[bytes], *kinds: tuple[Rows, list[str]]) -> Export:
+    readers = {
+        (CHECKINS if "poi" in columns else FIXES).noun: partial(_read, rows, columns)
+        for rows, columns in kinds
+    }
     return Export("Google Timeline's", (".json",), tuple(signs), readers)
 
 
 EXPORTS = [
-    _export([rb'"timelineObjects"\s*:'], visits=_takeout_visits),
-    _export([rb'"locations"\s*:\s*\[', rb'"latitudeE7"\s*:'], fixes=_records),
+    _export([rb'"timelineObjects"\s*:'], (_takeout_visits, _TAKEOUT_VISIT)),
+    _export([rb'"locations"\s*:\s*\[', rb'"latitudeE7"\s*:'], (_records, _RECORD)),
+    _export([rb'"timelineEdits"\s*:'], (_edits, _EDIT)),
     _export(
         [rb'"(semanticSegments|rawSignals)"\s*:'],
-        partial(_phone_visits, array="semanticSegments"),
-        partial(_phone_fixes, array="semanticSegments"),
+        (partial(_phone_visits, array="semanticSegments"), _VISIT),
+        (partial(_phone_fixes, array="semanticSegments"), _FIX),
     ),
     _export(
         [rb"^[^{]*\[", rb'"(topCandidate|timelinePath)"\s*:'],
-        partial(_phone_visits, array=""),
-        partial(_phone_fixes, array=""),
+        (partial(_phone_visits, array=""), _VISIT),
+        (partial(_phone_fixes, array=""), _FIX),
     ),
 ]

@@ -2,6 +2,7 @@
 
 import io
 import json
+import re
 from collections.abc import Iterable, Iterator
 from itertools import islice
 from typing import Any
@@ -14,7 +15,7 @@ from poiest.io._cells import Conventions, Table, text_cells
 from poiest.io._encoding import read_utf8
 from poiest.io._errors import UnrelatedFileError, unreadable
 from poiest.io._formats import geojson
-from poiest.io._formats.export import objects
+from poiest.io._formats.export import dig, objects
 from poiest.io._header import drop_blank, score
 from poiest.io._limits import (
     MAX_DOCUMENT_BYTES,
@@ -27,9 +28,10 @@ from poiest.io._names import NAMES, key
 from poiest.io._options import Options
 from poiest.io._sources import Source
 
-SUFFIXES = (".json", ".jsonl", ".ndjson", ".geojson", ".geojsonl")
+SUFFIXES = (".json", ".jsonl", ".ndjson", ".geojson", ".geojsonl", ".rec")
 
 _CHUNK_ROWS = 50_000  # held as Python objects at a time
+_RECORDED = re.compile(rb"(?m)^[^\t\n]*\t[^\t\n]*\t")  # OwnTracks' prefix to each line
 # Numbers stay as they are written, since any of them may be an id.
 _DECODER = json.JSONDecoder(
     parse_int=str, parse_float=str, parse_constant=lambda _: None
@@ -39,14 +41,16 @@ _DECODER = json.JSONDecoder(
 def read(source: Source, options: Options) -> Table:
     """Read objects as rows, whose nested keys are joined, as in ``place.lat``."""
     data, warnings = read_utf8(source, options.encoding)
-    crs = None
+    data, crs = _RECORDED.sub(b"", data) if source.suffix == ".rec" else data, None
     if is_json_lines(source, data):
         entries, unit = parse_lines(source, data), "line"
     else:
         document = parse_document(source, data)
         crs = geojson.crs_of(document)
         entries, unit = enumerate(_rows_of(source, document, options), 1), "entry"
-    cells, broken = _to_cells(source, entries, len(data))
+    if re.match(rb'[\s[]*\{\s*"locations"\s*:\s*\[', data):
+        entries, unit = enumerate(_unbatched(entries), 1), "entry"
+    cells, broken = to_cells(source, entries, len(data))
     if cells.shape == (0, 0):
         cells = text_cells([], [], options.schema.required)
     table = Table.of(
@@ -54,6 +58,32 @@ def read(source: Source, options: Options) -> Table:
     )
     table.reject(cells.index.isin(broken), "not a JSON object")
     return table
+
+
+def _unbatched(entries: Iterable[tuple[int, Any]]) -> Iterator[Any]:
+    """Yield the fixes in the batches that Overland sends."""
+    for _, entry in entries:
+        batch = dig(entry, "locations")
+        yield from batch if isinstance(batch, list) else [entry]
+
+
+def read_objects(
+    source: Source, encoding: str | None, decoder: json.JSONDecoder
+) -> tuple[pd.DataFrame, str]:
+    """Return a row of values for each object, and what its index counts."""
+    data, _ = read_utf8(source, encoding)
+    if is_json_lines(source, data):
+        rows, unit = dict(parse_lines(source, data, decoder)), "line"
+    else:
+        document = parse_document(source, data, decoder)
+        listed = document if isinstance(document, list) else [document]
+        rows, unit = dict(enumerate(listed, 1)), "entry"
+    for place, row in rows.items():
+        if not isinstance(row, dict):
+            problem = f"{source.name}, {unit} {place} is not a JSON object."
+            raise InputError(problem, "Correct it.")
+    check_shape(source.name, len(rows), len(set().union(*rows.values())), len(data))
+    return pd.DataFrame(list(rows.values()), list(rows), dtype=object), unit
 
 
 def is_json_lines(source: Source, data: bytes) -> bool:
@@ -65,18 +95,24 @@ def is_json_lines(source: Source, data: bytes) -> bool:
         and isinstance(_parse(lines[0]), dict)
     ):
         return True
-    return source.suffix.endswith(("jsonl", "ndjson")) and not lines[0].startswith(b"[")
+    return source.suffix.endswith(("jsonl", "ndjson", "rec")) and not lines[
+        0
+    ].startswith(b"[")
 
 
-def parse_document(source: Source, data: bytes) -> Any:
+def parse_document(
+    source: Source, data: bytes, decoder: json.JSONDecoder = _DECODER
+) -> Any:
     """Return the one JSON value in a file."""
     check_limit(source.name, len(data), MAX_DOCUMENT_BYTES, "bytes")
     cure = "Check that it is a whole file of JSON."
     with unreadable(source.name, (ValueError, RecursionError), cure):
-        return _DECODER.decode(data.decode())
+        return decoder.decode(data.decode())
 
 
-def parse_lines(source: Source, data: bytes) -> Iterator[tuple[int, Any]]:
+def parse_lines(
+    source: Source, data: bytes, decoder: json.JSONDecoder = _DECODER
+) -> Iterator[tuple[int, Any]]:
     """Yield the value on each line that is not blank, or None if it has none."""
     check_lines(source.name, data)
     n_lines = data.count(b"\n")
@@ -84,12 +120,12 @@ def parse_lines(source: Source, data: bytes) -> Iterator[tuple[int, Any]]:
     check_shape(source.name, n_lines, 8, len(data))  # no real line is shorter
     for number, line in enumerate(io.BytesIO(data), 1):
         if line.strip():
-            yield number, _parse(line)
+            yield number, _parse(line, decoder)
 
 
-def _parse(line: bytes) -> Any:
+def _parse(line: bytes, decoder: json.JSONDecoder = _DECODER) -> Any:
     try:
-        return _DECODER.decode(line.decode())
+        return decoder.decode(line.decode())
     except (ValueError, RecursionError):
         return None
 
@@ -104,7 +140,8 @@ def _rows_of(source: Source, document: Any, options: Options) -> list[Any]:
         return objects(document.get("features"))
     arrays = dict(_arrays(document))
     scores = {
-        path: score(list(_flat(objects(a)[0])), options) for path, a in arrays.items()
+        path: score(list(_flat(geojson.as_row(objects(a)[0]))), options)
+        for path, a in arrays.items()
     }
     best = [path for path in scores if scores[path] == max(scores.values())]
     own = score(list(_flat(document)), options)
@@ -154,7 +191,7 @@ def _flat(entry: dict[str, Any], prefix: str = "") -> dict[str, Any]:
     return flat
 
 
-def _to_cells(
+def to_cells(
     source: Source, entries: Iterable[tuple[int, Any]], n_bytes: int
 ) -> tuple[pd.DataFrame, list[int]]:
     """Return a row for each entry, and the numbers of those that are no objects."""

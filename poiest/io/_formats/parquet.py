@@ -21,12 +21,12 @@ SUFFIXES = (".parquet", ".pq", ".geoparquet")
 
 _BATCH_ROWS = 8_192
 # The last three come from damage to the metadata that pandas writes.
-_DAMAGE = (pa.ArrowException, OSError, ValueError, KeyError, TypeError)
+DAMAGE = (pa.ArrowException, OSError, ValueError, KeyError, TypeError)
 
 
 def read(source: Source, options: Options) -> Table:
     """Read typed columns. Those of a struct become ``venue.id`` and so on."""
-    with unreadable(source.name, _DAMAGE):
+    with unreadable(source.name, DAMAGE):
         columns = _read_columns(source)
         geo = json.loads((columns.schema.metadata or {}).get(b"geo", "{}"))
         name = dig(geo, "primary_column")
@@ -47,7 +47,9 @@ def read(source: Source, options: Options) -> Table:
 
 def _read_columns(source: Source) -> pa.Table:
     """Read in batches, since repeated values can unpack to any size."""
-    file = pq.ParquetFile(pa.BufferReader(source.read()))
+    file = pq.ParquetFile(
+        pa.BufferReader(source.read()), coerce_int96_timestamp_unit="us"
+    )
     n_rows, n_columns = file.metadata.num_rows, file.metadata.num_columns
     check_limit(source.name, n_rows, MAX_ROWS, "rows")
     check_limit(source.name, n_columns, MAX_COLUMNS, "columns")
@@ -57,7 +59,14 @@ def _read_columns(source: Source) -> pa.Table:
         batches.append(batch)
         n_bytes += batch.nbytes
         check_limit(source.name, n_bytes, MAX_BYTES, "bytes")
-    return pa.Table.from_batches(batches, file.schema_arrow)
+    columns = pa.Table.from_batches(batches, file.schema_arrow)
+    # Spark and Hive write instants as INT96, a type that cannot say so.
+    legacy = {column.path for column in file.schema if column.physical_type == "INT96"}
+    for i, name in enumerate(columns.column_names):
+        if name in legacy and columns.schema.pandas_metadata is None:
+            instants = columns[i].cast(pa.timestamp("us", "UTC"))
+            columns = columns.set_column(i, name, instants)
+    return columns
 
 
 def _with_plain_types(frame: pd.DataFrame) -> pd.DataFrame:

@@ -1,7 +1,6 @@
-"""Foursquare Swarm: its data export, pages of its API, and tables made from either."""
+"""Foursquare Swarm: its data export, and pages of its API."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import Any
 
 from poiest.io._cells import PHONE_EXPORT, Table, text_cells
@@ -10,19 +9,15 @@ from poiest.io._formats.export import (
     Export,
     dig,
     epochs_as_iso,
-    mark_private_places,
     objects,
 )
 from poiest.io._formats.json_tables import is_json_lines, parse_document, parse_lines
-from poiest.io._names import CHECKINS, key
+from poiest.io._names import CHECKINS
 from poiest.io._options import Options
 from poiest.io._places import HOME_CATEGORY
 from poiest.io._sources import Source
 
-_COLUMNS = [
-    *("user", "poi", "time", "lat", "lon", "category", "name", "utc_offset"),
-    *("private", "id", "shout"),
-]
+_COLUMNS = "user poi time lat lon category name utc_offset private id shout".split()  # noqa: SIM905
 
 
 def _read(source: Source, options: Options) -> Table:
@@ -33,7 +28,7 @@ def _read(source: Source, options: Options) -> Table:
         document = parse_document(source, data)
     rows = [_as_row(checkin) for checkin in _checkins(document)]
     cells = text_cells(rows, range(1, len(rows) + 1), _COLUMNS)
-    cells = mark_private_places(cells.assign(time=epochs_as_iso(cells["time"], "s")))
+    cells = cells.assign(time=epochs_as_iso(cells["time"], "s"))
     if cells["user"].isna().all():
         cells = cells.drop(columns="user")
     return Table.of(
@@ -64,28 +59,19 @@ def _as_row(checkin: Any) -> list[Any]:
         dig(checkin, "user", "id") or dig(checkin, "user_id") or dig(checkin, "userId")
     )
     return [
-        *(user, dig(venue, "id"), dig(checkin, "createdAt")),
-        *(
-            dig(point, "lat"),
-            dig(point, "lng"),
-            main[0].get("name"),
-            dig(venue, "name"),
-        ),
+        user,
+        dig(venue, "id"),
+        dig(checkin, "createdAt"),
+        dig(point, "lat"),
+        dig(point, "lng"),
+        main[0].get("name"),
+        dig(venue, "name"),
         dig(checkin, "timeZoneOffset"),
         # The check-in's own `private` only says that friends were not told of it.
         dig(venue, "private") is True or main[0].get("name") == HOME_CATEGORY,
-        *(dig(checkin, "id"), dig(checkin, "shout")),
+        dig(checkin, "id"),
+        dig(checkin, "shout"),
     ]
-
-
-def recognise_table(table: Table) -> None:
-    """Give Swarm's meanings to a table that has its keys for columns."""
-    keys = {key(name): name for name in table.cells.columns}
-    if {"createdat", "timezoneoffset"} <= keys.keys():
-        columns = {"private": keys.get("venueprivate"), "time": keys["createdat"]}
-        table.conventions = replace(
-            table.conventions, columns=columns, naive_is_utc=True
-        )
 
 
 EXPORT = Export(

@@ -1,0 +1,300 @@
+"""How known publishers lay out their tables, whatever the kind of file.
+
+To add one, give the columns that betray it, and where each role comes from.
+"""
+
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from itertools import chain
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from poiest._primitives.text import TEXT, as_numbers, as_text, matches
+from poiest.io._cells import NO_FIX, NO_POI, Table
+from poiest.io._columns import find_column
+from poiest.io._names import CHECKINS, FIXES, POIS, Schema, key
+from poiest.io._options import Options
+from poiest.io._values import (
+    are_flags,
+    as_closures,
+    decoded,
+    join_labels,
+    labels_in,
+    per_value,
+)
+
+_DAYS = ["Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun"]
+
+
+class _Columns:
+    """A table's columns, found by patterns for their whole names in any case."""
+
+    def __init__(self, cells: pd.DataFrame) -> None:
+        self.index = cells.index
+        self.named = {str(name).lower(): column for name, column in cells.items()}
+
+    def all(self, *patterns: str) -> list[pd.Series]:
+        return [
+            c for p in patterns for n, c in self.named.items() if re.fullmatch(p, n)
+        ]
+
+    def first(self, *patterns: str) -> pd.Series:
+        """Return the first text that each row has in some columns."""
+        text = pd.Series(index=self.index, dtype=TEXT)
+        for column in self.all(*patterns):
+            text = text.fillna(as_text(column))
+        return text
+
+    def unpack(self, name: str) -> None:
+        """Add ``name.key`` for the objects that a flat file holds as text."""
+        if name in self.named:
+            objects = per_value(self.named[name], decoded)
+            members = [o if isinstance(o, dict) else {} for o in objects]
+            for member, cells in pd.DataFrame(members, self.index).iloc[:, :20].items():
+                label = f"{name}.{member}".lower()
+                self.named.setdefault(label, cells.rename(label))
+
+
+_Recipe = Callable[[_Columns], pd.Series]
+
+
+def _first(*patterns: str) -> _Recipe:
+    return lambda columns: columns.first(*patterns)
+
+
+def _labels(*patterns: str, separator: str = ";") -> _Recipe:
+    """Join the categories in some columns, the main one first."""
+
+    def recipe(columns: _Columns) -> pd.Series:
+        cells = [
+            per_value(c, lambda v: labels_in(v, separator))
+            for c in columns.all(*patterns)
+        ]
+        rows = [join_labels(chain(*row)) for row in zip(*cells, strict=True)]
+        return pd.Series(rows or None, columns.index, TEXT)
+
+    return recipe
+
+
+def _says(signs: Mapping[str, str], otherwise: bool | None = None) -> _Recipe:
+    """Be true where any of some columns matches its pattern."""
+
+    def recipe(columns: _Columns) -> pd.Series:
+        found = np.zeros(len(columns.index), dtype=bool)
+        for name, pattern in signs.items():
+            found |= matches(columns.first(name), pattern)
+        return pd.Series(np.where(found, True, otherwise), columns.index)  # type: ignore[call-overload]
+
+    return recipe
+
+
+def _week(name: str) -> _Recipe:
+    """Write a column for each day, such as ``hours.Monday``, in OpenStreetMap's syntax."""
+
+    def spans(cell: object) -> str:
+        clocks = re.findall(r"(\d\d?):(\d\d?)", str(cell))
+        times = [f"{int(hour):02}:{int(minute):02}" for hour, minute in clocks]
+        return ",".join(map("-".join, zip(times[::2], times[1::2], strict=False)))
+
+    def recipe(columns: _Columns) -> pd.Series:
+        days = [columns.first(rf"{name}\.{day.lower()}\w*") for day in _DAYS]
+        weeks = [
+            "; ".join(
+                f"{d[:2]} {hours or 'off'}"
+                for d, hours in zip(_DAYS, week, strict=True)
+            )
+            if any(week)
+            else None
+            for week in zip(*(per_value(day, spans) for day in days), strict=True)
+        ]
+        return pd.Series(weeks, columns.index, TEXT)
+
+    return recipe
+
+
+def _closures(columns: _Columns) -> pd.Series:
+    closed = as_closures(columns.all(_CLOSURES)[0])
+    return closed.where(matches(closed, "^(true|false)$"))
+
+
+def _osm_id(columns: _Columns) -> pd.Series:
+    """Return the ids, as ``way/7`` where a node and a way share a number."""
+    ids, kind = (
+        columns.first("@id", "osm_id", "id"),
+        columns.first("@?type", "osm_type"),
+    )
+    return ids.mask(ids.duplicated(keep=False) & kind.notna(), kind + "/" + ids)
+
+
+def _osm_degrees(axis: str) -> _Recipe:
+    def recipe(columns: _Columns) -> pd.Series:
+        given = as_numbers(columns.first(axis, rf"center\.{axis}"))
+        ends = (
+            as_numbers(columns.first(rf"bounds\.{e}{axis}")) for e in ("min", "max")
+        )
+        return pd.Series(np.where(np.isnan(given), sum(ends) / 2, given), columns.index)
+
+    return recipe
+
+
+def _osm_closed(columns: _Columns) -> pd.Series:
+    """A former use, as in ``disused:amenity``, closes a place that has no other."""
+    former = columns.first(
+        rf"{_TAG}(disused|abandoned|was|closed|demolished):({_USES})"
+    )
+    is_unused = former.notna() & columns.first(rf"{_TAG}({_USES})").isna()
+    signs = {f"{_TAG}(disused|abandoned|closed)": "^yes$", f"{_TAG}shop": "^vacant$"}
+    return _says(signs)(columns).mask(is_unused, True)
+
+
+@dataclass(frozen=True)
+class Publisher:
+    """One layout of a table."""
+
+    signs: tuple[str, ...]  # patterns for columns that it always has
+    # Each role's column, which is then used up, or a recipe, which uses none up.
+    columns: Mapping[str, str | _Recipe]
+    schema: Schema = POIS
+    objects: tuple[str, ...] = ()  # columns that a flat file fills with JSON
+    rows: _Recipe | None = None  # marks the entries that are of the schema's kind
+    conventions: Mapping[str, Any] = field(default_factory=dict)
+
+
+_TAG = r"(tags\.)?"
+_USES = "amenity|shop|tourism|leisure|historic|craft|healthcare|office"
+_CLOSURES = "is_?open|date_closed|closed_on|(operating|business)_status"
+
+# Where several fit a table, the first to supply a role has it.
+PUBLISHERS = {
+    "Geofabrik": Publisher(
+        ("osm_id", "fclass"),
+        {"poi": "osm_id", "name": "name", "category": _labels("fclass")},
+        conventions={"row_per_category": True},
+    ),
+    "Overpass": Publisher(
+        ("type", "id", r"tags\..+"),
+        {"lat": _osm_degrees("lat"), "lon": _osm_degrees("lon")},
+        rows=lambda columns: columns.first(r"tags\..+").notna(),  # not a way's corners
+    ),
+    "OpenStreetMap": Publisher(
+        ("@id|osm_id|id", f"{_TAG}({_USES})"),
+        {
+            "poi": _osm_id,
+            "name": _first(f"{_TAG}name"),
+            "category": _labels(*(_TAG + use for use in _USES.split("|"))),
+            "closed": _osm_closed,
+            "private": _says({f"{_TAG}access": "^private$"}),
+            "opening_hours": _first(f"{_TAG}opening_hours"),
+        },
+    ),
+    "Overture": Publisher(
+        ("id", r"names(\.primary)?", "categories.*|taxonomy.*|basic_category"),
+        {
+            "poi": "id",
+            "name": _first(r"names\.primary"),
+            "category": _labels(
+                r"(taxonomy|categories)\.(primary|main)",
+                "basic_category",
+                r"(taxonomy|categories)\.alternates?",
+            ),
+            "closed": _says(
+                {"operating_status": "closed", "confidence": r"^0\.?0*$"}, False
+            ),
+        },
+        objects=("names", "categories", "taxonomy"),
+    ),
+    "Foursquare": Publisher(
+        ("fsq_(place_)?id",),
+        {
+            "category": _labels("fsq_category_labels"),
+            "private": _says({"unresolved_flags": "privatevenue"}),
+        },
+    ),
+    "Yelp": Publisher(
+        ("business_id", "categories"),
+        {
+            "category": _labels("categories", separator=","),
+            "opening_hours": _week("hours"),
+        },
+        objects=("hours",),
+    ),
+    "SafeGraph": Publisher(
+        ("placekey|safegraph_place_id", "location_name"),
+        {
+            "category": _labels("sub_category", "top_category"),
+            "opening_hours": _week("open_hours"),
+        },
+        objects=("open_hours",),
+    ),
+    "any catalogue": Publisher((_CLOSURES,), {"closed": _closures}),
+    # A check-in's own `private` only says that friends were not told of it.
+    "Swarm": Publisher(
+        ("created_?at", "time_?zone_?offset"),
+        {"time": "createdAt", "private": "venuePrivate"},
+        CHECKINS,
+        conventions={"naive_is_utc": True},
+    ),
+    "Swarm's visits": Publisher(
+        ("starttime", "venueid", r"venue\.url"),
+        {"poi": _first("venueid", r"venue\.id")},
+        CHECKINS,
+        conventions={"naive_is_utc": True, "may_be_people": ()},
+    ),
+    "OwnTracks": Publisher(
+        ("tst", "_type|tid"),
+        {"time": "tst"},
+        FIXES,
+        rows=lambda columns: columns.first("_type").fillna("location") == "location",
+        conventions={"may_be_people": ("topic", "device", "tid")},
+    ),
+    "Overland": Publisher(
+        ("geometry", "timestamp", "horizontal_accuracy", "device_id|battery_state"),
+        {"time": "timestamp"},
+        FIXES,
+        conventions={"may_be_people": ("device_id", "unique_id")},
+    ),
+}
+
+
+def apply_publishers(table: Table, options: Options) -> None:
+    """Give a table the roles and conventions of the publishers that it betrays."""
+    for name, publisher in PUBLISHERS.items():
+        if publisher.schema.noun == options.schema.noun:
+            columns = _Columns(table.cells)
+            if all(columns.all(sign) for sign in publisher.signs):
+                _apply(name, publisher, table, columns, options)
+
+
+def _apply(
+    name: str, publisher: Publisher, table: Table, columns: _Columns, options: Options
+) -> None:
+    for column in publisher.objects:
+        columns.unpack(column)
+    named, made = dict(table.conventions.columns), {}
+    for role, source in publisher.columns.items():
+        if role in named or role in options.columns or role not in options.schema.names:
+            continue
+        if not callable(source):
+            named[role] = source if find_column(table, source) else None
+        elif not _has_own(columns, role):
+            named[role] = f"{role} from {name}"
+            made[named[role]] = source(columns)
+    table.cells = table.cells.assign(**made)
+    table.conventions = replace(
+        table.conventions, columns=named, **publisher.conventions
+    )
+    if publisher.rows:
+        wanted = publisher.rows(columns).to_numpy(dtype=bool)
+        table.left_out[NO_FIX if options.schema is FIXES else NO_POI] += (~wanted).sum()
+        table.cells = table.cells[wanted]
+
+
+def _has_own(columns: _Columns, role: str) -> bool:
+    """Tell whether the table has a column by our name, as if its owner had added it."""
+    own = [column for name, column in columns.named.items() if key(name) == key(role)]
+    if not own or role in ("lat", "lon"):
+        return False
+    return role not in ("closed", "private") or are_flags(own[0])
