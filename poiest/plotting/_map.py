@@ -33,6 +33,7 @@ _FACTS = (
     "since_last_visit",
     "distance_km",
     "reasons",
+    "because_of_name",
 )
 _CURE = "Pass the result of predict_topk or plan_trip."
 

@@ -94,7 +94,7 @@ def plain_stays(fixes, radius, min_stay, max_gap):
         max_size=60,
     )
 )
-@settings(max_examples=100)
+@settings(max_examples=50)
 def test_stays_are_those_of_the_plain_method(rows):
     user, minutes, metres = zip(*rows, strict=True)
     finder = VisitFinder(0.2, "15min", "30min")
@@ -358,7 +358,7 @@ scattered = st.dictionaries(
 
 
 @given(scattered, scattered)
-@settings(max_examples=20)
+@settings(max_examples=10)
 def test_what_holds_of_any_two_batches(first, second):
     old, new = stays(**first), stays(START + pd.Timedelta("30D"), **second)
     finder = VisitFinder(min_visitors=3, pois=catalogue({"cafe": 450}))

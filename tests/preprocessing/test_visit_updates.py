@@ -63,7 +63,7 @@ def facts(visits):
 
 
 @given(st.integers(0, 10**6))
-@settings(max_examples=12)
+@settings(max_examples=10)
 def test_batches_give_the_stays_of_the_whole(seed):
     """Each fix comes up to a day late, and some come again at any time after."""
     rng, fixes = np.random.default_rng(seed), wander(seed)

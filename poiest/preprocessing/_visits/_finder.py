@@ -322,6 +322,11 @@ class VisitFinder(TransformerMixin, Step):
         catalogue = catalogue_of_places(catalogue, places.table)
         return self._adopt(log.revised(places), catalogue, "UTC" if X.aware else None)
 
+    def _keep_only(self, shown: pd.Index) -> None:
+        """Once anonymous, drop the places that the sequencer does not hand on."""
+        places = self._places().only(shown)
+        self._keep(self.log_, places, catalogue_of_places(self.pois, places.table))
+
     def _fit(self, X: Any, changes: Any = None) -> Any:
         """Do `fit` with changes to the catalogue, and return the zone of the times."""
         window, catalogue = self._window(), self.pois

@@ -99,8 +99,10 @@ class Log:
         if not withdrawn.all():
             poi = np.concatenate([self.poi[~withdrawn], poi])
         log = replace(self, stays=self.stays[~withdrawn] + added, poi=poi)
-        places = places.after_withdrawal(self.visits[withdrawn], log.visits)
-        return Update(log, places.judged(log.visits), added, self.stays[withdrawn])
+        lost = replace(self, stays=self.stays[withdrawn], poi=self.poi[withdrawn])
+        visits = log.visits
+        places = places.after_withdrawal(lost.visits, visits).judged(visits)
+        return Update(log, places, added, lost.stays)
 
     def without_users(self, users: pd.Index) -> Self:
         """Remove users, and keep their old fixes from being taken again."""

@@ -13,6 +13,7 @@ import pandas as pd
 
 from poiest._data.privacy import REGULAR_VISITS, UNSTATED, is_private
 from poiest._primitives.arrays import pair_key, split_key
+from poiest._primitives.geo import unit_vectors
 from poiest._primitives.ids import Ids
 from poiest._primitives.people import ONE_PERSON
 from poiest.preprocessing._visits._place_ids import hashed_ids, make_key, serial_ids
@@ -55,7 +56,8 @@ class Places:
     def describe(self, stays: Stays, users: pd.Index) -> pd.DataFrame:
         """Return each stay's row of ``table``; an unknown place is new and private."""
         place = self._match(stays, users)
-        unknown = np.flatnonzero(place < 0)
+        if not len(unknown := np.flatnonzero(place < 0)):
+            return self.table.take(place)
         users, xyz = users[stays.user[unknown]], stays.xyz[unknown]
         ids = hashed_ids(users, xyz, self.radius_km, self.key, self.ids)
         known = self.table.take(place[place >= 0]).set_axis(np.flatnonzero(place >= 0))
@@ -64,28 +66,25 @@ class Places:
     def learn(self, stays: Stays, users: pd.Index, *, serial: bool = False) -> Self:
         """Add the stays' places and visitors. New ids are ``serial``, or hashed."""
         venue = self._venue(stays, users)
-        at_venue = np.flatnonzero(venue >= 0)
-        place, user = split_key(
-            np.unique(pair_key(venue[at_venue], stays.user[at_venue]))
-        )
-        guests = self.table.take(place)[["poi", "lat", "lon"]].assign(user=users[user])
-        guests = guests[~self.counts(guests)]
-
+        learned = self._with_guests(venue[venue >= 0], stays.user[venue >= 0], users)
         order = stays.chronological()
         loose = order[_first_of(venue, self._own_place(stays, users))[order] < 0]
+        if not len(loose):
+            return learned
         label, xyz = cluster(per_user(stays.xyz, stays.user)[loose], self.radius_km)
         leaders = stays[loose[_first_of_each(label)]]
-        grown, place = self._join_or_found(leaders, users, xyz, serial)
+        grown, place = learned._join_or_found(leaders, users, xyz, serial)
         personal = pd.DataFrame(
             {"poi": grown.ids[place], "user": users[leaders.user]} | degrees_of(xyz)
         )
-        return grown._with_visitors(_stack(self.visitors, guests, personal))
+        return grown._with_visitors(_stack(grown.visitors, personal))
 
     def after_withdrawal(self, withdrawn: pd.DataFrame, visits: pd.DataFrame) -> Self:
         """Remove the visitors whom only ``withdrawn`` visits made so, and emptied places."""
-        gone = withdrawn[~_among(withdrawn, visits)]
+        if not len(gone := withdrawn[~_among(withdrawn, visits)]):
+            return self
         left = self._with_visitors(self.visitors[~_among(self.visitors, gone)])
-        return left._without(left._array("n_visitors") == 0, ~left._array("listed"))
+        return left._without((left._array("n_visitors") == 0) & ~left._array("listed"))
 
     def without_users(self, users: pd.Index) -> Self:
         """Remove users, and the private or unlisted places that no one else went to."""
@@ -94,10 +93,8 @@ class Places:
         gone = self.visitors["user"].isin(known[position[position >= 0]])
         theirs = self.ids.isin(self.visitors["poi"][gone])
         left = self._with_visitors(self.visitors[~gone])._recentred(theirs)
-        left = left._without(
-            theirs & (left._array("n_visitors") == 0),
-            self._array("private") | ~self._array("listed"),
-        )
+        unvouched = self._array("private") | ~self._array("listed")
+        left = left._without(theirs & unvouched & (left._array("n_visitors") == 0))
         return replace(left, one_person=self.one_person and ONE_PERSON not in users)
 
     def with_venues(self, venues: pd.DataFrame) -> Self:
@@ -122,7 +119,7 @@ class Places:
         sizes = at_venues.groupby(["poi", "user"], sort=False).size()
         regular = sizes.index[sizes >= REGULAR_VISITS].get_level_values("poi")
         home = self._array("home").copy()
-        home[found] |= self._near_reserved_venue(xyz_of(self.table[found]))
+        home[found] |= self._near_reserved_venue(xyz_of(self.table)[found])
         private = is_private(
             stated=self._array("stated"),
             home=home,
@@ -140,6 +137,11 @@ class Places:
     def turns_away(self, poi: np.ndarray) -> np.ndarray:
         """Mark the ids of venues that cannot be given out, since no one knows whose they are."""
         return pd.Index(poi).isin(self.ids[self._reserved & (not self.one_person)])
+
+    def only(self, ids: pd.Index) -> Self:
+        """Keep some of the places, which have no known visitors."""
+        code = Ids.of(self.ids).find(ids, "The sequencer's table of POIs")
+        return self._without(~np.isin(np.arange(len(self.table)), code))
 
     def anonymous(self, min_people: int) -> Self:
         """Keep only public places, and only what ``min_people`` have in common."""
@@ -176,9 +178,8 @@ class Places:
             min_visitors=1,
         )
 
-    def _without(self, emptied: np.ndarray, expendable: np.ndarray) -> Self:
-        table = self.table[~(emptied & expendable)]
-        return replace(self, table=table.reset_index(drop=True))
+    def _without(self, dropped: np.ndarray) -> Self:
+        return replace(self, table=self.table[~dropped].reset_index(drop=True))
 
     def _match(self, stays: Stays, users: pd.Index) -> np.ndarray:
         """Return each stay's venue, else its user's own place, else a public one."""
@@ -200,7 +201,7 @@ class Places:
         """Return the nearest of the marked places within a distance of each point."""
         # One history needs a tree of its surroundings, not of a whole catalogue.
         rows = np.flatnonzero(among & in_latitudes(self._array("lat"), xyz, km))
-        targets = xyz_of(self.table[["lat", "lon"]].take(rows))
+        targets = unit_vectors(self._array("lat")[rows], self._array("lon")[rows])
         return np.append(rows, -1)[nearest(targets, xyz, km)]
 
     def _venue(self, stays: Stays, users: pd.Index) -> np.ndarray:
@@ -228,6 +229,16 @@ class Places:
 
     def _near_reserved_venue(self, xyz: np.ndarray) -> np.ndarray:
         return self._nearest(self._reserved, xyz, self.radius_km) >= 0
+
+    def _with_guests(
+        self, venue: np.ndarray, user: np.ndarray, users: pd.Index
+    ) -> Self:
+        """Make users visitors of venues, where they are not yet."""
+        if not len(venue):
+            return self
+        venue, user = split_key(np.unique(pair_key(venue, user)))
+        guests = self.table.take(venue)[["poi", "lat", "lon"]].assign(user=users[user])
+        return self._with_visitors(_stack(self.visitors, guests[~self.counts(guests)]))
 
     def _join_or_found(
         self, leaders: Stays, users: pd.Index, xyz: np.ndarray, serial: bool
@@ -288,9 +299,11 @@ def no_visitors(ids: pd.Index | pd.Series) -> pd.DataFrame:
 
 def _found(ids: pd.Index, xyz: np.ndarray) -> pd.DataFrame:
     """Return rows for places that are not in the catalogue and not yet counted."""
-    places = pd.DataFrame({"poi": ids} | degrees_of(xyz))
-    places = places.assign(n_visitors=0, private=True, listed=False, closed=False)
-    return places.assign(found=True, home=False, stated=np.int8(UNSTATED))
+    return pd.DataFrame(
+        {"poi": ids, **degrees_of(xyz), "n_visitors": 0, "private": True}
+        | {"listed": False, "closed": False, "found": True, "home": False}
+        | {"stated": np.int8(UNSTATED)}
+    )
 
 
 def _among(these: pd.DataFrame, those: pd.DataFrame) -> np.ndarray:
