@@ -232,6 +232,12 @@ def test_a_new_phone_goes_on_from_the_old_one():
     assert_frame_equal(visits, VisitFinder().fit_transform(fixes))
 
 
+def test_a_far_off_time_is_reported():
+    rolled_over = trace([900] * 3, start=START - pd.Timedelta(weeks=1024))
+    with pytest.warns(InputWarning, match="1 of 2 stays .* 2002-09-23"):
+        VisitFinder().fit(pd.concat([trace([0] * 4), rolled_over]))
+
+
 def test_stops_get_places():
     stops = trace([0, 900, 20], [0, 120, 240])
     stops["end"] = (stops["time"] + pd.Timedelta("5min")).where([True, True, False])

@@ -25,7 +25,7 @@ from poiest._primitives.people import ONE_PERSON
 from poiest._primitives.step import Step
 from poiest._primitives.warn import warn
 from poiest.exceptions import Argument, InputWarning
-from poiest.preprocessing._visits._input import Batch
+from poiest.preprocessing._visits._input import Batch, report_far_off
 from poiest.preprocessing._visits._log import Log, Update
 from poiest.preprocessing._visits._place_ids import make_key
 from poiest.preprocessing._visits._places import Places, no_visitors
@@ -244,6 +244,7 @@ class VisitFinder(TransformerMixin, Step):
                 {why: origin[at] for why, at in found.left_out.items()}
             )
             batch.report_absent_users(stays := found.stays)
+        report_far_off(stays, stays[:0], batch.aware)
         return self._as_checkins(stays, batch.users, batch.zone)
 
     def forget(self, users: Any) -> Self:
@@ -308,6 +309,7 @@ class VisitFinder(TransformerMixin, Step):
             log, revision = log.taking(batch, window, self.open_days)
             revision.left_out.pop(REPEATED, None)  # as after any retry
             batch.report_left_out(revision.left_out)
+            report_far_off(revision.added, log.stays, log.aware)
             self._report_late(revision)
             zone = batch.zone
         return self._adopt(log.revised(places, revision), catalogue, zone)
@@ -337,6 +339,7 @@ class VisitFinder(TransformerMixin, Step):
         log, revision = Log().taking(batch, window, self.open_days)
         batch.report_left_out(revision.left_out)
         batch.report_absent_users(stays := revision.added)
+        report_far_off(stays, stays[:0], batch.aware)
         key = make_key(stays.xyz[stays.chronological()].tobytes())
         one_person = log.users.tolist() == [ONE_PERSON]
         nobody = no_visitors(venues["poi"])

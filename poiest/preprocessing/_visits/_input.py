@@ -10,7 +10,8 @@ import pandas as pd
 from poiest._data.table import CheckinTable
 from poiest._primitives.geo import unit_vectors
 from poiest._primitives.ids import Ids
-from poiest._primitives.time import MINUTE, NO_TIME
+from poiest._primitives.time import MINUTE, NO_TIME, spell_time
+from poiest._primitives.time_column import far_off
 from poiest._primitives.warn import warn
 from poiest._primitives.zones import Zones
 from poiest.exceptions import Argument, InputError, InputWarning
@@ -128,6 +129,19 @@ class Batch:
                 column=self.table.name("utc_offset"),
             )
             warn(warning)
+
+
+def report_far_off(stays: Stays, earlier: Stays, aware: bool) -> None:
+    """Warn of stays whose dates a wrong clock must have given."""
+    is_far = far_off(np.append(stays.time, earlier.time))[: len(stays)]
+    if is_far.any():
+        warning = InputWarning(
+            f"{is_far.sum():,} of {len(stays):,} stays lie in the future, or years from "
+            f"the others, first at {spell_time(stays.time[is_far][0], aware)}.",
+            "If a clock was wrong, correct those fixes or drop them.",
+            column="time",
+        )
+        warn(warning)
 
 
 def _open(X: Any, columns: Mapping[str, Any] | None, allow_empty: bool) -> CheckinTable:
