@@ -25,23 +25,38 @@ MODELS = {
 }
 
 
-def sessions(experiment):
-    """The last check-in of each session, as in GETNext, STHGCN and LLM4POI."""
+def with_own_columns(experiment, *names):
+    """Return the check-ins with these columns of their file, or None if it lacks one."""
     try:
-        checkins = poiest.read_checkins(
-            experiment.args.checkins, keep=["trajectory_id"]
-        ).rename(columns={"trajectory_id": "session"})
-        print("The sessions are those of the file's trajectory_id.")
+        return poiest.read_checkins(experiment.args.checkins, keep=list(names))
     except poiest.InputError:
+        return None
+
+
+def session_split(experiment):
+    """Return training, validation and test rows, by the file's own marks if it has any."""
+    if (checkins := with_own_columns(experiment, "session", "part")) is not None:
+        print("The sessions and the split are the file's.")
+        return [
+            checkins[checkins["part"] == p] for p in ("train", "validation", "test")
+        ]
+    if (checkins := with_own_columns(experiment, "trajectory_id")) is not None:
+        print("The sessions are those of the file's trajectory_id.")
+        checkins = checkins.rename(columns={"trajectory_id": "session"})
+    else:
+        print("The sessions are cut at gaps over 24 hours, and have 3 or more rows.")
         checkins, _ = add_sessions(
             experiment.checkins, "24h", min_length=3, return_report=True
         )
-        print("The sessions are cut at gaps over 24 hours, and have 3 or more rows.")
-    train, validation, test = poiest.split_by_time(checkins, 0.1, validation_size=0.1)
+    return poiest.split_by_time(checkins, 0.1, validation_size=0.1)
+
+
+def sessions(experiment):
+    """The last check-in of each session, as in GETNext, STHGCN and LLM4POI."""
     protocol = EvaluationProtocol(targets="last_of_session", known_only=True)
     own_session = replace(protocol, history="session")
     protocols = {"sessions": protocol, "sessions_short_history": own_session}
-    measure(experiment, protocols, train, validation, test)
+    measure(experiment, protocols, *session_split(experiment))
 
 
 def gnpr_sid(experiment):

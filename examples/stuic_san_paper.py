@@ -10,13 +10,20 @@ from sklearn.base import clone
 from sklearn.metrics.pairwise import paired_distances
 from sklearn.model_selection import ParameterGrid
 
-from poiest import CheckinSequencer, make_baseline, make_stuic_san, plot_comparison
+from poiest import (
+    CheckinSequencer,
+    interval_matrices,
+    make_baseline,
+    make_stuic_san,
+    plot_comparison,
+)
 
 METRICS = ("hit@5", "hit@10", "ndcg@5", "ndcg@10")
 # From the paper's worst to its best.
 BASELINES = ["ucf", "fpmc", "strnn", "arnn", "lstpm", "tisasrec"]
+BANDS = ["up to 5 km", "5 to 25 km", "over 25 km"]  # of its Figure 2
 # The paper's Table 4. The preset has its settings for Foursquare.
-GOWALLA = {"intervals__max_time_interval": 8192, "intervals__max_distance": 15_000}
+GOWALLA = {"max_time_interval": 8192, "max_distance": 15_000}
 # k^s counts steps of 100 m. In a city it binds only below the regression's cap.
 SWEEPS = {
     "intervals__max_distance": [5, 15, 40, 5000],
@@ -83,7 +90,7 @@ def variants(experiment):
 def recipe(experiment):
     """The same under the paper's recipe: that for Gowalla, if the file's name has it."""
     settings = GOWALLA if "gowalla" in experiment.name.lower() else {}
-    pipe = make_stuic_san(preset="paper").set_params(**settings)
+    pipe = make_stuic_san(preset="paper", **settings)
     compare_variants(experiment, "stuic_recipe", pipe)
 
 
@@ -92,10 +99,25 @@ def sweeps(experiment):
     experiment.sweep("stuic_sweeps", make_stuic_san(), SWEEPS)
 
 
+def binding(experiment):
+    """The share of pairs of check-ins that each k^t and k^s of the sweeps clips."""
+    steps = make_stuic_san(max_time_interval=10**6, max_distance=10**6)[:-1]
+    X = steps.fit_transform(experiment.train)
+    matrices = [np.array(interval_matrices(X, user)) for user in X.users]
+    pairs = np.hstack([m[:, *np.tril_indices(m.shape[1], -1)] for m in matrices])
+    names = ["intervals__max_time_interval", "intervals__max_distance"]
+    shares = {
+        (name, limit): (buckets > limit).mean()
+        for name, buckets in zip(names, pairs, strict=True)
+        for limit in SWEEPS[name]
+    }
+    experiment.write("stuic_binding", pd.Series(shares, name="clipped").to_frame())
+
+
 def search(experiment):
     """Each parameter's effect on validation rows, over all settings of the others."""
     settings = list(ParameterGrid(GRID))
-    models = {i: make_stuic_san().set_params(**s) for i, s in enumerate(settings)}
+    models = {i: make_stuic_san(**s) for i, s in enumerate(settings)}
     results = experiment.validate(models)
     effects = {}
     for name, (low, high) in GRID.items():
@@ -138,11 +160,14 @@ def analysis(experiment):
         "median of users' time-distance correlation": pearson.median(),
         "share of users with a positive correlation": (pearson > 0).mean(),
     }
+    bands = means.apply(pd.cut, bins=[-np.inf, 5, 25, np.inf], labels=BANDS)
+    shares = bands.apply(pd.Series.value_counts, normalize=True).reindex(BANDS)
+    for (band, day), share in shares.stack().items():
+        facts[f"share of users whose mean {day} move is {band}"] = share
     figure, (left, right) = plt.subplots(1, 2, figsize=(9, 3.5), layout="constrained")
-    bins = np.linspace(0, means.stack().quantile(0.98), 30)
-    left.hist(means, bins, histtype="step", label=list(means))
-    left.set(xlabel="a user's mean km between check-ins", ylabel="users")
-    left.legend()
+    shares.plot.bar(
+        ax=left, rot=0, xlabel="a user's mean move", ylabel="share of users"
+    )
     right.hist(pearson, 30)
     right.set(xlabel="a user's Pearson correlation of gap and km")
     experiment.write(
@@ -151,7 +176,7 @@ def analysis(experiment):
 
 
 if __name__ == "__main__":
-    every_part = (comparison, variants, recipe, sweeps, search, analysis)
+    every_part = (comparison, variants, recipe, sweeps, binding, search, analysis)
     parts = {part.__name__: part for part in every_part}
     experiment = Experiment(__doc__, list(parts))
     for name in experiment.args.parts:
