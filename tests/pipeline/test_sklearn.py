@@ -136,6 +136,15 @@ def test_either_model_uses_all_four_transformers(name, train, tmp_path):
     assert len(model.forget([0]).predict_topk(users=[1])) == 10
 
 
+def test_a_network_fitted_without_a_step_ignores_it_as_in_old_files(train):
+    unplaced = train.drop(columns=["lat", "lon"])
+    model = small("sasrec").fit(unplaced)
+    intervals = poiest.IntervalMatrixBuilder().fit(model[0].sequences_)
+    old = Pipeline([model.steps[0], ("intervals", intervals), model.steps[1]])
+    history = unplaced.head(9).assign(poi=[10**6, *unplaced["poi"][:8]])
+    assert old.predict_topk(history).equals(model.predict_topk(history))
+
+
 @pytest.mark.parametrize(
     "estimator", [e for e in ESTIMATORS if e != poiest.VisitFinder]
 )
