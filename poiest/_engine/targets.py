@@ -78,12 +78,13 @@ def _is_first_candidate(model: object, X: Sequences, n_judged: int) -> bool:
     candidate would repeat the notice of every fold.
     """
     settings = f"{model!r} {X.encoding} {X.pois.min_visitors}"
-    met = _candidates(type(model), X.fingerprint, len(X), n_judged)
+    met = _candidates(type(model).__name__, X.fingerprint, len(X), n_judged)
     return met.setdefault("first", settings) == settings
 
 
 @lru_cache(maxsize=256)
 def _candidates(*fold: object) -> dict[str, str]:
+    """Return the record of a recent fold, which is empty when it is new."""
     return {}
 
 
