@@ -3,18 +3,17 @@
 import numpy as np
 import pandas as pd
 
-from poiest._data.encode import Rows
-from poiest._data.queries import FittedTargetsError
+from poiest._data.queries import FittedTargetsError, OverlapError
+from poiest._data.rows import Rows
 from poiest._data.sequences import Sequences
 from poiest._data.table import CheckinTable
 from poiest._engine.targets import N_TRAIN
 from poiest._primitives.time import NO_TIME
-from poiest.exceptions import LeakError
 
 
 def usable_past(
     table: CheckinTable, rows: Rows, past: Sequences, n_fitted: int
-) -> tuple[np.ndarray, LeakError | None]:
+) -> tuple[np.ndarray, OverlapError | None]:
     """Return the flat indices of ``past`` that the rows do not repeat, and any leak."""
     owner, time = past.owner, rows.checkins.time
     first = np.full(len(past.users), np.iinfo(np.int64).max)
@@ -48,8 +47,8 @@ def _are_fitted(
     return bool(matched.mean() > max(0.5, 2 * triples.duplicated().mean()))
 
 
-def _saw_the_future(table: CheckinTable, position: int) -> LeakError:
-    return LeakError(
+def _saw_the_future(table: CheckinTable, position: int) -> OverlapError:
+    return OverlapError(
         f"Held-out {table.row_label(position)} is older than a fitted check-in of the "
         "same user, so the model saw the future.",
         "Split in time order: split_last or split_by_time, or in a search "
@@ -58,7 +57,7 @@ def _saw_the_future(table: CheckinTable, position: int) -> LeakError:
     )
 
 
-def _saw_the_targets(table: CheckinTable, matched: np.ndarray) -> LeakError:
+def _saw_the_targets(table: CheckinTable, matched: np.ndarray) -> OverlapError:
     return FittedTargetsError(
         f"The model was fitted on {matched.sum():,} of these {len(matched):,} check-ins, "
         "so its figures would flatter it.",

@@ -1,6 +1,6 @@
 """The base of the sequence models: one way to train, resume and score."""
 
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from numbers import Integral, Real
 from typing import Any
 
@@ -118,6 +118,8 @@ class NeuralRecommender(BaseRecommender):
     >>> len(pipe.fit(make_checkins(20, 50, 600)).predict_topk(users=[0], k=3))
     3
     """
+
+    reads_time = False
 
     _allowed = {
         "dim": [Interval(Integral, 1, MAX_DIM)],
@@ -276,6 +278,7 @@ class NeuralRecommender(BaseRecommender):
         if not self.net_.history:
             return popularity(X, len(queries))
         if len(X.pois) > len(self.poi_ids_) and self._reads_coordinates(X):
+            X = replace(X, pois=X.pois.with_stand_in_coordinates())
             X.require_coordinates(self, X.poi[queries.latest(X.max_len).history()[1]])
         return self._scorer()(X, queries)
 

@@ -116,7 +116,7 @@ def test_either_model_uses_all_four_transformers(name, train, tmp_path):
         [
             *small("stuic_san").steps[:-1],
             ("geohash", poiest.GeohashEncoder()),
-            ("model", small(name, max_epochs=1)[-1]),
+            ("model", small(name)[-1]),
         ]
     )
     changes = [

@@ -46,6 +46,8 @@ class UCFRecommender(BaseRecommender):
     3
     """
 
+    reads_time = False
+
     _allowed = {
         "n_neighbours": COUNT,
         "random_state": RANDOM_STATE,

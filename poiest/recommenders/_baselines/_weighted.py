@@ -1,6 +1,6 @@
 """SASRec with its scores weighted by geography, as in the SANST paper."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -66,6 +66,7 @@ class WeightedSASRecRecommender(SANSTRecommender):
 
     def score_pois(self, X: Sequences, queries: Queries) -> np.ndarray:
         """Add the log of the weight to SASRec's scores."""
+        X = replace(X, pois=X.pois.with_stand_in_coordinates())
         scores = super().score_pois(X, queries)
         everywhere = torch.tensor(X.pois.xyz[: scores.shape[1]])
         recent = queries.latest(1 if self.weight == "distance" else X.max_len)
