@@ -64,9 +64,9 @@ def evaluate(
     random_state : int, default=0
         Seeds the negatives. Models fitted on the same rows meet the same ones.
     **conditions
-        ``at``, ``near``, ``radius_km``, ``spread_km``, ``where``, ``candidates`` and
-        ``exclude_visited`` as for `predict_topk`, and ``requests`` with a row for each
-        row of ``test``.
+        ``at``, ``near``, ``radius_km``, ``spread_km``, ``where``, ``candidates``,
+        ``exclude_visited``, ``exclude``, ``max_per`` and ``novelty`` as for
+        `predict_topk`, and ``requests`` with a row for each row of ``test``.
 
     Returns
     -------

@@ -95,7 +95,7 @@ def target_rows(
             group = _sessions(X, table, protocol.session)
         latest = pd.Series(X.queries.stop[rows]).groupby(group[rows]).idxmax()
         rows = np.sort(rows[latest])
-    return _known(X, rows) if protocol.known_only else rows
+    return _known(X, table, rows) if protocol.known_only else rows
 
 
 def with_histories(
@@ -128,10 +128,13 @@ def _sessions(X: Sequences, table: CheckinTable, name: str) -> np.ndarray:
     return pair_key(X.queries.user, table.ids(name)[0])
 
 
-def _known(X: Sequences, rows: np.ndarray) -> np.ndarray:
+def _known(X: Sequences, table: CheckinTable, rows: np.ndarray) -> np.ndarray:
     """Return the rows whose user and POI occur in the fitted check-ins."""
     known = X.user_codes[X.queries.user[rows]] >= 0
-    known &= X.pois.count[X.poi[X.queries.stop[rows]]] > 0
+    # By id, since another person's private place has the code of an unknown POI.
+    (poi, ids), fitted = table.ids("poi"), X.pois.known
+    code = fitted.id_codes.find(ids, table.describe("poi"))[poi[rows]]
+    known &= (code >= 0) & (fitted.count[code] > 0)
     if not known.any():
         raise InputError(
             [Argument("known_only", True), f" leaves none of {len(rows):,} target(s)."],

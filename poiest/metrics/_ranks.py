@@ -12,9 +12,11 @@ from poiest._data.queries import Queries
 from poiest._data.requests import Keywords, RequestCells, request_table
 from poiest._data.sequences import Sequences
 from poiest._data.table import CheckinTable
-from poiest._engine.ranking import sampled_ranks, target_ranks
+from poiest._engine.eligibility import is_eligible
+from poiest._engine.ranking import dense_chunks, sampled_ranks, target_ranks, top_k
 from poiest._engine.requests import ask
 from poiest._engine.targets import judged, refuse_leak, told_target_times
+from poiest._primitives.arrays import rank_in_run
 from poiest._primitives.ids import Ids
 from poiest._primitives.limits import MAX_NEGATIVES
 from poiest._primitives.parameters import BOOLEAN, Interval, check_parameter
@@ -176,8 +178,20 @@ def ranks_of(targets: Targets, negatives: int | None, seed: int) -> pd.DataFrame
     )
     check_parameter("random_state", seed, [Interval(Integral, 0)])
     model, X, queries, labels = targets
-    if negatives is None:
-        ranks, sampled = target_ranks(model, X, queries), {}
+    sampled = {}
+    if queries.shaping is not None:
+        if negatives is not None:
+            raise InputError(
+                [
+                    Argument("negatives", negatives),
+                    " makes no list for exclude, max_per or novelty to shape.",
+                ],
+                "Leave it out, to rank all POIs.",
+                parameter="negatives",
+            )
+        ranks = _ranks_in_lists(model, X, queries)
+    elif negatives is None:
+        ranks = target_ranks(model, X, queries)
     else:
         ranks, drawn = sampled_ranks(model, X, queries, negatives, seed)
         sampled = {"sampled_negatives": drawn}
@@ -195,3 +209,20 @@ def ranks_of(targets: Targets, negatives: int | None, seed: int) -> pd.DataFrame
     revisit = X.has_visited(queries, np.arange(len(queries)), X.poi[queries.stop])
     columns = {"user": X.users.take(queries.user), "rank": ranks, "revisit": revisit}
     return pd.DataFrame(columns | sampled, index=labels)
+
+
+def _ranks_in_lists(
+    model: BaseRecommender, X: Sequences, queries: Queries
+) -> np.ndarray:
+    """Find each target in its shaped list, which is lengthened until it shows or ends."""
+    ranks, target = np.full(len(queries), np.inf), X.poi[queries.stop]
+    everyone = np.arange(len(queries))
+    for rows in dense_chunks(X, everyone[is_eligible(X, queries, everyone, target)]):
+        k = 16
+        while len(rows):
+            query, poi, _ = top_k(model, X, queries[rows], k)
+            found = poi == target[rows[query]]
+            ranks[rows[query[found]]] = 1 + rank_in_run(query)[found]
+            goes_on = np.bincount(query, minlength=len(rows)) == k
+            rows, k = rows[goes_on & np.isinf(ranks[rows])], 16 * k
+    return ranks

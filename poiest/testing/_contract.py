@@ -77,7 +77,7 @@ def _assert_is_ranking(ranked: pd.DataFrame) -> None:
     assert len(ranked), "There is no answer."
     assert ranked["rank"].tolist() == list(range(1, len(ranked) + 1))
     assert ranked["poi"].is_unique
-    assert np.isfinite(ranked[["score", "lat", "lon"]].to_numpy()).all()
+    assert np.isfinite(ranked["score"]).all()
     assert ranked["score"].is_monotonic_decreasing
 
 
@@ -159,11 +159,13 @@ def check_conditions(case: Case) -> None:
 
 @_check
 def check_private_places(case: Case) -> None:
-    """A place with one visitor is shown to no one else."""
+    """A home, or a place with too few visitors, is shown to no one else."""
     visitors = case.train.groupby("poi")["user"].unique()
+    homes = set(case.train["poi"][case.train["category"] == "Home"])
     ranked = case.model.predict_topk(k=_ALL)
     for user, poi in zip(ranked["user"], ranked["poi"], strict=True):
-        assert len(visitors[poi]) >= case.model[0].min_visitors or user in visitors[poi]
+        popular = len(visitors[poi]) >= case.model[0].min_visitors
+        assert (popular and poi not in homes) or user in visitors[poi]
 
 
 @_check

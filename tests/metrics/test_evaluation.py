@@ -48,6 +48,7 @@ def test_metrics_worked_out_by_hand():
 
 
 def test_ndcg_agrees_with_scikit_learn(train, held_out):
+    train = train.drop(columns="category")  # so that no place is private as a home
     model = small("sanst").set_params(sequence__min_visitors=1).fit(train)
     held_out = held_out[held_out["poi"].isin(train["poi"])]
     scores = model.predict_topk(users=held_out["user"], k=999).pivot(
@@ -59,6 +60,20 @@ def test_ndcg_agrees_with_scikit_learn(train, held_out):
     )
 
 
+@pytest.mark.filterwarnings("ignore::poiest.InputWarning")
+@pytest.mark.parametrize(
+    "shaping", [{"novelty": 1}, {"max_per": {"category": 3}}, {"exclude": range(30)}]
+)
+def test_ranks_are_those_of_the_shaped_list(shaping, train, held_out):
+    model = small("markov").fit(train)
+    lists = model.predict_topk(k=999, **shaping)
+    shown = held_out.merge(lists, on=["user", "poi"], how="left")["rank"].fillna(np.inf)
+    assert rank_targets(model, held_out, **shaping)["rank"].tolist() == shown.tolist()
+    assert rank_targets(model, held_out)["rank"].tolist() != shown.tolist()
+    with pytest.raises(ValueError, match="makes no list"):
+        evaluate(model, held_out, negatives=10, **shaping)
+
+
 class Constant(BaseRecommender):
     def score_pois(self, X, queries):
         return np.zeros((len(queries), X.n_known))
@@ -66,9 +81,8 @@ class Constant(BaseRecommender):
 
 def test_a_constant_scorer_scores_at_chance():
     train, test = split_by_time(make_checkins(300, 600, 12_000), 0.3)
-    model = Pipeline([("sequence", CheckinSequencer()), ("model", Constant())]).fit(
-        train
-    )
+    steps = [("sequence", CheckinSequencer(min_visitors=1)), ("model", Constant())]
+    model = Pipeline(steps).fit(train.drop(columns="category"))
     assert evaluate(model, test, k=100)["hit@100"] == pytest.approx(
         100 / train["poi"].nunique(), abs=0.06
     )

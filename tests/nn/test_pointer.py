@@ -22,6 +22,11 @@ SPHERE = Geodesic(6371.0088, 0)
 pytestmark = pytest.mark.filterwarnings("ignore::poiest.InputWarning")
 
 
+@pytest.fixture(scope="module")
+def train(train):
+    return train.drop(columns="category")  # so that no place is private as a home
+
+
 def km(a, b):
     distance = SPHERE.Inverse(a.lat, a.lon, b.lat, b.lon)["s12"]
     return 5.0 if math.isnan(distance) else distance

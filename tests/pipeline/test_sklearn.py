@@ -116,7 +116,7 @@ def test_either_model_uses_all_four_transformers(name, train, tmp_path):
         [
             *small("stuic_san").steps[:-1],
             ("geohash", poiest.GeohashEncoder()),
-            ("model", small(name)[-1]),
+            ("model", small(name, max_epochs=1)[-1]),
         ]
     )
     changes = [
@@ -126,9 +126,11 @@ def test_either_model_uses_all_four_transformers(name, train, tmp_path):
         {"clip": ["passthrough"]},
         {"geohash__precision": [5]},
     ]
-    search = GridSearchCV(
-        pipe, changes, cv=LeaveLastOut(), scoring=ranking_scorer("mrr")
-    )
+
+    def sum_of_scores(model, X):  # ranks can tie by chance
+        return model.predict_topk()["score"].astype(float).sum()
+
+    search = GridSearchCV(pipe, changes, cv=LeaveLastOut(), scoring=sum_of_scores)
     assert len(set(search.fit(train).cv_results_["mean_test_score"])) == len(changes)
     poiest.save(search, tmp_path / "model")
     model = poiest.load(tmp_path / "model")

@@ -4,6 +4,7 @@ import pickle
 from functools import cache
 
 import numpy as np
+import pandas as pd
 import pytest
 from pandas.testing import assert_frame_equal
 
@@ -67,13 +68,15 @@ def test_numbers_match_their_spelling(case):
         case.model.predict_topk(spelled.assign(poi="0" + spelled["poi"]))
 
 
+def at_public_places(checkins):
+    visitors = checkins.groupby("poi")["user"].transform("nunique")
+    return checkins[(visitors >= 3) & (checkins["category"] != "Home")]
+
+
 def test_every_public_poi_and_own_place_is_recommended(case):
     ranked = case.model.predict_topk(users=[0], k=EVERYTHING)
-    visitors = case.train.groupby("poi")["user"].nunique()
-    assert set(ranked["poi"]) == {
-        *visitors.index[visitors > 1],
-        *case.history(0)["poi"],
-    }
+    public = at_public_places(case.train)["poi"]
+    assert set(ranked["poi"]) == {*public, *case.history(0)["poi"]}
     assert ranked["poi"].dtype == case.train["poi"].dtype
 
 
@@ -83,13 +86,14 @@ def test_a_history_of_unknown_pois_says_so(case):
 
 
 def test_an_empty_history_gives_the_most_popular(case):
-    counts = case.train["poi"].value_counts()
+    counts = at_public_places(case.train)["poi"].value_counts()
     ranked = case.model.predict_topk(case.train.head(0), k=5)
     assert counts[ranked["poi"]].tolist() == counts.head(5).tolist()
 
 
 def test_a_user_who_has_been_everywhere(case):
-    everywhere, model = case.train.drop_duplicates("poi").assign(user=0), case.model
+    rows, model = pd.concat([at_public_places(case.train), case.history(0)]), case.model
+    everywhere = rows.drop_duplicates("poi").assign(user=0)
     assert len(model.predict_topk(everywhere, k=EVERYTHING)) == len(everywhere)
     assert model.predict_topk(everywhere, exclude_visited=True, explain=True).empty
     assert model.predict_topk(everywhere, candidates=[], explain=True).empty
@@ -116,6 +120,7 @@ def test_partial_fit_takes_in_new_pois_or_says_that_it_cannot(case, recwarn):
 def larger_city():
     """Return a split, and the NDCG@10 of the ten most visited POIs, by plain counting."""
     train, test = split_by_time(make_checkins(50, 300, 3_000), 0.15)
+    train = train.drop(columns="category")  # so that homes are ranked too
     best = train["poi"].value_counts().index[:10]
     gains = dict(zip(best, 1 / np.log2(np.arange(2, 12)), strict=True))
     return train, test, test["poi"].map(gains).fillna(0).mean()
