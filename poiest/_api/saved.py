@@ -23,11 +23,6 @@ def named_steps(model: Any, *, with_finder: bool = True) -> list[tuple[str, Any]
     return [(f"step {i}", step) for i, step in enumerate(steps)]
 
 
-def finder_of(model: Any) -> VisitFinder | None:
-    """Return the step that turns GPS fixes into check-ins, if there is one."""
-    return next((s for s in leaves(model) if isinstance(s, VisitFinder)), None)
-
-
 def is_recommender(model: Any) -> bool:
     """Tell a pipeline that ranks next POIs from one that forecasts visits."""
     return isinstance(leaves(model)[-1], BaseRecommender)
@@ -40,10 +35,10 @@ def remembered_users(model: Any) -> pd.Index:
 
 def last_checkin(model: Any) -> str | None:
     """Return the time of the last remembered check-in. A model to hand on has none."""
-    X = own_steps(model).sequencer.memory_.everything
-    if not len(X.time):
+    memory = own_steps(model).sequencer.memory_
+    if memory.last_time is None:
         return None
-    time = pd.Timestamp(X.time.max(), unit="us", tz="UTC" if X.aware else None)
+    time = pd.Timestamp(memory.last_time, unit="us", tz="UTC" if memory.aware else None)
     return time.isoformat(timespec="seconds")
 
 

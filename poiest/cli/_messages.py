@@ -81,7 +81,7 @@ class Reporter:
             return _WHOLE[name]
         if name in _OF_FIT and self._args.command in ("recommend", "forecast"):
             return f"{_OF_FIT[name]} in poiest fit"
-        dest = _OPTIONS.get(name, name)
+        dest = dest_for(name)
         settings = [key for key, _ in getattr(self._args, "set", [])]
         chosen = [key for key in settings if key.rpartition("__")[2] == name]
         if chosen or (dest not in self._args and "set" in self._args):
@@ -91,12 +91,17 @@ class Reporter:
             )
         if dest not in self._args:
             return f"{argument} in Python"
-        return _with_value(option_of(dest), value)
+        return _with_value(option_for(name), value)
 
 
-def option_of(dest: str) -> str:
-    """Return the option that gives an attribute of the parsed arguments."""
-    return "-k" if dest == "k" else "--" + dest.replace("_", "-")
+def dest_for(name: str) -> str:
+    """Return the attribute of the parsed arguments that gives one of the library's."""
+    return _OPTIONS.get(name, name)
+
+
+def option_for(name: str) -> str:
+    """Return the option that gives one of the library's arguments."""
+    return "-k" if name == "k" else "--" + dest_for(name).replace("_", "-")
 
 
 def _setting(name: str) -> str:

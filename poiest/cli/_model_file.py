@@ -8,8 +8,9 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
-from poiest._api.saved import finder_of, import_classes, last_checkin
+from poiest._api.saved import import_classes, last_checkin
 from poiest._api.steps import leaves, own_steps
+from poiest._api.updates import finder_of
 from poiest.cli._messages import progress
 from poiest.persistence import SavedModel, read_model
 
@@ -30,7 +31,7 @@ def facts_about(saved: SavedModel) -> dict[str, Any]:
         "steps": ", ".join(type(step).__name__ for step in leaves(model)),
         "takes": "check-ins" if finder_of(model) is None else "GPS fixes or check-ins",
         "handed_on": "yes" if memory.min_people > 1 else "no",
-        "checkins": len(memory.everything.poi),
+        "checkins": memory.n_checkins,
         "last_checkin": last_checkin(model) or "none",
         "users": len(memory.users),
         "pois": len(pois),

@@ -2,10 +2,10 @@
 
 import json
 from argparse import ArgumentParser, ArgumentTypeError, BooleanOptionalAction, Namespace
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
-from poiest.cli._messages import option_of
+from poiest.cli._messages import dest_for, option_for
 from poiest.exceptions import InputError
 
 DEFAULT_MODEL = "mobility"
@@ -37,6 +37,14 @@ def _setting(text: str) -> tuple[str, Any]:
     return name, json_or_text(value)
 
 
+def _condition(text: str) -> tuple[str, str, str]:
+    """Return a condition's column, its operator and its value."""
+    column, value = _assignment(text)
+    if len(column) > 1 and column[-1] in "!~<>":
+        return column[:-1], column[-1] + "=", value
+    return column, "=", value
+
+
 def _column(text: str) -> tuple[str, Any]:
     role, value = _assignment(text)
     parts = [int(part) if part.isdecimal() else part for part in value.split("+")]
@@ -57,12 +65,36 @@ def whole_number(low: int, high: int) -> Callable[[str], int]:
 def refuse_options(args: Namespace, names: list[str], problem: str) -> None:
     """Refuse options that were given but would have no effect."""
     for name in names:
-        value = getattr(args, name)
+        value = getattr(args, dest_for(name))
         if not (value is None or value is False or value == []):
-            raise InputError(problem, f"Leave out {option_of(name)}.")
+            raise InputError(problem, f"Leave out {option_for(name)}.")
 
 
 # fmt: off
+# The option for each keyword of a question. One that is not given is left to the library.
+_QUESTION: dict[str, dict[str, Any]] = {
+    "where": {
+        "type": _condition, "action": "append", "metavar": "CONDITION",
+        "help": "as in category=Cafe, category!=Subway, name~=pizza (contains) or price<=2; "
+                "repeat a column to allow several values"},
+    "candidates": {"action": "append", "metavar": "ID", "help": "only this POI; may be repeated"},
+    "near": {"type": float, "nargs": 2, "metavar": ("LAT", "LON"), "help": "around this point"},
+    "radius_km": {"type": float, "metavar": "KM", "help": "from --near, or from the person"},
+    "exclude_visited": {"action": "store_const", "const": True, "help": "new places only"},
+    "exclude": {"action": "append", "metavar": "ID", "help": "not this POI; may be repeated"},
+    "max_per": {
+        "type": _setting, "action": "append", "metavar": "COLUMN=N",
+        "help": "at most so many POIs with one value, as in category=2"},
+    "novelty": {
+        "type": float, "metavar": "SHARE", "help": "0 to 1, where popularity does not count"},
+    "at": {"metavar": "TIME", "help": "now, or as in 2024-05-03T19:00"},
+    "spread_km": {
+        "type": float, "metavar": "KM", "help": "the visit's standard deviation around --near"},
+}
+CONDITIONS = ["where", "candidates", "near", "radius_km"]
+SHAPING = ["exclude_visited", "exclude", "max_per", "novelty"]
+
+
 def add_reading(parser: ArgumentParser) -> None:
     """Add what any reader of files can be told."""
     add = parser.add_argument_group("reading the files").add_argument
@@ -129,26 +161,18 @@ def add_training(parser: ArgumentParser) -> None:
     add("--quiet", action="store_true", help="show no progress")
 
 
-def add_conditions(parser: ArgumentParser) -> None:
-    """Add the options that say which POIs qualify."""
-    add = parser.add_argument_group("which POIs qualify").add_argument
-    add("--where", type=_assignment, action="append", default=[], metavar="COLUMN=VALUE",
-        help="as in category=Cafe; repeat a column to allow several values")
-    add("--candidate", action="append", metavar="ID", help="only this POI; may be repeated")
-    add("--exclude-visited", action="store_true", help="new places only")
-    add("--near", type=float, nargs=2, metavar=("LAT", "LON"), help="around this point")
-    add("--radius-km", type=float, metavar="KM", help="from --near, or the last check-in")
+def add_question(parser: ArgumentParser, keywords: Sequence[str]) -> None:
+    """Add the options that give some of the library's keywords."""
+    group = parser.add_argument_group("the question")
+    for keyword in keywords:
+        group.add_argument(option_for(keyword), **_QUESTION[keyword])
+    parser.set_defaults(keywords=keywords)
 
 
 def add_requests(parser: ArgumentParser) -> None:
-    """Add what else a question about the next visit can say."""
-    add_conditions(parser)
-    add = parser.add_argument_group("the question").add_argument
-    add("--at", metavar="TIME", help="when the visit is: now, or as in 2024-05-03T19:00")
-    add("--spread-km", type=float, metavar="KM",
-        help="the visit's standard deviation around --near")
-    add("--requests", metavar="FILE",
-        help="a question in each row of a CSV, JSON, JSON Lines or Parquet file")
+    """Add the file that asks many questions."""
+    parser.add_argument("--requests", metavar="FILE",
+                        help="a question in each row of a CSV, JSON, JSON Lines or Parquet file")
 
 
 def add_output(parser: ArgumentParser, formats: list[str]) -> None:
@@ -158,5 +182,13 @@ def add_output(parser: ArgumentParser, formats: list[str]) -> None:
         help=f"default: what the extension of --output says, or else {formats[0]}")
     add("-o", "--output", metavar="FILE", help="a new one is for you alone to read")
     add("--force", action="store_true", help="overwrite that file")
-    parser.set_defaults(formats=formats)
+    parser.set_defaults(formats=formats, tiles=None)
+    if "map" in formats:
+        add_tiles(parser)
+
+
+def add_tiles(parser: ArgumentParser) -> None:
+    """Add the background of maps."""
+    parser.add_argument("--tiles", help="a map's background: OpenFreeMap (the default), "
+                        "none, a provider's name, or a URL with {z}/{x}/{y}")
 # fmt: on

@@ -2,6 +2,7 @@
 
 import os
 from argparse import Namespace
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +10,7 @@ import pandas as pd
 
 from poiest._primitives.files import write_atomically
 from poiest.cli._formats import FORMATS
+from poiest.cli._options import refuse_options
 from poiest.exceptions import InputError
 
 _BY_SUFFIX = {".html": "map", ".htm": "map", ".pq": "parquet"}
@@ -35,9 +37,11 @@ class Output:
 
     def __init__(self, args: Namespace) -> None:
         self._path = None if args.output is None else output_path(args)
-        self._force = args.force
+        self._force, self._tiles = args.force, args.tiles
         self._refuse_overwriting()
         self.format = args.format or self._format_by_suffix(args.formats)
+        if self.format != "map":
+            refuse_options(args, ["tiles"], "Only a map has tiles.")
         if self.format == "parquet" and self._path is None:
             raise InputError("Parquet is not text.", "Name a file with --output.")
 
@@ -48,8 +52,9 @@ class Output:
         else:
             self._write_text(FORMATS[self.format](table))
 
-    def write_map(self, page: Any) -> None:
-        """Write a folium map as HTML."""
+    def write_map(self, plot: Callable[..., Any], *tables: Any) -> None:
+        """Write as HTML the folium map that a function makes of some tables."""
+        page = plot(*tables, **{} if self._tiles is None else {"tiles": self._tiles})
         self._write_text(page.get_root().render() + "\n")
 
     def _write_text(self, text: str) -> None:

@@ -83,6 +83,7 @@ def _evaluate(parser: ArgumentParser) -> None:
     options.add_catalogue(parser)
     options.add_reading(parser)
     options.add_training(parser)
+    options.add_question(parser, [*options.CONDITIONS, "exclude_visited", "at", "spread_km"])
     options.add_requests(parser)
 
 
@@ -97,6 +98,7 @@ def _recommend(parser: ArgumentParser) -> None:
     add("--skip-bad-requests", action="store_true", help="leave them out and say how many")
     options.add_fixes(parser)
     options.add_lookup(parser)
+    options.add_question(parser, [*options.CONDITIONS, *options.SHAPING, "at", "spread_km"])
     options.add_requests(parser)
     options.add_reading(parser)
     options.add_output(parser, _FORMATS)
@@ -117,7 +119,7 @@ def _forecast(parser: ArgumentParser) -> None:
     add("--coverage", type=float, metavar="SHARE", help="of its intervals (default: 0.8)")
     options.add_fixes(parser)
     options.add_lookup(parser)
-    options.add_conditions(parser)
+    options.add_question(parser, [*options.CONDITIONS, "exclude_visited"])
     options.add_reading(parser)
     options.add_output(parser, _FORMATS)
 
@@ -156,6 +158,7 @@ def _serve(parser: ArgumentParser) -> None:
         help="accept this Host header, as from a proxy; needs the token too")
     add("--workers", type=options.whole_number(1, 256), default=1, metavar="N",
         help="processes, each with a copy of the model (default: 1)")
+    options.add_tiles(parser)
 # fmt: on
 
 

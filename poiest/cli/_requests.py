@@ -12,31 +12,45 @@ from typing import Any
 import pandas as pd
 
 from poiest._api.wording import is_about_a_request, message_of
+from poiest.cli._messages import dest_for
 from poiest.cli._options import json_or_text
 from poiest.exceptions import InputError
 from poiest.io._errors import unreadable
 
-_JSON_CELLS = ("where", "candidates")
+_OPERATORS = {"=": "is", "!=": "not", "~=": "contains", ">=": "min", "<=": "max"}
+_JSON_CELLS = ("where", "candidates", "exclude", "max_per")
 _CURE = "Give a CSV, JSON, JSON Lines or Parquet file with its usual extension."
 
 
-def conditions(args: Namespace) -> dict[str, Any]:
-    """Return the library's keywords for which POIs qualify."""
-    where: dict[str, list[Any]] = {}
-    for column, text in args.where:
-        where.setdefault(column, []).extend(_values(text))
+def question(args: Namespace) -> dict[str, Any]:
+    """Return the library's keywords for the options of a question that were given."""
+    given = {name: getattr(args, dest_for(name)) for name in args.keywords}
+    read: dict[str, Any] = {"where": _where, "near": tuple, "max_per": dict}
     return {
-        "where": where or None,
-        "candidates": args.candidate,
-        "exclude_visited": args.exclude_visited,
-        "near": None if args.near is None else tuple(args.near),
-        "radius_km": args.radius_km,
+        name: read[name](value) if name in read else value
+        for name, value in given.items()
+        if value is not None
     }
 
 
-def question(args: Namespace) -> dict[str, Any]:
-    """Return the library's keywords for a question about the next visit."""
-    return conditions(args) | {"at": args.at, "spread_km": args.spread_km}
+def _where(conditions: list[tuple[str, str, str]]) -> dict[str, Any]:
+    """Gather conditions by their column.
+
+    >>> _where([("price", "<=", "2"), ("name", "~=", "7"), ("kind", "=", "Bar")])
+    {'price': {'max': 2}, 'name': {'contains': ['7']}, 'kind': ['Bar']}
+    """
+    where: dict[str, dict[str, Any]] = {}
+    for column, sign, text in conditions:
+        operands, operator = where.setdefault(column, {}), _OPERATORS[sign]
+        if operator in ("min", "max"):
+            operands[operator] = json_or_text(text)
+        else:
+            values = [text] if operator == "contains" else _values(text)
+            operands.setdefault(operator, []).extend(values)
+        if "is" in operands and len(operands) > 1:
+            problem = f"--where has {column}= beside another condition on {column!r}."
+            raise InputError(problem, "List just the values that you want.")
+    return {column: operands.get("is", operands) for column, operands in where.items()}
 
 
 def _values(text: str) -> list[Any]:

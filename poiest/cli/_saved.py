@@ -7,8 +7,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from poiest._api.saved import finder_of, named_steps, remembered_users
+from poiest._api.records import checkins_of
+from poiest._api.saved import named_steps, remembered_users
 from poiest._api.steps import own_steps
+from poiest._api.updates import finder_of
 from poiest._data.table import CheckinTable
 from poiest._primitives.geo import distance_km, unit_vectors
 from poiest._primitives.ids import Ids
@@ -73,6 +75,14 @@ def chosen_users(
         missing = users[wanted.argmin()]
         raise InputError(f"--user {missing} has no check-ins in the history.")
     return {"history": history[np.isin(user, wanted)], "users": None}
+
+
+def one_persons_checkins(pipeline: Pipeline, people: dict[str, Any]) -> pd.DataFrame:
+    """Return the check-ins to draw on a map, given `chosen_users`."""
+    X = own_steps(pipeline).histories(**people)
+    if len(X) > 1:
+        raise InputError("A map shows one user.", "Choose one with --user.")
+    return checkins_of(X)
 
 
 def _checkins(model: Any, args: Namespace) -> pd.DataFrame:

@@ -1,8 +1,9 @@
 """The application: routes, and errors in one shape."""
 
 import threading
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
+from functools import partial
 from typing import Annotated, Any
 
 from fastapi import APIRouter, FastAPI, Query, Request
@@ -15,12 +16,12 @@ from starlette.routing import Route
 from poiest import __version__
 from poiest.serving import _schema as schema
 from poiest.serving._access import Access
-from poiest.serving._forecast import forecast_footfall, forecast_visits
 from poiest.serving._guard import Guard, refuse
 from poiest.serving._metrics import Metrics
 from poiest.serving._problems import Refusal
 from poiest.serving._recommend import draw_map
 from poiest.serving._reloading import ModelFile
+from poiest.serving._routes import QUESTIONS, Question, require
 from poiest.serving._worker import Worker
 
 _METRICS_TEXT = "text/plain; version=0.0.4"
@@ -49,35 +50,44 @@ async def metrics(request: Request) -> Response:
     return Response(state.metrics.page(state.file.stale), media_type=_METRICS_TEXT)
 
 
-@_routes.post("/recommend", response_model=schema.Recommendations)
-async def recommend(request: Request, body: schema.Recommend) -> Response:
-    """Rank the POIs that a user is most likely to visit next."""
-    return _json(await request.app.state.worker.recommend(body))
+def _add_question(path: str, question: Question) -> None:
+    async def ask(request: Request, body: question.body) -> Response:  # type: ignore[name-defined]
+        return _json(await _run(request, path, question.job, body))
+
+    name, description = question.job.__name__, question.job.__doc__
+    _routes.post(
+        path, name=name, description=description, response_model=question.answer
+    )(ask)
 
 
-@_routes.post("/forecast/visits", response_model=schema.Visits)
-async def visits(request: Request, body: schema.ForecastVisits) -> Response:
-    """Give the chance that a user visits each POI within a window of time."""
-    return _json(await request.app.state.worker.run(forecast_visits, body))
-
-
-@_routes.post("/forecast/footfall", response_model=schema.Footfall)
-async def footfall(request: Request, body: schema.ForecastFootfall) -> Response:
-    """Forecast the number of visits to each public POI within a window of time."""
-    return _json(await request.app.state.worker.run(forecast_footfall, body))
+for path, question in QUESTIONS.items():
+    _add_question(path, question)
 
 
 @_routes.get("/map", response_class=HTMLResponse)
 async def user_map(request: Request, query: Annotated[schema.Map, Query()]) -> Response:
     """Map a user's places, and the likeliest next ones."""
     body = schema.Recommend(**query.model_dump(), explain=True)
+    return await _page(request, "/recommend", draw_map, body)
+
+
+async def _run(request: Request, path: str, job: Callable[..., Any], body: Any) -> Any:
+    """Return what a job makes of a body, if the model answers the question at a path."""
+    state = request.app.state
+    return await state.worker.run(job, require(state.file.model, path), body)
+
+
+async def _page(
+    request: Request, path: str, draw: Callable[..., str], body: Any
+) -> Response:
+    draw = partial(draw, **request.app.state.map_options)
     try:
-        return HTMLResponse(await request.app.state.worker.run(draw_map, body))
+        return HTMLResponse(await _run(request, path, draw, body))
     except ModuleNotFoundError as error:
         raise Refusal(str(error), status=501) from None
 
 
-def create_app(file: ModelFile, access: Access) -> FastAPI:
+def create_app(file: ModelFile, access: Access, tiles: str | None = None) -> FastAPI:
     """Return the application that serves a model file."""
     # The interactive pages would run other sites' scripts beside personal data.
     app = FastAPI(
@@ -90,7 +100,8 @@ def create_app(file: ModelFile, access: Access) -> FastAPI:
         lifespan=_following,
         exception_handlers={RequestValidationError: _invalid, HTTPException: _no_route},
     )
-    app.state.file, app.state.worker = file, Worker(file)
+    app.state.file, app.state.worker = file, Worker()
+    app.state.map_options = {} if tiles is None else {"tiles": tiles}
     app.include_router(_routes)
     app.state.metrics = Metrics()
     paths = {route.path for route in _routes.routes if isinstance(route, Route)}

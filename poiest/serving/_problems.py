@@ -7,6 +7,7 @@ from typing import Any
 from poiest._api.wording import Report, is_about_a_request, key_of, message_of
 from poiest._primitives.warn import collected_notices
 from poiest.exceptions import InputError
+from poiest.serving._served import ServedModel
 
 
 class Refusal(Exception):
@@ -18,9 +19,9 @@ class Refusal(Exception):
 
 
 @contextmanager
-def answered(model: Any, body: Any) -> Iterator[dict[str, Any]]:
+def answered(model: ServedModel, body: Any) -> Iterator[dict[str, Any]]:
     """Yield an answer to fill in. It gets the block's warnings; an error is a refusal."""
-    answer: dict[str, Any] = {"results": []}
+    answer = model.answer([])
     try:
         with collected_notices() as warnings:
             yield answer
@@ -30,7 +31,6 @@ def answered(model: Any, body: Any) -> Iterator[dict[str, Any]]:
         {"message": message_of(warning), "field": _field_of(warning, body)}
         for warning in warnings
     ]
-    answer["model"] = model.identity
 
 
 def _field_of(report: Report, body: Any) -> str | None:

@@ -1,131 +1,175 @@
-"""Answers to "where next?", one body at a time or many together."""
+"""Answers to "where next?", for one body or for many in one call."""
 
-from collections import defaultdict
-from collections.abc import Sequence
+import re
+from collections.abc import Hashable, Sequence
 from contextlib import suppress
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from poiest._api.records import checkins_of, records
-from poiest._api.steps import steps_of
+from poiest._api.topk import Answer, ranked, warn_of_newcomers
+from poiest._data.records import RecordTable
+from poiest._data.requests import Keywords, RequestCells
+from poiest._data.sequences import Sequences
 from poiest._primitives.warn import collected_notices
 from poiest.exceptions import InputError
 from poiest.plotting import plot_map
+from poiest.serving._people import People, histories, only_user, people_of
 from poiest.serving._problems import Refusal, answered
 from poiest.serving._schema import MAX_LISTED, MAX_ROWS, Recommend, Request
 from poiest.serving._served import ServedModel
 
-_KEYS = tuple(Request.model_fields)
+_KEYS = frozenset(Request.model_fields)
+_SMALL = 200  # results, check-ins or listed values of a body that can share a call
+_ISO_TIME = re.compile(r"\d{4}-\d\d-\d\d[T ][\d:.]+(?P<zone>Z|[+-]\d\d:\d\d)?")
 
 
 def recommend(model: ServedModel, body: Recommend) -> dict[str, Any]:
-    """Answer a body's request, or its batch."""
-    model.require(recommender=True)
+    """Rank the POIs that a user is most likely to visit next."""
     with answered(model, body) as answer:
-        ranked = _ranked(model, body)
-        dropped = ["user"] if body.requests is not None else ["user", "request"]
-        answer["results"] = records(ranked.drop(columns=dropped))
         if body.on_bad_requests == "skip":
-            answer["n_skipped"] = ranked.attrs["n_skipped"]
-            answer["skipped"] = [
-                {key: entry[key] for key in ("request", "reason")}
-                for entry in ranked.attrs["skipped"]
-            ]
+            answer |= {"n_skipped": 0, "skipped": []}
+        if body.requests == []:
+            return answer
+        _, cells, (request, columns) = _rank(model, [body])
+        batch = {} if body.requests is None else {"request": request}
+        answer["results"] = records(batch | columns)
+        answer |= cells.report()
+        for skipped in answer.get("skipped", ()):
+            del skipped["user"]
     return answer
+
+
+def call_shared_by(body: Recommend) -> Hashable | None:
+    """Return what bodies must have in common to be answered in one call, or None.
+
+    They are small single requests whose check-ins are read as they would be alone:
+    those have the same keys, and times that leave nothing to guess from other rows.
+    """
+    rows = body.history or body.recent or []
+    if body.requests is not None or body.on_bad_requests == "skip":
+        return None
+    if max(body.k, len(rows), _n_listed(_cells(body))) > _SMALL:
+        return None
+    kinds = set()
+    for row in rows:
+        time = _ISO_TIME.fullmatch(str(row.time))
+        if (
+            not time
+            or row.poi is None
+            or not _ISO_TIME.fullmatch(str(row.end or time[0]))
+        ):
+            return None
+        kinds.add((frozenset(row.model_fields_set), time["zone"] is None))
+    return body.k, body.explain, frozenset(kinds)
 
 
 def recommend_together(
     model: ServedModel, bodies: Sequence[Recommend]
 ) -> dict[int, dict[str, Any]]:
-    """Answer bodies that `can_share_a_call`, with one call for those that are alike.
+    """Answer bodies that can share a call, by their positions.
 
-    The answers are keyed by position. A call that meets an error or a warning gives
-    none, since it is not known whose that is. Unknown users always get a warning.
+    A call that meets an error or a notice answers none, since it is not known whose that
+    is. So those who are sure of a notice, as they have no check-ins, are left out.
     """
-    groups = defaultdict(list)
-    known = model.remembers([str(body.user) for body in bodies])
-    for i, body in enumerate(bodies):
-        if known[i]:
-            groups[body.k, body.explain].append(i)
-    answers: dict[int, dict[str, Any]] = {}
-    for (k, explain), group in groups.items():
-        requests = pd.DataFrame([_cells(bodies[i]) for i in group], group)
-        with suppress(InputError), collected_notices() as warnings:
-            ranked = model.pipeline.predict_topk(
-                k=k, requests=requests, explain=explain
-            )
-            if not warnings:
-                answers |= {
-                    i: {"results": [], "warnings": [], "model": model.identity}
-                    for i in group
-                }
-                for row in records(ranked):
-                    del row["user"]
-                    answers[row.pop("request")]["results"].append(row)
-    return answers
+    codes, _ = model.sequencer.memory_.users.find_each_user(
+        [None if body.user is None else str(body.user) for body in bodies]
+    )
+    kept = [
+        i
+        for i, body in enumerate(bodies)
+        if codes[i] >= 0 or body.user is None or body.history or body.recent
+    ]
+    with suppress(InputError, Refusal), collected_notices() as notices:
+        if len(kept) > 1:
+            *_, (request, columns) = _rank(model, [bodies[i] for i in kept])
+            rows, ends = records(columns), request.searchsorted(range(len(kept) + 1))
+            return {
+                i: model.answer(rows[ends[n] : ends[n + 1]])
+                for n, i in enumerate(kept)
+                if not notices
+            }
+    return {}
 
 
-def draw_map(model: ServedModel, body: Recommend) -> str:
+def draw_map(model: ServedModel, body: Recommend, **options: Any) -> str:
     """Return a page that maps a remembered user's places and likeliest next ones."""
-    model.require(recommender=True)
     with answered(model, body):
-        users = _users([_cells(body)], model, body)
-        if not model.remembers(users)[0]:
+        X, _, (_, columns) = _rank(model, [body])
+        if not len(X.poi):
             raise Refusal("The model does not remember this user.", "user", 404)
-        visits = checkins_of(steps_of(model.pipeline).histories(None, users))
-        page = plot_map(visits, _ranked(model, body))
+        table = pd.DataFrame(X.pois.typed(columns)).assign(user=X.users[0])
+        page = plot_map(checkins_of(X), table, **options)
     return page.get_root().render()
 
 
-def can_share_a_call(body: Recommend) -> bool:
-    """Tell whether a body is one request about a user's remembered check-ins."""
-    extras = (body.requests, body.history, body.recent)
-    is_single = all(extra is None for extra in extras)
-    return is_single and body.user is not None and body.on_bad_requests == "error"
+def _rank(
+    model: ServedModel, bodies: Sequence[Recommend]
+) -> tuple[Sequences, RequestCells, Answer]:
+    """Rank for all requests of some bodies, which have their options in common."""
+    first, requests, everyone = bodies[0], [], list[People]()
+    person: list[int] = []  # of each request
+    problems: dict[int, tuple[Any, Any]] = {}  # with its user, by request
+    n_people = 0
+    for body in bodies:
+        own = _requests(model, body)
+        people = people_of(model, body, [request.pop("user") for request in own])
+        for i, asked in enumerate(people.asked, len(requests)):
+            if asked in people.errors:
+                problems[i] = people.errors[asked].parts
+            elif people.users[asked] is None and max(people.asked):
+                problems[i] = "It has no user.", "Fill it in."
+        person += [n_people + asked for asked in people.asked]
+        n_people += len(people.users)
+        requests += own
+        everyone.append(people)
+    table = RecordTable(requests, where="the requests")
+    cells = RequestCells(table, Keywords(), first.on_bad_requests)
+    for i, problem in problems.items():
+        cells.reject([i], "user", *problem)
+    X = model.steps.finish(histories(model, everyone))
+    cells.users, queries = X.users, X.queries
+    if person != list(range(n_people)):
+        cells.users, queries = X.users.take(person), queries[np.array(person)]
+    warn_of_newcomers(cells, queries)
+    from_memory = all(people.from_memory and not people.rows for people in everyone)
+    options = first.k, first.explain
+    answer = ranked(
+        model.steps.model, X, queries, cells, *options, from_memory=from_memory
+    )
+    return X, cells, answer
+
+
+def _requests(model: ServedModel, body: Recommend) -> list[dict[str, Any]]:
+    """Return a body's requests, each with the body's own keys for those that it lacks."""
+    shared = _cells(body)
+    if body.requests is None:
+        requests, field = [shared], "user"
+    else:
+        requests = [shared | _cells(request) for request in body.requests]
+        field = "requests[0].user"
+    if len(requests) * body.k > MAX_ROWS:
+        raise Refusal(f"The requests times k must be at most {MAX_ROWS:,}.", "k")
+    n_listed = 0
+    for request in requests:
+        n_listed += _n_listed(request)
+        if n_listed > MAX_LISTED:
+            problem = f"The requests list more than {MAX_LISTED:,} POIs and values."
+            raise Refusal(problem, "requests")
+    named = any("user" in request for request in requests)
+    user = None if named else only_user(model, body, field)
+    return [{"user": user} | model.spelled(request) for request in requests]
 
 
 def _cells(request: Request) -> dict[str, Any]:
-    """Return a row for the table of requests, with its ids as text."""
-    row = {key: value for key in _KEYS if (value := getattr(request, key)) is not None}
-    if "user" in row:
-        row["user"] = str(row["user"])
-    if "candidates" in row:
-        row["candidates"] = list(map(str, row["candidates"]))
-    return row
+    given = _KEYS.intersection(request.model_fields_set)
+    return {key: value for key in given if (value := getattr(request, key)) is not None}
 
 
-def _ranked(model: ServedModel, body: Recommend) -> pd.DataFrame:
-    shared = _cells(body)
-    rows = [shared | _cells(request) for request in body.requests or []]
-    rows = [shared] if body.requests is None else rows
-    _check_size(rows, body.k)
-    users = _users(rows, model, body)
-    return model.pipeline.predict_topk(
-        model.history(body, users),
-        body.k,
-        requests=pd.DataFrame(rows),
-        explain=body.explain,
-        on_bad_requests=body.on_bad_requests,
-    )
-
-
-def _users(
-    rows: list[dict[str, Any]], model: ServedModel, body: Recommend
-) -> list[str]:
-    named = list(dict.fromkeys(row["user"] for row in rows if "user" in row))
-    field = "user" if body.requests is None else "requests[0].user"
-    return model.users_asked_about(named, body, field) if rows else []
-
-
-def _check_size(rows: list[dict[str, Any]], k: int) -> None:
-    if len(rows) * k > MAX_ROWS:
-        raise Refusal(f"The requests times k must be at most {MAX_ROWS:,}.", "k")
-    lists = (
-        values
-        for row in rows
-        for values in [row.get("candidates"), *row.get("where", {}).values()]
-    )
-    if sum(len(values) for values in lists if isinstance(values, list)) > MAX_LISTED:
-        problem = f"The requests list more than {MAX_LISTED:,} candidates and values."
-        raise Refusal(problem, "requests")
+def _n_listed(value: Any) -> int:
+    """Count the items of all lists within a request."""
+    if isinstance(value, dict):
+        return sum(map(_n_listed, value.values()))
+    return len(value) if isinstance(value, list) else 0

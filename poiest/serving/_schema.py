@@ -12,7 +12,7 @@ MAX_COLUMNS = 50  # of those check-ins, and of where
 MAX_K = 1_000
 MAX_ROWS = 50_000  # requests x k
 MAX_CANDIDATES = 10_000
-MAX_LISTED = 200_000  # candidates and values of where, over all requests
+MAX_LISTED = 200_000  # POIs and values of where, over all requests
 MAX_TEXT = 1_000  # characters of an id, a time or a value
 
 
@@ -39,6 +39,21 @@ def _is_value(value: Any) -> bool:
     return value == "" or _is_plain(value, int, float, bool)
 
 
+def _are_values(values: Any) -> bool:
+    return all(map(_is_value, values if isinstance(values, list) else [values]))
+
+
+def _is_condition(condition: Any, depth: int = 0) -> bool:
+    """Check the shape of a column's entry in `where`; the library checks its meaning."""
+    if not isinstance(condition, dict):
+        return _are_values(condition)
+    return depth < 2 and all(
+        operator in _OPERATORS and _is_condition(operand, depth + 1)
+        for operator, operand in condition.items()
+    )
+
+
+_OPERATORS = ["not", "contains", "min", "max"]
 _TEXT = f"text of 1 to {MAX_TEXT:,} characters"
 _Value = str | float | bool
 Id = Annotated[
@@ -56,7 +71,15 @@ Values = Annotated[
     _checked(
         _Value | list[_Value],
         "a value or a list of values",
-        lambda v: all(map(_is_value, v if isinstance(v, list) else [v])),
+        _are_values,
+    ),
+]
+Condition = Annotated[
+    Any,
+    _checked(
+        _Value | list[_Value] | dict[str, Any],
+        f"a value, a list of values, or an object with some of {_OPERATORS}",
+        _is_condition,
     ),
 ]
 Latitude = Annotated[float, Field(ge=-90, le=90)]
@@ -93,10 +116,18 @@ class Conditions(_Body):
     lon: Longitude | None = None
     radius_km: Annotated[float, Field(ge=0)] | None = None
     candidates: Ids | None = None
-    where: Annotated[dict[str, Values], Field(max_length=MAX_COLUMNS)] | None = None
+    where: Annotated[dict[str, Condition], Field(max_length=MAX_COLUMNS)] | None = None
 
 
-class Request(Conditions):
+class Shaping(_Body):
+    """How a list is made of the POIs that qualify."""
+
+    exclude: Ids | None = None
+    max_per: Annotated[dict[str, K], Field(max_length=MAX_COLUMNS)] | None = None
+    novelty: Annotated[float, Field(ge=0, le=1)] | None = None
+
+
+class Request(Conditions, Shaping):
     """One question about the next visit."""
 
     user: Id | None = None
@@ -130,7 +161,7 @@ class Window(Conditions):
     end: Time
 
 
-class ForecastVisits(Window, Histories):
+class AboutUsers(Histories):
     """A question about one `user`, or several `users`."""
 
     user: Id | None = None
@@ -140,6 +171,11 @@ class ForecastVisits(Window, Histories):
         ]
         | None
     ) = None
+
+
+class ForecastVisits(Window, AboutUsers):
+    """Whose visits to forecast, and to how many POIs."""
+
     k: K = 10
     exclude_visited: bool = False
 

@@ -56,7 +56,8 @@ def worker_app() -> FastAPI:
 def _app(settings: Settings) -> FastAPI:
     torch.set_num_threads(1)  # more cores are put to use by more workers
     gc.freeze()  # or each full collection would pause to go through all of torch
-    return create_app(_open(settings), Access.of(settings.host, settings.allowed_hosts))
+    access = Access.of(settings.host, settings.allowed_hosts)
+    return create_app(_open(settings), access, settings.tiles)
 
 
 def _open(settings: Settings) -> ModelFile:

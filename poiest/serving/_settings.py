@@ -12,3 +12,4 @@ class Settings(NamedTuple):
     port: int
     allowed_hosts: list[str]
     workers: int
+    tiles: str | None

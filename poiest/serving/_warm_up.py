@@ -1,6 +1,6 @@
 """Asking a model one question of each kind, so that no caller waits for a first use."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from itertools import product
 from typing import Any
@@ -9,12 +9,9 @@ import numpy as np
 import pandas as pd
 from pydantic import ValidationError
 
-from poiest._api.saved import is_recommender
 from poiest._data.memory import Memory
-from poiest.serving._forecast import forecast_footfall, forecast_visits
 from poiest.serving._problems import Refusal
-from poiest.serving._recommend import recommend
-from poiest.serving._schema import ForecastFootfall, ForecastVisits, Recommend
+from poiest.serving._routes import QUESTIONS, routes_of
 from poiest.serving._served import ServedModel
 
 
@@ -22,36 +19,57 @@ def warm_up(model: ServedModel) -> None:
     """Load compiled kernels, time zones and indexes. Raise if the model is broken."""
     if not len(model.sequencer.memory_.pois):
         return
-    with suppress(ValidationError):  # an id that is too long for any request
-        for answer, body in _questions(model):
-            with suppress(Refusal):  # not every model can answer every kind
-                answer(model, body)
+    for path in routes_of(model):
+        question = QUESTIONS[path]
+        for body in _bodies(model, path):
+            # Not every model can answer every kind, and an id may be too long to send.
+            with suppress(Refusal, ValidationError):
+                question.job(model, question.body.model_validate(body))
 
 
-def _questions(model: ServedModel) -> Iterator[tuple[Callable[..., Any], Any]]:
+def _bodies(model: ServedModel, path: str) -> Iterator[dict[str, Any]]:
+    """Yield a body for each choice from each of a route's lists."""
     memory = model.sequencer.memory_
-    if is_recommender(model.pipeline):
-        times: list[dict[str, Any]] = [{}, {"at": "now", "explain": True}]
-        for keys, time in product(_people_and_conditions(memory), times):
-            yield recommend, Recommend(**keys, **time)
-        return
-    last = pd.Timestamp(model.pipeline[-1].pulse_.end, unit="us", tz="UTC")
-    start = (last if memory.aware else last.tz_localize(None)).ceil("min")
-    window = {"start": str(start), "end": str(start + pd.Timedelta("30min"))}
-    for keys in _people_and_conditions(memory):
-        yield forecast_visits, ForecastVisits.model_validate(keys | window)
-    yield forecast_footfall, ForecastFootfall.model_validate(window | {"k": 1})
+    people, conditions = _people(memory), _conditions(memory)
+    choices: list[list[dict[str, Any]]]
+    match path:
+        case "/recommend":
+            choices = [people, conditions, [{}, {"at": "now", "explain": True}]]
+        case "/forecast/visits":
+            choices = [people, conditions, [_window(model)]]
+        case "/forecast/footfall":
+            choices = [[_window(model) | {"k": 1}]]
+    for parts in product(*choices):
+        yield {key: value for part in parts for key, value in part.items()}
 
 
-def _people_and_conditions(memory: Memory) -> list[dict[str, Any]]:
-    poi = str(memory.pois.id_codes.values[np.argmax(memory.pois.count)])
+def _busiest_poi(memory: Memory) -> str:
+    pois = memory.pois
+    return str(pois.id_codes.values[np.argmax(np.where(pois.public, pois.count, -1))])
+
+
+def _people(memory: Memory) -> list[dict[str, Any]]:
+    poi = _busiest_poi(memory)
     visits = [{"poi": poi, "time": f"2000-01-0{day}T12:00Z"} for day in (1, 2)]
     people: list[dict[str, Any]] = [{"history": visits}, {"history": []}]
-    people += [{"user": str(user)} for user in memory.users.values[:1]]
+    for user in map(str, memory.users.values[:1]):
+        people += [{"user": user}, {"user": user, "recent": visits}]
+    return people
+
+
+def _conditions(memory: Memory) -> list[dict[str, Any]]:
     lat, lon = map(float, np.nan_to_num(memory.pois.usual_place))
-    conditions: list[dict[str, Any]] = [
+    return [
         {},
         {"lat": lat, "lon": lon, "radius_km": 1, "exclude_visited": True},
         {"where": {"category": memory.pois.categories[:1].tolist()}},
     ]
-    return [person | keys for person, keys in product(people, conditions)]
+
+
+def _window(model: ServedModel) -> dict[str, Any]:
+    """Return half an hour that follows the forecaster's data."""
+    last = pd.Timestamp(model.steps.model.pulse_.end, unit="us")
+    start = (last.tz_localize("UTC") if model.sequencer.memory_.aware else last).ceil(
+        "min"
+    )
+    return {"start": str(start), "end": str(start + pd.Timedelta("30min"))}

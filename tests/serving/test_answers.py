@@ -3,7 +3,7 @@
 import asyncio
 import json
 import logging
-import threading
+from functools import partial
 
 import pandas as pd
 import pytest
@@ -93,10 +93,10 @@ def test_a_batch_takes_missing_keys_from_the_body(client, model):
 
 
 def test_bad_requests_can_be_skipped(client):
-    requests = [{"user": 1, "at": "noon"}, {"user": 2}]
+    requests = [{"user": 1, "at": "noon"}, {"user": 2}, {"user": "guest"}, {}]
     answer = ask(client, requests=requests, on_bad_requests="skip", k=1)
     assert [row["request"] for row in answer["results"]] == [1]
-    assert [row["request"] for row in answer["skipped"]] == [0]
+    assert [row["request"] for row in answer["skipped"]] == [0, 2, 3]
 
 
 def test_a_history_needs_no_user(client, model, checkins):
@@ -140,31 +140,32 @@ def test_a_warning_reaches_its_caller_every_time(client, body, field):
     assert ask(client, user=1)["warnings"] == []
 
 
-@pytest.mark.parametrize("odd_one", [{}, {"where": {"category": "Zoo"}}, {"at": "x"}])
+@pytest.mark.parametrize(
+    ("odd_one", "n_alone"),
+    [({}, 2), ({"where": {"category": "Zoo"}}, 8), ({"at": "x"}, 8)],
+)
 def test_waiting_requests_are_answered_together_as_if_alone(
-    client, monkeypatch, odd_one
+    client, monkeypatch, odd_one, n_alone
 ):
-    bodies = [{"user": user, "k": 3} for user in range(6)]
-    bodies[1] |= {"at": LATER, "exclude_visited": True}
+    bodies = [{"user": user} for user in range(6)]
+    bodies[1] |= {"at": LATER, "exclude_visited": True, "max_per": {"category": 1}}
     bodies[2] |= odd_one
-    bodies += [{"user": 999, "k": 3}, {"user": 1, "recent": [VISIT], "k": 3}]
+    bodies += [{"user": 999}, {"user": 1, "recent": [VISIT | {"time": 1735930800}]}]
+    bodies += [{"user": 1, "recent": [VISIT | {"poi": poi}]} for poi in (2, "3", 9999)]
+    bodies += [{"history": [VISIT]}, {"user": 1, "history": [VISIT]}]
     alone = [client.post("/recommend", json=body).json() for body in bodies]
     singles, recommend = [], _worker.recommend
     monkeypatch.setattr(
         _worker, "recommend", lambda m, body: singles.append(1) or recommend(m, body)
     )
 
-    async def while_busy(worker):
-        free = threading.Event()
-        jobs = [worker.run(lambda *_: free.wait(), None)]
-        jobs += [worker.recommend(_schema.Recommend(**body)) for body in bodies]
-        answers = asyncio.gather(*jobs, return_exceptions=True)
-        await asyncio.sleep(0)
-        free.set()
-        return (await answers)[1:]
+    async def at_once(state):
+        run = partial(state.worker.run, _worker.recommend, state.file.model)
+        jobs = [run(_schema.Recommend(**body)) for body in bodies]
+        return await asyncio.gather(*jobs, return_exceptions=True)
 
-    together = asyncio.run(while_busy(client.app.state.worker))
-    assert len(singles) == (8 if odd_one else 2)
+    together = asyncio.run(at_once(client.app.state))
+    assert len(singles) == n_alone
     for got, expected in zip(together, alone, strict=True):
         if isinstance(got, Refusal):
             assert got.message == expected["error"]["message"]
@@ -173,6 +174,54 @@ def test_waiting_requests_are_answered_together_as_if_alone(
         pd.testing.assert_frame_equal(
             *(pd.DataFrame(a["results"]) for a in (got, expected)), rtol=1e-4
         )
+
+
+def test_lists_are_shaped_as_in_python(client, model):
+    shown = [row["poi"] for row in ask(client, user=3, k=4)["results"]]
+    where = {"category": {"not": {"contains": "caf"}}}
+    same = {
+        "exclude": shown,
+        "max_per": {"category": 2},
+        "novelty": 0.5,
+        "where": where,
+    }
+    assert_same(ask(client, user=3, **same), model.predict_topk(users=[3], **same))
+
+
+def test_recent_does_not_reveal_someones_home(tmp_path):
+    visits = table("aahhaa", user=["ann"] * 4 + ["bob", "eve"], lon=12.3456)
+    visits["name"] = visits["poi"].map({"a": "Park", "h": "Ann's flat"})
+    client = client_of(make_baseline("recency").fit(visits), tmp_path / "model")
+    home = [{"poi": "h", "time": LATER}]
+    for body in [
+        {"user": "bob", "recent": home},
+        {"user": "new", "recent": home},
+        {"history": home},
+    ]:
+        answer = ask(client, explain=True, **body)
+        best = answer["results"][0]
+        assert (best["poi"], best["lat"], best["lon"], best["name"]) == (
+            "h",
+            None,
+            None,
+            None,
+        )
+        assert {row["distance_km"] for row in answer["results"]} == {None}
+        assert "flat" not in json.dumps(answer)
+    assert ask(client, user="ann", recent=home)["results"][0]["name"] == "Ann's flat"
+
+
+def test_a_phone_that_is_three_seconds_fast(client):
+    time = pd.Timestamp.now("UTC") + pd.Timedelta("3s")
+    answer = ask(client, user=4, at="now", recent=[VISIT | {"time": time.isoformat()}])
+    assert (len(answer["results"]), answer["warnings"]) == (10, [])
+
+
+def test_no_table_is_made_on_the_way(client, monkeypatch):
+    monkeypatch.setattr(
+        pd.DataFrame, "__init__", lambda *_, **__: pytest.fail("a table")
+    )
+    assert ask(client, user=4, at=LATER, recent=[VISIT], explain=True)["results"]
 
 
 MANY = _schema.MAX_REQUESTS
@@ -205,7 +254,7 @@ MANY = _schema.MAX_REQUESTS
         ({"history": [VISIT | {f"c{i}": 1} for i in range(60)]}, "history"),
         ({"history": [VISIT] * (_schema.MAX_CHECKINS + 1)}, "history"),
         ({"requests": [{"user": 1}, {"user": 2, "at": "x"}]}, "requests[1].at"),
-        ({"requests": [{"user": 1}, {"user": "guest"}]}, "user"),
+        ({"requests": [{"user": 1}, {"user": "guest"}]}, "requests[1].user"),
         ({"requests": [{"user": 1}, {}]}, "requests[1].user"),
         ({"requests": [{"user": 1}, {"user": 2}], "recent": [VISIT]}, "recent[0].user"),
         ({"requests": [{"user": 1}] * (MANY + 1)}, "requests"),
@@ -239,10 +288,10 @@ def test_a_body_that_is_no_request(client, content, kind, status):
 
 
 def test_a_failure_shows_no_request_and_no_traceback(client, monkeypatch, caplog):
-    def fail(model, body):
-        raise KeyError(body.user)
+    def fail(model, bodies):
+        raise KeyError(bodies[0].user)
 
-    monkeypatch.setattr(_worker, "recommend", fail)
+    monkeypatch.setattr("poiest.serving._recommend._rank", fail)
     caplog.handler.setFormatter(_log.Formatter())
     with caplog.at_level(logging.ERROR):
         response = client.post("/recommend", json={"user": "secret-person"})

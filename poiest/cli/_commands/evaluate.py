@@ -19,10 +19,7 @@ from poiest.exceptions import InputError, LeakError
 from poiest.recommenders import STRATEGIES
 
 _TRAINING = ["model", "set", "test_size", "min_visitors", "keep"]
-_RANKING = [
-    *("negatives", "query_time", "diagnostics", "requests", "at", "spread_km"),
-    *("where", "candidate", "exclude_visited", "near", "radius_km"),
-]
+_RANKING = ["negatives", "query_time", "diagnostics", "requests"]
 
 
 def run(args: Namespace) -> None:
@@ -94,9 +91,8 @@ def _score_saved(args: Namespace, protocol: dict[str, Any]) -> list[pd.DataFrame
 
 def _refuse_questions(model: Any, args: Namespace) -> None:
     if not is_recommender(model):
-        refuse_options(
-            args, _RANKING, "A forecaster is scored on all visits, day by day."
-        )
+        problem = "A forecaster is scored on all visits, day by day."
+        refuse_options(args, [*_RANKING, *args.keywords], problem)
 
 
 def _explain(table: pd.DataFrame, args: Namespace) -> None:

@@ -9,7 +9,7 @@ from poiest._api.saved import is_recommender
 from poiest.cli._model_file import open_model
 from poiest.cli._options import refuse_options
 from poiest.cli._output import Output
-from poiest.cli._requests import conditions
+from poiest.cli._requests import question
 from poiest.cli._saved import chosen_users, read_for
 from poiest.exceptions import InputError
 from poiest.pipeline import predict_footfall
@@ -29,7 +29,7 @@ def run(args: Namespace) -> None:
         raise InputError(problem, "Fit another with --model forecaster.")
     table = (_footfall if is_footfall else _visits)(model, args)
     if output.format == "map":
-        output.write_map(plot_footfall(table))
+        output.write_map(plot_footfall, table)
     else:
         output.write(table)
 
@@ -42,7 +42,7 @@ def _visits(model: Any, args: Namespace) -> pd.DataFrame:
         args.end,
         k=10 if args.k is None else args.k,
         **chosen_users(pipeline, history, args.user),
-        **conditions(args),
+        **question(args),
     )
 
 
@@ -51,8 +51,7 @@ def _footfall(model: Any, args: Namespace) -> pd.DataFrame:
     refuse_options(args, ["user", "exclude_visited"], problem)
     if args.files:
         raise InputError(problem, "Add the HISTORY to the model with poiest update.")
-    keywords = conditions(args)
-    del keywords["exclude_visited"]
+    keywords = question(args)
     if args.coverage is not None:
         keywords["coverage"] = args.coverage
     footfall = predict_footfall(model, args.start, args.end, by=args.by, **keywords)

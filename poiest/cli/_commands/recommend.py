@@ -3,13 +3,11 @@
 from argparse import Namespace
 from typing import Any
 
-from poiest._api.records import checkins_of
 from poiest._api.saved import is_recommender
-from poiest._api.steps import steps_of
 from poiest.cli._model_file import open_model
 from poiest.cli._output import Output
 from poiest.cli._requests import question, requests_in
-from poiest.cli._saved import chosen_users, read_for
+from poiest.cli._saved import chosen_users, one_persons_checkins, read_for
 from poiest.exceptions import InputError
 from poiest.pipeline import Pipeline
 from poiest.plotting import plot_map
@@ -27,7 +25,8 @@ def run(args: Namespace) -> None:
     pipeline, history = read_for(model, args)
     people = chosen_users(pipeline, history, args.user)
     if output.format == "map":
-        output.write_map(_map(pipeline, people, args))
+        visits = one_persons_checkins(pipeline, people)
+        output.write_map(plot_map, visits, _ranked(pipeline, people, args))
     else:
         output.write(_ranked(pipeline, people, args))
 
@@ -42,10 +41,3 @@ def _ranked(pipeline: Pipeline, people: dict[str, Any], args: Namespace) -> Any:
             **people,
             **question(args),
         )
-
-
-def _map(pipeline: Pipeline, people: dict[str, Any], args: Namespace) -> Any:
-    X = steps_of(pipeline).histories(**people)
-    if len(X) > 1:
-        raise InputError("A map shows one user.", "Choose one with --user.")
-    return plot_map(checkins_of(X), _ranked(pipeline, people, args))

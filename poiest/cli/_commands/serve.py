@@ -15,5 +15,6 @@ def run(args: Namespace) -> None:
         port=args.port,
         allowed_hosts=args.allow_host,
         workers=args.workers,
+        tiles=args.tiles,
     )
     serve(settings)

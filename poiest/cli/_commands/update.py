@@ -24,8 +24,10 @@ def run(args: Namespace) -> None:
         raise InputError("There is nothing to add.", "Give a FILE, --pois or both.")
     if not args.files:
         refuse_options(args, ["report"], "There are no check-ins to score.")
-    if not args.report:
-        refuse_options(args, ["format"], "Only --report has a format.")
+    if args.format and not args.report:
+        raise InputError(
+            "Only --report has a format.", "Add it, or leave out --format."
+        )
     catalogue = _reading.catalogue(args)
     with locked(args.saved, args) as path:
         model = open_model(path, args).pipeline
