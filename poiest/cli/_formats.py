@@ -1,21 +1,14 @@
 """Tables as text, in which users' text stays text."""
 
 import json
-import re
 from collections.abc import Callable
 from typing import Any
 
 import pandas as pd
 
 from poiest._api.records import records
+from poiest._primitives.text import guard_formula
 from poiest.cli._messages import printable
-
-_FORMULA_START = r"^(?=\s*[=+\-@]|[\t\r\n])(?!-[0-9]+(?:\.[0-9]+)?$)"
-
-
-def as_text_in_spreadsheets(text: str) -> str:
-    """Put an apostrophe before text that a spreadsheet would run as a formula."""
-    return re.sub(_FORMULA_START, "'", text)
 
 
 def _map_text(table: pd.DataFrame, change: Callable[[str], str]) -> pd.DataFrame:
@@ -45,7 +38,7 @@ def _number(value: float) -> str:
 
 
 def _csv(table: pd.DataFrame) -> str:
-    guarded = _map_text(table, as_text_in_spreadsheets)
+    guarded = _map_text(table, guard_formula)
     return guarded.to_csv(index=False, lineterminator="\n")
 
 

@@ -1,8 +1,5 @@
 """The questions that options and a file of requests ask."""
 
-import csv
-import io
-import json
 from argparse import Namespace
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -15,11 +12,10 @@ from poiest._api.wording import is_about_a_request, message_of
 from poiest.cli._messages import dest_for
 from poiest.cli._options import json_or_text
 from poiest.exceptions import InputError
-from poiest.io._errors import unreadable
+from poiest.io import read_table
 
 _OPERATORS = {"=": "is", "!=": "not", "~=": "contains", ">=": "min", "<=": "max"}
 _JSON_CELLS = ("where", "candidates", "exclude", "max_per")
-_CURE = "Give a CSV, JSON, JSON Lines or Parquet file with its usual extension."
 
 
 def question(args: Namespace) -> dict[str, Any]:
@@ -69,7 +65,7 @@ def requests_in(args: Namespace) -> Iterator[pd.DataFrame | None]:
         yield None
         return
     path = Path(args.requests).expanduser()
-    table, unit = _read(path, args.encoding)
+    table, unit = read_table(path, args.encoding)
     places, table = table.index, _tidied(table, path)
     try:
         yield table
@@ -78,52 +74,6 @@ def requests_in(args: Namespace) -> Iterator[pd.DataFrame | None]:
             raise
         place = places[table.index.get_loc(error.row)]
         raise InputError(f"{path}, {unit} {place}: {message_of(error)}") from None
-
-
-def _read(path: Path, encoding: str | None) -> tuple[pd.DataFrame, str]:
-    """Return the rows, indexed from 1 by their places, and what a place is called."""
-    data, suffix = path.read_bytes(), path.suffix.lower()
-    errors = (ValueError, LookupError, RecursionError, csv.Error)
-    with unreadable(str(path), errors, _CURE):
-        if suffix in (".parquet", ".pq"):
-            table = pd.read_parquet(io.BytesIO(data), dtype_backend="numpy_nullable")
-            table = table.reset_index(drop=not any(table.index.names))
-            return table.set_axis(table.index + 1), "row"
-        utf16 = data.startswith((b"\xff\xfe", b"\xfe\xff"))  # as PowerShell writes
-        with unreadable(str(path), (UnicodeError,), "Name its --encoding."):
-            text = data.decode(encoding or ("utf-16" if utf16 else "utf-8"))
-        rows, unit = _rows(text.removeprefix("\ufeff"), suffix)
-    for place, row in rows.items():
-        if not isinstance(row, dict):
-            expected = "a JSON object" if "json" in suffix else "as wide as the header"
-            raise InputError(
-                f"{path}, {unit} {place} is not {expected}.", "Correct it."
-            )
-    return pd.DataFrame(list(rows.values()), list(rows), dtype=object), unit
-
-
-def _rows(text: str, suffix: str) -> tuple[dict[int, Any], str]:
-    if "json" in suffix and text.lstrip().startswith("["):
-        return dict(enumerate(json.loads(text), 1)), "entry"
-    if "json" in suffix and isinstance(whole := json_or_text(text), dict):
-        return {1: whole}, "entry"
-    if "json" in suffix:
-        lines = enumerate(text.split("\n"), 1)
-        return {n: json_or_text(line) for n, line in lines if line.strip()}, "line"
-    return dict(_csv_rows(text)), "line"
-
-
-def _csv_rows(text: str) -> Iterator[tuple[int, dict[str, Any] | None]]:
-    """Yield each row's line, and its cells or None if there are too many."""
-    delimiter = max(",;\t", key=text.partition("\n")[0].count)
-    csv.field_size_limit(max(len(text), csv.field_size_limit()))
-    reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, strict=True)
-    header = [name.strip() for name in next(reader, [])]
-    if len(set(header)) < len(header):
-        raise ValueError("its header names a column twice")
-    for cells in filter(any, reader):
-        row = {name: c.strip() or None for name, c in zip(header, cells, strict=False)}
-        yield reader.line_num, None if any(cells[len(header) :]) else row
 
 
 def _tidied(table: pd.DataFrame, path: Path) -> pd.DataFrame:

@@ -18,7 +18,7 @@ from poiest._primitives.people import ONE_PERSON
 from poiest.cli import _reading
 from poiest.cli._messages import say
 from poiest.exceptions import InputError
-from poiest.io._errors import UnrelatedFileError
+from poiest.io import UnrelatedFileError
 from poiest.pipeline import Pipeline
 
 _FOUND_PLACE = r"(place)?-\d+"  # how VisitFinder numbers the places of one fit

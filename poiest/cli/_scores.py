@@ -14,7 +14,7 @@ from poiest.cli._formats import FORMATS
 from poiest.cli._messages import say
 from poiest.cli._saved import pipeline_of
 from poiest.exceptions import InputError
-from poiest.io._errors import counted
+from poiest.io import counted
 from poiest.pipeline import Pipeline
 from poiest.recommenders import STRATEGIES, CountingRecommender
 

@@ -109,7 +109,8 @@ def _rank(
     model: ServedModel, bodies: Sequence[Recommend]
 ) -> tuple[Sequences, RequestCells, Answer]:
     """Rank for all requests of some bodies, which have their options in common."""
-    first, requests, everyone = bodies[0], [], list[People]()
+    first, everyone = bodies[0], list[People]()
+    requests: list[dict[str, Any]] = []
     person: list[int] = []  # of each request
     problems: dict[int, tuple[Any, Any]] = {}  # with its user, by request
     n_people = 0

@@ -230,6 +230,9 @@ class Recommendation(Place):
     request: int | None = None
     rank: int
     score: float
+    reasons: str | None = None
+    because_of: str | int | None = None
+    because_of_name: str | None = None
 
 
 class Model(BaseModel):

@@ -219,6 +219,9 @@ def test_pois_is_the_catalogue(run, venues):
     assert pois(run, mine, "--where", "vegan=True") == ["a", "c"]
     assert pois(run, f"{mine} --where price=2.50 --where price=3") == ["b", "c"]
     assert pois(run, f"{mine} --where price=[1,2.5] --where vegan=false") == ["b"]
+    assert pois(run, f"{mine} --where price>=2 --where price!=3") == ["b"]
+    assert pois(run, f"{mine} --where price<=2.5 --exclude a") == ["b"]
+    assert pois(run, f"{mine} --max-per vegan=1 --novelty 0.1") == ["a", "b"]
     Path("changes.csv").write_text("poi,shut\nb,yes\n")
     assert run("update m --pois changes.csv --column closed=shut")[0] == 0
     assert pois(run, f"{mine} --at now") == ["a", "c"]
@@ -281,7 +284,6 @@ def test_a_bad_request_is_named_by_its_line_or_skipped(run):
         ("r.csv", b"user,user\n007,8", "twice"),
         ("r.csv", b"user,radius\n007,8", "'radius'"),
         ("r.csv", b"request,user\n1,007\n1,NA", "repeat"),
-        ("r.csv", b"user\n\xe9", "--encoding"),
         ("r.parquet", b"user\n007", "Cannot read"),
     ],
 )
@@ -356,6 +358,17 @@ def test_visits_round_trip_and_overwrite_nothing(run):
     for suffix in ("parquet", "json", "geojson"):
         run(f"visits -o found.{suffix}", track)
         pd.testing.assert_frame_equal(read_checkins(f"found.{suffix}"), found)
+
+
+@pytest.mark.parametrize("suffix", ["csv", "json", "geojson", "parquet"])
+def test_our_own_files_give_their_ids_back(run, suffix):
+    users = ["+15551234567", "'+1", "=A1", "-7", "007"]
+    fixes = table("aaaa" * 5, [0, 10, 20, 30] * 5, user=sorted(users * 4), lon=9.0)
+    fixes.drop(columns="poi").to_parquet("fixes.parquet")
+    assert run(f"visits fixes.parquet -o found.{suffix}")[0] == 0
+    assert run(f"fit found.{suffix} -o m --model recency")[0] == 0
+    assert sorted(load("m")[0].sequences_.users) == sorted(users)
+    assert run("forget m --user +15551234567")[0] == 0
 
 
 def trace(name, places, start=0):
@@ -563,6 +576,11 @@ def test_the_commands_of_the_phone_guide(run):
         ("recommend model --format map", "--user"),
         ("recommend model --spread-km 1", "--spread-km is the spread"),
         ("recommend model --where colour=red", "--where names 'colour'"),
+        ("recommend model --where name=a --where name~=b", "beside another"),
+        ("recommend model --max-per name=0", "--max-per"),
+        ("recommend model --novelty 2", "--novelty=2"),
+        ("recommend model --tiles none", "Only a map"),
+        ("recommend model --user NA --format map --tiles moon", "--tiles='moon'"),
         ("recommend model --format parquet", "--output"),
         ("recommend model -o model --force", "overwrite the input"),
         ("recommend model -o ranked.xlsx", "--format"),

@@ -93,9 +93,15 @@ def test_a_batch_takes_missing_keys_from_the_body(client, model):
 
 
 def test_bad_requests_can_be_skipped(client):
-    requests = [{"user": 1, "at": "noon"}, {"user": 2}, {"user": "guest"}, {}]
+    requests = [
+        {"user": 1, "at": "noon"},
+        {"user": 2},
+        {"user": "007"},
+        {},
+        {"user": "guest"},
+    ]
     answer = ask(client, requests=requests, on_bad_requests="skip", k=1)
-    assert [row["request"] for row in answer["results"]] == [1]
+    assert [row["request"] for row in answer["results"]] == [1, 4]
     assert [row["request"] for row in answer["skipped"]] == [0, 2, 3]
 
 
@@ -254,7 +260,7 @@ MANY = _schema.MAX_REQUESTS
         ({"history": [VISIT | {f"c{i}": 1} for i in range(60)]}, "history"),
         ({"history": [VISIT] * (_schema.MAX_CHECKINS + 1)}, "history"),
         ({"requests": [{"user": 1}, {"user": 2, "at": "x"}]}, "requests[1].at"),
-        ({"requests": [{"user": 1}, {"user": "guest"}]}, "requests[1].user"),
+        ({"requests": [{"user": 1}, {"user": "007"}]}, "requests[1].user"),
         ({"requests": [{"user": 1}, {}]}, "requests[1].user"),
         ({"requests": [{"user": 1}, {"user": 2}], "recent": [VISIT]}, "recent[0].user"),
         ({"requests": [{"user": 1}] * (MANY + 1)}, "requests"),

@@ -7,7 +7,7 @@ from poiest.cli._messages import progress
 from poiest.cli._model_file import locked, open_model
 from poiest.cli._saved import pipeline_of
 from poiest.exceptions import InputError
-from poiest.io._errors import counted
+from poiest.io import counted
 from poiest.persistence import save
 
 

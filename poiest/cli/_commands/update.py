@@ -14,7 +14,7 @@ from poiest.cli._saved import read_for
 from poiest.cli._scores import report_on_batch
 from poiest.cli._training import warn_of_exposed_places
 from poiest.exceptions import InputError
-from poiest.io._errors import counted
+from poiest.io import counted
 from poiest.persistence import save
 
 
