@@ -1,21 +1,24 @@
 """A table on its way in, with the record of the rows that it will lose."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from poiest._primitives.text import TEXT
-from poiest.exceptions import InputWarning, Text
+from poiest.exceptions import InputError, InputWarning, Text
+from poiest.io._errors import unreadable
+from poiest.io._limits import MAX_ROWS, check_limit
 from poiest.io._sources import Source
 
-NO_VISIT, NO_FIX, NO_PLACE = "n_not_visits", "n_not_fixes", "n_without_place"
-NO_POI, UNTIMED = "n_not_pois", "n_without_time"
+NO_PLACE, UNTIMED = "n_without_place", "n_without_time"
 
 _LINES = 2**32  # a row's label is its file's number times this, plus its line
+_CHUNK_ROWS = 50_000  # held as Python objects at a time
 
 
 @dataclass(frozen=True)
@@ -119,6 +122,26 @@ class Table:
             at_fault = pd.Series(index=self.cells.index) if cells is None else cells
             self.rejections.append(Rejection(at_fault[bad], problem, cure))
 
+    def leave_out(self, rows: np.ndarray, kind: str) -> None:
+        """Drop and count the rows that a mask marks, which are not bad."""
+        self.left_out[kind] += int(rows.sum())
+        self.cells = self.cells[~rows] if rows.any() else self.cells
+
+    def error(
+        self,
+        cells: pd.Series,
+        rows: np.ndarray,
+        problem: Text,
+        cure: Text,
+        parameter: str,
+    ) -> InputError:
+        """Return an error about the first marked cell, which skipping would not cure."""
+        label, value = cells.index[rows.argmax()], str(cells.iloc[rows.argmax()])
+        start = f"{self.locate(label)}: column {cells.name!r}: {value!r} "
+        parts = [start, problem] if isinstance(problem, str) else [start, *problem]
+        line = self.place(label)[1]
+        return InputError(parts, cure, column=cells.name, row=line, parameter=parameter)
+
     def rejected(self) -> np.ndarray:
         """Return the mask of the bad rows."""
         bad = np.zeros(len(self.cells), dtype=bool)
@@ -137,6 +160,23 @@ def text_cells(
 ) -> pd.DataFrame:
     """Return rows, which are sequences or dicts, as columns of text."""
     return pd.DataFrame(rows, lines, columns, dtype=object).astype(TEXT)
+
+
+def numbered_cells(
+    source: Source, rows: Iterable[Any], columns: Sequence[str] | None = None
+) -> tuple[pd.DataFrame, int]:
+    """Return `text_cells` of a stream, by their place in it, and how many were None."""
+    numbered, frames, count = enumerate(rows, 1), [], 0
+    while chunk := dict(islice(numbered, _CHUNK_ROWS)):
+        count += len(chunk)
+        check_limit(source.name, count, MAX_ROWS, "entries")
+        found = {number: row for number, row in chunk.items() if row is not None}
+        with unreadable(
+            source.name, (UnicodeError,), "Correct the escape in the file."
+        ):
+            frames.append(text_cells(list(found.values()), list(found), columns))
+    cells = pd.concat(frames or [text_cells([], [], columns)]).astype(TEXT)
+    return cells, count - len(cells)
 
 
 def typed_cells(frame: pd.DataFrame) -> pd.DataFrame:

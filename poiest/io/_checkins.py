@@ -7,16 +7,15 @@ import numpy as np
 import pandas as pd
 
 from poiest._primitives.parameters import BOOLEAN, check_parameter
-from poiest.io._assemble import concat, usable_rows, with_user
 from poiest.io._cells import Table
 from poiest.io._columns import Roles, check_named
 from poiest.io._coordinates import warn_of_unread_coordinates
-from poiest.io._lookup import Lookup, read_lookups
 from poiest.io._names import CHECKINS
 from poiest.io._options import Options
 from poiest.io._parts import read_parts
 from poiest.io._places import parse_places, with_places
-from poiest.io._report import report
+from poiest.io._pois import Lookup, read_lookups
+from poiest.io._result import concat, report, usable_rows, with_user
 from poiest.io._sources import Paths
 from poiest.io._times import parse_time_columns
 from poiest.io._users import parse_users

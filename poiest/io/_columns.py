@@ -13,8 +13,8 @@ from poiest.io._cells import Table
 from poiest.io._errors import FIND_VISITS, UnrelatedFileError, mention
 from poiest.io._geometry import holds_geometry
 from poiest.io._names import CHECKINS, DATES, MAYBE_OFFSETS, NAMES, key
-from poiest.io._offsets import holds_offsets
 from poiest.io._options import Options, as_list
+from poiest.io._zones import holds_offsets
 
 _CLOCK = r"^\d\d?(:\d\d|\s*[AaPp]\.?[Mm])"
 _A_TIME = r"\d\D+\d|\d{5}|\d\s*[AaPp]\.?[Mm]"

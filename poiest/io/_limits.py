@@ -48,6 +48,14 @@ def check_lines(source: str, data: bytes) -> None:
             )
 
 
+def check_depth(source: str, data: bytes) -> None:
+    """Refuse deep JSON, for which the streaming parser needs quadratic memory."""
+    others = bytes(set(range(256)) - set(b"[{]}"))
+    steps = data.translate(bytes.maketrans(b"[{]}", b"\x01\x01\xff\xff"), others)
+    depth = np.frombuffer(steps, np.int8).cumsum(dtype=np.int32).max(initial=0)
+    check_limit(source, int(depth), MAX_DEPTH, "levels of nesting")
+
+
 def count_byte(data: bytes, byte: bytes) -> int:
     """Count a byte, several times as fast as `bytes.count` does."""
     codes, step = np.frombuffer(data, np.uint8), 2**18

@@ -56,6 +56,7 @@ _OFFSETS = {
     for unit in ("", "min", "minutes", "hours", "seconds")
 }
 
+HOME_CATEGORY = "Home (private)"  # in Foursquare
 DATES = {"date", "day", "checkindate", "visitdate", "localdate", "utcdate"}
 MAYBE_OFFSETS = {"offset", "timezone", "tz"}
 NAMES: dict[str, Tiers] = {
@@ -98,31 +99,29 @@ class Schema:
     noun: str
     names: dict[str, Tiers]
     required: tuple[str, ...]
+    others: str = "n_not_pois"  # the key that counts entries of another kind
 
 
-def _schema(noun: str, roles: str, required: tuple[str, ...], **own: Tiers) -> Schema:
-    names = {role: NAMES[role] for role in [*roles.split(), "geometry"]}
-    return Schema(noun, names | own, required)
+def _names(roles: str, **own: Tiers) -> dict[str, Tiers]:
+    return {role: NAMES[role] for role in [*roles.split(), "geometry"]} | own
 
 
-CHECKINS = _schema(
+CHECKINS = Schema(
     "check-ins",
-    "user poi time lat lon category name end utc_offset private session",
-    required=("poi", "time"),
+    _names("user poi time lat lon category name end utc_offset private session"),
+    ("poi", "time"),
+    "n_not_visits",
 )
-FIXES = _schema(
+FIXES = Schema(
     "GPS fixes",
-    "user time lat lon accuracy utc_offset device",
-    required=("time", "lat", "lon"),
+    _names("user time lat lon accuracy utc_offset device"),
+    ("time", "lat", "lon"),
+    "n_not_fixes",
 )
 _POI_IDS = [_PLACE_IDS, {"id"}, *NAMES["poi"][1:], {"name"}]
-POIS = _schema(
-    "POIs",
-    "poi lat lon category name closed private opening_hours",
-    required=("poi",),
-    poi=_POI_IDS,
+_DETAILS = "poi lat lon category name"
+POIS = Schema(
+    "POIs", _names(f"{_DETAILS} closed private opening_hours", poi=_POI_IDS), ("poi",)
 )
 # What a table of POIs can tell about check-ins.
-POI_DETAILS = _schema(
-    "POIs", "poi lat lon category name private", required=("poi",), poi=_POI_IDS
-)
+POI_DETAILS = Schema("POIs", _names(f"{_DETAILS} private", poi=_POI_IDS), ("poi",))

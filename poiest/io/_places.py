@@ -15,14 +15,13 @@ from poiest.exceptions import InputWarning
 from poiest.io._columns import Roles
 from poiest.io._coordinates import parse_coordinates
 from poiest.io._errors import counted
-from poiest.io._names import POIS, key
+from poiest.io._names import HOME_CATEGORY, POIS, key
 from poiest.io._values import as_closures, parse_categories, parse_flags, parse_ids
 
 _SAME_PLACE_KM = 0.5  # rows of one name that are further apart are at two places
 _ZEROS = 16  # or more are Brightkite's id for nowhere
 _LABELS = {"category": parse_categories, "name": as_text, "opening_hours": as_text}
 _MIN_VISITORS = 5  # of a place that is made of stops and is not private
-HOME_CATEGORY = "Home (private)"  # in Foursquare
 
 
 def parse_places(roles: Roles) -> dict[str, Any]:

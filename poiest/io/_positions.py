@@ -8,7 +8,6 @@ import pandas as pd
 
 from poiest._primitives.parameters import check_parameter
 from poiest._primitives.text import TEXT, as_numbers, as_text, has_any
-from poiest.io._assemble import concat, usable_rows, with_user
 from poiest.io._cells import Table
 from poiest.io._columns import Roles, check_named
 from poiest.io._coordinates import parse_coordinates
@@ -16,7 +15,7 @@ from poiest.io._names import FIXES, key
 from poiest.io._options import Options
 from poiest.io._own_columns import decimal_mark, without_thousands
 from poiest.io._parts import read_parts
-from poiest.io._report import report
+from poiest.io._result import concat, report, usable_rows, with_user
 from poiest.io._sources import Paths
 from poiest.io._times import parse_time_columns
 from poiest.io._users import parse_users

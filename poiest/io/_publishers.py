@@ -6,6 +6,7 @@ To add one, give the columns that betray it, and where each role comes from.
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
+from functools import partial
 from itertools import chain
 from typing import Any
 
@@ -13,9 +14,9 @@ import numpy as np
 import pandas as pd
 
 from poiest._primitives.text import TEXT, as_numbers, as_text, matches
-from poiest.io._cells import NO_FIX, NO_POI, Table
+from poiest.io._cells import Table
 from poiest.io._columns import find_column
-from poiest.io._names import CHECKINS, FIXES, POIS, Schema, key
+from poiest.io._names import CHECKINS, FIXES, NAMES, POIS, Schema, key
 from poiest.io._options import Options
 from poiest.io._values import (
     are_flags,
@@ -26,7 +27,8 @@ from poiest.io._values import (
     per_value,
 )
 
-_DAYS = ["Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun"]
+_FLAGS = ("closed", "private")
+_DAYS = ["Mo", "Tu", "We", "Th", "Fr", "Sa", "Su"]
 
 
 class _Columns:
@@ -37,8 +39,9 @@ class _Columns:
         self.named = {str(name).lower(): column for name, column in cells.items()}
 
     def all(self, *patterns: str) -> list[pd.Series]:
+        named = self.named.items()
         return [
-            c for p in patterns for n, c in self.named.items() if re.fullmatch(p, n)
+            cells for p in patterns for name, cells in named if re.fullmatch(p, name)
         ]
 
     def first(self, *patterns: str) -> pd.Series:
@@ -69,24 +72,22 @@ def _labels(*patterns: str, separator: str = ";") -> _Recipe:
     """Join the categories in some columns, the main one first."""
 
     def recipe(columns: _Columns) -> pd.Series:
-        cells = [
-            per_value(c, lambda v: labels_in(v, separator))
-            for c in columns.all(*patterns)
-        ]
+        read = partial(labels_in, separator=separator)
+        cells = [per_value(column, read) for column in columns.all(*patterns)]
         rows = [join_labels(chain(*row)) for row in zip(*cells, strict=True)]
         return pd.Series(rows or None, columns.index, TEXT)
 
     return recipe
 
 
-def _says(signs: Mapping[str, str], otherwise: bool | None = None) -> _Recipe:
-    """Be true where any of some columns matches its pattern."""
+def _says(signs: Mapping[str, str]) -> _Recipe:
+    """Be true where any of some columns matches its pattern, and else say nothing."""
 
     def recipe(columns: _Columns) -> pd.Series:
         found = np.zeros(len(columns.index), dtype=bool)
         for name, pattern in signs.items():
             found |= matches(columns.first(name), pattern)
-        return pd.Series(np.where(found, True, otherwise), columns.index)  # type: ignore[call-overload]
+        return pd.Series("true", columns.index, TEXT).where(found)
 
     return recipe
 
@@ -99,18 +100,14 @@ def _week(name: str) -> _Recipe:
         times = [f"{int(hour):02}:{int(minute):02}" for hour, minute in clocks]
         return ",".join(map("-".join, zip(times[::2], times[1::2], strict=False)))
 
+    def expression(*week: str) -> str | None:
+        rules = (f"{d} {hours or 'off'}" for d, hours in zip(_DAYS, week, strict=True))
+        return "; ".join(rules) if any(week) else None
+
     def recipe(columns: _Columns) -> pd.Series:
-        days = [columns.first(rf"{name}\.{day.lower()}\w*") for day in _DAYS]
-        weeks = [
-            "; ".join(
-                f"{d[:2]} {hours or 'off'}"
-                for d, hours in zip(_DAYS, week, strict=True)
-            )
-            if any(week)
-            else None
-            for week in zip(*(per_value(day, spans) for day in days), strict=True)
-        ]
-        return pd.Series(weeks, columns.index, TEXT)
+        days = (columns.first(rf"{name}\.{day.lower()}\w+") for day in _DAYS)
+        weeks = map(expression, *(per_value(day, spans) for day in days))
+        return pd.Series(list(weeks), columns.index, TEXT)
 
     return recipe
 
@@ -122,32 +119,24 @@ def _closures(columns: _Columns) -> pd.Series:
 
 def _osm_id(columns: _Columns) -> pd.Series:
     """Return the ids, as ``way/7`` where a node and a way share a number."""
-    ids, kind = (
-        columns.first("@id", "osm_id", "id"),
-        columns.first("@?type", "osm_type"),
-    )
+    ids = columns.first("@id", "osm_id", "id")
+    kind = columns.first("@?type", "osm_type")
     return ids.mask(ids.duplicated(keep=False) & kind.notna(), kind + "/" + ids)
 
 
-def _osm_degrees(axis: str) -> _Recipe:
-    def recipe(columns: _Columns) -> pd.Series:
-        given = as_numbers(columns.first(axis, rf"center\.{axis}"))
-        ends = (
-            as_numbers(columns.first(rf"bounds\.{e}{axis}")) for e in ("min", "max")
-        )
-        return pd.Series(np.where(np.isnan(given), sum(ends) / 2, given), columns.index)
-
-    return recipe
+def _osm_degrees(axis: str, columns: _Columns) -> pd.Series:
+    """Return a node's coordinate, or that of the centre of a way or of its bounds."""
+    names = rf"{axis}|center\.{axis}", rf"bounds\.min{axis}", rf"bounds\.max{axis}"
+    given, low, high = (as_numbers(columns.first(name)) for name in names)
+    return pd.Series(np.where(np.isnan(given), (low + high) / 2, given), columns.index)
 
 
 def _osm_closed(columns: _Columns) -> pd.Series:
     """A former use, as in ``disused:amenity``, closes a place that has no other."""
-    former = columns.first(
-        rf"{_TAG}(disused|abandoned|was|closed|demolished):({_USES})"
-    )
+    former = columns.first(rf"{_TAG}(disused|abandoned|was|closed):({_USES})")
     is_unused = former.notna() & columns.first(rf"{_TAG}({_USES})").isna()
     signs = {f"{_TAG}(disused|abandoned|closed)": "^yes$", f"{_TAG}shop": "^vacant$"}
-    return _says(signs)(columns).mask(is_unused, True)
+    return _says(signs)(columns).mask(is_unused, "true")
 
 
 @dataclass(frozen=True)
@@ -176,11 +165,11 @@ PUBLISHERS = {
     ),
     "Overpass": Publisher(
         ("type", "id", r"tags\..+"),
-        {"lat": _osm_degrees("lat"), "lon": _osm_degrees("lon")},
+        {"lat": partial(_osm_degrees, "lat"), "lon": partial(_osm_degrees, "lon")},
         rows=lambda columns: columns.first(r"tags\..+").notna(),  # not a way's corners
     ),
     "OpenStreetMap": Publisher(
-        ("@id|osm_id|id", f"{_TAG}({_USES})"),
+        ("@id|osm_id|id", f"{_TAG}({_USES})", r"@id|osm_id|tags\..+|amenity|tourism"),
         {
             "poi": _osm_id,
             "name": _first(f"{_TAG}name"),
@@ -199,9 +188,6 @@ PUBLISHERS = {
                 r"(taxonomy|categories)\.(primary|main)",
                 "basic_category",
                 r"(taxonomy|categories)\.alternates?",
-            ),
-            "closed": _says(
-                {"operating_status": "closed", "confidence": r"^0\.?0*$"}, False
             ),
         },
         objects=("names", "categories", "taxonomy"),
@@ -280,21 +266,22 @@ def _apply(
         if not callable(source):
             named[role] = source if find_column(table, source) else None
         elif not _has_own(columns, role):
-            named[role] = f"{role} from {name}"
-            made[named[role]] = source(columns)
+            cells = source(columns)
+            if role in _FLAGS or cells.notna().any():
+                named[role] = f"{role} from {name}"
+                made[named[role]] = cells
     table.cells = table.cells.assign(**made)
     table.conventions = replace(
         table.conventions, columns=named, **publisher.conventions
     )
     if publisher.rows:
-        wanted = publisher.rows(columns).to_numpy(dtype=bool)
-        table.left_out[NO_FIX if options.schema is FIXES else NO_POI] += (~wanted).sum()
-        table.cells = table.cells[wanted]
+        table.leave_out(
+            ~publisher.rows(columns).to_numpy(dtype=bool), options.schema.others
+        )
 
 
 def _has_own(columns: _Columns, role: str) -> bool:
     """Tell whether the table has a column by our name, as if its owner had added it."""
-    own = [column for name, column in columns.named.items() if key(name) == key(role)]
-    if not own or role in ("lat", "lon"):
-        return False
-    return role not in ("closed", "private") or are_flags(own[0])
+    names = NAMES["poi"][0] if role == "poi" else {key(role)} - {"lat", "lon"}
+    own = [column for name, column in columns.named.items() if key(name) in names]
+    return bool(own) and (role not in _FLAGS or are_flags(own[0]))

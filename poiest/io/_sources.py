@@ -1,5 +1,6 @@
-"""Find the files behind a path, a list, a folder or an archive."""
+"""Find the files behind a path, a list, a folder or an archive, and read them."""
 
+import codecs
 import io
 import os
 import re
@@ -12,10 +13,19 @@ from functools import cached_property, partial
 from pathlib import Path, PurePath
 from typing import Any
 
+import chardetng_py
 import fsspec
+import numpy as np
+import webencodings
 
-from poiest.exceptions import Argument, InputError
-from poiest.io._errors import DAMAGE, MissingFileError, unreadable
+from poiest.exceptions import Argument, InputError, InputWarning
+from poiest.io._errors import (
+    DAMAGE,
+    MissingFileError,
+    UnrelatedFileError,
+    mention,
+    unreadable,
+)
 from poiest.io._limits import MAX_BYTES, MAX_FILES, Allowance, check_limit
 
 PathLike = str | os.PathLike[str]
@@ -27,6 +37,9 @@ _HEAD_BYTES = 2**16
 _CHUNK_BYTES = 2**22
 # zipfile raises RuntimeError for a password or an unknown compression.
 _UNREADABLE = (*DAMAGE, RuntimeError, ValueError)
+_NAME_IT = mention("Name its encoding with {}.", Argument("encoding"))
+_SAMPLE_BYTES = 2**18  # the detector reads 10 MB a second
+_NOISE = [(b"\r\n", b"\n"), (b"\r", b"\n"), (b"\0", b""), (codecs.BOM_UTF8, b"")]
 
 
 @dataclass(eq=False)
@@ -72,6 +85,43 @@ class Source:
                 data.write(chunk)
                 check_limit(self.name, data.tell(), limit, "bytes")
         return data.getvalue()
+
+    def read_utf8(self, encoding: str | None) -> tuple[bytes, list[InputWarning]]:
+        """Return text with Unix line ends, and a warning if its code page was guessed."""
+        data, warnings = self.read(), []
+        if encoding is not None:
+            data = self.decode(data, encoding).encode()
+        elif not data.isascii():
+            data, warnings = self._detected(data)
+        for old, new in _NOISE:
+            if old[:1] in data:
+                data = data.replace(old, new)
+        if not data or data.isspace():
+            raise UnrelatedFileError(f"{self.name} is empty.", "Export it again.")
+        return data, warnings
+
+    def decode(self, data: bytes, encoding: str) -> str:
+        """Return bytes as text, or refuse an encoding that does not fit them."""
+        with unreadable(self.name, (UnicodeError,), _NAME_IT, "encoding"):
+            return data.decode(encoding)
+
+    def _detected(self, data: bytes) -> tuple[bytes, list[InputWarning]]:
+        """Decode as a browser does, judging by the lines from the first accent on."""
+        first = int(np.argmax(np.frombuffer(data, np.uint8) > 127))
+        end = data.find(b"\n", first + _SAMPLE_BYTES) + 1 or len(data)
+        label = chardetng_py.detect(data[max(first - 100, 0) : end], allow_utf8=True)
+        with unreadable(self.name, (UnicodeError, LookupError), _NAME_IT, "encoding"):
+            text, found = webencodings.decode(data, label, "strict")
+        codec = found.codec_info.name
+        if codec.startswith("utf"):
+            return data if codec == "utf-8" else text.encode(), []
+        example = " ".join(text[max(first - 10, 0) : first + 10].split())
+        warning = InputWarning(
+            f"{self.name} is not Unicode. It seems to be {codec}, which gives {example!r}.",
+            ["Confirm this, or name another, with ", Argument("encoding", codec), "."],
+            parameter="encoding",
+        )
+        return text.encode(), [warning]
 
     def beside(self, suffix: str) -> "Source | None":
         """Return the file of the same name with another extension, if there is one."""

@@ -19,9 +19,16 @@ from poiest.exceptions import Argument, InputError, Text
 from poiest.io._cells import Table
 from poiest.io._columns import Roles, is_clock
 from poiest.io._errors import mention
-from poiest.io._offsets import parse_offsets
 from poiest.io._values import or_leave_out, without_gaps
-from poiest.io._zones import LOCAL, Zone, Zoned, apply_zone, shift, zone_of_header
+from poiest.io._zones import (
+    LOCAL,
+    Zone,
+    Zoned,
+    apply_zone,
+    parse_offsets,
+    shift,
+    zone_of_header,
+)
 
 _DAY = 86_400 * SECOND
 _UNIT = mention(
@@ -111,14 +118,8 @@ def _read(
     times = read_times(cells, dayfirst=dayfirst, time_format=time_format)
     for rows, cause, problem in times.faults:
         if cause in _CURES:
-            label, value = cells.index[rows.argmax()], cells.iloc[rows.argmax()]
-            raise InputError(
-                f"{table.locate(label)}: column {cells.name!r}: {str(value)!r} {problem}.",
-                _CURES[cause],
-                column=cells.name,
-                row=table.place(label)[1],
-                parameter="dayfirst" if cause is Cause.DATE_ORDER else "time_format",
-            )
+            option = "dayfirst" if cause is Cause.DATE_ORDER else "time_format"
+            raise table.error(cells, rows, f"{problem}.", _CURES[cause], option)
         table.reject(
             rows, problem, cells, cure if cause is Cause.UNREADABLE else "Correct it"
         )

@@ -1,4 +1,4 @@
-"""Settle what a column of times means: UTC, the local clock, or another zone's."""
+"""Settle what a column of times means, and read a column of offsets from UTC."""
 
 import re
 import zoneinfo
@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from poiest._primitives.text import as_numbers, as_text, matches, sample
 from poiest._primitives.time import DAY, MINUTE, NO_TIME
 from poiest._primitives.time_column import TimeColumn
 from poiest._primitives.time_text import offset_minutes, written_offsets
@@ -14,12 +15,15 @@ from poiest._primitives.zones import Zones
 from poiest.exceptions import Argument, InputError, InputWarning
 from poiest.io._cells import Table
 from poiest.io._errors import counted, mention
+from poiest.io._values import or_leave_out, without_gaps
 
 LOCAL = "local"
 Zone = str | float | None  # a name, LOCAL, a fixed offset in minutes, or unknown
 
 _UTC = r"(?:^|[^a-z]|time|date|stamp)(?:utc|gmt|zulu)(?=$|[^a-z]|time|date|stamp)"
 _OFFSET = rf"(?:{_UTC}|[(\[])\s*([+-])\s*(\d\d?(?::?\d\d)?|\d\d?\.\d+)(?![\d.])"
+_LARGEST = 14 * 60
+_AS_CLOCK = r"^[+-](\d\d?:\d\d|(0\d|1[0-4])(00|30|45))$"
 
 
 class Zoned(NamedTuple):
@@ -71,7 +75,7 @@ def apply_zone(
     else:  # real offsets and epochs are never false
         moved = (_offsets_at(times.micros, said) != offsets) & (times.micros != NO_TIME)
         if moved.any():
-            raise _contradiction(table, cells, int(moved.argmax()), said)
+            raise _contradiction(table, cells, moved, said)
     return Zoned(times.micros, True)
 
 
@@ -125,21 +129,59 @@ def _local_but_marked(table: Table, cells: pd.Series) -> InputWarning:
     )
 
 
-def _contradiction(table: Table, cells: pd.Series, row: int, zone: str) -> InputError:
-    label = cells.index[row]
-    return InputError(
-        [
-            f"{table.locate(label)}: {str(cells.iloc[row])!r} is already an exact "
-            "instant, which ",
-            Argument("timezone", zone),
-            " would move.",
-        ],
-        mention(
-            "Leave {} out, or keep just the clock times with {}.",
-            Argument("timezone"),
-            Argument("timezone", LOCAL),
-        ),
-        column=cells.name,
-        row=table.place(label)[1],
-        parameter="timezone",
+def _contradiction(
+    table: Table, cells: pd.Series, rows: np.ndarray, zone: str
+) -> InputError:
+    problem = mention(
+        "is already an exact instant, which {} would move.", Argument("timezone", zone)
     )
+    words = "Leave {} out, or keep just the clock times with {}."
+    cure = mention(words, Argument("timezone"), Argument("timezone", LOCAL))
+    return table.error(cells, rows, problem, cure, "timezone")
+
+
+def holds_offsets(cells: pd.Series) -> bool:
+    """Tell whether every cell in a sample is an offset, and not all of them 0."""
+    minutes = _minutes(sample(cells))
+    return bool(minutes.any() and _is_offset(minutes).all())
+
+
+def parse_offsets(table: Table, cells: pd.Series, lon: np.ndarray) -> np.ndarray:
+    """Return the minutes that local clocks are ahead of UTC, with NaN for gaps."""
+    cells = without_gaps(cells)
+    minutes = _minutes(cells)
+    bad = ~_is_offset(minutes) & cells.notna().to_numpy()
+    table.reject(bad, "is not an offset from UTC", cells, or_leave_out("utc_offset"))
+    if _is_reversed(minutes, lon):
+        problem = "has the wrong sign for its longitude, as JavaScript's offsets do"
+        table.reject(np.abs(minutes) > 0, problem, cells, or_leave_out("utc_offset"))
+    return np.where(bad, np.nan, minutes)
+
+
+def _minutes(cells: pd.Series) -> np.ndarray:
+    """Read ``+05:30``, or numbers whose size tells hours, minutes and seconds apart."""
+    if cells.dtype.kind == "m":
+        return cells.dt.total_seconds().to_numpy() / 60
+    codes, distinct = pd.factorize(cells)
+    text = as_text(pd.Series(distinct)).str.replace("\N{MINUS SIGN}", "-")
+    text = text.str.replace(r"^(UTC|GMT|Z)$", "0", regex=True)
+    text = text.str.replace(r"^(UTC|GMT)\s*", "", regex=True)
+    numbers = as_numbers(text)
+    size = np.abs(numbers)
+    scale = np.select([size <= 14, size < 3600, size < 3.6e6], [60, 1, 1 / 60], 1 / 6e4)
+    minutes = np.where(matches(text, _AS_CLOCK), offset_minutes(text), numbers * scale)
+    return np.append(minutes.round(6), np.nan)[codes]
+
+
+def _is_offset(minutes: np.ndarray) -> np.ndarray:
+    return (np.abs(minutes) <= _LARGEST) & (minutes % 15 == 0)
+
+
+def _is_reversed(minutes: np.ndarray, lon: np.ndarray) -> bool:
+    """Tell whether most offsets follow the sun only with the other sign."""
+
+    def from_sun(offset: np.ndarray) -> np.ndarray:
+        return np.abs((offset - 4 * lon + 720) % 1440 - 720)
+
+    wrong = (from_sun(minutes) > 240) & (from_sun(-minutes) < 150)
+    return 2 * int(wrong.sum()) > int(np.isfinite(minutes + lon).sum())

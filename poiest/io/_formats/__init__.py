@@ -3,36 +3,28 @@
 from collections.abc import Callable
 
 from poiest.io._cells import Table
-from poiest.io._formats import (
-    delimited,
-    geolife,
-    google,
-    json_tables,
-    parquet,
-    shapefile,
-    swarm,
-    unread,
-    workbook,
-    xml_points,
-)
-from poiest.io._formats.export import Export
+from poiest.io._formats import binary, delimited, json_tables, unread, workbook
+from poiest.io._formats.exports import EXPORTS, Export
+from poiest.io._formats.xml_points import read_osm, read_points
 from poiest.io._options import Options
 from poiest.io._publishers import apply_publishers
 from poiest.io._sources import Source
 
 _READERS: dict[str, Callable[[Source, Options], Table]] = {
-    suffix: module.read
-    for module in (delimited, json_tables, parquet, shapefile, workbook, xml_points)
-    for suffix in module.SUFFIXES
-} | {".osm": xml_points.read_osm}
-_EXPORTS = [*google.EXPORTS, swarm.EXPORT, geolife.EXPORT, shapefile.EXPORT]
-
+    **dict.fromkeys(delimited.SUFFIXES, delimited.read),
+    **dict.fromkeys(json_tables.SUFFIXES, json_tables.read),
+    **dict.fromkeys(workbook.SUFFIXES, workbook.read),
+    **dict.fromkeys(binary.PARQUET, binary.read_parquet),
+    **dict.fromkeys([".gpx", ".kml", ".tcx"], read_points),
+    ".osm": read_osm,
+    ".shp": binary.read_shapefile,
+}
 TABLE_SUFFIXES = set(_READERS)
 
 
 def find_export(source: Source) -> Export | None:
     """Return the app's export that a file is, by its extension and first bytes."""
-    return next((export for export in _EXPORTS if export.recognises(source)), None)
+    return next((export for export in EXPORTS if export.recognises(source)), None)
 
 
 def open_table(source: Source, options: Options) -> Table:

@@ -7,7 +7,6 @@ import clevercsv
 
 from poiest._primitives.text import unguard_formulas
 from poiest.io._cells import Table
-from poiest.io._encoding import read_utf8
 from poiest.io._formats.fields import Dialect, split_fields
 from poiest.io._formats.layouts import LAYOUTS, Layout, recognise
 from poiest.io._header import HEAD_ROWS, apply_header, drop_blank, find_header
@@ -26,7 +25,7 @@ _FENCE = re.compile(
 
 def read(source: Source, options: Options) -> Table:
     """Read a table with a header, with columns by position, or in a known layout."""
-    data, warnings = read_utf8(source, options.encoding)
+    data, warnings = source.read_utf8(options.encoding)
     data = _FENCE.sub(b"", data) if b"```" in data[:1000] + data[-1000:] else data
     head = data[:_HEAD_BYTES].decode(errors="ignore").split("\n")
     filled = list(islice(filter(str.strip, head), HEAD_ROWS))

@@ -1,43 +1,29 @@
 """GPX, KML, TCX and OpenStreetMap's XML, which hold places and the fixes of tracks."""
 
 import io
-from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import cache, partial
-from itertools import islice, zip_longest
+from itertools import zip_longest
 from typing import Any
 from xml.etree import ElementTree
 
 import defusedxml.ElementTree
-import pandas as pd
 
 from poiest._primitives.text import as_text
-from poiest.io._cells import (
-    NO_FIX,
-    NO_POI,
-    NO_VISIT,
-    PHONE_EXPORT,
-    UNTIMED,
-    Table,
-    text_cells,
-)
-from poiest.io._encoding import decode
+from poiest.io._cells import PHONE_EXPORT, UNTIMED, Table, numbered_cells
 from poiest.io._errors import FIND_VISITS, UnrelatedFileError, unreadable
 from poiest.io._formats.json_tables import to_cells
 from poiest.io._names import CHECKINS, FIXES
 from poiest.io._options import Options
 from poiest.io._sources import Source
 
-SUFFIXES = (".gpx", ".kml", ".tcx")
-
 Element = ElementTree.Element
 Row = list[Any]
 
-_COLUMNS = ["kind", "lat", "lon", "time", "end", "name", "category", "ele"]
+_COLUMNS = ["kind", "lat", "lon", "time", "end", "name", "category", "ele", "track"]
 _PLACE, _FIX, _OTHER = "place", "fix", "other"
 _TRACKS = ("trk", "Activity", "Course", "Placemark")
-_CHUNK_ROWS = 100_000  # held as Python objects at a time
 # The standards say UTC, but some loggers write the local clock with a Z.
 _CONVENTIONS = replace(
     PHONE_EXPORT,
@@ -103,34 +89,29 @@ _ROWS: dict[str, Callable[[Element], list[Row]]] = {
 }
 
 
-def read(source: Source, options: Options) -> Table:
+def read_points(source: Source, options: Options) -> Table:
     """Read the points of the kind that the reader wants, and count the others."""
-    rows, frames = _rows(_elements(source, options)), []
-    while chunk := list(islice(rows, _CHUNK_ROWS)):
-        frames.append(text_cells(chunk, range(len(chunk)), [*_COLUMNS, "track"]))
-    points = pd.concat(frames or [text_cells([], [], [*_COLUMNS, "track"])])
-    points = points.set_axis(pd.RangeIndex(1, len(points) + 1))
+    points, _ = numbered_cells(source, _rows(_elements(source, options)), _COLUMNS)
     kind, timed = points.pop("kind"), as_text(points["time"]).notna()
-    if options.schema is FIXES:
-        if not (has_track := (kind == _FIX).any()):
-            points = points.drop(columns="track")
-        wanted = (kind == _FIX) if has_track else timed & as_text(points["lat"]).notna()
-        left_out = Counter({UNTIMED: (wanted & ~timed).sum(), NO_FIX: (~wanted).sum()})
-        cells = points[wanted & timed]
+    if options.schema is FIXES and (kind == _FIX).any():
+        wanted = kind == _FIX
+    elif options.schema is FIXES:
+        wanted, points = (
+            timed & as_text(points["lat"]).notna(),
+            points.drop(columns="track"),
+        )
     else:
         wanted = (kind == _PLACE) & (timed | (options.schema is not CHECKINS))
+        points = points.drop(columns="track").assign(waypoint_name=points["name"])
         if options.schema is CHECKINS and timed.any() and not wanted.any():
             problem = f"{source.name} holds GPS fixes, and no waypoints with times."
             raise UnrelatedFileError(problem, f"To find visits, {FIND_VISITS}")
-        other = NO_VISIT if options.schema is CHECKINS else NO_POI
-        left_out = Counter({other: (~wanted).sum()})
-        cells = points[wanted].drop(columns="track")
-        cells = cells.assign(waypoint_name=cells["name"])
-    if cells["end"].isna().all():
-        cells = cells.drop(columns="end")
-    return Table.of(
-        source, cells, unit="point", conventions=_CONVENTIONS, left_out=left_out
-    )
+    points = points.drop(columns="end") if points["end"].isna().all() else points
+    table = Table.of(source, points, unit="point", conventions=_CONVENTIONS)
+    table.leave_out(~wanted.to_numpy(dtype=bool), options.schema.others)
+    if options.schema is FIXES:
+        table.leave_out(~timed[wanted].to_numpy(), UNTIMED)
+    return table
 
 
 def _rows(elements: Iterator[Element]) -> Iterator[Row]:
@@ -164,7 +145,7 @@ def read_osm(source: Source, options: Options) -> Table:
 def _elements(source: Source, options: Options) -> Iterator[Element]:
     """Yield each element once it has been read whole."""
     data = source.read().lstrip()
-    text = None if options.encoding is None else decode(source, data, options.encoding)
+    text = None if options.encoding is None else source.decode(data, options.encoding)
 
     def file() -> Any:
         return io.BytesIO(data) if text is None else io.StringIO(text)

@@ -1,6 +1,8 @@
-"""Parquet and GeoParquet."""
+"""Files whose columns have types: Parquet, GeoParquet and shapefiles."""
 
+import io
 import json
+import zipfile
 from typing import Any
 
 import pandas as pd
@@ -12,19 +14,20 @@ from poiest._primitives.text import TEXT
 from poiest.exceptions import InputError
 from poiest.io._cells import Conventions, Table, typed_cells
 from poiest.io._errors import unreadable
-from poiest.io._formats.export import dig
+from poiest.io._formats.json_tables import dig
+from poiest.io._geometry import geo_package
 from poiest.io._limits import MAX_BYTES, MAX_COLUMNS, MAX_ROWS, check_limit
 from poiest.io._options import Options
 from poiest.io._sources import Source
 
-SUFFIXES = (".parquet", ".pq", ".geoparquet")
+PARQUET = (".parquet", ".pq", ".geoparquet")
 
 _BATCH_ROWS = 8_192
 # The last three come from damage to the metadata that pandas writes.
 DAMAGE = (pa.ArrowException, OSError, ValueError, KeyError, TypeError)
 
 
-def read(source: Source, options: Options) -> Table:
+def read_parquet(source: Source, options: Options) -> Table:
     """Read typed columns. Those of a struct become ``venue.id`` and so on."""
     with unreadable(source.name, DAMAGE):
         columns = _read_columns(source)
@@ -107,3 +110,22 @@ def _crs(about: Any) -> str | None:
     if code := dig(crs, "id", "code"):
         return f"{dig(crs, 'id', 'authority')}:{code}"
     return json.dumps(crs) if isinstance(crs, dict) else crs
+
+
+def read_shapefile(source: Source, options: Options) -> Table:
+    """Read the records, with their shapes as WKB."""
+    pyogrio = geo_package(source.name, "pyogrio", "a shapefile's records")
+    data = io.BytesIO()
+    with zipfile.ZipFile(data, "w") as archive:  # GDAL sees these files and no others
+        for suffix in (".shp", ".shx", ".dbf", ".prj", ".cpg"):
+            if part := source if suffix == ".shp" else source.beside(suffix):
+                archive.writestr(f"layer{suffix}", part.read())
+    cure = "Keep its .shx and .dbf files beside it."
+    with unreadable(source.name, (RuntimeError, ValueError), cure):
+        about, _, shapes, columns = pyogrio.raw.read(
+            data.getvalue(), encoding=options.encoding
+        )
+    frame = pd.DataFrame(dict(zip(about["fields"], columns, strict=True)))
+    cells = typed_cells(frame.assign(geometry=shapes).infer_objects())
+    conventions = Conventions(typed=True, crs=about["crs"])
+    return Table.of(source, cells, unit="record", conventions=conventions)

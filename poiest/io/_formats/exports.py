@@ -1,0 +1,318 @@
+"""What apps export: Google Timeline, Swarm and GeoLife.
+
+Google's files can be gigabytes long, so their entries are parsed one at a time.
+"""
+
+import io
+import re
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from datetime import datetime, timedelta
+from functools import partial
+from typing import Any
+
+import ijson
+import numpy as np
+import pandas as pd
+
+from poiest._primitives.text import TEXT, as_numbers, matches
+from poiest._primitives.time_column import NO_TIME
+from poiest._primitives.time_parsing import read_times
+from poiest.io._cells import PHONE_EXPORT, Table, numbered_cells
+from poiest.io._errors import FIND_VISITS, UnrelatedFileError, unreadable
+from poiest.io._formats import binary, json_tables
+from poiest.io._formats.fields import Dialect, split_fields
+from poiest.io._formats.json_tables import dig, objects
+from poiest.io._header import drop_blank
+from poiest.io._limits import check_depth
+from poiest.io._names import CHECKINS, FIXES, HOME_CATEGORY, POIS
+from poiest.io._options import Options
+from poiest.io._sources import Source
+
+_HOME = "(?i)^(type_|inferred[ _])?home$"
+_CURES = {
+    CHECKINS.noun: "Read it with read_checkins.",
+    POIS.noun: "Read it with read_pois.",
+    FIXES.noun: f"To find visits, {FIND_VISITS}",
+}
+
+
+@dataclass(frozen=True)
+class Export:
+    """How to recognise and read the files that one app writes."""
+
+    name: str
+    file_name: str  # a pattern, without the extension of a compression
+    signs: tuple[bytes, ...]  # patterns that are all found in the first bytes
+    readers: Mapping[str, Callable[[Source, Options], Table]]  # by the schema's noun
+
+    def recognises(self, source: Source) -> bool:
+        """Tell whether a file is this export."""
+        is_named = re.search(self.file_name, source.path.stem + source.suffix)
+        return bool(is_named) and all(re.search(s, source.head) for s in self.signs)
+
+    def refusal(self, source: Source, options: Options) -> UnrelatedFileError:
+        """Return the error that sends a file to the reader that it is for."""
+        held = next(iter(self.readers))
+        problem = f"{source.name} holds {self.name} {held}, not {options.schema.noun}."
+        return UnrelatedFileError(problem, _CURES[held])
+
+
+class _Entries:
+    """Where a JSON file has one kind of entry, and where each column lies in it.
+
+    A column's paths are tried in turn. An entry with nothing ``inside`` is of another
+    kind, as are those that it has ``nested``. An array inside gives a row for each item.
+    """
+
+    def __init__(self, array: str, inside: str = "", nested: str = "", **paths: str):
+        self.prefix = f"{array}.item".lstrip(".")
+        self.inside, self.nested = inside.split(".") if inside else [], nested
+        self.paths = {c: [p.split(".") for p in ps.split()] for c, ps in paths.items()}
+
+    def row(self, entry: Any) -> list[Any]:
+        row = []
+        for paths in self.paths.values():
+            for path in paths:
+                if (value := dig(entry, *path)) not in (None, ""):
+                    break
+            row.append(value)
+        return row
+
+    def rows(self, data: bytes) -> Iterator[list[Any] | None]:
+        for entry in ijson.items(io.BytesIO(data), self.prefix):
+            inner = dig(entry, *self.inside)
+            items = [inner] if isinstance(inner, dict) else objects(inner)
+            for item in items:
+                yield self.row(entry | item if self.inside else item)
+            yield from [None] * (len(objects(dig(inner, self.nested))) + (not items))
+
+
+def _epochs_as_iso(text: pd.Series, unit: str, mark: str = "") -> pd.Series:
+    """Rewrite the epochs among ISO times, as an app's older entries have them."""
+    epochs = text[matches(text, r"^\d+$")]
+    micros = read_times(epochs, time_format=unit).micros
+    iso = (
+        pd.Series(micros.view("datetime64[us]").astype(str), epochs.index, TEXT) + mark
+    )
+    return iso[micros != NO_TIME].reindex(text.index).fillna(text) if len(iso) else text
+
+
+def _read_google(kinds: list[_Entries], source: Source, options: Options) -> Table:
+    data, warnings = source.read_utf8(options.encoding)
+    check_depth(source.name, data)
+    rows = (row for kind in kinds for row in kind.rows(data))
+    with unreadable(source.name, (ijson.JSONError, UnicodeError)):
+        cells, n_others = numbered_cells(source, rows, list(kinds[0].paths))
+        homes = _homes(data) if b'"frequentPlaces"' in data else []
+    for role in {"time", "end"}.intersection(cells):
+        cells[role] = _epochs_as_iso(cells[role], "ms", mark="Z")
+    if "minutes" in cells:
+        later = cells[["start", "minutes"]].dropna().itertuples()
+        times = {line: _after(start, minutes) for line, start, minutes in later}
+        cells["time"] = cells["time"].fillna(pd.Series(times, dtype=TEXT))
+        cells = cells.drop(columns=["start", "minutes"])
+    if "point" in cells:  # as in "geo:41.1,-87.9" and "41.1°, -87.9°"
+        point = cells.pop("point").str.replace("^geo:|°", "", regex=True)
+        cells["lat"] = point.str.replace(",.*", "", regex=True)
+        cells["lon"] = point.str.replace("^[^,]*,?", "", regex=True)
+    if "label" in cells:
+        cells["private"] = matches(cells.pop("label"), _HOME) | cells["poi"].isin(homes)
+    nested = _are_nested(cells) if "level" in cells else np.zeros(len(cells), bool)
+    conventions = replace(
+        PHONE_EXPORT, points_are_places=True, supplement=_EDITS in kinds
+    )
+    table = Table.of(source, cells, unit="entry", conventions=conventions)
+    table.warnings, table.left_out = (
+        warnings,
+        Counter({options.schema.others: n_others}),
+    )
+    table.leave_out(nested, options.schema.others)
+    return table
+
+
+def _homes(data: bytes) -> list[str]:
+    places = ijson.items(io.BytesIO(data), "userLocationProfile.frequentPlaces.item")
+    return [
+        str(dig(p, "placeId")) for p in places if re.match(_HOME, str(dig(p, "label")))
+    ]
+
+
+def _after(start: Any, minutes: Any) -> str | None:
+    try:
+        time = datetime.fromisoformat(start) + timedelta(minutes=float(minutes))
+    except (ValueError, OverflowError):
+        return None
+    return time.isoformat().replace("+00:00", "Z")
+
+
+def _are_nested(cells: pd.DataFrame) -> np.ndarray:
+    """Mark the visits within one of a lower level, as to a shop in a mall."""
+    level = np.nan_to_num(as_numbers(cells["level"]))
+    start, end = (read_times(cells[role]).micros for role in ("time", "end"))
+    middle = start // 2 + np.maximum(start, end) // 2
+    nested = np.zeros(len(cells), dtype=bool)
+    for inner in np.unique(level)[1:10]:
+        outer = np.flatnonzero(level < inner)
+        outer = outer[np.argsort(start[outer])]
+        last = start[outer].searchsorted(middle, "right") - 1
+        within = (last >= 0) & (np.maximum.accumulate(end[outer])[last] >= middle)
+        nested |= within & (level == inner)
+    return nested
+
+
+def _read_swarm(source: Source, options: Options) -> Table:
+    def checkins(value: Any) -> Iterator[Any]:
+        """Yield the entries in any nest of pages and lists. A broken one is None."""
+        if isinstance(value, list):
+            for item in value:
+                yield from checkins(item)
+        elif not isinstance(value, dict) or "createdAt" in value or "venue" in value:
+            listed = objects(dig(value, "venue", "categories"))
+            main = next((c for c in listed if c.get("primary")), listed and listed[0])
+            yield value | {"category": main} if main else value
+        else:
+            for name in ("response", "checkins", "recent", "items", "data"):
+                yield from checkins(value.get(name) or [])
+
+    data, warnings = source.read_utf8(options.encoding)
+    entries = [entry for _, entry in json_tables.parse(source, data)]
+    rows = map(_SWARM.row, checkins(entries))
+    cells, _ = numbered_cells(source, rows, list(_SWARM.paths))
+    cells["time"] = _epochs_as_iso(cells["time"], "s")
+    cells["private"] = (cells["private"] == "True") | (
+        cells["category"] == HOME_CATEGORY
+    )
+    cells = cells.drop(columns="user") if cells["user"].isna().all() else cells
+    return Table.of(
+        source, cells, unit="entry", conventions=PHONE_EXPORT, warnings=warnings
+    )
+
+
+def _read_geolife(source: Source, options: Options) -> Table:
+    """Read one trip, from a folder that is named after its user."""
+    data, _ = source.read_utf8(options.encoding or "latin-1")
+    title_lines, names = 6, {0: "lat", 1: "lon", 3: "altitude", 5: "date", 6: "time"}
+    body = b"".join(data.split(b"\n", title_lines)[title_lines:])
+    fields = drop_blank(split_fields(source.name, body, Dialect(",", False), 7)[0])
+    columns = {name: fields[position].array for position, name in names.items()}
+    if source.path.parent.name.lower() == "trajectory":
+        user = pd.array([source.path.parent.parent.name], dtype=TEXT)
+        columns["user"] = user.repeat(len(fields))
+    cells = pd.DataFrame(columns, fields.index + title_lines, copy=False)
+    return Table.of(source, cells, conventions=PHONE_EXPORT)
+
+
+_SWARM = _Entries(
+    "",
+    user="user.id user_id userId",
+    poi="venue.id",
+    time="createdAt",
+    lat="venue.location.lat lat",
+    lon="venue.location.lng lng",
+    category="category.name",
+    name="venue.name",
+    utc_offset="timeZoneOffset",
+    private="venue.private",  # the check-in's own only says that friends were not told
+    id="id",
+    shout="shout",
+)
+_TAKEOUT_VISITS = _Entries(
+    "timelineObjects",
+    inside="placeVisit",
+    nested="childVisits",
+    poi="location.placeId",
+    time="duration.startTimestamp duration.startTimestampMs",
+    end="duration.endTimestamp duration.endTimestampMs",
+    latE7="location.latitudeE7 centerLatE7",
+    lonE7="location.longitudeE7 centerLngE7",
+    name="location.name",
+    label="location.semanticType",
+)
+_RECORDS = _Entries(
+    "locations",
+    time="timestamp timestampMs",
+    latE7="latitudeE7",
+    lonE7="longitudeE7",
+    accuracy="accuracy",
+    deviceTag="deviceTag",
+)
+_EDITS = _Entries(
+    "timelineEdits",
+    inside="rawSignal.signal.position",
+    time="timestamp",
+    latE7="point.latE7",
+    lonE7="point.lngE7",
+    accuracyMm="accuracyMm",
+    deviceId="deviceId",
+)
+_phone_visits = partial(
+    _Entries,
+    inside="visit",
+    poi="topCandidate.placeId topCandidate.placeID",
+    time="startTime",
+    end="endTime",
+    point="topCandidate.placeLocation.latLng topCandidate.placeLocation",
+    utc_offset="startTimeTimezoneUtcOffsetMinutes",
+    label="topCandidate.semanticType",
+    level="hierarchyLevel",
+)
+_phone_fixes = partial(
+    _Entries,
+    time="time timestamp",
+    start="startTime",
+    minutes="durationMinutesOffsetFromStartTime",
+    point="point LatLng latLng",
+    accuracy="accuracyMeters",
+)
+
+
+def _google(*signs: bytes, visits: Any = (), fixes: Any = ()) -> Export:
+    kinds = {CHECKINS.noun: visits, FIXES.noun: fixes}
+    readers = {noun: partial(_read_google, k) for noun, k in kinds.items() if k}
+    return Export("Google Timeline's", r"\.json$", signs, readers)
+
+
+EXPORTS = [
+    _google(rb'"timelineObjects"\s*:', visits=[_TAKEOUT_VISITS]),
+    _google(rb'"locations"\s*:\s*\[', rb'"latitudeE7"\s*:', fixes=[_RECORDS]),
+    _google(rb'"timelineEdits"\s*:', fixes=[_EDITS]),
+    _google(  # Android
+        rb'"(semanticSegments|rawSignals)"\s*:',
+        visits=[_phone_visits("semanticSegments")],
+        fixes=[
+            _phone_fixes("semanticSegments", "timelinePath"),
+            _phone_fixes("rawSignals", "position"),
+        ],
+    ),
+    _google(  # iOS
+        rb"^[^{]*\[",
+        rb'"(topCandidate|timelinePath)"\s*:',
+        visits=[_phone_visits("")],
+        fixes=[_phone_fixes("", "timelinePath")],
+    ),
+    Export(
+        "Swarm's",
+        r"\.(jsonl?|ndjson)$",
+        (
+            rb'"type"\s*:\s*"checkin"|"checkins"\s*:\s*\{',
+            rb'"createdAt"\s*:',
+            rb'"venue"\s*:\s*\{',
+        ),
+        {CHECKINS.noun: _read_swarm},
+    ),
+    Export(
+        "GeoLife's",
+        r"\.plt$",
+        (rb"(?i)geolife|oziexplorer",),
+        {FIXES.noun: _read_geolife},
+    ),
+    # Among its layers of roads, rivers and buildings, these hold the POIs.
+    Export(
+        "Geofabrik's",
+        r"_osm_(pois|pofw)_.*\.shp$",
+        (),
+        {POIS.noun: binary.read_shapefile},
+    ),
+]
