@@ -47,6 +47,8 @@ def lazy_ranked_table(
     """Answer where ``history``, ``requests`` or both are Dask DataFrames."""
     import dask
 
+    from poiest._dask.lazy_answer import LazyAnswer
+
     if not (history is None or is_dask_frame(history)):
         history = as_pandas(history)
     if not (requests is None or is_dask_frame(requests)):
@@ -63,8 +65,7 @@ def lazy_ranked_table(
     parts = [task(*pair) for pair in _paired_pieces(steps, history, requests)]
     ranked, skipped = map(_from_delayed, zip(*parts, strict=True), metas)
     reported = {"n_skipped": skipped["reason"].count(), "skipped": skipped}
-    object.__setattr__(ranked, "attrs", reported if on_bad == "skip" else {})
-    return ranked
+    return LazyAnswer(ranked, reported if on_bad == "skip" else {})
 
 
 @dataclass(frozen=True)

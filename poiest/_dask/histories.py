@@ -28,7 +28,7 @@ from poiest.exceptions import InputError
 from poiest.preprocessing import CheckinSequencer
 
 
-class Piece(NamedTuple):
+class EncodedRows(NamedTuple):
     """Encoded rows, and the user id of each."""
 
     rows: Rows
@@ -65,7 +65,7 @@ class Encoder(Frozen):
         facts: dict[str, Any] = self.facts
         return replace(POITable.blank(self.ids, 1), **facts)
 
-    def encode(self, table: CheckinTable) -> Piece:
+    def encode(self, table: CheckinTable) -> EncodedRows:
         """Encode rows that the census has checked."""
         (user, users), (poi, ids) = table.ids("user"), table.ids("poi")
         poi = self.ids.find(ids, table.describe("poi"))[poi]
@@ -73,9 +73,9 @@ class Encoder(Frozen):
             raise table_changed()
         aware = self.settings.aware
         rows = encode_rows(table, user, poi, self.pois, aware, self.user_columns)
-        return Piece(rows, users[user])
+        return EncodedRows(rows, users[user])
 
-    def sequences(self, pieces: Sequence[Piece], pois: POITable) -> Sequences:
+    def sequences(self, pieces: Sequence[EncodedRows], pois: POITable) -> Sequences:
         """Join pieces, which are in the table's order, into their users' histories."""
         ids = pieces[0].users.append([piece.users for piece in pieces[1:]])
         given = np.concatenate([piece.rows.checkins.time for piece in pieces])
@@ -101,12 +101,12 @@ def fetch_sample(table: Any, encoder: Encoder, pois: POITable) -> Sequences:
 
 def cut_by_user(
     part: Any, number: int, encoder: Encoder, n: int
-) -> Iterator[tuple[int, Piece]]:
+) -> Iterator[tuple[int, EncodedRows]]:
     """Encode a partition, and cut it into the pieces for n targets."""
     if len(part):
         rows, users = encoder.encode(open_partition(part, number, encoder.columns))
         for target, index in rows_by_target(id_hashes(users), n):
-            yield target, Piece(rows[index], users[index])
+            yield target, EncodedRows(rows[index], users[index])
 
 
 def table_changed() -> InputError:
@@ -117,7 +117,7 @@ def table_changed() -> InputError:
     )
 
 
-def _sampled_rows(part: Any, encoder: Encoder) -> Piece | None:
+def _sampled_rows(part: Any, encoder: Encoder) -> EncodedRows | None:
     table = open_partition(part, None, encoder.columns)
     user, users = table.ids("user")
     rows = table.frame[encoder.sample.has(users)[user]]

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from pandas.testing import assert_frame_equal
 
 from poiest import (
+    CountingRecommender,
     InputError,
     InputWarning,
     evaluate,
@@ -19,6 +20,7 @@ from poiest import (
 )
 from poiest._engine import retrieval
 from poiest._primitives.geo import distance_km, unit_vectors
+from poiest._primitives.warn import collected_notices
 from tests.models import small, table
 
 pytestmark = pytest.mark.filterwarnings("ignore:Some answers have fewer")
@@ -358,3 +360,25 @@ def test_a_point_with_its_numbers_swapped_warns():
     requests = pd.DataFrame({"user": 0, "lat": [48, 11, None], "lon": [11, 48, None]})
     with pytest.warns(InputWarning, match="^1 request.*latitude first"):
         model.predict_topk(requests=requests, k=3)
+
+
+def test_a_text_id_among_numbers_costs_only_its_own_request(train):
+    requests = pd.DataFrame({"user": [3, "guest", "007", "4"]})
+    model = make_baseline("frequency").fit(train)
+    with collected_notices():
+        ranked = model.predict_topk(requests=requests, on_bad_requests="skip")
+    assert [entry["request"] for entry in ranked.attrs["skipped"]] == [2]
+    known = ranked[ranked["request"] != 1]
+    assert known["poi"].tolist() == model.predict_topk(users=[3, 4])["poi"].tolist()
+
+
+def test_a_mixins_scores_are_used(train):
+    class Northmost:
+        def score_pois(self, X, queries):
+            return np.tile(X.pois.lat[: X.n_known], (len(queries), 1))
+
+    class Mixed(Northmost, CountingRecommender):
+        pass
+
+    model = make_baseline("frequency").set_params(model=Mixed()).fit(train)
+    assert model.predict_topk(users=[0])["lat"].is_monotonic_decreasing

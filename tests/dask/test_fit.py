@@ -109,6 +109,12 @@ def fit_both(pipe, table, lazy=None):
     return clone(pipe).fit(spread(table) if lazy is None else lazy), pipe.fit(table)
 
 
+def remembering_no_one(model):
+    """A fit on Dask shows a private place's stored facts to no one."""
+    model[0].memory_ = model[0].memory_.without_histories()
+    return model
+
+
 def aware(table):
     times = {c: table[c].dt.tz_localize("Asia/Tokyo") for c in ("time", "end")}
     offset = np.where(table["user"] % 5, np.nan, -300)
@@ -169,7 +175,8 @@ def test_the_catalogue_and_columns_of_ones_own(train, tmp_path):
 def test_with_everyone_in_the_sample_the_answers_are_the_local_ones(train):
     fitted, local = fit_both(make_mobility(**QUICK), train.sort_values("time"))
     assert len(fitted[-1].net_.history) == 1
-    assert_frame_equal(fitted.predict_topk(train), local.predict_topk(train), atol=1e-5)
+    expected = remembering_no_one(local).predict_topk(train)
+    assert_frame_equal(fitted.predict_topk(train), expected, atol=1e-5)
 
 
 def test_training_counts_all_but_the_hidden_targets(train, trained_on):
@@ -218,7 +225,8 @@ def test_counting_baselines(train, name, tmp_path):
     fitted, local = fit_both(make_baseline(name), table)
     save(fitted, tmp_path / "model")
     assert_frame_equal(
-        load(tmp_path / "model").predict_topk(table), local.predict_topk(table)
+        load(tmp_path / "model").predict_topk(table),
+        remembering_no_one(local).predict_topk(table),
     )
 
 

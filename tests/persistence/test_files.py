@@ -16,7 +16,16 @@ from sklearn.model_selection import GridSearchCV
 from sklearn.preprocessing import FunctionTransformer
 from skorch.callbacks import EpochTimer
 
-from poiest import LeaveLastOut, POITable, load, make_checkins, predict_topk, save
+from poiest import (
+    InputError,
+    LeaveLastOut,
+    Pipeline,
+    POITable,
+    load,
+    make_checkins,
+    predict_topk,
+    save,
+)
 from poiest.persistence._file import _digest
 from poiest.persistence._schema import FORMAT_VERSION
 from tests.models import NAMES, small
@@ -176,3 +185,23 @@ def test_bad_files(path, spoil, message):
     path.write_bytes(spoil(path))
     with pytest.raises(ValueError, match=message):
         load(path)
+
+
+def test_steps_of_two_loaded_models_are_refused(train, tmp_path):
+    for name, rows in [("small", train.head(200)), ("large", train)]:
+        save(small("markov").fit(rows), tmp_path / name)
+    sequencer, model = load(tmp_path / "small")[0], load(tmp_path / "large")[-1]
+    with pytest.raises(InputError, match="not fitted on the same check-ins"):
+        Pipeline([("sequence", sequencer), ("model", model)]).predict_topk()
+
+
+def test_a_catalogue_with_a_multiindex_is_saved(train, tmp_path):
+    venues = train.drop_duplicates("poi")[["poi", "category", "name"]].assign(
+        private=False
+    )
+    venues = venues.set_index(["category", "poi"])
+    save(
+        small("popular").set_params(sequence__pois=venues).fit(train),
+        tmp_path / "model",
+    )
+    assert_frame_equal(load(tmp_path / "model")[0].pois, venues)

@@ -1,5 +1,7 @@
 """A model changes in one step or not at all."""
 
+import multiprocessing
+import os
 import pickle
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -22,6 +24,7 @@ from poiest import (
     save,
 )
 from poiest._engine.counts import Counts
+from poiest._primitives.snapshots import transaction
 from tests.models import small
 
 
@@ -176,3 +179,30 @@ def test_a_retried_row_can_bring_its_end(train):
     ].sequences_
     assert len(X.poi) == len(train)
     assert (X.end - X.time)[X.end > 0].tolist() == [3_600 * 10**6]
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="Windows does not fork")
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_a_child_forked_during_an_update_can_update(train, held_out):
+    model, inside, done = (
+        small("markov").fit(train),
+        threading.Event(),
+        threading.Event(),
+    )
+
+    def stalled():
+        with transaction(model):
+            inside.set()
+            done.wait()
+
+    (thread := threading.Thread(target=stalled)).start()
+    inside.wait()
+    child = multiprocessing.get_context("fork").Process(
+        target=model.partial_fit, args=[held_out]
+    )
+    child.start()
+    child.join(60)
+    done.set()
+    thread.join()
+    child.kill()
+    assert child.exitcode == 0

@@ -1,16 +1,21 @@
 """Private places, models to hand on, and forgetting people."""
 
 import json
+import pickle
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 import safetensors.numpy
 from pandas.testing import assert_frame_equal
+from sklearn.base import clone
 
 from poiest import (
     FeatureGroup,
     InputError,
+    InputWarning,
+    POIColumn,
     UserColumn,
     load,
     make_baseline,
@@ -20,6 +25,7 @@ from poiest import (
 )
 from poiest._engine.counts import DAY_ZERO
 from poiest._primitives.time import DAY
+from poiest._primitives.warn import collected_notices
 from poiest.persistence._values import Record, decode
 from poiest.recommenders import STRATEGIES
 from tests.models import NAMES, small, table
@@ -50,13 +56,14 @@ def private_or_rare(town):
     pois = town.groupby("poi").agg(
         people=("user", "nunique"), kind=("category", "first")
     )
-    return pois.index[(pois["people"] < 5) | (pois["kind"] == "Home (private)")]
+    return pois.index[(pois["people"] < 5) | (pois["kind"].str.startswith("Home"))]
 
 
 @pytest.mark.parametrize("name", ["mobility", "popular"])
 def test_who_sees_which_place(name):
-    visits = table("abcdeabcd", user=list("xxxxxyyyy"), private=[0, 0, 0, 1] + [0] * 5)
-    visits["category"] = ["Bar", "Bar", "Home (private)", "Bar", "Bar"] + ["Bar"] * 4
+    visits = table("abcde" + "abcd" * 2, user=list("xxxxxyyyywwww"))
+    visits["private"] = visits.index == 3
+    visits["category"] = np.where(visits.index == 2, "Home (private)", "Bar")
     visits = pd.concat([visits, table("f", user="z"), table("g", user="x")])
     venues = pd.DataFrame({"poi": ["b", "g"], "private": [True, None]})
     model = small(name).set_params(sequence__pois=venues).fit(visits)
@@ -68,21 +75,151 @@ def test_who_sees_which_place(name):
     assert set(model.predict_topk(visits.head(0), k=9)["poi"]) == set("ag")
 
 
-def test_a_second_visitor_makes_a_place_public_until_forgotten():
-    model = make_baseline("popular").fit(
-        table("abab", user=list("xxzz")).assign(poi=list("abac"))
-    )
+def test_a_third_visitor_makes_a_place_public_until_forgotten():
+    model = make_baseline("popular").fit(table("ababac", user=list("wwxxzz")))
     assert "b" not in shown(model, "z")
     assert "b" in shown(model.partial_fit(table("b", [999], "y")), "z")
     assert "b" not in shown(model.forget(["y"]), "z")
 
 
 def test_a_short_answer_says_that_places_are_private():
-    model = make_baseline("popular").fit(table("aabc", user=list("xyyy")))
+    model = make_baseline("popular").fit(table("aaabc", user=list("wxyyy")))
     with pytest.warns(
         UserWarning, match="2 of the model's 3 are private.*min_visitors"
     ):
         assert len(model.predict_topk(users=["x"], k=2)) == 1
+
+
+@pytest.mark.parametrize(
+    ("category", "is_private"),
+    [
+        ("Home", True),
+        ("Residential Building (Apartment / Condo)", True),
+        ("Home / Work / Other:Home", True),
+        ("Community and Government > Residential Building > Apartment or Condo", True),
+        ("building=apartments", True),
+        ("Home Goods Store", False),
+        ("Furniture / Home Store", False),
+        ("Opera House", False),
+        ("Home & Garden, Shopping", False),
+    ],
+)
+def test_categories_where_people_live(category, is_private):
+    visits = table("aaab", user=list("wxyz"), category=[category] * 3 + ["Bar"])
+    assert ("a" not in shown(make_baseline("popular").fit(visits), "z")) == is_private
+
+
+FLAT = pd.concat(
+    [
+        table("aaaaab", user="owner!", name=["Flat 4b!"] * 5 + ["Bakery"]),
+        table("bbbbb", user=["w!", "x!", "y!", "z!", "v!"], name="Bakery"),
+    ],
+    ignore_index=True,
+).assign(lon=5.0)
+
+
+def test_listing_a_flat_does_not_publish_it_but_vouching_does():
+    model = make_baseline("popular").fit(FLAT)
+    with pytest.warns(
+        InputWarning, match=r"1 place\(s\) of the catalogue.*private=False"
+    ):
+        model.partial_fit(pois=pd.DataFrame({"poi": ["a"], "lat": 0.001, "lon": 5.0}))
+    assert shown(model, "w!") == {"b"}
+    model.partial_fit(pois=pd.DataFrame({"poi": ["a"], "private": False}))
+    assert shown(clone(model).fit(FLAT), "w!") == {"a", "b"}
+
+
+@pytest.mark.filterwarnings("ignore:1 place")
+@pytest.mark.parametrize("index", [None, "user", ["user", "poi"]])
+def test_a_catalogue_cut_from_check_ins_keeps_no_one(index, tmp_path):
+    venues = FLAT.drop_duplicates("poi").assign(private=False)
+    venues = venues if index is None else venues.set_index(index)
+    model = make_baseline("popular", pois=venues).fit(FLAT)
+    assert shown(model, "w!") == {"b"}
+    save(model, tmp_path / "handed on", histories=False)
+    save(model.forget(["owner!"]), tmp_path / "forgotten")
+    for content in (*map(Path.read_bytes, tmp_path.iterdir()), pickle.dumps(model)):
+        assert b"owner!" not in content
+        assert b"Flat 4b!" not in content
+
+
+@pytest.mark.filterwarnings("ignore:No POI is known")
+@pytest.mark.parametrize("name", ["frequency", "mobility"])
+@pytest.mark.parametrize("said", [{}, {"lat": 0.5, "lon": 0.5, "name": "Mine"}])
+def test_a_stranger_who_names_a_home_gets_back_their_own_words(name, said):
+    model = small(name).fit(FLAT)
+    history = pd.DataFrame({"user": ["w!"], "poi": "a", "time": "2024-06-01"} | said)
+    ranked = model.predict_topk(history, explain=True).set_index("poi")
+    assert ranked.loc["a", ["lat", "lon", "name"]].dropna().to_dict() == said
+    # Its distance from the bakery would give it away too.
+    assert not ranked.loc["b", "distance_km"] < 2
+    own = model.predict_topk(history.assign(user="owner!")).set_index("poi")
+    assert own.loc["a", "name"] == "Flat 4b!"
+
+
+def test_a_network_answers_an_anonymous_history_that_names_a_home():
+    ranked = small("stuic_san").fit(FLAT).predict_topk(FLAT.head(6)[["poi", "time"]])
+    assert ranked["poi"].tolist() == ["b"]
+
+
+@pytest.mark.parametrize("later", [False, True])
+def test_others_own_places_under_the_same_id_do_not_open_a_home(later):
+    others = table("aa", [999, 999], ["p", "q"], lat=[0.3, 0.6])
+    others = pd.concat(
+        [others, table("bb", [0, 0], ["p", "q"])], ignore_index=True
+    ).assign(lon=5.0)
+    model = make_baseline("popular").fit(FLAT) if later else make_baseline("popular")
+    with pytest.warns(InputWarning, match="Left out 2 check-in.*private place"):
+        model.partial_fit(others if later else pd.concat([FLAT, others]))
+    assert shown(model, "p") == shown(model, "w!") == {"b"}
+
+
+def test_a_row_far_from_a_public_place_is_not_at_it():
+    history = pd.DataFrame(
+        {"poi": ["b"], "time": "2024-06-01", "lat": 40.0, "lon": 3.0}
+    )
+    with pytest.warns(InputWarning, match="No POI is known"):
+        best = make_baseline("frequency").fit(FLAT).predict_topk(history, k=1)
+    assert best[["poi", "lat"]].to_numpy().tolist() == [["b", 40.0]]
+
+
+@pytest.mark.parametrize(
+    ("private", "absent"),
+    [
+        ({"where": {"name": "Flat 4b!"}}, {"where": {"name": "Flat 9z!"}}),
+        (
+            {"where": {"name": {"contains": "4b"}}},
+            {"where": {"name": {"contains": "9z"}}},
+        ),
+        ({"candidates": ["a"]}, {"candidates": ["n"]}),
+    ],
+)
+def test_a_warning_does_not_tell_that_a_private_place_exists(private, absent):
+    model = make_baseline("popular").fit(FLAT)
+
+    def n_warnings(user, question):
+        with collected_notices() as notices:
+            model.predict_topk(users=[user], k=1, **question)
+        return len(notices)
+
+    assert n_warnings("w!", private) == n_warnings("w!", absent) == 1
+    assert n_warnings("owner!", private) == 0
+
+
+def test_old_rows_do_not_bring_a_forgotten_person_back_but_new_ones_do(tmp_path):
+    save(make_baseline("frequency").fit(FLAT).forget(["owner!"]), tmp_path / "model")
+    with pytest.warns(InputWarning, match="Passed over 6 old check-in"):
+        model = load(tmp_path / "model").partial_fit(FLAT)
+    assert b"owner!" not in pickle.dumps(model)
+    assert model[0].sequences_.pois.ids.tolist() == ["b"]
+    model.partial_fit(table("b", [9_999], "owner!"))
+    assert "owner!" in model[0].sequences_.users
+
+
+def test_a_first_partial_fit_trains_with_the_catalogue():
+    venues = pd.DataFrame({"poi": ["b", "c"], "lat": 0.0, "lon": 0.0, "price": [1, 2]})
+    model = make_mobility(features=[POIColumn("price")]).partial_fit(FLAT, pois=venues)
+    assert "price/rank" in model[-1].feature_names_
 
 
 def records(value):

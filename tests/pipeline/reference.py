@@ -1,0 +1,128 @@
+"""A plain model of what a pipeline knows: who went where, and who may see what."""
+
+from collections import Counter
+from typing import NamedTuple
+
+import pandas as pd
+
+USERS = [f"person{i}!" for i in range(9)]
+N_PLACES = 9
+HOME = 7  # its category says that people live there
+START = pd.Timestamp("2024-03-01")
+
+
+class Visit(NamedTuple):
+    user: str
+    place: int
+    hour: int
+    marks_home: bool = False
+
+
+def place_id(place):
+    return f"venue{place}!"
+
+
+def place_at(lat):
+    return round((lat - 48) / 0.02)
+
+
+def facts(place):
+    return {
+        "poi": place_id(place),
+        "lat": 48 + 0.02 * place,
+        "lon": 11.0,
+        "name": f"name{place}!",
+        "category": "Residential Building" if place == HOME else "Cafe",
+    }
+
+
+def as_checkins(visits):
+    rows = [
+        facts(v.place)
+        | {"user": v.user, "time": START + pd.Timedelta(hours=v.hour)}
+        | {"private": v.marks_home}
+        for v in visits
+    ]
+    return pd.DataFrame(rows)
+
+
+def as_fixes(visits):
+    """Four fixes over half an hour for each visit."""
+    rows = as_checkins(visits)[["user", "time", "lat", "lon"]]
+    later = (
+        rows.assign(time=rows.time + pd.Timedelta(minutes=m)) for m in (0, 10, 20, 30)
+    )
+    return pd.concat(later, ignore_index=True)
+
+
+def first_month():
+    """Seven people's visits. Place 6 is one's own, place 7 a couple's, place 8 unvisited."""
+    visits = []
+    for day in range(24):
+        for u, user in enumerate(USERS[:7]):
+            place = (day + u) % 3 if day % 2 else (day // 2 + u) % (3 + u % 4)
+            place = {(0, 0): 6, (1, 0): HOME, (2, 0): HOME}.get((u, day % 4), place)
+            visits.append(Visit(user, place, 24 * day + 8 + u))
+    return visits
+
+
+class Reference:
+    def __init__(self, min_visitors):
+        self.min_visitors = min_visitors
+        self.visits = {}  # by user and hour
+        self.catalogue = {}  # by place: what is stated of it
+        self.forgotten = {}  # by user: the hour up to which their rows are old
+
+    @property
+    def last_hour(self):
+        return max(hour for _, hour in self.visits)
+
+    @property
+    def users(self):
+        return sorted({user for user, _ in self.visits})
+
+    def add(self, visits):
+        for visit in visits:
+            if visit.hour > self.forgotten.get(visit.user, -1):
+                self.visits.setdefault((visit.user, visit.hour), visit)
+
+    def change(self, place, stated):
+        self.catalogue[place] = self.catalogue.get(place, {}) | stated
+
+    def forget(self, user):
+        self.forgotten[user] = self.last_hour
+        for place in self.places_of(user):
+            if self.is_private(place) and set(self.visitors(place)) == {user}:
+                self.catalogue.pop(place, None)
+        self.visits = {key: v for key, v in self.visits.items() if v.user != user}
+
+    def places_of(self, user):
+        return {v.place for v in self.visits.values() if v.user == user}
+
+    def visitors(self, place):
+        return Counter(v.user for v in self.visits.values() if v.place == place)
+
+    def counts(self):
+        return Counter(v.place for v in self.visits.values())
+
+    def places(self):
+        return {*self.counts(), *self.catalogue}
+
+    def is_private(self, place):
+        """The rule, as the manual words it."""
+        visitors = self.visitors(place)
+        if "private" in self.catalogue.get(place, {}):
+            return self.catalogue[place]["private"]
+        if place == HOME or any(
+            v.marks_home for v in self.visits.values() if v.place == place
+        ):
+            return True
+        if len(visitors) >= self.min_visitors:
+            return False
+        return not (place in self.catalogue and max(visitors.values(), default=0) < 5)
+
+    def shown_to(self, user):
+        allowed = {p for p in self.places() if not self.is_private(p)} | self.places_of(
+            user
+        )
+        return {p for p in allowed if not self.catalogue.get(p, {}).get("closed")}
