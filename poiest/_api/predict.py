@@ -87,7 +87,9 @@ def predict_topk(
     explain : bool, default=False
         Add the user's ``visits`` to the POI, the time ``since_last_visit`` (up to
         ``at``, or else the last check-in) and ``distance_km`` from the last check-in.
-        `MobilityRecommender` also adds ``reasons``: the signals that lifted it most.
+        The mobility and discovery models add ``reasons``, the signals that lifted it
+        most, and ``because_of`` and ``because_of_name``: the place in the user's own
+        history that the strongest rests on, if any.
     on_bad_requests : {"error", "skip"}, default="error"
         Whether a bad request is an error, or is left out with a warning. The result's
         ``attrs["n_skipped"]`` then counts them, and ``attrs["skipped"]`` lists 100.

@@ -42,11 +42,14 @@ def one_catalogue(pipeline: Any) -> Iterator[None]:
     if len(holders) == 1 or not lacking:
         yield
         return
-    for step in lacking if owners else []:
-        step.pois = owners[0].pois
+    finder, sequencer = holders[0], holders[-1]
+    lent = owners[0].pois if owners else None
+    for step in lacking:
+        step.pois = lent
     yield
-    for step in lacking if owners else lacking[:-1]:
-        step.pois = None
+    # The finder's is the fuller one: it adds the coordinates of places that it found.
+    kept = finder.pois
+    finder.pois, sequencer.pois = (kept, None) if finder in owners else (None, kept)
 
 
 def after_fit(pipeline: Any) -> None:

@@ -35,6 +35,7 @@ BLANK: dict[str, Any] = {
 }
 _N_POPULAR = 200
 _LABELS = ("category", "name")
+_EXPLAINED = ("reasons", "because_of_name")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -246,8 +247,12 @@ class POITable(Frozen):
 
     def typed(self, facts: dict[str, Any]) -> dict[str, Any]:
         """Give the ids and the labels among some columns their types in a table."""
-        labels = {n: pd.array(facts[n], dtype=TEXT) for n in _LABELS if n in facts}
-        return facts | labels | {"poi": self.id_codes.typed(facts["poi"])}
+        texts = (name for name in (*_LABELS, *_EXPLAINED) if name in facts)
+        typed = {name: pd.array(facts[name], dtype=TEXT) for name in texts}
+        if "because_of" in facts:  # has gaps, and must not turn integers into floats
+            kind = pd.array(self.id_codes.typed(facts["poi"][:0])).dtype
+            typed["because_of"] = pd.array(facts["because_of"], dtype=kind)
+        return facts | typed | {"poi": self.id_codes.typed(facts["poi"])}
 
     def grown(self, ids: Ids) -> Self:
         """Return the table with blank rows for the ids that follow its own."""

@@ -6,7 +6,7 @@ from poiest._data.pois import POITable
 from poiest._data.queries import Conditions, Queries
 from poiest._data.sequences import Sequences
 from poiest._primitives.arrays import is_among, run_offsets
-from poiest._primitives.geo import distance_km
+from poiest._primitives.distances import paired_km
 from poiest._primitives.time import NO_TIME
 
 # A POI without coordinates counts as this many standard deviations away.
@@ -18,19 +18,24 @@ def is_eligible(
 ) -> np.ndarray:
     """Tell for (query, POI) pairs, sorted by query, whether the POI may be shown."""
     pois, conditions = X.pois, queries.conditions
-    visited = X.has_visited(queries, query, poi)
-    eligible = pois.public[poi] | (visited & ~pois.closed[poi])
+    eligible = pois.public[poi]
+    new_only = None if conditions is None else conditions.exclude_visited
+    depends = ~eligible if new_only is None else ~eligible | new_only[query]
+    if len(pairs := depends.nonzero()[0]):  # on whether the user has been there
+        pairs = pairs[X.has_visited(queries, query[pairs], poi[pairs])]
+        eligible[pairs] = ~pois.closed[poi[pairs]]
+        if new_only is not None:
+            eligible[pairs] &= ~new_only[query[pairs]]
     if conditions is None:
         return eligible
-    eligible &= ~(visited & conditions.exclude_visited[query])
     if np.isfinite(conditions.radius_km).any():
         radius = conditions.radius_km[query]
-        km = distance_km(pois.xyz[poi], conditions.centre[query])
+        km = paired_km(pois.xyz, poi, conditions.centre, query)
         eligible &= (km <= radius) | np.isinf(radius)
     offsets = run_offsets(query, len(queries))
     for i in np.flatnonzero(conditions.has_subset):
-        pairs = slice(offsets[i], offsets[i + 1])
-        eligible[pairs] &= is_among(poi[pairs], conditions.subset[i])
+        own = slice(offsets[i], offsets[i + 1])
+        eligible[own] &= is_among(poi[own], conditions.subset[i])
     if len(pois.schedules):
         timed = (conditions.open_at[query] != NO_TIME) & (pois.hours[poi] >= 0)
         timed &= eligible
@@ -78,6 +83,6 @@ def log_likelihood(
     if conditions is None or np.isinf(conditions.spread_km).all():
         return np.zeros(len(poi))
     spread = conditions.spread_km[query]
-    deviations = distance_km(X.pois.xyz[poi], conditions.centre[query]) / spread
-    deviations = np.nan_to_num(deviations, nan=UNPLACED_DEVIATIONS)
+    deviations = paired_km(X.pois.xyz, poi, conditions.centre, query) / spread
+    deviations[np.isnan(deviations)] = UNPLACED_DEVIATIONS
     return np.where(np.isinf(spread), 0, -0.5 * deviations**2)

@@ -316,9 +316,7 @@ def test_every_pair_and_day_that_is_handed_on_rests_on_five_people(town, tmp_pat
 
 
 def test_a_catalogue_is_handed_on_without_private_venues_or_rare_counts(town, tmp_path):
-    rare = town[
-        town["poi"].isin(private_or_rare(town)) & (town["category"] != "Home (private)")
-    ]
+    rare = town[town.groupby("poi")["user"].transform("nunique") < 5]
     venues = pd.DataFrame({"poi": rare["poi"].unique()[:2], "private": [True, False]})
     venues = venues.assign(note=pd.Categorical(["a secret", "public"]))
     save(
