@@ -12,6 +12,7 @@ from . import plotting as plotting
 from . import preprocessing as preprocessing
 from . import recommenders as recommenders
 from . import testing as testing
+from . import trips as trips
 from ._data.pois import POITable
 from ._data.queries import Queries
 from ._data.sequences import Sequences
@@ -22,6 +23,7 @@ from ._presets import (
     make_mobility,
     make_sanst,
     make_stuic_san,
+    make_trip_planner,
 )
 from .datasets import (
     describe_checkins,
@@ -38,6 +40,7 @@ from .metrics import (
     ForecastReport,
     evaluate,
     evaluate_forecasts,
+    evaluate_trips,
     rank_targets,
     ranking_scorer,
 )
@@ -52,7 +55,13 @@ from .model_selection import (
     split_last,
 )
 from .persistence import load, save
-from .pipeline import Pipeline, predict_footfall, predict_topk, predict_visits
+from .pipeline import (
+    Pipeline,
+    plan_trip,
+    predict_footfall,
+    predict_topk,
+    predict_visits,
+)
 from .plotting import (
     plot_attention,
     plot_comparison,
@@ -80,6 +89,7 @@ from .recommenders import (
     SANSTRecommender,
     STUICSANRecommender,
 )
+from .trips import TripPlanner
 
 __version__: str
 
@@ -109,6 +119,7 @@ __all__ = [
     "STUICSANRecommender",
     "Sequences",
     "TemporalSplit",
+    "TripPlanner",
     "UserColumn",
     "VisitFinder",
     "VisitForecaster",
@@ -118,6 +129,7 @@ __all__ = [
     "describe_checkins",
     "evaluate",
     "evaluate_forecasts",
+    "evaluate_trips",
     "fetch_brightkite",
     "fetch_foursquare",
     "fetch_gowalla",
@@ -130,6 +142,8 @@ __all__ = [
     "make_mobility",
     "make_sanst",
     "make_stuic_san",
+    "make_trip_planner",
+    "plan_trip",
     "plot_attention",
     "plot_comparison",
     "plot_footfall",

@@ -10,13 +10,20 @@ from poiest._api import updates
 from poiest._api.forecast import predict_footfall, predict_visits, with_held_out
 from poiest._api.predict import predict_topk
 from poiest._api.steps import leaves, own_steps
+from poiest._api.trips import plan_trip
 from poiest._dask.fit import fit_distributed
 from poiest._dask.partitions import is_dask_frame
 from poiest._primitives.parameters import check_parameter
 from poiest._primitives.snapshots import snapshot, transaction
 from poiest.forecasting import VisitForecaster
 
-__all__ = ["Pipeline", "predict_footfall", "predict_topk", "predict_visits"]
+__all__ = [
+    "Pipeline",
+    "plan_trip",
+    "predict_footfall",
+    "predict_topk",
+    "predict_visits",
+]
 
 
 def _final_step_has(method: str) -> Any:
@@ -118,6 +125,10 @@ class Pipeline(pipeline.Pipeline):
     def predict_footfall(self, start: Any, end: Any, **options: Any) -> Any:
         """Forecast each POI's visits in a window; see `poiest.predict_footfall`."""
         return predict_footfall(self, start, end, **options)
+
+    def plan_trip(self, start: Any, end: Any = None, **options: Any) -> Any:
+        """Choose the stops of a walk; see `poiest.plan_trip` for the options."""
+        return plan_trip(self, start, end, **options)
 
     @_final_step_has("predict")
     def predict(self, X: Any, **params: Any) -> Any:

@@ -57,6 +57,10 @@ def forecaster():
     return poiest.make_forecaster(**settings).fit(make_checkins(6, 24, 360))
 
 
+def trip_planner():
+    return poiest.make_trip_planner(random_state=0).fit(make_checkins(12, 24, 1200))
+
+
 MODELS = {
     **{name: partial(plain, name) for name in NAMES},
     "sanst_with_pointer": partial(plain, "sanst", pointer=True),
@@ -64,11 +68,17 @@ MODELS = {
     "mobility_handed_on": lambda: small("mobility").fit(make_checkins(30, 24, 600)),
     "frequency_from_fixes": from_fixes,
     "forecaster": forecaster,
+    "trip_planner": trip_planner,
 }
 
 
 def answer(name, model):
     """Return the POIs and the scores that a released model is held to."""
+    if name == "trip_planner":
+        plan = model.plan_trip((48, 11), at="2025-01-01 13:00", duration="8h", user=0)[
+            1:
+        ]
+        return {"poi": plan["poi"].tolist(), "score": plan["stay_minutes"].tolist()}
     if name == "forecaster":
         window = "2024-10-28", "2024-11-01"
         visits = model.predict_visits(*window, users=[0, 1], k=3)

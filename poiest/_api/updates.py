@@ -84,6 +84,18 @@ def forget(pipeline: Any, users: Any) -> None:
         _follow(steps, removal)
 
 
+def anonymize(pipeline: Any, min_people: int) -> None:
+    """Make a pipeline fit to hand on: no user, and nothing that rests on too few."""
+    steps = own_steps(pipeline)
+    for step in steps.before:
+        if hasattr(step, "anonymize"):
+            step.anonymize(min_people)
+    if removal := steps.sequencer._anonymize(min_people):
+        _follow(steps, removal)
+    if finder := finder_of(pipeline):
+        finder._keep_only(steps.sequencer.memory_.pois.ids)
+
+
 def catch_up(pipeline: Any) -> None:
     """Bring in step the parts of a format 2 model that its updates did not reach."""
     holders = _catalogue_holders(pipeline)
@@ -94,7 +106,9 @@ def catch_up(pipeline: Any) -> None:
     sequencer._keep_changes(
         changes_since(sequencer.pois, sequencer.columns, memory.pois)
     )
-    if (finder := finder_of(pipeline)) and len(memory.users):
+    if (finder := finder_of(pipeline)) and not len(memory.users):
+        finder._keep_only(memory.pois.ids[~memory.pois.private])
+    elif finder:
         added, withdrawn = finder._catch_up(sequencer.sequences_)
         sequencer._defer_to(_withheld(finder))
         _follow(

@@ -10,10 +10,12 @@ import numpy as np
 import pandas as pd
 
 from poiest._primitives.ids import Ids, as_ids
-from poiest._primitives.people import ONE_PERSON, possible_user_column
+from poiest._primitives.people import ONE_PERSON, Trace, find_suspects
+from poiest._primitives.shapes import centres
 from poiest._primitives.time import MINUTE, NO_TIME
 from poiest._primitives.time_parsing import parse_times
-from poiest.exceptions import Argument, InputError
+from poiest._primitives.warn import warn
+from poiest.exceptions import Argument, InputError, InputWarning
 
 ROLES = (
     "user",
@@ -86,7 +88,9 @@ def _without_geometry(X: Any) -> pd.DataFrame:
     plain = pd.DataFrame(X).drop(columns=X.active_geometry_name)
     points = X.geometry
     if (points.geom_type.dropna() != "Point").any():
-        points = points.set_crs(None, allow_override=True).centroid.set_crs(X.crs)
+        in_degrees = X.crs is None or X.crs.is_geographic
+        x, y = centres(points.to_numpy(), in_degrees=in_degrees)
+        points = type(points).from_xy(x, y, crs=X.crs)
     if X.crs is not None:
         points = points.to_crs(4326)
     elif points.x.abs().max() > 180 or points.y.abs().max() > 90:
@@ -271,22 +275,27 @@ class CheckinTable:
             frame = frame.reset_index(allow_duplicates=True)
         elif frame.index.dtype.kind == "O":  # labels, rather than row numbers
             frame = frame.reset_index(names="the index")
-        unused = [name for name in frame.columns if name not in used]
+        unused = [column for name, column in frame.items() if name not in used]
         if not unused:
             return
+        trace = Trace(
+            self.times[0] if "time" in self else np.arange(len(self)),
+            *self.coordinates(required=False),
+            pd.factorize(self.column("poi"))[0] if "poi" in self else None,
+        )
         users = None if known is None else known.index
-        suspect = possible_user_column(frame, unused, self.optional("poi"), users)
-        if suspect is not None:
-            raise InputError(
-                f"{self.describe('user')} is missing, but {suspect!r} may tell several "
-                "people apart.",
-                [
-                    f"Rename it to {self.name('user')!r}, or name it with ",
-                    Argument("columns", {"user": suspect}),
-                    ". If the rows are one person's, drop it or add a user column.",
-                ],
-                column=suspect,
-            )
+        likely, possible = find_suspects(unused, trace, users)
+        for suspect in (likely or possible)[:1]:
+            doubt = "may tell several people apart" if likely else "could be an id"
+            problem = f"{self.describe('user')} is missing, but {suspect!r} {doubt}."
+            cure: list[str | Argument] = [
+                f"Rename it to {self.name('user')!r}, or name it with ",
+                Argument("columns", {"user": suspect}),
+                ". If the rows are one person's, drop it or add a user column.",
+            ]
+            if likely:
+                raise InputError(problem, cure, column=suspect)
+            warn(InputWarning(problem, cure, column=suspect))
 
     @cached_property
     def times(self) -> tuple[np.ndarray, bool]:

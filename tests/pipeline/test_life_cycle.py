@@ -222,6 +222,7 @@ class LifeCycle(RuleBasedStateMachine):
 @pytest.mark.parametrize("name", [*COUNTING, "mobility", "sanst", *BUILDERS])
 def test_life_cycle(name, from_fixes):
     n_examples = 12 if name == "frequency" else 3
-    phases = [Phase.generate, Phase.shrink] if name in COUNTING else [Phase.generate]
-    chosen = settings(max_examples=n_examples, stateful_step_count=16, phases=phases)
+    chosen = settings(
+        max_examples=n_examples, stateful_step_count=16, phases=[Phase.generate]
+    )
     run_state_machine_as_test(lambda: LifeCycle(name, from_fixes), settings=chosen)

@@ -3,11 +3,25 @@
 A change here is a change of format: raise `FORMAT_VERSION` and add a migration.
 """
 
-from poiest.persistence._schema import forecasting, memory, mobility, papers, visits
+from poiest.persistence._schema import (
+    forecasting,
+    memory,
+    mobility,
+    papers,
+    trips,
+    visits,
+)
 
 FORMAT_VERSION = 3
 
-_AREAS = [memory.AREA, visits.AREA, papers.AREA, mobility.AREA, forecasting.AREA]
+_AREAS = [
+    memory.AREA,
+    visits.AREA,
+    papers.AREA,
+    mobility.AREA,
+    forecasting.AREA,
+    trips.AREA,
+]
 
 ESTIMATORS = {cls: names.split() for a in _AREAS for cls, names in a.estimators.items()}
 MODULES = [module for area in _AREAS for module in area.modules]
