@@ -12,7 +12,7 @@ import safetensors
 import safetensors.numpy
 
 from poiest._api.steps import best_pipeline, own_steps
-from poiest._engine.estimator import follow
+from poiest._api.updates import anonymize
 from poiest._primitives.files import write_atomically
 from poiest._primitives.snapshots import snapshot
 from poiest.exceptions import InputError
@@ -68,13 +68,9 @@ def save(model: Any, path: str | os.PathLike[str], *, histories: bool = True) ->
     True
     """
     pipeline = snapshot(best_pipeline(model))
-    steps = own_steps(pipeline)
+    own_steps(pipeline)  # which refuses what is no fitted pipeline
     if not histories:
-        for step in steps.before:
-            if hasattr(step, "anonymize"):
-                step.anonymize(MIN_PEOPLE)
-        if removal := steps.sequencer._anonymize(MIN_PEOPLE):
-            follow(steps.model, removal.through(steps.finish))
+        anonymize(pipeline, MIN_PEOPLE)
     encoder = Encoder()
     description = json.dumps(encoder(describe(pipeline))).encode()
     arrays = encoder.arrays | {_DESCRIPTION: np.frombuffer(description, dtype=np.uint8)}
