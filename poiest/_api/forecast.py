@@ -1,39 +1,38 @@
-"""The answers to "will they come?" and "how many will come?"."""
+"""The answers to "will they come?", "how many will come?" and "where will they be?"."""
 
+import copy
+from collections.abc import Mapping
 from dataclasses import replace
-from itertools import chain
 from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from pandas.api.types import is_list_like
 
 from poiest._api.requests import read_requests
 from poiest._api.steps import Steps, steps_of
-from poiest._api.topk import people_of
+from poiest._api.topk import people_of, warn_of_newcomers
+from poiest._api.windows import as_times, read_windows, window_columns
+from poiest._data.pois import POITable
 from poiest._data.queries import Queries
-from poiest._data.requests import Keywords, RequestCells
+from poiest._data.requests import Keywords, RequestCells, request_table
 from poiest._data.sequences import Sequences
 from poiest._engine.eligibility import is_eligible
-from poiest._engine.ranking import Ranking
+from poiest._engine.request_times import Times, told_times
 from poiest._engine.requests import ask
+from poiest._engine.targets import follows_fit, judged, refuse_leak
 from poiest._primitives.arrays import rank_in_run
+from poiest._primitives.ids import Ids
 from poiest._primitives.limits import MAX_K, MAX_RESULT_ROWS
+from poiest._primitives.moments import read_time
 from poiest._primitives.parameters import Interval, check_parameter
 from poiest._primitives.snapshots import snapshot
-from poiest.exceptions import Argument, InputError, Text
-from poiest.forecasting import VisitForecaster
-from poiest.forecasting._backtest import as_one_table
-from poiest.forecasting._footfall import (
-    expected_footfall,
-    footfall_table,
-    forecast_returns,
-    group_columns,
-)
-from poiest.forecasting._intervals import Dispersion
-from poiest.forecasting._visits import likeliest, newcomers_chances, personal_chances
-from poiest.forecasting._window import Windows
+from poiest._primitives.time import spell_time
+from poiest.exceptions import Argument, InputError, LeakError, Text
+from poiest.forecasting import Bound, Totals, VisitForecaster
 
+_USUAL_SHORTLIST = 200
 COVERAGE = [Interval(Real, 0, 0.999, closed="right")]
 
 
@@ -45,11 +44,15 @@ def predict_visits(
     history: Any = None,
     users: Any = None,
     k: int | None = 10,
+    freq: Any = None,
+    as_of: Any = None,
     where: dict[str, Any] | None = None,
     candidates: Any = None,
     near: tuple[float, float] | None = None,
     radius_km: float | None = None,
     exclude_visited: bool = False,
+    exclude: Any = None,
+    max_per: dict[str, int] | None = None,
 ) -> pd.DataFrame:
     """Give each user's likeliest POIs, with the chance of a visit within a window.
 
@@ -66,15 +69,21 @@ def predict_visits(
         check-in and the horizon. A naive time is the local clock at the user's last
         check-in.
     history : DataFrame, default=None
-        Check-ins to use instead of the remembered ones. They are taken to be complete
-        up to their last row or the model's, whichever is later.
+        Check-ins to use instead of the remembered ones. Each user's are taken to be
+        complete up to their own last row or the model's, whichever is later.
     users : list of ids, default=None
         Answer for these users rather than for everyone. An unknown one gets the
         average person's chances, with a warning.
     k : int or None, default=10
         POIs for each user. None gives all that were scored: their own places, the
         ``candidates``, and a shortlist of new places.
-    where, candidates, exclude_visited
+    freq : str or timedelta, default=None
+        Cut the window into steps of this length, such as "1h", and answer for each.
+    as_of : time or "now", default=None
+        The check-ins are complete up to this later time, so whoever has none since
+        their last row has been nowhere. Give it with a ``history`` that is newer than
+        the model.
+    where, candidates, exclude_visited, exclude, max_per
         As for `predict_topk`.
     near : (lat, lon), default=None
         The centre for ``radius_km``.
@@ -86,7 +95,8 @@ def predict_visits(
     -------
     visits : DataFrame
         ``user``, ``poi``, ``probability`` (of at least one visit), ``rank``, ``lat``
-        and ``lon``, then ``category`` and ``name`` if the POIs have them.
+        and ``lon``, then ``category`` and ``name`` if the POIs have them. With ``freq``,
+        each step's ``start`` and ``end`` follow ``user``.
 
     See Also
     --------
@@ -94,52 +104,116 @@ def predict_visits(
     evaluate_forecasts : Measures how well the probabilities hold.
     """
     check_parameter("k", k, [Interval(Integral, 1, MAX_K), None])
-    if users is not None and history is not None:
-        both = Argument("history"), " or ", Argument("users")
-        raise InputError(["Pass only one of ", *both, "."], parameter="users")
-    steps, window = steps_of(model, VisitForecaster), Windows.read(start, end)
-    requests = _requests(near, radius_km, where, candidates, exclude_visited)
-    X, queries = people_of(steps, history, users, requests)
-    queries = _ask(X, queries, requests)
+    _refuse_both(users, history=history)
+    steps = steps_of(model, VisitForecaster)
+    windows = read_windows(start, end, freq)
+    if as_of is not None:
+        time, is_instant = read_time(as_of, "as_of")
+        as_of = Bound(np.array([time]), is_instant)
+    X = steps.histories(history, users).without_strays
+    shaping = {"exclude": exclude, "max_per": max_per}
+    cells = _cells(near, radius_km, where, candidates, exclude_visited, **shaping)
+    cells.users = X.users
+    warn_of_newcomers(cells, X.queries)
+    queries = _ask(X, X.queries, cells)
     at_least = k or (0 if candidates is None else _longest_subset(queries))
-    if len(queries) * min(at_least, len(X.pois)) > MAX_RESULT_ROWS:
-        problem = f"The result would be past the limit of {MAX_RESULT_ROWS:,} rows."
-        cure: Text = [
-            "Lower ",
-            Argument("k"),
-            ", or ask about fewer users in one call.",
-        ]
-        raise InputError(problem, cure, parameter="k")
-    query, poi, chance = _rank(steps.model, X, queries, window, k or MAX_K, at_least)
-    described = X.pois.describe(poi)
-    columns = {"user": X.users.take(query), "poi": described.pop("poi")}
-    columns |= {"probability": chance, "rank": rank_in_run(query) + 1}
+    each = at_least or (0 if freq is None else _USUAL_SHORTLIST)
+    _check_size(len(queries) * len(windows) * min(each, len(X.pois)), "k", "users")
+    ranking = steps.model._visits(X, queries, windows, k, at_least, as_of)
+    query, window = np.divmod(ranking.query, len(windows))
+    described = X.pois.describe(ranking.poi)
+    columns = {"user": X.users.take(query)}
+    if freq is not None:
+        columns |= window_columns(windows, window, start)
+    columns |= {"poi": described.pop("poi"), "probability": ranking.score}
+    columns |= {"rank": rank_in_run(ranking.query) + 1}
     return pd.DataFrame(columns | described, copy=False)
 
 
-def _rank(
-    model: VisitForecaster,
-    X: Sequences,
-    queries: Queries,
-    window: Windows,
-    k: int,
-    at_least: int,
-) -> Ranking:
-    """Return each query's k likeliest POIs, of ``at_least`` so many that were scored."""
-    origin, nets = model._origin(X), (model.net_, model.discovery_net_)
-    window.check(*origin.last_seen(queries), origin.time, model.horizon_)
-    scored = chain(
-        (
-            (rows, personal_chances(nets, people, window, at_least))
-            for rows, people in origin.people(queries)
-        ),
-        newcomers_chances(model.newcomer_rate_, origin, queries, window, at_least),
-    )
-    parts = [Ranking(np.empty(0, int), np.empty(0, int), np.empty(0))]
-    parts += [likeliest(rows, chances, k) for rows, chances in scored]
-    columns = list(map(np.concatenate, zip(*parts, strict=True)))
-    order = np.argsort(columns[0], kind="stable")
-    return Ranking(*(column[order] for column in columns))
+def predict_whereabouts(
+    model: Any,
+    at: Any = None,
+    *,
+    users: Any = None,
+    history: Any = None,
+    requests: Any = None,
+    k: int = 1,
+) -> pd.DataFrame:
+    """Say where each user is at a moment, whatever they do before it.
+
+    If the visits have an ``end``, that is the place where they are staying, given that
+    they are staying somewhere. If not, it is where a check-in at that moment would be.
+    Only their own places are named, and what the probabilities leave of 1 is the chance
+    of somewhere else. In contrast, `predict_topk` takes ``at`` as the time of the very
+    next visit.
+
+    Parameters
+    ----------
+    model : Pipeline or search
+        A fitted `make_forecaster`.
+    at : time, list of times, or dict or Series of times by user, default=None
+        The moment, by default now. It need only follow the start of the user's own last
+        visit. A naive time is the local clock there. With a list, each user is asked
+        about at each time.
+    users : list of ids, default=None
+        Answer for these users rather than for everyone. One who has no history gets
+        no rows, and a warning.
+    history : DataFrame, default=None
+        Visits to use instead of the remembered ones.
+    requests : DataFrame, default=None
+        A question in each row, with the columns ``user`` and ``at``.
+    k : int, default=1
+        Places for each question. No more than 24 are weighed.
+
+    Returns
+    -------
+    whereabouts : DataFrame
+        ``user``, ``at``, ``rank``, ``poi``, ``probability``, ``lat`` and ``lon``, then
+        ``category`` and ``name`` if the POIs have them. With ``requests`` it starts
+        with ``request``, the row's index label.
+
+    See Also
+    --------
+    plot_whereabouts : Draws a person's likely day.
+    evaluate_forecasts : Measures it beside the usual place at that hour.
+
+    Examples
+    --------
+    >>> from poiest import make_checkins, make_forecaster, predict_whereabouts
+    >>> model = make_forecaster(random_state=0).fit(make_checkins(20, 50, 600))
+    >>> places = predict_whereabouts(model, "2024-11-01 15:00", users=[3], k=2)
+    >>> places["rank"].tolist(), bool(places["probability"].sum() < 1)
+    ([1, 2], True)
+    """
+    check_parameter("k", k, [Interval(Integral, 1, MAX_K)])
+    _refuse_both(users, history=history, requests=requests)
+    steps, table = steps_of(model, VisitForecaster), _moments_table(requests)
+    listed = is_list_like(at) and not isinstance(at, Mapping | pd.Series)
+    keyword = None if listed and table is None else "now" if at is None else at
+    cells = RequestCells(table, Keywords(at=keyword))
+    X, queries = people_of(steps, history, users, cells, "They get no rows.")
+    asker, times = np.arange(len(queries)), read_requests(cells).times
+    if times is None:
+        pairs = np.array([read_time(time, "at") for time in at] if listed else [], int)
+        _check_size(len(queries) * len(pairs) * k, "k", "users or times")
+        given, is_instant = np.tile(pairs.reshape(-1, 2), (len(queries), 1)).T
+        asker, times = asker.repeat(len(pairs)), Times(given, is_instant > 0)
+    times = times._replace(from_memory=history is None)
+    queries = told_times(X, queries[asker], times, cells.reject)
+    answered = np.flatnonzero(queries.length)
+    row, poi, chance = steps.model._whereabouts(X, queries[answered], k)
+    row, described = answered[row], X.pois.describe(poi)
+    columns = {"user": Ids.of(cells.users).array(asker[row])}
+    like = at if table is None or "at" not in table else table.frame["at"]
+    if times.is_instant.all():
+        columns["at"] = as_times(times.given[row], True, like)
+    else:
+        clock = np.where(times.is_instant, np.asarray(queries.clock), times.given)
+        columns["at"] = as_times(clock[row], False, like)
+    if table is not None:
+        columns = {"request": table.frame.index.to_flat_index()[row]} | columns
+    columns |= {"rank": rank_in_run(row) + 1, "poi": described.pop("poi")}
+    return pd.DataFrame(columns | {"probability": chance} | described, copy=False)
 
 
 def predict_footfall(
@@ -147,6 +221,7 @@ def predict_footfall(
     start: Any,
     end: Any,
     *,
+    freq: Any = None,
     by: str | list[str] | None = None,
     where: dict[str, Any] | None = None,
     candidates: Any = None,
@@ -165,6 +240,8 @@ def predict_footfall(
         A fitted `make_forecaster` that remembers its check-ins.
     start, end : time or "now"
         As for `predict_visits`, but a naive time is each POI's own clock.
+    freq : str or timedelta, default=None
+        Cut the window into steps of this length, such as "1h", and answer for each.
     by : str or list of str, default=None
         Sum by ``category`` or by columns of the catalogue. POIs without a value make a
         group of their own.
@@ -179,7 +256,8 @@ def predict_footfall(
         ``poi``, ``expected``, ``low`` and ``high``, then the POI's description, the
         busiest first. With ``by``, its columns, those three and ``n_pois``. The interval
         is the shortest that has the coverage, so it is 0 to 0 at a quiet POI. Private
-        places and closed venues are left out.
+        places and closed venues are left out. With ``freq``, each has a row for each
+        step, in order, and the step's ``start`` and ``end`` come before ``expected``.
 
     See Also
     --------
@@ -193,34 +271,125 @@ def predict_footfall(
     ['category', 'expected', 'low', 'high', 'n_pois']
     """
     check_parameter("coverage", coverage, COVERAGE)
-    steps, window = steps_of(model, VisitForecaster), Windows.read(start, end)
-    X, forecaster = _everyone(steps), steps.model
-    columns, origin = group_columns(X.pois, by), forecaster._origin(X)
-    wanted = _public_pois(X, _requests(near, radius_km, where, candidates))
+    steps = steps_of(model, VisitForecaster)
+    windows, X = read_windows(start, end, freq), _everyone(steps)
+    names = _group_columns(X.pois, by)
+    wanted = _public_pois(X, _cells(near, radius_km, where, candidates))
+    _check_size(int(wanted.sum()) * len(windows), "freq", "POIs")
+    expected, days = steps.model._footfall(X, wanted, windows)
+    labels, facts, expected, squares = _grouped(X.pois, wanted, names, expected)
+    busiest = np.argsort(-expected.sum(axis=1), kind="stable")
+    row, window = busiest.repeat(len(days)), np.tile(np.arange(len(days)), len(busiest))
+    totals = Totals(expected[row, window], squares[row, window], days[window])
+    low, high = steps.model._intervals(totals, coverage)
+    counts = {} if freq is None else window_columns(windows, window, start)
+    counts |= {"expected": totals.expected, "low": low, "high": high}
+    labels, facts = (part.take(row).reset_index(drop=True) for part in (labels, facts))
+    return pd.concat([labels, pd.DataFrame(counts), facts], axis=1)
+
+
+def _group_columns(pois: POITable, by: Any) -> list[str]:
+    """Return the catalogue's columns that ``by`` names."""
+    names = [] if by is None else list(by) if isinstance(by, list | tuple) else [by]
+    known = [name for name in ["category", *pois.attributes] if pois.has(name)]
+    if unknown := [n for n in names if not (np.isscalar(n) and n in known)]:
+        raise InputError(
+            [Argument("by"), f" names {unknown[0]!r}, but the POIs have {known}."],
+            ["Give the model a catalogue with that column, as ", Argument("pois"), "."],
+            parameter="by",
+        )
+    return list(dict.fromkeys(names))
+
+
+def _grouped(
+    pois: POITable, wanted: np.ndarray, by: list[str], expected: np.ndarray
+) -> tuple[pd.DataFrame, pd.DataFrame, np.ndarray, np.ndarray]:
+    """Return groups' labels and other facts, and the sums of their visits and squares."""
     poi = np.flatnonzero(wanted)
-    zones, last = origin.last_visited(poi)
-    window.check(zones, last, origin.time, forecaster.horizon_)
-    returns = forecast_returns(forecaster.net_, origin, window, wanted)
-    expected = expected_footfall(forecaster.arrival_net_, origin, window, poi, returns)
-    length = int(np.diff(window.on_timeline(zones), axis=0).max(initial=0))
-    dispersion = Dispersion(*forecaster.dispersion_)
-    return footfall_table(
-        X.pois, poi, expected[:, 0], length, columns, dispersion, coverage
+    if not by:
+        facts = pd.DataFrame(pois.describe(poi))
+        return facts.pop("poi").to_frame(), facts, expected, expected**2
+    keys = [pd.Series(pois.column(name, poi), name=name) for name in by]
+    groups = pd.DataFrame(np.hstack([expected, expected**2])).groupby(
+        keys, dropna=False, sort=False
     )
+    sizes, sums = groups.size(), np.hsplit(groups.sum().to_numpy(), 2)
+    return sizes.index.to_frame(index=False), sizes.to_frame("n_pois"), sums[0], sums[1]
 
 
-def with_held_out(steps: Steps, test: Any) -> Sequences:
+def with_held_out(steps: Steps, test: Any, *, strict: bool = False) -> Sequences:
     """Return everyone's check-ins and the held-out ones, whose period is the targets.
 
     `CheckinSequencer.transform` alone would leave out the users who stayed at home.
+    Held-out rows that precede any fitted one are history or, if ``strict``, an error.
     """
-    held_out, sequencer = steps.transform(test), snapshot(steps.sequencer)
-    everything = steps.finish(sequencer._update(steps.prepare(test), None).everything())
-    return replace(as_one_table(held_out, everything), fingerprint=held_out.fingerprint)
+    held_out, end = steps.transform(test), steps.model.activity_.end
+    time, leak = held_out.time[held_out.queries.stop], held_out.queries.leak
+    sequencer = snapshot(steps.sequencer)
+    X = steps.finish(sequencer._update(steps.prepare(test), None).everything())
+    believed = (time >= X.time.min()) & (time <= X.time.max())  # the rest are strays
+    if strict:
+        refuse_leak(held_out, allow_fitted=False)
+        _refuse_overlap(time[believed], end, X.aware)
+    rows = judged(steps.model, held_out, np.flatnonzero(believed), not_before=end)
+    targets = X.time >= time[rows].min(initial=X.time.max() + 1)
+    targets &= X.time <= time[rows].max(initial=X.time.min())
+    queries = X.queries_for(np.flatnonzero(targets))
+    if leak is not None and not follows_fit(held_out)[rows].any():  # a training score
+        leak = copy.copy(leak)
+        leak.follows = np.zeros(len(queries), dtype=bool)
+        queries = replace(queries, leak=leak)
+    return replace(X, queries=queries, fingerprint=held_out.fingerprint)
 
 
-def _requests(
-    near: Any, radius_km: Any, where: Any, candidates: Any, exclude_visited: Any = False
+def _refuse_overlap(time: np.ndarray, fitted_end: int, aware: bool) -> None:
+    if (first := time.min(initial=fitted_end)) < fitted_end:
+        raise LeakError(
+            f"The held-out check-ins start at {spell_time(first, aware)}, but the "
+            f"forecaster was fitted on others up to {spell_time(fitted_end, aware)}.",
+            "Split everyone at one time: split_by_time, or in a search cv=TemporalSplit().",
+        )
+
+
+def _refuse_both(users: Any, **others: Any) -> None:
+    for name, other in others.items():
+        if users is not None and other is not None:
+            both = Argument(name), " or ", Argument("users")
+            raise InputError(["Pass only one of ", *both, "."], parameter="users")
+
+
+def _check_size(n_rows: int, parameter: str, things: str) -> None:
+    if n_rows > MAX_RESULT_ROWS:
+        problem = f"The result would be past the limit of {MAX_RESULT_ROWS:,} rows."
+        cure: Text = [
+            f"Ask about fewer {things} in one call, or change ",
+            Argument(parameter),
+            ".",
+        ]
+        raise InputError(problem, cure, parameter=parameter)
+
+
+def _moments_table(requests: Any) -> Any:
+    if requests is None:
+        return None
+    table = request_table(requests)
+    if others := [name for name in table.frame.columns if name not in ("user", "at")]:
+        raise InputError(
+            f"The requests have the column {others[0]!r}, but whereabouts take no conditions.",
+            "Keep only user and at.",
+            column=others[0],
+            parameter="requests",
+        )
+    return table
+
+
+def _cells(
+    near: Any,
+    radius_km: Any,
+    where: Any,
+    candidates: Any,
+    exclude_visited: Any = False,
+    **shaping: Any,
 ) -> RequestCells:
     if near is not None and radius_km is None:
         raise InputError(
@@ -228,13 +397,13 @@ def _requests(
             ["Give ", Argument("radius_km"), " too."],
             parameter="near",
         )
-    keywords = Keywords(None, near, radius_km, None, where, candidates, exclude_visited)
-    return RequestCells(None, keywords)
+    conditions = near, radius_km, None, where, candidates, exclude_visited
+    return RequestCells(None, Keywords(None, *conditions, **shaping))
 
 
-def _ask(X: Sequences, queries: Queries, requests: RequestCells) -> Queries:
+def _ask(X: Sequences, queries: Queries, cells: RequestCells) -> Queries:
     """Give queries their conditions, in which ``near`` is no evidence."""
-    queries = ask(X, queries, read_requests(requests))
+    queries = ask(X, queries, read_requests(cells))
     if queries.conditions is None:
         return queries
     conditions = replace(queries.conditions, spread_km=np.full(len(queries), np.inf))
@@ -256,10 +425,10 @@ def _everyone(steps: Steps) -> Sequences:
             "Use the full model. This one answers predict_visits for a supplied history.",
             parameter="histories",
         )
-    return steps.histories(None, None)
+    return steps.histories(None, None).without_strays
 
 
-def _public_pois(X: Sequences, requests: RequestCells) -> np.ndarray:
+def _public_pois(X: Sequences, cells: RequestCells) -> np.ndarray:
     """Mark the POIs that a stranger's request would leave."""
     if X.pois.private.all():
         raise InputError(
@@ -267,13 +436,13 @@ def _public_pois(X: Sequences, requests: RequestCells) -> np.ndarray:
             ["List public venues in a catalogue, as ", Argument("pois"), "."],
             parameter="pois",
         )
-    if requests.keywords.near is None and requests.keywords.radius_km is not None:
+    if cells.keywords.near is None and cells.keywords.radius_km is not None:
         raise InputError(
             [Argument("radius_km"), " has no centre."],
             ["Give ", Argument("near"), " too."],
             parameter="radius_km",
         )
     zero, poi = np.zeros(1, dtype=np.int64), np.arange(len(X.pois))
-    requests.users = pd.Index([None])
-    stranger = _ask(X, Queries(zero, zero, zero), requests)
+    cells.users = pd.Index([None])
+    stranger = _ask(X, Queries(zero, zero, zero), cells)
     return is_eligible(X, stranger, np.zeros_like(poi), poi)

@@ -1,5 +1,19 @@
-"""Will they come at all? Visit probabilities for a window of time, and footfall."""
+"""Will they come, how many, and where will they be?
 
+``__all__`` lists what is public. The rest is exported for poiest's own packages.
+"""
+
+from poiest.forecasting._backtest import Round as Round
+from poiest.forecasting._backtest import log_losses as log_losses
+from poiest.forecasting._clocks import Clocks as Clocks
 from poiest.forecasting._forecaster import VisitForecaster
+from poiest.forecasting._intervals import Totals as Totals
+from poiest.forecasting._intervals import shortest_intervals as shortest_intervals
+from poiest.forecasting._visit_rates import RecentCheckins as RecentCheckins
+from poiest.forecasting._visit_rates import VisitRates as VisitRates
+from poiest.forecasting._window import Bound as Bound
+from poiest.forecasting._window import TimeWindows as TimeWindows
+from poiest.forecasting._yardsticks import UsualPlaces as UsualPlaces
+from poiest.forecasting._yardsticks import yardsticks as yardsticks
 
 __all__ = ["VisitForecaster"]

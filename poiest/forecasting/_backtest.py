@@ -5,41 +5,17 @@ from functools import cached_property
 
 import numpy as np
 
-from poiest._data.queries import FittedTargetsError
 from poiest._data.sequences import Sequences
 from poiest._engine.feature_set import FeatureSet
-from poiest._engine.targets import refuse_leak
+from poiest._engine.ranking import Ranking
 from poiest._training.net import Net
-from poiest.exceptions import LeakError
 from poiest.forecasting._examples import Future
-from poiest.forecasting._footfall import Returns, forecast_returns
+from poiest.forecasting._footfall import Returns, expected_footfall, forecast_returns
 from poiest.forecasting._origin import Origin
-from poiest.forecasting._window import Bound, Windows, spell_time
+from poiest.forecasting._whereabouts import likeliest_places
+from poiest.forecasting._window import TimeWindows
 
 _LEAST_PROBABILITY = 1e-6
-
-
-def held_out_period(
-    X: Sequences, fitted_end: int, allow_fitted: bool
-) -> tuple[int, int]:
-    """Return the times of the first and the last target, if the model is blind to them."""
-    refuse_leak(X, allow_fitted=allow_fitted)
-    time = X.time[X.queries.stop]
-    if time.min() < fitted_end and not isinstance(X.queries.leak, FittedTargetsError):
-        raise LeakError(
-            f"The held-out check-ins start at {spell_time(time.min(), X.aware)}, but the "
-            f"forecaster was fitted on others up to {spell_time(fitted_end, X.aware)}.",
-            "Split everyone at one time: split_by_time, or in a search cv=TemporalSplit().",
-        )
-    return int(time.min()), int(time.max())
-
-
-def as_one_table(held_out: Sequences, everything: Sequences) -> Sequences:
-    """Return all check-ins, with the held-out rows' period as their targets."""
-    time = held_out.time[held_out.queries.stop]
-    targets = (everything.time >= time.min()) & (everything.time <= time.max())
-    queries = everything.queries_for(np.flatnonzero(targets))
-    return replace(everything, queries=replace(queries, leak=held_out.queries.leak))
 
 
 @dataclass(frozen=True)
@@ -49,6 +25,7 @@ class Round:
     net: Net
     origin: Origin
     future: Future
+    cut: int
 
     @classmethod
     def of(
@@ -62,13 +39,12 @@ class Round:
     ) -> "Round":
         """Forecast a window from the check-ins before ``cut``."""
         future = Future.of(X, cut - 1, np.array([start]), np.array([end]))
-        return cls(net, Origin.before(X, cut, features), future)
+        return cls(net, Origin.before(X, cut, features), future, cut)
 
     @property
-    def window(self) -> Windows:
+    def window(self) -> TimeWindows:
         """The window, on the model's timeline."""
-        aware = self.origin.X.aware
-        return Windows(Bound(self.future.start, aware), Bound(self.future.end, aware))
+        return TimeWindows.of(self.future.start, self.future.end, self.origin.X.aware)
 
     @cached_property
     def returns(self) -> list[Returns]:
@@ -90,6 +66,18 @@ class Round:
         """Whether each of ``origin.X.places`` got a visit."""
         places, future = self.origin.X.places, self.future
         return future.count(places.find(future.user, future.poi), len(places))[:, 0] > 0
+
+    def footfall(self, arrival_net: Net, poi: np.ndarray) -> np.ndarray:
+        """Return the expected visits to some POIs."""
+        arguments = self.origin, self.window, poi, self.returns
+        return expected_footfall(arrival_net, *arguments)[:, 0]
+
+    def whereabouts(self, net: Net, user: np.ndarray, time: np.ndarray) -> Ranking:
+        """Name the likeliest place at some moments, of users who have a history."""
+        X = self.origin.X
+        ends = np.minimum(X.filled("end"), self.cut)
+        X = replace(X, end=ends)
+        return likeliest_places(net, X, X.timed(X.queries_after()[user], time), 1)
 
 
 def log_losses(probability: np.ndarray, came: np.ndarray) -> np.ndarray:

@@ -8,9 +8,9 @@ from poiest._primitives.time import DAY
 from poiest._training.net import Net
 from poiest.forecasting._examples import Sampler
 from poiest.forecasting._footfall import expected_footfall, forecast_returns
+from poiest.forecasting._intensities import LONG_OUTAGE
 from poiest.forecasting._intervals import Totals
-from poiest.forecasting._streams import LONG_OUTAGE
-from poiest.forecasting._window import Bound, Windows
+from poiest.forecasting._window import TimeWindows
 
 _BUSIEST, _WINDOWS = 200, 12
 _GROUP_SIZES = (1, 20, _BUSIEST)
@@ -25,11 +25,11 @@ def footfall_outcomes(
     """
     origin, future = sampler.origin, sampler.future
     X, start, end = origin.X, future.start, future.end
-    collected = np.diff(
-        sampler.pulse.collected(np.array([start, end]), LONG_OUTAGE), axis=0
-    )
-    kept = np.flatnonzero(collected[0] == end - start)[:_WINDOWS]
-    windows = Windows(Bound(start[kept], X.aware), Bound(end[kept], X.aware))
+    whole = sampler.activity.in_outage(start, end, LONG_OUTAGE) == 0
+    kept = np.flatnonzero(whole)[:_WINDOWS]
+    if not len(kept):
+        return
+    windows = TimeWindows.of(start[kept], end[kept], X.aware)
     poi = sampler.rng.permutation(X.pois.busiest[:_BUSIEST])
     number = np.full(len(X.pois), -1)
     number[poi] = np.arange(len(poi))

@@ -1,30 +1,35 @@
-"""Training examples: streams seen from past origins, and what came of them.
+"""Training examples: processes seen from past origins, and what came of them.
 
-Nearly all streams stay empty in nearly all windows. So streams and windows are drawn
+Nearly all processes stay empty in nearly all windows. So processes and windows are drawn
 with known chances, which are higher where there was a visit, and weighted back.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
 import numpy as np
+from torch import Tensor
 
 from poiest._data.sequences import Sequences
-from poiest._engine.eligibility import is_eligible
+from poiest._engine.activity import Activity
 from poiest._primitives.arrays import is_among, pair_key, sorted_distinct, split_key
 from poiest._primitives.time import HOUR, WEEK
-from poiest.features._pulse import Pulse
+from poiest._training.net import Net
+from poiest.forecasting._intensities import Intensities
 from poiest.forecasting._origin import Origin, People
-from poiest.forecasting._streams import Streams
+from poiest.forecasting._training_set import ExampleSet
+from poiest.forecasting._unvisited import is_established
+from poiest.forecasting._window import Periods
 
-_WINDOWS, _WINDOWS_KEPT = 32, 4  # of an origin, and of a stream
-_FEWEST_EXAMPLES, _MOST_COPIES = 500, 8  # of an origin, and of a stream
+_WINDOWS, _WINDOWS_KEPT = 32, 4  # of an origin, and of a process
+_FEWEST_EXAMPLES, _MOST_COPIES = 500, 8  # of an origin, and of a process
 _VISITS_READ = 150_000  # at one origin
 _EXPLORERS, _RANDOM_PLACES = 200, 30
 
 
 class Examples(NamedTuple):
-    """N streams, each with W windows."""
+    """N processes, each with W windows."""
 
     features: np.ndarray  # (N, F)
     context: np.ndarray  # (N, G)
@@ -53,16 +58,16 @@ class Future:
         user = X.offsets.searchsorted(index, "right") - 1
         return cls(start, end, user, X.poi[index], X.time[index], first > known)
 
-    def count(self, stream: np.ndarray, n: int) -> np.ndarray:
-        """Return (n, n_windows) visits, given each check-in's stream or -1."""
-        time, stream = self.time[stream >= 0], stream[stream >= 0]
+    def count(self, process: np.ndarray, n: int) -> np.ndarray:
+        """Return (n, n_windows) visits, given each check-in's process or -1."""
+        time, process = self.time[process >= 0], process[process >= 0]
         visit, window = np.nonzero(
             (time[:, None] >= self.start) & (time[:, None] < self.end)
         )
         width = len(self.start)
-        return np.bincount(stream[visit] * width + window, minlength=n * width).reshape(
-            n, width
-        )
+        return np.bincount(
+            process[visit] * width + window, minlength=n * width
+        ).reshape(n, width)
 
 
 def draw_windows(
@@ -82,13 +87,13 @@ class Sampler:
     def __init__(
         self,
         X: Sequences,
-        pulse: Pulse,
+        activity: Activity,
         origin: Origin,
         horizon: int,
         rng: np.random.Generator,
     ) -> None:
-        self.pulse, self.origin, self.rng = pulse, origin, rng
-        limit = min(origin.time + horizon, pulse.end + 1)
+        self.activity, self.origin, self.rng = activity, origin, rng
+        limit = min(origin.time + horizon, activity.end + 1)
         start, end = draw_windows(origin.time, limit, _WINDOWS, rng)
         self.future = Future.of(X, origin.time, start, end)
         self.weeks = (end - start) / WEEK
@@ -96,20 +101,20 @@ class Sampler:
         self.importance = np.maximum(28 * self.weeks, 1) ** -0.75
 
     def returns(self, n: int) -> Examples:
-        """Draw about n streams of users' visits to their own places."""
+        """Draw about n processes of users' visits to their own places."""
         people = self._people(min(1, _VISITS_READ / len(self.origin.X.poi)))
         places, place = people.histories.places, people.own_places()
         query = self._query_of_future(people)
-        stream = np.where(
+        process = np.where(
             query < 0, -1, places.find(query.clip(min=0), self.future.poi)
         )
-        visits = self.future.count(stream, len(places))[place]
+        visits = self.future.count(process, len(places))[place]
         kept, weight = self._thin(people.rate[place], visits, n)
         user = people.queries.user[places.run[place[kept]]]
         return self._examples(people.returns(place[kept]), visits[kept], weight, user)
 
     def discoveries(self, n: int) -> Examples:
-        """Draw about n streams of users' visits to public places that are new to them.
+        """Draw about n processes of users' visits to public places that are new to them.
 
         They come from the retrieved places, those visited, and all others at random.
         """
@@ -121,36 +126,38 @@ class Sampler:
         sure = sorted_distinct(np.append(pair_key(*people.new_places()), visited))
         drawn, chance = self._random_pairs(len(people.queries))
         keys = sorted_distinct(np.append(sure, drawn))
-        stream = np.full(len(query), -1)
-        stream[theirs] = keys.searchsorted(visited)
+        process = np.full(len(query), -1)
+        process[theirs] = keys.searchsorted(visited)
         query, poi = split_key(keys)
         new = ~X.has_visited(people.queries, query, poi)
-        new &= is_eligible(X, people.queries, query, poi)
+        new &= is_established(X.pois, poi)
         stands_for = np.where(is_among(keys, sure), 1, 1 / chance[poi])[new]
-        query, poi, visits = query[new], poi[new], future.count(stream, len(keys))[new]
+        query, poi, visits = query[new], poi[new], future.count(process, len(keys))[new]
         prior = people.discovery_rate(query, poi) * stands_for
         kept, weight = self._thin(prior, visits, n)
-        streams = people.discoveries(query[kept], poi[kept])
+        intensities = people.intensities(query[kept], poi[kept], own_shapes=False)
         user = people.queries.user[query[kept]]
-        return self._examples(streams, visits[kept], weight * stands_for[kept], user)
+        return self._examples(
+            intensities, visits[kept], weight * stands_for[kept], user
+        )
 
     def arrivals(self, n: int) -> Examples:
-        """Draw about n streams of first visits to public POIs."""
+        """Draw about n processes of first visits to public POIs."""
         pois, future = self.origin.X.pois, self.future
-        poi = np.flatnonzero(pois.public)
-        number = np.where(pois.public, pois.public.cumsum() - 1, -1)
+        served = is_established(pois, np.arange(len(pois)))
+        poi, number = np.flatnonzero(served), np.where(served, served.cumsum() - 1, -1)
         visits = future.count(
             np.where(future.is_first, number[future.poi], -1), len(poi)
         )
         kept, weight = self._thin((pois.visitors[poi] + 1) / 50, visits, n)
-        streams = self.origin.arrivals(poi[kept])
-        return self._examples(streams, visits[kept], weight, poi[kept])
+        intensities = self.origin.arrivals(poi[kept])
+        return self._examples(intensities, visits[kept], weight, poi[kept])
 
     def _people(self, share: float) -> People:
         queries = self.origin.X.queries
         users = np.flatnonzero(queries.length)
         some = self.rng.choice(users, max(round(share * len(users)), 1), replace=False)
-        return People(self.origin, queries[np.sort(some)])
+        return People(self.origin, self.origin.dated(queries[np.sort(some)]))
 
     def _query_of_future(self, people: People) -> np.ndarray:
         query = np.full(len(self.origin.X.users), -1)
@@ -168,7 +175,7 @@ class Sampler:
     def _thin(
         self, prior: np.ndarray, visits: np.ndarray, n: int
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Keep about n streams, by what they add to the loss; also return weights."""
+        """Keep about n processes, by what they add to the loss; also return weights."""
         size = (visits > 0) @ self.importance + prior * (self.weeks @ self.importance)
         size = np.sqrt(size + 1e-9) * np.where(visits.any(axis=1), 2, 1)
         chance = np.zeros(len(size))
@@ -181,22 +188,24 @@ class Sampler:
 
     def _examples(
         self,
-        streams: Streams,
+        intensities: Intensities,
         visits: np.ndarray,
         weight: np.ndarray,
         group: np.ndarray,
     ) -> Examples:
-        """Keep a few of each stream's windows. Where streams are few, each comes again."""
+        """Keep a few of each process's windows. Where processes are few, each comes again."""
         copies = int(np.clip(_FEWEST_EXAMPLES // max(len(group), 1), 1, _MOST_COPIES))
         window, stands_for = self._windows(
-            streams.prior, visits, copies * _WINDOWS_KEPT
+            intensities.prior, visits, copies * _WINDOWS_KEPT
         )
         start, end = self.future.start[window], self.future.end[window]
-        components = streams.components(start, end, self.pulse)
+        components = intensities.components(
+            Periods(start, end, np.arange(len(start))), self.activity
+        )
         weight = weight[:, None] * stands_for * self.importance[window]
         weight *= components.any(axis=(2, 3))
         by_window = components, np.take_along_axis(visits, window, 1), weight
-        inputs = streams.features, streams.context
+        inputs = intensities.features, intensities.context
         return Examples._make(
             [a.astype(np.float16).repeat(copies, axis=0) for a in inputs]
             + [
@@ -209,10 +218,34 @@ class Sampler:
     def _windows(
         self, prior: np.ndarray, visits: np.ndarray, n: int
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Draw n windows for each stream, by systematic sampling; also return weights."""
+        """Draw n windows for each process, by systematic sampling; also return weights."""
         likely = np.sqrt(prior[:, None] * self.weeks).clip(1e-6, 0.5)
         size = self.importance * ((visits > 0) + likely)
         share = size / size.sum(axis=1, keepdims=True)
         draws = (self.rng.random((len(share), 1)) + np.arange(n)) / n
         window = (share.cumsum(axis=1)[:, None, :-1] < draws[:, :, None]).sum(axis=2)
         return window, 1 / (n * np.take_along_axis(share, window, 1))
+
+
+class ProcessSet(ExampleSet):
+    """The examples of all origins, for a `RateModule`."""
+
+    def __init__(self, parts: Sequence[Examples], rng: np.random.Generator) -> None:
+        joined = Examples(*map(np.concatenate, zip(*parts, strict=True)))
+        # The loss is then that of one visit, whatever the share of empty windows.
+        visits = (joined.weight * (joined.visits > 0)).sum()
+        joined.weight[:] *= len(joined.group) / (visits + 1)
+        super().__init__(joined[:-1], joined.group, rng)
+
+    @property
+    def sizes(self) -> dict[str, int]:
+        """The arguments of a `RateModule` that reads these examples."""
+        features, context, components = (tensor.shape for tensor in self.tensors[:3])
+        names = ("n_features", "n_context", "n_shapes", "n_leads")
+        return dict(zip(names, (features[1], context[1], *components[2:]), strict=True))
+
+    def loss(self, net: Net, batch: list[Tensor]) -> Tensor:
+        """Return the weighted loss of the windows."""
+        *inputs, visits, weight = batch
+        losses = net.criterion_(*net.module_(*inputs), visits)
+        return (weight * losses).sum() / len(weight)

@@ -6,14 +6,18 @@ from numbers import Integral
 from typing import Any
 
 import numpy as np
+import torch
 from tqdm.auto import tqdm
 
+from poiest._data.queries import Queries
 from poiest._data.sequences import Change, Removal, Sequences
+from poiest._engine.activity import Activity
 from poiest._engine.crowd import Crowd
 from poiest._engine.estimator import CrowdEstimator
 from poiest._engine.feature_group import FeatureGroup
 from poiest._engine.feature_set import FeatureSet
-from poiest._engine.targets import stops_searches
+from poiest._engine.ranking import Ranking
+from poiest._engine.targets import NO_SCORE, judged
 from poiest._primitives.durations import read_duration
 from poiest._primitives.limits import MAX_DIM
 from poiest._primitives.parameters import (
@@ -43,29 +47,45 @@ from poiest.features import (
     SimilarPlaces,
     VisitCounts,
 )
-from poiest.features._pace import CrowdPace, Pace
-from poiest.features._pulse import Pulse
-from poiest.forecasting._backtest import Round, held_out_period, log_losses
+from poiest.forecasting._backtest import Round, log_losses
 from poiest.forecasting._calibration import footfall_outcomes
-from poiest.forecasting._examples import Examples, Sampler
-from poiest.forecasting._intervals import Dispersion, Totals
+from poiest.forecasting._examples import Examples, ProcessSet, Sampler
+from poiest.forecasting._footfall import expected_footfall, forecast_returns
+from poiest.forecasting._intervals import Dispersion, Totals, shortest_intervals
 from poiest.forecasting._origin import Origin
 from poiest.forecasting._training_set import ExampleSet
-from poiest.nn import RateModule, VisitLoss
+from poiest.forecasting._visit_rates import RecentCheckins, VisitRates
+from poiest.forecasting._visits import Question, with_origins
+from poiest.forecasting._whereabouts import MomentSet, draw_moments, likeliest_places
+from poiest.forecasting._window import Bound, TimeWindows
+from poiest.nn import RankerModule, RateModule, VisitLoss
 
 _GROUPS = (
-    *(VisitCounts, OwnMoves, Routine, Recency, Habits, Moment, Pace),
-    *(Popularity, CrowdPace, OthersMoves, SimilarPlaces, Category, Distances, Density),
+    VisitCounts,
+    OwnMoves,
+    Routine,
+    Recency,
+    Habits,
+    Moment,
+    VisitRates,
+    Popularity,
+    RecentCheckins,
+    OthersMoves,
+    SimilarPlaces,
+    Category,
+    Distances,
+    Density,
 )
 _FEWEST_DAYS, _FEWEST_CHECKINS = 14, 50
 _FEWEST_ORIGINS, _MOST_ORIGINS, _MOST_EXAMPLES = 24, 1_000, 2_000_000
 _RECOUNTED_CHECKINS = 16_000_000  # summed over the origins, unless few would be left
 _AMPLE_CHECKINS = 60_000
 _SCORED_DAYS = 14
+_MOMENTS_OF_A_VISIT, _FEWEST_MOMENTS = 3, 2_000
 
 
 class VisitForecaster(CrowdEstimator):
-    """Forecast who visits which POI in a window of time, and how many come in all.
+    """Forecast who visits which POI in a window of time, and where people will be.
 
     Each pair of a user and a POI has a rate of visits, seen from the end of the data.
     The rate is a mixture of shapes over the hours of the week: the pair's own visits,
@@ -75,6 +95,7 @@ class VisitForecaster(CrowdEstimator):
 
     One network serves users' own places, a second the places that are new to them, and
     a third all first visits to a POI, which covers people who have never been seen.
+    A fourth weighs a person's own places at one moment, for their whereabouts.
 
     Parameters
     ----------
@@ -87,7 +108,8 @@ class VisitForecaster(CrowdEstimator):
         The moments of the past from which training forecasts. A very small or a very
         large table gets fewer.
     n_examples : int, default=250000
-        The pairs that the main network trains on, over all origins.
+        The pairs that the main network trains on, over all origins. The network for
+        whereabouts trains on up to a third as many moments.
     hidden : int, default=48
         The width of the networks' two layers.
     learning_rate : float, default=0.004
@@ -106,6 +128,8 @@ class VisitForecaster(CrowdEstimator):
     ----------
     net_, discovery_net_, arrival_net_ : skorch.NeuralNet
         The networks for own places, for new places, and for a POI's first visits.
+    whereabouts_net_ : skorch.NeuralNet or None
+        The network for whereabouts. A model from poiest 0.2 has none.
     dispersion_ : tuple of float
         How much more than a Poisson count footfall varies.
     newcomer_rate_ : float
@@ -172,16 +196,19 @@ class VisitForecaster(CrowdEstimator):
             check_parameter("features", g, [FeatureGroup]) for g in self.features or ()
         ]
         self.features_ = FeatureSet.fit([*(group() for group in _GROUPS), *own], X)
-        self.crowd_, self.pulse_ = Crowd.of(X), Pulse.of(X)
+        self.crowd_, self.activity_ = Crowd.of(X), Activity.of(X)
         most = min(len(X.poi) // 30, _RECOUNTED_CHECKINS // len(X.poi))
         n_origins = min(self.n_origins, max(most, _FEWEST_ORIGINS))
+        decay = self.l2 * max(_AMPLE_CHECKINS / len(X.poi), 1)
         self.net_, self.discovery_net_, self.arrival_net_ = (
-            self._train(ExampleSet(examples, rng), len(X.poi), seed)
+            self._train(RateModule, VisitLoss, ProcessSet(examples, rng), decay, seed)
             for examples in self._examples(X, n_origins, rng)
         )
         self.dispersion_ = tuple(self._dispersion(X, n_origins // 12 + 1, rng))
-        weeks = self.pulse_.days_between(X.time[X.offsets[:-1]], self.pulse_.end) / 7
+        first = X.time[X.offsets[:-1][np.diff(X.offsets) > 0]]
+        weeks = self.activity_.days_between(first, self.activity_.end) / 7
         self.newcomer_rate_ = len(X.places) / float(weeks.sum() + 1)
+        self.whereabouts_net_: Net | None = self._train_whereabouts(X, rng, seed)
 
     def _samplers(
         self, X: Sequences, n: int, rng: np.random.Generator
@@ -193,7 +220,7 @@ class VisitForecaster(CrowdEstimator):
         chosen = times[(shares * len(times)).astype(int)]
         for time in tqdm(chosen[::-1], desc="origins", disable=not self.verbose):
             origin = Origin.before(X, time + 1, self.features_)
-            yield Sampler(X, self.pulse_, origin, self.horizon_, rng)
+            yield Sampler(X, self.activity_, origin, self.horizon_, rng)
 
     def _examples(
         self, X: Sequences, n_origins: int, rng: np.random.Generator
@@ -208,21 +235,32 @@ class VisitForecaster(CrowdEstimator):
                 arrivals.append(sampler.arrivals(n))
         return returns, discoveries, arrivals
 
-    def _train(self, data: ExampleSet, n_checkins: int, seed: int) -> Net:
+    def _train_whereabouts(
+        self, X: Sequences, rng: np.random.Generator, seed: int
+    ) -> Net:
+        n = max(_MOMENTS_OF_A_VISIT * len(X.poi), _FEWEST_MOMENTS)
+        n = min(n, max(self.n_examples // 3, _FEWEST_MOMENTS // 4))
+        data = MomentSet(X, *draw_moments(X, n, self.horizon_, rng), rng)
+        decay = self.l2 * _AMPLE_CHECKINS / 2 / min(len(X.poi), 2 * _AMPLE_CHECKINS)
+        return self._train(RankerModule, torch.nn.CrossEntropyLoss, data, decay, seed)
+
+    def _train(
+        self, module: type, loss: type, data: ExampleSet, decay: float, seed: int
+    ) -> Net:
         with seeded_torch(seed, "cpu"):
             net = Net.build(
-                RateModule,
+                module,
                 data.sizes | {"hidden": int(self.hidden)},
-                VisitLoss,
+                loss,
                 lr=self.learning_rate,
-                optimizer__weight_decay=self.l2 * max(_AMPLE_CHECKINS / n_checkins, 1),
-                averaging=2.0,
+                optimizer__weight_decay=decay,
+                averaging=data.averaging,
                 max_epochs=self.max_epochs,
                 callbacks=with_early_stopping(None, "valid_loss", patience=2),
                 verbose=self.verbose,
             )
             if data.n_validation and len(data):
-                data.standardize(net.module_)
+                net.module_.standardize(*data.sample())
                 net.partial_fit(data)
         return net
 
@@ -232,34 +270,86 @@ class VisitForecaster(CrowdEstimator):
             for sampler in self._samplers(X, n, rng)
             for outcome in footfall_outcomes((self.net_, self.arrival_net_), sampler)
         ]
+        if not outcomes:
+            return Dispersion()
         *totals, visits = map(np.concatenate, zip(*outcomes, strict=True))
         return Dispersion.fit(Totals(*totals), visits)
 
     def _update(self, change: Change) -> None:
         super()._update(change)
-        self.pulse_ = self.pulse_.updated(change)
+        self.activity_ = self.activity_.updated(change)
 
     def _remove(self, removal: Removal) -> None:
         super()._remove(removal)
-        self.pulse_ = Pulse.of(removal.X, removal.min_people)
+        self.activity_ = Activity.of(removal.X, removal.min_people)
 
     def _origin(self, X: Sequences) -> Origin:
-        return Origin(self._checked(X), self.crowd_, self.pulse_, self.features_)
+        return Origin(self._checked(X), self.crowd_, self.activity_, self.features_)
 
-    @stops_searches
+    def _visits(
+        self,
+        X: Sequences,
+        queries: Queries,
+        windows: TimeWindows,
+        k: int | None,
+        at_least: int,
+        as_of: Bound | None = None,
+    ) -> Ranking:
+        """Rank POIs for each query and window, of which ``at_least`` so many are scored.
+
+        The ranking's queries are numbered by query, and then by window.
+        """
+        origin, nets = self._origin(X), (self.net_, self.discovery_net_)
+        queries = with_origins(origin, queries, windows, self.horizon_, as_of)
+        question = Question(origin, nets, self.newcomer_rate_, windows)
+        return question.likeliest(queries, k, at_least)
+
+    def _footfall(
+        self, X: Sequences, wanted: np.ndarray, windows: TimeWindows
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Return the ``wanted`` POIs' expected visits in each window, and its days."""
+        origin, poi = self._origin(X), np.flatnonzero(wanted)
+        clocks = origin.pois_clocks(poi)
+        time = origin.time_by(clocks)
+        windows.check(clocks, time - origin.doubt, time, self.horizon_)
+        returns = forecast_returns(self.net_, origin, windows, wanted)
+        expected = expected_footfall(self.arrival_net_, origin, windows, poi, returns)
+        start, end, _ = windows.on_timeline(clocks)
+        return expected, (end - start).max(axis=0, initial=0) / DAY
+
+    def _intervals(
+        self, totals: Totals, coverage: float
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Return the bounds of footfall, for flat arrays of totals."""
+        excess = Dispersion(*self.dispersion_).excess(totals)
+        return shortest_intervals(totals.expected, excess, coverage)
+
+    def _whereabouts(self, X: Sequences, queries: Queries, k: int) -> Ranking:
+        """Return the likeliest places at the times of queries that have a history."""
+        if self.whereabouts_net_ is None:
+            raise InputError(
+                "This forecaster was fitted by poiest 0.2, which learned no whereabouts.",
+                "Fit it again. Its other forecasts work as they are.",
+                parameter="model",
+            )
+        return likeliest_places(self.whereabouts_net_, self._checked(X), queries, k)
+
     def score(self, X: Sequences, y: None = None) -> float:
         """Return minus the log loss of forecasts for everyone's own places.
 
         Up to 14 days among the held-out check-ins are each forecast from all before.
         """
-        first, last = held_out_period(self._checked(X), self.pulse_.end, True)
+        rows = judged(self, self._checked(X), not_before=self.activity_.end)
+        if not len(rows):
+            return NO_SCORE
         if X.pois.count.sum() != len(X.poi):
             raise LeakError(
                 "Only the users who have held-out check-ins would be scored, which "
                 "tells the forecaster that they are still active.",
                 "Use poiest's Pipeline, as make_forecaster does, not scikit-learn's.",
             )
-        first = max(first, int(X.time.min()) + WEEK)
+        time = X.time[X.queries.stop[rows]]
+        first, last = max(int(time.min()), int(X.time.min()) + WEEK), int(time.max())
         starts = np.arange(first, max(last - DAY, first) + 1, DAY)
         total = n = 0
         for start in starts[:: -(-len(starts) // _SCORED_DAYS)]:

@@ -1,4 +1,4 @@
-"""What is known at the origin of a forecast, and the streams of visits seen from it."""
+"""What is known at the origin of a forecast, and the intensities seen from it."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -10,25 +10,34 @@ import numpy as np
 from poiest._data.pois import POITable
 from poiest._data.queries import Queries
 from poiest._data.sequences import Sequences
-from poiest._engine.batch import Similarity
+from poiest._engine.activity import Activity
 from poiest._engine.crowd import Crowd
 from poiest._engine.eligibility import is_eligible
 from poiest._engine.feature_set import FeatureSet
-from poiest._engine.histories import Histories
-from poiest._engine.retrieval import shortlist
-from poiest._engine.sources import propose
-from poiest._primitives.arrays import split_key
+from poiest._engine.retriever import Retriever
+from poiest._primitives.frozen import per_object
 from poiest._primitives.time import NO_TIME
-from poiest.features._pace import OriginBatch, pace, time_of_day
-from poiest.features._pulse import Pulse
-from poiest.forecasting._shapes import BROAD, OWN, Shape, of_crowd, smoothed
-from poiest.forecasting._streams import Streams
-from poiest.forecasting._zones import Zones
+from poiest.forecasting._clocks import Clocks
+from poiest.forecasting._intensities import Intensities
+from poiest.forecasting._shapes import (
+    BROAD,
+    OF_FIRST_VISITS,
+    OF_RETURNS,
+    Shapes,
+    numbered,
+    of_crowd,
+    smoothed,
+)
+from poiest.forecasting._unvisited import Surroundings, is_established, is_unvisited
+from poiest.forecasting._visit_rates import OriginBatch, time_of_day, visit_rates
+from poiest.forecasting._withheld import estimate_withheld
 
 # A visit's weight in the rates that the networks correct; the half-life is in days.
 _HALF_LIFE, _LEAST_WEIGHT = 30, 0.02
 _LEAST_ARRIVALS = 0.03  # in a week
-_USERS_AT_ONCE, _VISITS_AT_ONCE = 128, 20_000
+# No network corrects the rates that are lent to an unvisited venue, so they fade sooner.
+_LENT_HALF_LIFE, _MOST_LENT = 10, 1.0  # days; visits in a week
+_USERS_AT_ONCE, _VISITS_AT_ONCE, _WINDOWS_AT_ONCE = 128, 20_000, 100
 
 
 @dataclass(frozen=True)
@@ -37,7 +46,7 @@ class Origin:
 
     X: Sequences
     crowd: Crowd
-    pulse: Pulse
+    activity: Activity
     features: FeatureSet
 
     @classmethod
@@ -45,103 +54,181 @@ class Origin:
         """Go back to when the check-ins from ``time`` on had not been made."""
         past = X.without(np.flatnonzero(X.time >= time))
         features = features.changed(lambda group: group.refresh(past))
-        return cls(past, Crowd.of(past), Pulse.of(past), features)
+        # The cut is at one time of the timeline, even where that is a local clock.
+        activity = replace(Activity.of(past), last_instant=NO_TIME)
+        return cls(past, Crowd.of(past), activity, features)
 
-    @cached_property
+    @property
     def time(self) -> int:
         """The end of the data: nothing is known of what happened since."""
-        return int(self.X.time.max(initial=self.pulse.end))
+        return self.activity.end
 
-    def weekly_rate(self, entry: np.ndarray, age: np.ndarray, n: int) -> np.ndarray:
-        """Return n streams' decayed rates of visits in a week."""
-        span = self.pulse.days_collected + 7
-        days = (1 - np.exp2(-span / _HALF_LIFE)) * _HALF_LIFE / np.log(2)
-        weight = np.exp2(-age / _HALF_LIFE) + _LEAST_WEIGHT
-        return 7 * np.bincount(entry, weight, n) / (days + _LEAST_WEIGHT * span)
+    @property
+    def doubt(self) -> int:
+        """How much of the data's end rests on a few people, whose clocks may be fast."""
+        return self.time - self.activity.surely_until
 
-    def people(self, queries: Queries) -> Iterator[tuple[np.ndarray, "People"]]:
-        """Yield the queries that have a history, a few at a time, with their rows."""
-        rows = np.flatnonzero(queries.length)
-        load = np.maximum(queries.length[rows], _VISITS_AT_ONCE / _USERS_AT_ONCE)
-        cuts = np.flatnonzero(np.diff(load.cumsum() // _VISITS_AT_ONCE)) + 1
-        for some in np.split(rows, cuts) if len(rows) else []:
-            yield some, People(self, queries[some])
+    def time_by(self, clocks: Clocks) -> np.ndarray:
+        """Return the end of the data for each item; on local times, zones differ in it."""
+        if (instant := self.activity.last_instant) == NO_TIME:
+            return np.full(len(clocks.code), self.time)
+        return clocks.on_timeline(np.array([instant]), True)[clocks.code, 0]
+
+    def users_clocks(self, queries: Queries) -> Clocks:
+        """Return the clock at each query's last check-in, or else at the busiest POI."""
+        X, index = self.X, np.where(queries.length, queries.stop - 1, -1)
+        poi = np.full(len(index), X.pois.known.busiest[:1].sum())
+        poi[index >= 0] = X.poi[index[index >= 0]]
+        return self._clocks(poi, index)
+
+    def pois_clocks(self, poi: np.ndarray) -> Clocks:
+        """Return each POI's clock."""
+        return self._clocks(poi, self._last_visit[poi])
+
+    def _clocks(self, poi: np.ndarray, checkin: np.ndarray) -> Clocks:
+        offset, index = (
+            np.full(len(poi), self.activity.utc_offset),
+            checkin[checkin >= 0],
+        )
+        offset[checkin >= 0] = self.X.clock[index] - self.X.time[index]
+        return Clocks.of(self.X, poi, offset)
 
     @cached_property
     def _by_time(self) -> np.ndarray:
         return np.argsort(self.X.time, kind="stable")
 
-    def last_seen(self, queries: Queries) -> tuple[Zones, np.ndarray]:
-        """Return the zone and the time of each query's last check-in."""
-        index = np.where(queries.length, queries.stop - 1, -1)
-        poi = _take(self.X.poi, index, np.append(self.X.pois.known.busiest, 0)[0])
-        return self._zones_and_times(index, poi)
-
-    def last_visited(self, poi: np.ndarray) -> tuple[Zones, np.ndarray]:
-        """Return each POI's zone, and the time of its last check-in."""
+    @cached_property
+    def _last_visit(self) -> np.ndarray:
         index = np.full(len(self.X.pois), -1)
         index[self.X.poi[self._by_time]] = self._by_time
-        return self._zones_and_times(index[poi], poi)
+        return index
 
-    def _zones_and_times(
-        self, index: np.ndarray, poi: np.ndarray
-    ) -> tuple[Zones, np.ndarray]:
-        time = _take(self.X.time, index, self.time)
-        clock = _take(self.X.clock, index, self.time + self.pulse.utc_offset)
-        return Zones.of(self.X, poi, clock - time), np.where(index < 0, NO_TIME, time)
+    def last_seen(self, queries: Queries) -> np.ndarray:
+        """Return the time of each query's last check-in, or `NO_TIME`."""
+        time, some = np.full(len(queries), NO_TIME), queries.length > 0
+        time[some] = self.X.time[queries.stop[some] - 1]
+        return time
 
-    def newcomers(self, poi: np.ndarray, rate: float) -> Streams:
-        """Return streams of visits by people of whom nothing is known but a weekly rate."""
+    def dated(self, queries: Queries) -> Queries:
+        """Give each query its origin: the end of the data, or of its own history."""
+        time = self.time_by(self.users_clocks(queries))
+        return replace(queries, time=np.maximum(time, self.last_seen(queries)))
+
+    def weekly_rate(
+        self,
+        entry: np.ndarray,
+        age: np.ndarray,
+        n: int,
+        half_life: float = _HALF_LIFE,
+        least_weight: float = _LEAST_WEIGHT,
+    ) -> np.ndarray:
+        """Return n processes' decayed rates of visits in a week."""
+        span = self.activity.days_collected + 7
+        days = (1 - np.exp2(-span / half_life)) * half_life / np.log(2)
+        weight = np.exp2(-age / half_life) + least_weight
+        return 7 * np.bincount(entry, weight, n) / (days + least_weight * span)
+
+    def visitor_share(self, poi: np.ndarray) -> np.ndarray:
+        """Return POIs' smoothed shares of all first visits."""
+        pois, summary = self.X.pois, self.activity.summary
+        withheld = 0 if summary is None else summary.first_visits
+        return (pois.visitors[poi] + 1) / (_first_visits(pois.known) + withheld)
+
+    def lent_rate(
+        self, entry: np.ndarray, age: np.ndarray, poi: np.ndarray
+    ) -> np.ndarray:
+        """Return the rates that users' places lend to the unvisited venues around."""
+        rate = self.weekly_rate(entry, age, len(poi), _LENT_HALF_LIFE, 0)
+        return np.minimum(rate, _MOST_LENT) * is_established(self.X.pois, poi)
+
+    def people(
+        self, queries: Queries, n_windows: int = 1
+    ) -> Iterator[tuple[np.ndarray, "People"]]:
+        """Yield the `dated` queries that have a history, a few at a time, with their rows."""
+        rows = np.flatnonzero(queries.length)
+        load = np.maximum(queries.length[rows], _VISITS_AT_ONCE / _USERS_AT_ONCE)
+        part = load.cumsum() * max(n_windows / _WINDOWS_AT_ONCE, 1) // _VISITS_AT_ONCE
+        cuts = np.flatnonzero(part[1:] != part[:-1]) + 1
+        for some in np.split(rows, cuts) if len(rows) else []:
+            yield some, People(self, queries[some])
+
+    def with_prior(
+        self, poi: np.ndarray, prior: np.ndarray, clocks: Clocks
+    ) -> Intensities:
+        """Return intensities of which nothing is known but their POIs and weekly rates."""
         pois, nothing = self.X.pois, np.empty((len(poi), 0))
-        zones = Zones.of(self.X, poi, np.full(len(poi), self.pulse.utc_offset))
-        shapes = of_crowd(self.pulse, self.crowd, pois, poi)[-1:]
-        prior = rate * visitor_share(pois, poi)
-        return Streams(self.time, pois, poi, zones, prior, shapes, nothing, nothing)
+        shapes = of_crowd(self.activity, self.crowd, pois, poi)
+        origin = np.full(len(poi), self.time)
+        return Intensities(origin, pois, poi, clocks, prior, shapes, nothing, nothing)
 
-    def arrivals(self, poi: np.ndarray) -> Streams:
-        """Return the streams of first visits to distinct POIs; ``X`` holds everyone."""
+    def newcomers(self, poi: np.ndarray, rate: float) -> Intensities:
+        """Return the intensities of people who make ``rate`` first visits in a week."""
+        pois = self.X.pois
+        share, unvisited = self.visitor_share(poi), is_unvisited(pois, poi)
+        if unvisited.any():
+            venues, venue = numbered(poi[unvisited])
+            around = Surroundings.of(pois, venues)
+            theirs = self.visitor_share(around.neighbour.ravel())
+            share[unvisited] = around.mean(theirs.reshape(around.weight.shape), 1)[
+                venue
+            ]
+        clocks = self._clocks(poi, np.full(len(poi), -1))
+        return self.with_prior(poi, rate * share, clocks)
+
+    def unvisited(self, poi: np.ndarray) -> Intensities:
+        """Return the intensities of all visits to unvisited venues; ``X`` holds everyone."""
+        around = Surroundings.of(self.X.pois, poi)
+        rate = self._lent_by_everyone
+        prior = around.mean(rate[around.neighbour], rate.sum())
+        return self.with_prior(poi, prior, self.pois_clocks(poi))
+
+    @cached_property
+    def _lent_by_everyone(self) -> np.ndarray:
+        X, origins = self.X, np.asarray(self.dated(self.X.queries_after()).time)
+        age = self.activity.days_between(X.time, origins[X.owner])
+        rate = self.lent_rate(X.places.entry, age, X.places.code)
+        return np.bincount(X.places.code, rate, len(X.pois))
+
+    def arrivals(self, poi: np.ndarray) -> Intensities:
+        """Return the intensities of first visits to distinct POIs; ``X`` holds everyone."""
         X, number = self.X, np.full(len(self.X.pois), -1)
-        number[poi] = np.arange(len(poi))
+        each = number[poi] = np.arange(len(poi))
         index = self._by_time[(number[X.poi] >= 0)[self._by_time]]
         first = X.places.first[X.places.entry[index]] == index
-        age = self.pulse.days_between(X.time[index], self.time)
-        visits = number[X.poi[index]], age, X.clock[index]
+        clocks, entry = self.pois_clocks(poi), number[X.poi[index]]
+        origin = self.time_by(clocks)
+        age = self.activity.days_between(X.time[index], origin[entry]).clip(min=0)
+        visits = entry, age, X.clock[index]
         firsts = visits[0][first], visits[1][first], visits[2][first]
-        (zones, _), each = self.last_visited(poi), np.arange(len(poi))
-        now = zones.clock_at(self.time)
-        shapes = smoothed(OWN[2:], *firsts, each) + smoothed(BROAD, *visits, each)
-        return Streams(
-            self.time,
+        now = clocks.reading(origin)
+        return Intensities(
+            origin,
             X.pois,
             poi,
-            zones,
+            clocks,
             self.weekly_rate(*firsts[:2], len(poi)) + _LEAST_ARRIVALS,
-            shapes + of_crowd(self.pulse, self.crowd, X.pois, poi),
-            np.hstack([pace(*firsts, now), pace(*visits, now)]),
+            Shapes.join(
+                smoothed(OF_FIRST_VISITS, *firsts, each),
+                smoothed(BROAD, *visits, each),
+                of_crowd(self.activity, self.crowd, X.pois, poi),
+            ),
+            np.hstack([visit_rates(*firsts, now), visit_rates(*visits, now)]),
             time_of_day(now),
         )
 
 
-def _take(values: np.ndarray, index: np.ndarray, missing: int) -> np.ndarray:
-    taken = np.full(len(index), missing)
-    taken[index >= 0] = values[index[index >= 0]]
-    return taken
-
-
-class People:
-    """Some users who have a history, and their streams of visits to POIs."""
+class People(Retriever):
+    """Some users who have a history, and their intensities of visits to POIs."""
 
     def __init__(self, origin: Origin, queries: Queries) -> None:
-        X, last = origin.X, queries.stop - 1
-        self.origin, self.offset = origin, X.clock[last] - X.time[last]
-        self.zones = Zones.of(X, X.poi[last], self.offset)
-        clock = self.zones.clock_at(origin.time)
-        self.queries = replace(
-            queries, time=np.full(len(last), origin.time), clock=clock
+        self.origin, self.time = origin, np.asarray(queries.time)
+        self.clocks = origin.users_clocks(queries)
+        queries = replace(queries, clock=self.clocks.reading(self.time))
+        super().__init__(origin.X, queries, origin.crowd)
+        visits = self.histories.visits
+        self.age = origin.activity.days_between(
+            visits["time"], self.time[visits["query"]]
         )
-        self.histories = Histories(X, self.queries)
-        self.similarity = Similarity(self.histories, origin.crowd)
-        self.age = origin.pulse.days_between(self.histories.visits["time"], origin.time)
 
     @cached_property
     def rate(self) -> np.ndarray:
@@ -153,66 +240,82 @@ class People:
         """Return the positions of the ``histories.places`` that may be shown."""
         places = self.histories.places
         return np.flatnonzero(
-            is_eligible(self.origin.X, self.queries, places.run, places.code)
+            is_eligible(self.X, self.queries, places.run, places.code)
         )
 
     def new_places(self, *also: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Retrieve (query, POI) pairs that may be shown and would be first visits."""
-        X, crowd = self.origin.X, self.origin.crowd
-        proposals = [*propose(X.pois, self.histories, crowd, self.similarity), *also]
-        query, poi = split_key(
-            shortlist(X, self.queries, proposals, self.similarity).keys
-        )
+        found = self.shortlist(*also)
+        query, poi = found.query, found.poi
         new = self.histories.places.find(query, poi) < 0
         return query[new], poi[new]
 
-    def returns(self, place: np.ndarray) -> Streams:
-        """Return the streams of visits to some of ``histories.places``."""
-        places, clock = self.histories.places, self.histories.visits["clock"]
-        own = smoothed(OWN, places.entry, self.age, clock, place)
-        pairs = places.run[place], places.code[place], place
-        return self._streams(*pairs, self.rate[place], own)
-
-    def discoveries(self, query: np.ndarray, poi: np.ndarray) -> Streams:
-        """Return the streams of users' visits to POIs that are new to them."""
-        place = np.full(len(poi), -1)
-        return self._streams(query, poi, place, self.discovery_rate(query, poi), [])
-
     def discovery_rate(self, query: np.ndarray, poi: np.ndarray) -> np.ndarray:
         """Share each user's rate of first visits among POIs, by their visitors."""
-        places, pois = self.histories.places, self.origin.X.pois
+        places = self.histories.places
         age = self.age[places.first]
         rate = self.origin.weekly_rate(places.run, age, len(self.queries))
-        return rate[query] * visitor_share(pois, poi)
+        return rate[query] * self.origin.visitor_share(poi)
 
-    def _streams(
-        self,
-        query: np.ndarray,
-        poi: np.ndarray,
-        place: np.ndarray,
-        prior: np.ndarray,
-        own: list[Shape],
-    ) -> Streams:
-        origin, X, visits = self.origin, self.origin.X, self.histories.visits
-        batch = OriginBatch(
-            *(X, self.queries, query, poi, place),
-            *(self.histories, origin.crowd, self.similarity, None),
-            age=self.age,
-        )
+    def returns(self, place: np.ndarray) -> Intensities:
+        """Return the intensities of visits to some of ``histories.places``."""
+        places = self.histories.places
+        return self.intensities(places.run[place], places.code[place], own_shapes=True)
+
+    def intensities(
+        self, query: np.ndarray, poi: np.ndarray, *, own_shapes: bool
+    ) -> Intensities:
+        """Return the intensities of (query, POI) pairs.
+
+        With ``own_shapes``, those of each pair's own visits come before the others.
+        """
+        origin, histories = self.origin, self.histories
+        batch = self.batch(query, poi, OriginBatch, age=self.age)
         features, context = origin.features.transform(batch)
-        shapes = own + smoothed(
-            BROAD, visits["query"], self.age, visits["clock"], query
+        if (summary := origin.activity.summary) is not None:
+            estimate_withheld(
+                features, origin.features.names, batch, summary, origin.time
+            )
+        place, visits = batch.place, histories.visits
+        prior = np.where(place < 0, self.discovery_rate(query, poi), self.rate[place])
+        ages = self.age, visits["clock"]
+        own = (
+            [smoothed(OF_RETURNS, histories.places.entry, *ages, place)]
+            if own_shapes
+            else []
         )
-        shapes += of_crowd(origin.pulse, origin.crowd, X.pois, poi)
-        zones = Zones.of(X, poi, self.offset[query])
-        return Streams(
-            origin.time, X.pois, poi, zones, prior, shapes, features, context[query]
+        shapes = Shapes.join(
+            *own,
+            smoothed(BROAD, visits["query"], *ages, query),
+            of_crowd(origin.activity, origin.crowd, self.X.pois, poi),
+        )
+        clocks = self._clocks_at(query, poi)
+        return Intensities(
+            self.time[query],
+            self.X.pois,
+            poi,
+            clocks,
+            prior,
+            shapes,
+            features,
+            context[query],
         )
 
+    def unvisited(self, query: np.ndarray, poi: np.ndarray) -> Intensities:
+        """Return the intensities of users' visits to venues that no one has visited."""
+        places, (venues, venue) = self.histories.places, numbered(poi)
+        rate = self.origin.lent_rate(places.entry, self.age, places.code)
+        around = Surroundings.of(self.X.pois, venues)[venue]
+        size = around.neighbour.shape
+        place = places.find(query.repeat(size[1]), around.neighbour.ravel())
+        total = np.bincount(places.run, rate)[query]
+        prior = around.mean(np.append(rate, 0)[place].reshape(size), total)
+        return self.origin.with_prior(poi, prior, self._clocks_at(query, poi))
 
-def visitor_share(pois: POITable, poi: np.ndarray) -> np.ndarray:
-    """Return POIs' smoothed shares of all first visits."""
-    known = pois.known
-    if "first visits" not in known.memo:
-        known.memo["first visits"] = known.visitors.sum() + len(known)
-    return (pois.visitors[poi] + 1) / known.memo["first visits"]
+    def _clocks_at(self, query: np.ndarray, poi: np.ndarray) -> Clocks:
+        return Clocks.of(self.X, poi, self.clocks.offset[self.clocks.code[query]])
+
+
+@per_object
+def _first_visits(pois: POITable) -> int:
+    return int(pois.visitors.sum()) + len(pois)

@@ -1,4 +1,4 @@
-"""Training and validation data for a rate network."""
+"""Training and validation data for the forecaster's networks."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -8,51 +8,49 @@ import torch
 from torch import Tensor
 
 from poiest._training.net import Net
-from poiest.forecasting._examples import Examples
-from poiest.nn import RateModule
 
 _FEWEST_GROUPS = 50
-_ROWS_AT_ONCE = 4_096
+_ROWS_AT_ONCE = 1_024
 
 
 class ExampleSet:
-    """The examples of all origins. A tenth of the users or POIs validate.
+    """Arrays with a row for each example. A tenth of the examples' groups validate.
 
-    Where there are few of them, a tenth of the examples do.
+    Where there are few groups, a tenth of the examples do.
     """
 
-    def __init__(self, parts: Sequence[Examples], rng: np.random.Generator) -> None:
-        joined = Examples(*map(np.concatenate, zip(*parts, strict=True)))
-        group = np.unique(joined.group, return_inverse=True)[1]
+    largest_batch = 1_024
+    averaging = 2.0  # epochs, over which the network's weights are averaged
+
+    def __init__(
+        self, arrays: Sequence[np.ndarray], group: np.ndarray, rng: np.random.Generator
+    ) -> None:
+        group = np.unique(group, return_inverse=True)[1]
         if group.max(initial=0) < _FEWEST_GROUPS:
             group = np.arange(len(group))
         held_out = rng.permutation(group.max(initial=0) + 1)[group] % 10 == 9
-        self.training, self.validation = (
-            np.flatnonzero(~held_out),
-            np.flatnonzero(held_out),
-        )
+        self.training = np.flatnonzero(~held_out)
+        self.validation = np.flatnonzero(held_out)
         self.n_validation, self.rng = len(self.validation), rng
-        # The loss is then that of one visit, whatever the share of empty windows.
-        joined.weight[:] *= len(group) / (
-            (joined.weight * (joined.visits > 0)).sum() + 1
-        )
-        self.tensors = [torch.from_numpy(array) for array in joined[:-1]]
-        self.batch_size = int(np.clip(len(self.training) // 100, 64, 1024))
+        self.tensors = [torch.from_numpy(array) for array in arrays]
+        self.batch_size = int(np.clip(len(self) // 100, 64, self.largest_batch))
 
     def __len__(self) -> int:
         return len(self.training)
 
     @property
     def sizes(self) -> dict[str, int]:
-        """The arguments of a `RateModule` that reads these examples."""
-        features, context, components = (tensor.shape for tensor in self.tensors[:3])
-        names = ("n_features", "n_context", "n_shapes", "n_leads")
-        return dict(zip(names, (features[1], context[1], *components[2:]), strict=True))
+        """The arguments of a module that reads these examples."""
+        raise NotImplementedError
 
-    def standardize(self, module: RateModule) -> None:
-        """Let the network learn its inputs' means and spreads."""
+    def sample(self) -> tuple[Tensor, Tensor]:
+        """Return some of the features and of the context, to standardize by."""
         step = len(self.tensors[0]) // 50_000 + 1
-        module.standardize(self.tensors[0][::step], self.tensors[1][::step])
+        return self.tensors[0][::step], self.tensors[1][::step]
+
+    def loss(self, net: Net, batch: list[Tensor]) -> Tensor:
+        """Return a batch's mean loss."""
+        raise NotImplementedError
 
     def _batch(self, rows: np.ndarray) -> list[Tensor]:
         index = torch.from_numpy(rows)
@@ -64,13 +62,6 @@ class ExampleSet:
         parts = np.array_split(order, -(-len(order) // self.batch_size))
         for done, rows in enumerate(parts, start=1):
             yield done / len(parts), self._batch(rows)
-
-    def loss(self, net: Net, batch: list[Tensor]) -> Tensor:
-        """Return the weighted loss of the windows."""
-        *inputs, visits, weight = batch
-        return (weight * net.criterion_(*net.module_(*inputs), visits)).sum() / len(
-            weight
-        )
 
     @torch.no_grad()
     def validate(self, net: Net) -> dict[str, float]:

@@ -1,15 +1,14 @@
-"""The window of time that a forecast is about."""
+"""The windows of time that a forecast is about."""
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
-import pandas as pd
 
-from poiest._engine.request_times import read_time
-from poiest._primitives.time import DAY
+from poiest._engine.request_times import CLOCK_SKEW
+from poiest._primitives.time import DAY, spell_time
 from poiest.exceptions import Argument, InputError
-from poiest.forecasting._zones import Zones
+from poiest.forecasting._clocks import Clocks
 
 
 class Bound(NamedTuple):
@@ -18,71 +17,87 @@ class Bound(NamedTuple):
     times: np.ndarray
     aware: bool
 
-    def __str__(self) -> str:
-        return spell_time(self.times[0], self.aware)
+
+class Periods(NamedTuple):
+    """Windows on the model's timeline. Item i has the windows in row ``row[i]``."""
+
+    start: np.ndarray  # (n_rows, n_windows)
+    end: np.ndarray
+    row: np.ndarray  # (n_items,)
+
+    def take(self, items: np.ndarray | slice) -> "Periods":
+        """Return the windows of some items."""
+        return Periods(self.start, self.end, self.row[items])
+
+    @property
+    def first(self) -> np.ndarray:
+        """When each item's first window starts."""
+        return self.start[self.row, 0]
+
+    @property
+    def last(self) -> np.ndarray:
+        """When each item's last window ends."""
+        return self.end[self.row, -1]
 
 
 @dataclass(frozen=True)
-class Windows:
+class TimeWindows:
     """Some windows, each of which includes its start and not its end."""
 
     start: Bound
     end: Bound
 
     @classmethod
-    def read(cls, start: Any, end: Any) -> Self:
-        """Read a caller's one window."""
-        times = read_time(start, "start"), read_time(end, "end")
-        return cls(*(Bound(np.array([time]), aware) for time, aware in times))
+    def of(cls, start: np.ndarray, end: np.ndarray, aware: bool) -> Self:
+        """Return windows whose bounds are all of one kind."""
+        return cls(Bound(start, aware), Bound(end, aware))
 
     def __len__(self) -> int:
         return len(self.start.times)
 
-    def on_timeline(self, zones: Zones) -> tuple[np.ndarray, np.ndarray]:
-        """Return the starts and ends, as (n_items, n_windows), in the items' zones."""
-        return zones.on_timeline(*self.start), zones.on_timeline(*self.end)
+    def on_timeline(self, clocks: Clocks) -> Periods:
+        """Return the windows by each item's clock."""
+        start, end = clocks.on_timeline(*self.start), clocks.on_timeline(*self.end)
+        return Periods(start, end, clocks.code)
 
-    def check(self, zones: Zones, last: np.ndarray, origin: int, horizon: int) -> None:
-        """Refuse a window that is backward, in the past or too far ahead.
+    def check(
+        self, clocks: Clocks, earliest: np.ndarray, origin: np.ndarray, horizon: int
+    ) -> None:
+        """Refuse consecutive windows that are backward, or out of every item's reach.
 
-        ``last`` has each item's last check-in. A local time need be ahead of the
-        origin only on some clock, as others may be in a zone further east.
+        That is from its ``earliest`` time to the horizon after its ``origin``.
         """
-        start, end = (times[:, 0] for times in self.on_timeline(zones))
-        if not len(start):
+        periods = self.on_timeline(clocks)
+        start, end = periods.first, periods.last
+        is_early = start < earliest - CLOCK_SKEW
+        is_late = end > origin + horizon
+        if not len(start) or not ((end <= start).any() or (is_early | is_late).all()):
             return
-        first, second = (
-            Argument("start", str(self.start)),
-            Argument("end", str(self.end)),
-        )
-        data_end = spell_time(origin, zones.aware)
+        first = Argument("start", spell_time(self.start.times[0], self.start.aware))
+        last = Argument("end", spell_time(self.end.times[-1], self.end.aware))
         if (end <= start).any():
             cure = "Swap them. A date alone is the midnight at which that day begins."
             raise InputError(
-                [second, " is not after ", first, "."], cure, parameter="end"
+                [last, " is not after ", first, "."], cure, parameter="end"
             )
-        if start.max() < origin or (start < last).any():
+        if is_early.all():
+            data_end = spell_time(origin.min(), clocks.aware)
             raise InputError(
                 [first, f" is before the check-ins end, at {data_end}."],
                 "Start later. To test on the past, use evaluate_forecasts.",
                 parameter="start",
             )
-        if end.min() > origin + horizon:
-            raise InputError(
-                [
-                    second,
-                    f" is past the horizon: {horizon / DAY:g} days after the check-ins "
-                    f"end, at {data_end}.",
-                ],
-                [
-                    "Add newer check-ins with partial_fit, or fit with a longer ",
-                    Argument("horizon"),
-                    ".",
-                ],
-                parameter="end",
-            )
-
-
-def spell_time(time: int, aware: bool) -> str:
-    """Return a time as a message shows it."""
-    return str(pd.Timestamp(time, unit="us", tz="UTC" if aware else None))
+        data_end = spell_time(origin[is_late].max(), clocks.aware)
+        raise InputError(
+            [
+                last,
+                f" is past the horizon: {horizon / DAY:g} days after the check-ins "
+                f"end, at {data_end}.",
+            ],
+            [
+                "Add newer check-ins with partial_fit, or fit with a longer ",
+                Argument("horizon"),
+                ".",
+            ],
+            parameter="end",
+        )

@@ -1,10 +1,13 @@
-"""Two simple forecasts that a model has to beat."""
+"""Simple forecasts that a model has to beat."""
 
 import numpy as np
 
-from poiest._primitives.time import DAY, WEEK
+from poiest._data.sequences import Sequences
+from poiest._primitives.arrays import expand_ranges
+from poiest._primitives.selection import best_in_group
+from poiest._primitives.time import DAY, HOUR, WEEK
+from poiest.forecasting._clocks import Clocks
 from poiest.forecasting._origin import Origin
-from poiest.forecasting._zones import Zones
 
 _HALF_LIFE, _WEEKS = 60, 4
 _LEAST_RATE = 4e-4  # visits a day
@@ -18,7 +21,7 @@ def yardsticks(origin: Origin, start: int, end: int) -> dict[str, np.ndarray]:
     window of the last four weeks with that, so that it is never zero.
     """
     X, days = origin.X, (end - start) / DAY
-    opens = Zones.of(X, X.poi, X.clock - X.time).clock_at(start)
+    opens = Clocks.of(X, X.poi, X.clock - X.time).reading(np.full(len(X.poi), start))
 
     def repeats(period: int) -> np.ndarray:
         """Count how often each check-in would fall in the window, if it recurred."""
@@ -33,3 +36,41 @@ def yardsticks(origin: Origin, start: int, end: int) -> dict[str, np.ndarray]:
     lately = X.places.total(repeats(WEEK) * (age < 7 * _WEEKS))
     weeks = min(age.max() / 7, _WEEKS)
     return {"decayed rates": decayed, "same weekday": (lately + decayed) / (weeks + 1)}
+
+
+class UsualPlaces:
+    """The moments at which people were seen, and where each mostly was at each hour.
+
+    A moment is a check-in or, for a visit with an end, each full hour within it.
+    """
+
+    def __init__(self, X: Sequences) -> None:
+        stay = np.maximum(X.filled("end"), X.time) - X.time
+        first, stop = -(-X.clock // HOUR), -(-(X.clock + stay) // HOUR)
+        visit, hour = expand_ranges(first, np.where(stay > 0, stop, first + 1))
+        clock = np.where(stay[visit] > 0, hour * HOUR, X.clock[visit])
+        self.user, self.poi, self.hour = (
+            X.owner[visit],
+            X.poi[visit],
+            clock // HOUR % 24,
+        )
+        self.time, self.X = X.time[visit] + clock - X.clock[visit], X
+        self._place = X.places.entry[visit]
+
+    def guess(self, moment: np.ndarray, cut: int) -> tuple[np.ndarray, np.ndarray]:
+        """Return the usual POI for some moments, and its share, from those before ``cut``.
+
+        At an hour at which the person was never seen, it is their usual POI overall.
+        """
+        places, past = self.X.places, self.time < cut
+        place, hour = self._place[past], self.hour[past]
+        keys = np.concatenate([25 * place + hour, 25 * place + 24])
+        keys, count = np.unique(keys, return_counts=True)
+        group, n = 25 * places.run[keys // 25] + keys % 25, 25 * len(self.X.users)
+        best = best_in_group(group, count, 1)
+        poi, share = np.full(n, -1), np.zeros(n)
+        poi[group[best]] = places.code[keys[best] // 25]
+        share[group[best]] = count[best] / np.bincount(group, count)[group[best]]
+        wanted = 25 * self.user[moment] + self.hour[moment]
+        wanted = np.where(poi[wanted] < 0, 25 * self.user[moment] + 24, wanted)
+        return poi[wanted], share[wanted]

@@ -1,8 +1,9 @@
-"""A rolling evaluation of forecasts, beside two yardsticks."""
+"""A rolling evaluation of forecasts, beside simple yardsticks."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 from datetime import time, timedelta
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -16,20 +17,27 @@ from poiest._primitives.parameters import check_parameter
 from poiest._primitives.selection import best_in_runs
 from poiest._primitives.time import DAY, HOUR, MINUTE
 from poiest.exceptions import Argument, InputError, Text
-from poiest.forecasting import VisitForecaster
-from poiest.forecasting._backtest import Round, held_out_period, log_losses
-from poiest.forecasting._footfall import expected_footfall
-from poiest.forecasting._intervals import Dispersion, Totals, shortest_intervals
-from poiest.forecasting._yardsticks import yardsticks
-from poiest.forecasting._zones import Zones
+from poiest.forecasting import (
+    Clocks,
+    Round,
+    Totals,
+    UsualPlaces,
+    VisitForecaster,
+    log_losses,
+    shortest_intervals,
+    yardsticks,
+)
 
 _BINS = np.array([0, 0.001, 0.003, 0.01, 0.03, 0.1, 0.2, 0.3, 0.5, 0.7])
 _CONFIDENT, _BUSIEST, _MOST_WINDOWS = 0.2, 100, 1_000
 _LEAST_FOOTFALL = 1e-4
 
 
-class ForecastReport(NamedTuple):
+@dataclass(frozen=True)
+class ForecastReport:
     """What `evaluate_forecasts` found. Each table covers the model and the yardsticks.
+
+    It unpacks into the first three tables.
 
     Attributes
     ----------
@@ -44,6 +52,11 @@ class ForecastReport(NamedTuple):
     reliability : DataFrame
         For each ``forecast`` and each bin of probabilities ``above`` a bound: the number
         of pairs ``n``, and the means ``said`` and ``came``.
+    whereabouts : DataFrame
+        Of the ``n`` moments at which people with a history were seen: how often the
+        first place named was right (``accuracy``), and its mean probability (``said``).
+        A moment is a check-in or, with ``end``, each full hour of a stay. The yardstick
+        is the "usual place" at that hour of the day.
 
     See Also
     --------
@@ -54,6 +67,10 @@ class ForecastReport(NamedTuple):
     visits: pd.DataFrame
     footfall: pd.DataFrame
     reliability: pd.DataFrame
+    whereabouts: pd.DataFrame
+
+    def __iter__(self) -> Iterator[pd.DataFrame]:
+        return iter((self.visits, self.footfall, self.reliability))
 
 
 def evaluate_forecasts(
@@ -92,7 +109,7 @@ def evaluate_forecasts(
     Returns
     -------
     report : ForecastReport
-        The tables ``visits``, ``footfall`` and ``reliability``.
+        The tables ``visits``, ``footfall``, ``reliability`` and ``whereabouts``.
 
     Raises
     ------
@@ -118,8 +135,10 @@ def evaluate_forecasts(
     span = read_duration(length, "length", "1min", f"{hours:g}h")
     ahead = read_duration(lead, "lead", "0h", f"{hours - span / HOUR:g}h")
     step = read_duration(every, "every", "1min", "366D")
-    X = with_held_out(steps, test)
-    first, last = held_out_period(X, forecaster.pulse_.end, allow_fitted=False)
+    X = with_held_out(steps, test, strict=True)
+    held_out, usual = X.time[X.queries.stop], UsualPlaces(X)
+    first, last = int(held_out.min()), int(held_out.max())
+    moments: list[dict[str, Any]] = []
     pairs: list[pd.DataFrame] = []
     places: list[dict[str, Any]] = []
     for start, end in _windows(X, first + ahead, last, _time_of_day(at), span, step):
@@ -128,7 +147,8 @@ def evaluate_forecasts(
         simple = yardsticks(one.origin, start, end)
         pairs += _pair_sums(one, simple)
         places += _footfall_sums(forecaster, one, simple, coverage)
-    return _report(pd.concat(pairs), pd.DataFrame(places))
+        moments += _moment_sums(forecaster, one, usual)
+    return _report(pd.concat(pairs), pd.DataFrame(places), pd.DataFrame(moments))
 
 
 def _time_of_day(at: Any) -> int:
@@ -145,8 +165,8 @@ def _windows(
 ) -> list[tuple[int, int]]:
     """Return the windows between two times of the timeline."""
     busiest, latest = np.argmax(X.pois.count, keepdims=True), [np.argmax(X.time)]
-    zones = Zones.of(X, busiest, X.clock[latest] - X.time[latest])
-    earliest, final = zones.clocks(np.array([first, last]))[0]
+    clocks = Clocks.of(X, busiest, X.clock[latest] - X.time[latest])
+    earliest, final = clocks.readings(np.array([first, last]))[clocks.code[0]]
     starts = range(earliest + (at - earliest) % DAY, final - length + 1, step)
     if not 0 < len(starts) <= _MOST_WINDOWS:
         raise InputError(
@@ -155,7 +175,10 @@ def _windows(
             ["Change the split, ", Argument("length"), " or ", Argument("every"), "."],
             parameter="every" if starts else "length",
         )
-    bounds = (zones.on_timeline(np.array(starts) + n, False)[0] for n in (0, length))
+    bounds = (
+        clocks.on_timeline(np.array(starts) + n, False)[clocks.code[0]]
+        for n in (0, length)
+    )
     return list(zip(*bounds, strict=True))
 
 
@@ -177,17 +200,13 @@ def _footfall_sums(
     poi, n = np.flatnonzero(X.pois.public), len(X.pois)
     came = np.bincount(future.poi, minlength=n)[poi]
     busiest = best_in_runs(np.array([0, len(poi)]), X.pois.count[poi], _BUSIEST)
-    own = expected_footfall(
-        model.arrival_net_, one.origin, one.window, poi, one.returns
-    )
-    totals = Totals(
-        own[busiest, 0], own[busiest, 0] ** 2, (future.end - future.start) / DAY
-    )
-    forecasts = {"model": (own[:, 0], Dispersion(*model.dispersion_).excess(totals))}
+    own = one.footfall(model.arrival_net_, poi)
+    totals = Totals(own[busiest], own[busiest] ** 2, (future.end - future.start) / DAY)
+    forecasts = {"model": (own, model._intervals(totals, coverage))}
     for name, expected in simple.items():
-        forecasts[name] = np.bincount(X.places.code, expected, n)[poi], np.zeros(1)
-    for name, (said, excess) in forecasts.items():
-        low, high = shortest_intervals(said[busiest], excess, coverage)
+        said = np.bincount(X.places.code, expected, n)[poi]
+        forecasts[name] = said, shortest_intervals(said[busiest], 0.0, coverage)
+    for name, (said, (low, high)) in forecasts.items():
         yield {
             "forecast": name,
             "said": said.sum(),
@@ -200,7 +219,30 @@ def _footfall_sums(
         }
 
 
-def _report(pairs: pd.DataFrame, places: pd.DataFrame) -> ForecastReport:
+def _moment_sums(
+    model: VisitForecaster, one: Round, usual: UsualPlaces
+) -> Iterator[dict[str, Any]]:
+    """Yield each forecast's sums over the window's moments."""
+    asked = (usual.time >= one.future.start[0]) & (usual.time < one.future.end[0])
+    moment = np.flatnonzero(asked & (np.diff(one.origin.X.offsets)[usual.user] > 0))
+    guesses = {}
+    if (net := model.whereabouts_net_) is not None:
+        row, poi, said = one.whereabouts(net, usual.user[moment], usual.time[moment])
+        guesses["model"] = poi == usual.poi[moment[row]], said
+    poi, said = usual.guess(moment, one.cut)
+    guesses["usual place"] = poi == usual.poi[moment], said
+    for name, (right, said) in guesses.items():
+        yield {
+            "forecast": name,
+            "n": len(moment),
+            "accuracy": right.sum(),
+            "said": said.sum(),
+        }
+
+
+def _report(
+    pairs: pd.DataFrame, places: pd.DataFrame, moments: pd.DataFrame
+) -> ForecastReport:
     sums = places.groupby("forecast", sort=False).sum()
     footfall = {
         "deviance": sums["deviance"] / sums["n"],
@@ -223,4 +265,9 @@ def _report(pairs: pd.DataFrame, places: pd.DataFrame) -> ForecastReport:
     bins = pairs.groupby(["forecast", "above"]).sum().loc[list(names)]
     means = bins[["said", "came"]].div(bins["n"], axis=0)
     reliability = pd.concat([bins["n"], means], axis=1).reset_index()
-    return ForecastReport(pd.DataFrame(visits), pd.DataFrame(footfall), reliability)
+    whereabouts = moments.groupby("forecast", sort=False).sum()
+    for name in ("accuracy", "said"):
+        whereabouts[name] = whereabouts[name] / whereabouts["n"]
+    return ForecastReport(
+        pd.DataFrame(visits), pd.DataFrame(footfall), reliability, whereabouts
+    )

@@ -13,14 +13,14 @@ _SHAPE_GAIN = 3  # lets a short training run move the mixture far enough
 
 
 class RateModule(Standardized):
-    """A small network that weighs the components of a stream's rate of visits.
+    """A small network that weighs the components of a process's rate of visits.
 
     A component is one of S shapes over the week times one of D shapes over the lead
     time. The weights are positive and do not depend on the window, so expected visits
     add up over adjacent windows. An untrained network averages the weekly shapes.
 
     The chance of any visit rises with the expected visits, by a curve with three
-    parameters for each stream: how few of its visits are repeats, how evenly they are
+    parameters for each process: how few of its visits are repeats, how evenly they are
     spaced, and how uncertain its rate is. Without the first two it is that of a
     negative binomial count.
     """
@@ -29,7 +29,7 @@ class RateModule(Standardized):
         self, n_features: int, n_context: int, n_shapes: int, n_leads: int, hidden: int
     ) -> None:
         super().__init__(n_features, n_context)
-        self.sizes = [1, n_shapes, n_leads, 3]
+        self.n_shapes, self.sizes = n_shapes, [1, n_shapes, n_leads, 3]
         self.body = nn.Sequential(
             nn.Linear(n_features + n_context, hidden),
             nn.SiLU(),
@@ -47,7 +47,7 @@ class RateModule(Standardized):
     ) -> tuple[Tensor, Tensor]:
         """Return the expected visits, and minus the log of the chance of none.
 
-        Both are (N, W), for N streams' (N, W, S, D) components in W windows.
+        Both are (N, W), for N processes' (N, W, S, D) components in W windows.
         """
         inputs = (torch.cat([features, context], 1) - self.mean) * self.scale
         outputs = self.out(self.body(inputs.nan_to_num().clamp(-8, 8)))

@@ -15,8 +15,6 @@ from sklearn.model_selection import GridSearchCV, cross_val_score
 
 import poiest
 from poiest import InputError, InputWarning, LeakError, make_checkins, make_forecaster
-from poiest._engine.counts import DAY_ZERO
-from poiest._primitives.time import DAY
 from tests.pipeline.test_privacy import contents
 
 CUT = pd.Timestamp("2024-10-01")
@@ -74,9 +72,9 @@ def assert_close(first, second):
 
 
 def test_the_table_of_visits(model, past, venues):
-    visits = model.predict_visits(*WEEK, k=60)
+    visits = model.predict_visits(*WEEK, k=45)
     assert visits.columns[:4].tolist() == ["user", "poi", "probability", "rank"]
-    assert (visits.groupby("user").size() == 60).all()
+    assert (visits.groupby("user").size() == 45).all()
     assert (visits.groupby("user")["probability"].diff().dropna() <= 0).all()
     assert visits["probability"].between(0, 1, inclusive="neither").all()
     own = past[past["poi"] != venues["poi"][0]].set_index(["user", "poi"]).index
@@ -105,7 +103,12 @@ def test_closed_private_and_shut_venues(model, past, venues):
     closed, private, mornings = venues["poi"][:3]
     visits = model.predict_visits(*WEEK, k=999)
     people = past.groupby("poi")["user"].agg(set)
-    hidden = [private, *people.index[people.map(len) == 1].difference(venues["poi"])]
+    unlisted = people.index.difference(venues["poi"])
+    homes = past["poi"][past["category"] == "Home"]
+    hidden = [
+        private,
+        *unlisted[(people[unlisted].map(len) < 3) | unlisted.isin(homes)],
+    ]
     for poi in hidden:
         assert set(visits["user"][visits["poi"] == poi]) == people[poi]
     assert closed not in set(visits["poi"])
@@ -179,9 +182,9 @@ def test_updates_count_as_a_recount_does(model, later):
     updated = copy.deepcopy(model).partial_fit(later.head(9)).partial_fit(later)
     recounted = copy.deepcopy(updated)
     recounted["model"].refresh(recounted["sequence"].sequences_)
-    pulses = [pipe["model"].pulse_ for pipe in (updated, recounted)]
+    activities = [pipe["model"].activity_ for pipe in (updated, recounted)]
     for part in (lambda p: p.people.items(), lambda p: p.weekly, lambda p: p.end):
-        np.testing.assert_array_equal(*map(part, pulses))
+        np.testing.assert_array_equal(*map(part, activities))
     window = "2024-10-06", "2024-10-07"
     assert not expected(updated, *window).equals(expected(model, *window))
     with pytest.raises(InputError, match="before the check-ins end"):
@@ -205,7 +208,7 @@ def test_a_file_answers_the_same_and_lacks_the_forgotten(model, tmp_path):
     assert b"person17" not in (tmp_path / "model").read_bytes()
     assert_frame_equal(loaded.predict_visits(*WEEK), pipe.predict_visits(*WEEK))
     assert_frame_equal(loaded.predict_footfall(*WEEK), pipe.predict_footfall(*WEEK))
-    assert pipe["model"].pulse_.weekly.sum() == len(pipe["sequence"].sequences_.poi)
+    assert pipe["model"].activity_.weekly.sum() == len(pipe["sequence"].sequences_.poi)
 
 
 def test_a_file_to_hand_on_rests_on_five_people(past, tmp_path):
@@ -217,12 +220,10 @@ def test_a_file_to_hand_on_rests_on_five_people(past, tmp_path):
     assert (
         dense.groupby("poi")["user"].nunique()[stored["POITable"]["ids"]] >= 5
     ).all()
-    people = dense.groupby(dense["time"].dt.floor("h"))["user"].nunique()
-    hours = stored["Pulse"]["people"].fields["second"] - 24 * DAY_ZERO
-    assert (
-        list(pd.to_datetime(hours, unit="h")) == list(people.index[people >= 5]) != []
-    )
-    assert stored["Pulse"]["end"] % DAY == 0
+    assert not len(stored["Activity"]["people"].fields["values"])
+    end = pd.Timestamp(stored["Activity"]["end"], unit="us")
+    assert end == end.floor("h")
+    assert dense["user"][dense["time"] >= end].nunique() >= 5
     assert stored["Counts"]["daily"].fields["values"].min(initial=5) >= 5
     assert stored["Counts"]["travellers"].fields["values"].min() >= 5
     handed, window = poiest.load(tmp_path / "m"), ("2024-01-23", "2024-01-24")
@@ -280,8 +281,9 @@ def test_searches_and_leaks(model, past, later):
     assert len(set(search.cv_results_["mean_test_score"])) == 2
     assert -0.2 < search.best_score_ < 0
     assert len(poiest.predict_visits(search, *WEEK, k=1)) == 30
-    with pytest.raises(ValueError, match="TemporalSplit"):
-        cross_val_score(pipe, past, cv=poiest.LeaveLastOut())
+    with pytest.warns(InputWarning, match="follow all of everyone's"):
+        assert cross_val_score(pipe, past, cv=poiest.LeaveLastOut()) < 0
+    assert -0.2 < model.score(past) < 0
     with pytest.raises(LeakError, match="fitted on"):
         poiest.evaluate_forecasts(model, past)
     with pytest.raises(LeakError, match="still active"):

@@ -10,17 +10,23 @@ from opening_hours import OpeningHours
 from scipy import stats
 
 from poiest import CheckinSequencer, make_checkins
+from poiest._engine.activity import Activity
 from poiest._engine.feature_set import FeatureSet
 from poiest._primitives.time import DAY, HOUR
-from poiest.features._pace import PACE, CrowdPace, Pace, pace
-from poiest.features._pulse import Pulse
+from poiest.forecasting._clocks import Clocks
 from poiest.forecasting._examples import Sampler
+from poiest.forecasting._intensities import LEADS, Intensities
 from poiest.forecasting._intervals import Dispersion, Totals, shortest_intervals
 from poiest.forecasting._origin import Origin
-from poiest.forecasting._shapes import OWN, Shape, smoothed
-from poiest.forecasting._streams import LEADS, Streams
+from poiest.forecasting._shapes import OF_RETURNS, Shapes, smoothed
+from poiest.forecasting._visit_rates import (
+    RATES,
+    RecentCheckins,
+    VisitRates,
+    visit_rates,
+)
+from poiest.forecasting._window import Periods
 from poiest.forecasting._yardsticks import yardsticks
-from poiest.forecasting._zones import Zones
 from poiest.nn._rates import cumulative_hazard
 
 
@@ -33,7 +39,7 @@ def sequences(**columns):
 
 
 def origin_at(X, time):
-    return Origin.before(X, time, FeatureSet.fit([Pace(), CrowdPace()], X))
+    return Origin.before(X, time, FeatureSet.fit([VisitRates(), RecentCheckins()], X))
 
 
 @pytest.mark.parametrize("day", ["2024-03-09", "2024-11-02", "2024-06-05"])
@@ -52,13 +58,14 @@ def test_integrals_equal_a_sum_over_minutes(day):
     X = CheckinSequencer(pois=venues).fit_transform(rows)
     table = np.random.default_rng(0).random((3, 168), dtype=np.float32)
     poi, nothing = X.poi.copy(), np.empty((3, 0))
-    zones, shapes = Zones.of(X, poi, 0 * poi), [Shape(table, np.arange(3))]
-    streams = Streams(
-        micros(origin), X.pois, poi, zones, np.full(3, 2), shapes, nothing, nothing
+    clocks, shapes = Clocks.of(X, poi, 0 * poi), Shapes(table, np.arange(3)[:, None])
+    origins, prior = np.full(3, micros(origin)), np.full(3, 2)
+    processes = Intensities(
+        origins, X.pois, poi, clocks, prior, shapes, nothing, nothing
     )
     minutes = pd.date_range(origin + pd.Timedelta("11min"), periods=2_700, freq="min")
     bounds = (np.full((3, 1), micros(time)) for time in minutes[[0, -1]])
-    components = streams.components(*bounds)[:, 0, 0]
+    components = processes.components(Periods(*bounds, np.arange(3)))[:, 0, 0]
 
     minutes = minutes[:-1]
     ahead = (
@@ -76,8 +83,10 @@ def test_integrals_equal_a_sum_over_minutes(day):
 
 def test_a_shape_spreads_a_visit_over_its_hour_and_days():
     tuesday = np.array([micros("2024-01-02 09:30")])
-    shapes = smoothed(OWN, np.array([0]), np.array([3.0]), tuesday, np.array([1, 0]))
-    weeks = [shape.table[shape.row].reshape(2, 7, 24) for shape in shapes]
+    shapes = smoothed(
+        OF_RETURNS, np.array([0]), np.array([3.0]), tuesday, np.array([1, 0])
+    )
+    weeks = shapes.table[shapes.row.T].reshape(-1, 2, 7, 24)
     for unvisited, week in weeks:
         assert (unvisited.sum(), week.sum()) == pytest.approx((0, 1))
         assert week.sum(axis=0).argmax() == 9
@@ -87,11 +96,13 @@ def test_a_shape_spreads_a_visit_over_its_hour_and_days():
     np.testing.assert_allclose(days[5], np.arange(7) == 1, atol=1e-5)
 
 
-def test_pace():
+def test_visit_rates():
     times = pd.to_datetime(["2024-01-06 06:00", "2024-01-09 06:00", "2024-01-09 18:00"])
     now = pd.Timestamp("2024-01-10 06:00")
     age = ((now - times) / pd.Timedelta("1D")).to_numpy()
-    matrix = pace(np.zeros(3), age, times.as_unit("us").asi8, np.full(2, micros(now)))
+    matrix = visit_rates(
+        np.zeros(3), age, times.as_unit("us").asi8, np.full(2, micros(now))
+    )
     sums = {f"visits in {n} days": (0.5 ** (age / n)).sum() for n in (3, 14, 60)}
     sums |= {f"days in {n} days": (0.5 ** (age[:2] / n)).sum() for n in (7, 21, 60)}
     sums |= {"visits in 1 day": (0.5**age).sum(), "visits": 3, "days": 2, "today": 0}
@@ -106,7 +117,7 @@ def test_pace():
         "same weekday": abs(weight @ np.exp(2j * np.pi * np.array([5, 1]) / 7)),
         "weekend": weight[0],
     }
-    assert dict(zip(PACE, matrix[0], strict=True)) == pytest.approx(expected, abs=1e-5)
+    assert dict(zip(RATES, matrix[0], strict=True)) == pytest.approx(expected, abs=1e-5)
     assert not matrix[1].any()
 
 
@@ -115,26 +126,26 @@ def test_outages_are_not_nights_or_weekends():
     hours = hours[(hours.day_of_week < 5) & (hours.hour // 8 == 1)]
     hours = hours[(hours < "2024-02-06") | (hours > "2024-02-09")]
     X = sequences(user=np.tile(range(9), len(hours)), poi=0, time=hours.repeat(9))
-    pulse = Pulse.of(X)
-    assert pulse.outages.tolist() == [
+    activity = Activity.of(X)
+    assert activity.collection.outages.tolist() == [
         [micros("2024-02-05 16:00"), micros("2024-02-09 08:00")]
     ]
     since = np.array([micros(f"2024-02-{day} 08:00") for day in ("05", "07", "10")])
-    days = pulse.days_between(since, micros("2024-02-12 08:00"))
+    days = activity.days_between(since, micros("2024-02-12 08:00"))
     np.testing.assert_allclose(days, [3 + 1 / 3, 3, 2])
 
 
 @pytest.mark.parametrize("kind", ["returns", "discoveries", "arrivals"])
-def test_weighted_examples_stand_for_all_streams_and_windows(kind):
+def test_weighted_examples_stand_for_all_processes_and_windows(kind):
     X = CheckinSequencer().fit_transform(make_checkins(30, 300, 3_000))
     origin = origin_at(X, micros("2024-05-01"))
-    sampler = Sampler(X, Pulse.of(X), origin, 28 * DAY, np.random.default_rng(0))
+    sampler = Sampler(X, Activity.of(X), origin, 28 * DAY, np.random.default_rng(0))
     seen = set(zip(origin.X.owner, origin.X.poi, strict=True))
     known = np.array([pair in seen for pair in zip(X.owner, X.poi, strict=True)])
     public, future = origin.X.pois.public, sampler.future
     counted = known if kind == "returns" else ~known & public[X.poi]
     inside = (X.time[:, None] >= future.start) & (X.time[:, None] < future.end)
-    n_streams = {
+    n_processes = {
         "returns": len(seen),
         "discoveries": 30 * public.sum() - public[origin.X.places.code].sum(),
         "arrivals": public.sum(),
@@ -145,7 +156,7 @@ def test_weighted_examples_stand_for_all_streams_and_windows(kind):
     assert visits == pytest.approx(
         inside[counted].sum(axis=0) @ sampler.importance, rel=0.1
     )
-    assert windows == pytest.approx(n_streams * sampler.importance.sum(), rel=0.1)
+    assert windows == pytest.approx(n_processes * sampler.importance.sum(), rel=0.1)
 
 
 def test_training_features_have_not_seen_what_follows_the_origin():
@@ -158,12 +169,11 @@ def test_training_features_have_not_seen_what_follows_the_origin():
     for table in (rows, other):
         X = CheckinSequencer(pois=venues).fit_transform(table[["user", "poi", "time"]])
         origin = origin_at(X, micros(cut))
-        ((_, people),) = origin.people(origin.X.queries)
-        streams = people.returns(people.own_places())
-        window = (
-            np.full((len(streams.poi), 1), micros(cut) + n * HOUR) for n in (0, 9)
-        )
-        seen.append([streams.features, streams.context, streams.components(*window)])
+        ((_, people),) = origin.people(origin.dated(origin.X.queries))
+        returns = people.returns(people.own_places())
+        start = np.array([[micros(cut)]])
+        window = Periods(start, start + 9 * HOUR, 0 * returns.poi)
+        seen.append([returns.features, returns.context, returns.components(window)])
     for first, second in zip(*seen, strict=True):
         np.testing.assert_allclose(first, second, rtol=1e-5)
 

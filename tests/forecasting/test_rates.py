@@ -100,6 +100,15 @@ def test_people_who_stopped_fade(model, rates):
     assert visits["probability"].sum() < 0.1 * -np.expm1(-rates[:QUITTERS]).sum()
 
 
+def test_silence_up_to_as_of_counts(model):
+    window, users = (END + 500 * HOUR, END + 600 * HOUR), range(QUITTERS, N_USERS)
+    unknown, silent = (
+        model.predict_visits(*window, users=users, as_of=as_of)["probability"].sum()
+        for as_of in (None, window[0])
+    )
+    assert silent < 0.7 * unknown
+
+
 def test_the_time_since_the_data_ended_is_not_silence(model):
     near, far = (
         model.predict_footfall(END + lead * HOUR, END + (lead + 168) * HOUR)[

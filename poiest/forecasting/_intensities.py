@@ -1,0 +1,217 @@
+"""Intensities of visits, and the exact integrals of their components.
+
+A process is one user's visits to one POI, or all first visits to a POI. Its intensity
+is its rate of visits through time.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import torch
+
+from poiest._data.opening_hours import Schedules
+from poiest._data.pois import POITable
+from poiest._engine.activity import Activity, slot_of
+from poiest._primitives.arrays import sorted_distinct
+from poiest._primitives.compiled import kernel, plain
+from poiest._primitives.time import DAY, HOUR, MINUTE
+from poiest._training.net import Net
+from poiest.forecasting._clocks import Clocks
+from poiest.forecasting._shapes import Shapes, numbered
+from poiest.forecasting._window import Periods
+
+# Between these lead times in hours, an intensity moves from one level to the next.
+LEADS = np.array([1, 6, 36, 14 * 24])
+LONG_OUTAGE = 4 * DAY  # shorter ones recur, so they count as part of the rate
+_LOG_LEADS, _EACH_LEAD = np.log1p(LEADS), np.arange(len(LEADS))
+_WINDOWS_AT_ONCE = 2**17  # summed over the processes
+
+
+class Forecast(NamedTuple):
+    """Each process's visits in each window."""
+
+    expected: np.ndarray
+    probability: np.ndarray  # of at least one
+
+
+class Cells(NamedTuple):
+    """Time, cut so that no cell straddles a window's bound or an hour on any clock.
+
+    Processes share the rows of these tables.
+    """
+
+    rows: np.ndarray  # (n, 3) each process's windows, calendar and origin
+    first: np.ndarray  # (n_rows, n_windows) each window's first cell
+    stop: np.ndarray
+    slot: np.ndarray  # (n_calendars, n_cells) the local hour of the week
+    hours: np.ndarray  # (n_calendars, n_cells) for how long visits can be made
+    knots: np.ndarray  # (n_origins, n_leads) the first cell after each lead
+    onward: np.ndarray  # (n_origins, n_cells) the share of the next lead's level
+
+
+@dataclass(frozen=True)
+class Intensities:
+    """What a network reads of n processes, each as seen from its origin."""
+
+    origin: np.ndarray  # (n,)
+    pois: POITable
+    poi: np.ndarray  # (n,)
+    clocks: Clocks
+    prior: np.ndarray  # (n,) visits in a week, which the network corrects
+    shapes: Shapes
+    features: np.ndarray  # (n, n_features)
+    context: np.ndarray  # (n, n_context)
+
+    def forecast(self, net: Net | None, periods: Periods) -> Forecast:
+        """Forecast each process's windows."""
+        return self.forecast_each([(net, len(self.poi))], periods)
+
+    def forecast_each(
+        self, nets: Sequence[tuple[Net | None, int]], periods: Periods
+    ) -> Forecast:
+        """Forecast with each network in turn, for so many of the processes.
+
+        A network reads the last of the shapes, as many as it was trained on. Without
+        one, the prior has the very last shape, and visits are Poisson's.
+        """
+        expected, hazard = np.empty((2, len(self.poi), periods.start.shape[1]))
+        if not expected.size:
+            return Forecast(expected, hazard)
+        cells, done = self._cells(periods), 0
+        step = _WINDOWS_AT_ONCE // expected.shape[1] + 1
+        for net, n in nets:
+            for first in range(done, done + n, step):
+                some = slice(first, min(first + step, done + n))
+                expected[some], hazard[some] = self._weighed(net, cells, some)
+            done += n
+        return Forecast(expected, np.minimum(-np.expm1(-hazard), expected))
+
+    def _weighed(
+        self, net: Net | None, cells: Cells, some: slice
+    ) -> tuple[np.ndarray, np.ndarray]:
+        if net is None:
+            expected = self._integrals(cells, some, 1).sum(axis=(2, 3))
+            return expected, expected
+        components = self._integrals(cells, some, net.module_.n_shapes)
+        arrays = self.features[some], self.context[some], components
+        with torch.inference_mode():
+            outputs = net.module_.forward(*map(torch.from_numpy, arrays))
+        return outputs[0].numpy(), outputs[1].numpy()
+
+    def components(
+        self, periods: Periods, activity: Activity | None = None
+    ) -> np.ndarray:
+        """Return (n, n_windows, n_shapes, n_leads) the visits that each would bring.
+
+        Nothing accrues while a venue is shut, or in a long outage of ``activity``.
+        """
+        n_shapes = self.shapes.row.shape[1]
+        if not len(self.poi):
+            return np.zeros((0, periods.start.shape[1], n_shapes, len(LEADS)), "f4")
+        return self._integrals(self._cells(periods, activity), slice(None), n_shapes)
+
+    def _integrals(self, cells: Cells, some: slice, n_shapes: int) -> np.ndarray:
+        row, prior = self.shapes.row[some, -n_shapes:], self.prior[some]
+        size = len(row), cells.first.shape[1], n_shapes, len(LEADS)
+        totals = np.zeros(size, dtype=np.float32)
+        inputs = self.shapes.table, plain(row, np.int64), plain(prior, np.float64)
+        _integrate(*inputs, cells.rows[some], *cells[1:], totals)
+        return totals
+
+    def _cells(self, periods: Periods, activity: Activity | None = None) -> Cells:
+        edges = _cell_edges(self.clocks, periods)
+        n_clocks, clock = len(self.clocks.offset), self.clocks.readings(edges[:-1])
+        keys = (self.pois.hours[self.poi] + 1) * n_clocks + self.clocks.code
+        keys, calendar = numbered(keys)
+        schedule, zone = np.divmod(keys, n_clocks)
+        length = edges[1:] - edges[:-1]
+        hours = _open_hours(self.pois.schedules, schedule - 1, zone, clock, length)
+        if activity is not None:
+            hours *= activity.in_outage(edges[:-1], edges[1:], LONG_OUTAGE) < length
+        origins, origin = numbered(self.origin)
+        return Cells(
+            np.column_stack([periods.row, calendar, origin]),
+            edges.searchsorted(periods.start),
+            edges.searchsorted(periods.end),
+            slot_of(clock).astype(np.uint8)[zone],
+            hours,
+            *_between_leads(edges, origins),
+        )
+
+
+def _between_leads(
+    edges: np.ndarray, origins: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the first cell after each lead, and each cell's share of the next lead.
+
+    The share is the same throughout an hour, wherever windows cut it.
+    """
+    middle = edges[:-1] // HOUR * HOUR + HOUR // 2
+    ahead = np.log1p(np.maximum(middle - origins[:, None], 0) / HOUR)
+    position = np.interp(ahead, _LOG_LEADS, _EACH_LEAD)
+    earlier = np.minimum(position // 1, len(LEADS) - 2)
+    return (earlier[:, :, None] < _EACH_LEAD).sum(axis=1), position - earlier
+
+
+def _cell_edges(clocks: Clocks, periods: Periods) -> np.ndarray:
+    bounds = sorted_distinct(np.concatenate([periods.start, periods.end], axis=None))
+    days = np.arange(bounds[0], bounds[-1] + DAY, DAY)
+    step = np.gcd.reduce(clocks.readings(days) - days, axis=None, initial=HOUR)
+    step = max(step, 15 * MINUTE)
+    hours = np.arange(bounds[0] // step + 1, bounds[-1] // step + 1) * step
+    return sorted_distinct(np.concatenate([bounds, hours]))
+
+
+def _open_hours(
+    schedules: Schedules,
+    schedule: np.ndarray,
+    zone: np.ndarray,
+    clock: np.ndarray,
+    length: np.ndarray,
+) -> np.ndarray:
+    """Return the hours of each cell in which each (schedule, zone) group is open."""
+    hours = (length / HOUR)[None].repeat(len(schedule), axis=0)
+    for code in sorted_distinct(zone[schedule >= 0]):
+        rows = (zone == code) & (schedule >= 0)
+        # A clock that is put back shows some cells twice.
+        edges, at = np.unique([clock[code], clock[code] + length], return_inverse=True)
+        minutes = schedules.open_minutes(schedule[rows], edges).round(4)
+        so_far = np.pad(minutes.cumsum(axis=1), [(0, 0), (1, 0)])
+        opens, closes = at.reshape(2, -1)
+        hours[rows] = (so_far[:, closes] - so_far[:, opens]) / 60
+    return hours
+
+
+@kernel
+def _integrate(
+    table: np.ndarray,
+    row: np.ndarray,
+    prior: np.ndarray,
+    rows: np.ndarray,
+    first: np.ndarray,
+    stop: np.ndarray,
+    slot: np.ndarray,
+    hours: np.ndarray,
+    knots: np.ndarray,
+    onward: np.ndarray,
+    totals: np.ndarray,
+) -> None:
+    """Sum each shape over each window's cells, shared between two neighbouring leads."""
+    for i in range(len(row)):
+        windows, calendar, origin = rows[i, 0], rows[i, 1], rows[i, 2]
+        for w in range(first.shape[1]):
+            for lead in range(knots.shape[1] - 1):
+                low = max(first[windows, w], knots[origin, lead])
+                high = min(stop[windows, w], knots[origin, lead + 1])
+                if low >= high:
+                    continue
+                for shape in range(row.shape[1]):
+                    r, total, later = row[i, shape], 0.0, 0.0
+                    for cell in range(np.uint64(low), np.uint64(high)):
+                        visits = table[r, slot[calendar, cell]] * hours[calendar, cell]
+                        total += visits
+                        later += visits * onward[origin, cell]
+                    totals[i, w, shape, lead] += prior[i] * max(total - later, 0.0)
+                    totals[i, w, shape, lead + 1] += prior[i] * later

@@ -1,0 +1,132 @@
+"""Features of how often visits happen, as seen from the origin of a forecast.
+
+The groups compress their results by arcsinh, which the stored networks were trained on.
+"""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from poiest._engine.activity import RECENT_DAYS
+from poiest._engine.batch import CandidateBatch
+from poiest._engine.feature_group import ScaledGroup, columns, log_count, log_mass
+from poiest._engine.histories import falls_on_weekend, halved
+from poiest._primitives.compiled import kernel, plain
+from poiest._primitives.time import DAY, HOUR
+from poiest.features._own_visits import named_zeros
+
+_SUMS = (
+    *("visits", "visits in 1 day", "visits in 3 days", "visits in 14 days"),
+    *("visits in 60 days", "days", "days in 7 days", "days in 21 days"),
+    *("days in 60 days", "today", "yesterday"),
+    *("hours since", "hours since the day before", "hours since first"),
+)
+_MEANS = ("hour cosine", "hour sine", "weekday cosine", "weekday sine", "weekend")
+RATES = (*_SUMS, "same hour", "same weekday", "hour cosine", "hour sine", "weekend")
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class OriginBatch(CandidateBatch):
+    """Candidates whose queries have the origin of a forecast as their time."""
+
+    age: np.ndarray  # (n_visits,) days before the origin, as `Activity` counts them
+
+
+def visit_rates(
+    entry: np.ndarray, age: np.ndarray, clock: np.ndarray, now: np.ndarray
+) -> np.ndarray:
+    """Return the `RATES` columns for some processes of visits.
+
+    ``entry`` is each visit's process, whose visits come oldest first, and ``now`` is
+    each process's clock at the origin. "In n days" is a half-life.
+    """
+    matrix, named = named_zeros(len(now), _SUMS + _MEANS)
+    times = (plain(a, np.int64) for a in (entry, clock, now // DAY))
+    _add_up(*times, plain(age, np.float64), np.full(len(now), -(2**40)), named)
+    means = matrix[:, len(_SUMS) :] / (named["days in 60 days"][:, None] + 0.5)
+    steadiness = np.hypot(means[:, 0:4:2], means[:, 1:4:2])
+    return np.hstack(
+        [log_mass(matrix[:, : len(_SUMS)]), steadiness, means[:, [0, 1, 4]]]
+    )
+
+
+@kernel
+def _add_up(
+    entry: np.ndarray,
+    clock: np.ndarray,
+    today: np.ndarray,
+    age: np.ndarray,
+    last_day: np.ndarray,
+    processes: np.ndarray,
+) -> None:
+    for i in range(len(entry)):
+        process, day, slow = processes[entry[i]], clock[i] // DAY, halved(age[i], 60.0)
+        if process["visits"] == 0:
+            process["hours since first"] = process["hours since"] = 24 * age[i]
+        process["visits"] += 1
+        process["visits in 60 days"] += slow
+        process["visits in 14 days"] += halved(age[i], 14.0)
+        if age[i] < 30:
+            process["visits in 3 days"] += halved(age[i], 3.0)
+            process["visits in 1 day"] += halved(age[i], 1.0)
+            process["today"] += day == today[entry[i]]
+            process["yesterday"] += day == today[entry[i]] - 1
+        if day != last_day[entry[i]]:
+            hour, weekday = clock[i] % DAY * (2 * math.pi / DAY), day % 7 * math.tau / 7
+            process["hours since the day before"] = process["hours since"]
+            process["days"] += 1
+            process["days in 60 days"] += slow
+            process["days in 21 days"] += halved(age[i], 21.0)
+            process["days in 7 days"] += halved(age[i], 7.0)
+            process["hour cosine"] += slow * math.cos(hour)
+            process["hour sine"] += slow * math.sin(hour)
+            process["weekday cosine"] += slow * math.cos(weekday)
+            process["weekday sine"] += slow * math.sin(weekday)
+            process["weekend"] += slow * falls_on_weekend(day)
+        process["hours since"], last_day[entry[i]] = 24 * age[i], day
+
+
+def time_of_day(clock: np.ndarray) -> np.ndarray:
+    """Return the sine and the cosine of the hour."""
+    angle = clock % DAY / HOUR * np.pi / 12
+    return columns(np.sin(angle), np.cos(angle))
+
+
+class VisitRates(ScaledGroup):
+    """How often and how lately the user has been to the place, and anywhere."""
+
+    names = tuple(f"your rate here/{name}" for name in RATES)
+    context_names = (
+        *(f"your rate/{name}" for name in RATES),
+        *("origin/hour sine", "origin/hour cosine"),
+    )
+    needs = ("time",)
+    per_place = True
+
+    def transform(self, batch: OriginBatch) -> np.ndarray:  # type: ignore[override]
+        places, now = batch.histories.places, np.asarray(batch.queries.clock)
+        clock = batch.histories.visits["clock"]
+        return np.arcsinh(visit_rates(places.entry, batch.age, clock, now[places.run]))
+
+    def transform_context(self, batch: OriginBatch) -> np.ndarray:  # type: ignore[override]
+        visits, now = batch.histories.visits, np.asarray(batch.queries.clock)
+        own = visit_rates(visits["query"], batch.age, visits["clock"], now)
+        return np.arcsinh(np.hstack([own, time_of_day(now)]))
+
+
+class RecentCheckins(ScaledGroup):
+    """Everyone's check-ins at the POI in the last days that the model has counted."""
+
+    names = tuple(f"trending/last {days} days" for days in RECENT_DAYS)
+
+    def transform(self, batch: CandidateBatch) -> np.ndarray:
+        tomorrow = max(batch.crowd.last_day + 1, *RECENT_DAYS)
+        days = tomorrow - np.array([0, *RECENT_DAYS])
+        so_far = batch.crowd.counts.daily.below(batch.poi[:, None], days)
+        return self.scaled(so_far[:, :1] - so_far[:, 1:])
+
+    @staticmethod
+    def scaled(checkins: np.ndarray) -> np.ndarray:
+        """Return numbers of check-ins as a network reads them."""
+        return np.arcsinh(log_count(checkins))
