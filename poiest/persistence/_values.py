@@ -34,7 +34,7 @@ def map_items(function: Callable[[Any], Any], value: Any) -> Any:
     return tuple(map(function, value)) if isinstance(value, tuple) else value
 
 
-class Encoder:
+class TreeEncoder:
     """Turns plain values into JSON trees, and collects their arrays in ``arrays``."""
 
     def __init__(self) -> None:
@@ -117,7 +117,7 @@ def _pandas_parts(value: Any) -> tuple[str, dict[str, Any]]:
 
 
 def decode(tree: Any, arrays: dict[str, np.ndarray]) -> Any:
-    """Invert `Encoder`. A node of another type stays a `Record`, for a migration."""
+    """Invert `TreeEncoder`. A node of another type stays a `Record`, for a migration."""
     if isinstance(tree, list):
         return [
             decode(item, arrays) if isinstance(item, list | dict) else item
@@ -175,3 +175,5 @@ _DECODERS: dict[str, Callable[..., Any]] = {
     "duration": lambda nanoseconds: pd.Timedelta(nanoseconds),
     "decimal": lambda text: Decimal(text),
 }
+
+Encoder = TreeEncoder

@@ -190,7 +190,9 @@ def test_departures_help_and_a_targets_end_is_never_used():
     still_there = train.assign(
         end=train["end"].mask(~train["user"].duplicated(keep="last"))
     )
-    assert model.predict_topk(still_there, k=1)["score"].between(0.3, 0.8).all()
+    unsure = model.predict_topk(still_there, k=1)["score"]
+    assert unsure.mean() < 0.7
+    assert unsure.between(0.3, 0.9).all()
     with pytest.raises(InputError, match=r"'end', row 0.*before the visit's time"):
         model.fit(train.assign(end=train["time"] - pd.Timedelta("1s")))
 

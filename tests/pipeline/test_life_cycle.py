@@ -205,7 +205,7 @@ class LifeCycle(RuleBasedStateMachine):
                 self.reference.shown_to(user),
             )
             # A network recommends only the POIs that it was fitted on.
-            assert seen <= allowed if self.name == "sanst" else seen == allowed
+            assert seen == (seen & allowed if self.name == "sanst" else allowed), user
         if self.name == "forecaster" and allowed:
             assert places_in(self.model.predict_footfall(*self.window())) == allowed
 
