@@ -7,7 +7,12 @@ from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
 
 from poiest._api import updates
-from poiest._api.forecast import predict_footfall, predict_visits, with_held_out
+from poiest._api.forecast import (
+    predict_footfall,
+    predict_visits,
+    predict_whereabouts,
+    with_held_out,
+)
 from poiest._api.predict import predict_topk
 from poiest._api.steps import leaves, own_steps
 from poiest._api.trips import plan_trip
@@ -23,6 +28,7 @@ __all__ = [
     "predict_footfall",
     "predict_topk",
     "predict_visits",
+    "predict_whereabouts",
 ]
 
 
@@ -125,6 +131,10 @@ class Pipeline(pipeline.Pipeline):
     def predict_footfall(self, start: Any, end: Any, **options: Any) -> Any:
         """Forecast each POI's visits in a window; see `poiest.predict_footfall`."""
         return predict_footfall(self, start, end, **options)
+
+    def predict_whereabouts(self, at: Any = None, **options: Any) -> Any:
+        """Say where users are at a moment; see `poiest.predict_whereabouts`."""
+        return predict_whereabouts(self, at, **options)
 
     def plan_trip(self, start: Any, end: Any = None, **options: Any) -> Any:
         """Choose the stops of a walk; see `poiest.plan_trip` for the options."""

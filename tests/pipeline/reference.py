@@ -67,8 +67,9 @@ def first_month():
 
 
 class Reference:
-    def __init__(self, min_visitors):
-        self.min_visitors = min_visitors
+    def __init__(self, from_fixes):
+        self.min_visitors = 5 if from_fixes else 3
+        self.home = None if from_fixes else HOME  # fixes have no category
         self.visits = {}  # by user and hour
         self.catalogue = {}  # by place: what is stated of it
         self.forgotten = {}  # by user: the hour up to which their rows are old
@@ -113,7 +114,7 @@ class Reference:
         visitors = self.visitors(place)
         if "private" in self.catalogue.get(place, {}):
             return self.catalogue[place]["private"]
-        if place == HOME or any(
+        if place == self.home or any(
             v.marks_home for v in self.visits.values() if v.place == place
         ):
             return True

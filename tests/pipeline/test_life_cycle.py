@@ -64,7 +64,7 @@ class LifeCycle(RuleBasedStateMachine):
         self.name, self.from_fixes = name, from_fixes
         self.table = as_fixes if from_fixes else as_checkins
         self.model = deepcopy(fitted(name, from_fixes))
-        self.reference = Reference(5 if from_fixes else 3)
+        self.reference = Reference(from_fixes)
         self.reference.add(first_month())
         self.batches = [first_month()]
         self.folder = tempfile.TemporaryDirectory()
