@@ -5,7 +5,7 @@ from importlib.util import find_spec
 from poiest.serving._access import Access
 from poiest.serving._settings import Settings as Settings
 
-_NEEDED = ("fastapi", "prometheus_client", "uvicorn")
+_NEEDED = ("fastapi", "httptools", "prometheus_client", "uvicorn")
 
 
 def serve(settings: Settings) -> None:

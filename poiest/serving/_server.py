@@ -17,6 +17,7 @@ from poiest.exceptions import Argument, InputError
 from poiest.serving import _log
 from poiest.serving._access import Access
 from poiest.serving._app import create_app
+from poiest.serving._http import BoundedHeaders
 from poiest.serving._metrics import SHARED_FOLDER
 from poiest.serving._reloading import ModelFile
 from poiest.serving._settings import Settings
@@ -28,7 +29,7 @@ _OPTIONS: dict[str, Any] = {
     "server_header": False,
     "proxy_headers": False,
     "ws": "none",
-    "http": "h11",  # which bounds the size of headers
+    "http": BoundedHeaders,
     "limit_concurrency": 1_000,
     "timeout_graceful_shutdown": 10,
     "timeout_worker_healthcheck": 120,  # importing torch can take that long

@@ -16,6 +16,7 @@ import uvicorn
 
 from poiest import make_baseline, save
 from poiest.cli import main
+from poiest.serving._http import MAX_HEADER_BYTES
 from poiest.serving._schema import MAX_BODY_BYTES
 from tests.models import table
 
@@ -133,6 +134,15 @@ def test_a_long_body_is_refused_even_in_chunks(client):
     for content in (padded, iter([padded[:9], padded[9:]])):
         response = client.post("/recommend", content=content, headers=headers)
         assert response.status_code == 413
+
+
+def test_headers_that_do_not_end_are_cut_off(client):
+    with socket.create_connection(("127.0.0.1", client.base_url.port), 60) as caller:
+        caller.sendall(b"GET /health HTTP/1.1\r\nCookie: " + b"x" * MAX_HEADER_BYTES)
+        assert caller.recv(1) == b""
+    padded = b'{"k": 1}' + b" " * 9 * MAX_HEADER_BYTES  # a body is no header
+    headers = {"content-type": "application/json"}
+    assert client.post("/recommend", content=padded, headers=headers).is_success
 
 
 def test_neither_the_log_nor_the_referer_names_anyone(client, folder):
