@@ -20,7 +20,7 @@ from poiest.persistence._format1 import to_format_2
 from poiest.persistence._format2 import to_format_3
 from poiest.persistence._objects import Builder, describe
 from poiest.persistence._schema import FORMAT_VERSION
-from poiest.persistence._values import Encoder, decode
+from poiest.persistence._values import TreeEncoder, decode
 
 MIN_PEOPLE = 5  # behind each POI, pair and dated count of a model to hand on
 _MIGRATIONS = {1: to_format_2, 2: to_format_3}  # from each version to the next
@@ -71,7 +71,7 @@ def save(model: Any, path: str | os.PathLike[str], *, histories: bool = True) ->
     own_steps(pipeline)  # which refuses what is no fitted pipeline
     if not histories:
         anonymize(pipeline, MIN_PEOPLE)
-    encoder = Encoder()
+    encoder = TreeEncoder()
     description = json.dumps(encoder(describe(pipeline))).encode()
     arrays = encoder.arrays | {_DESCRIPTION: np.frombuffer(description, dtype=np.uint8)}
     metadata = {

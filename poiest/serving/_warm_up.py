@@ -68,7 +68,7 @@ def _conditions(memory: Memory) -> list[dict[str, Any]]:
 
 def _window(model: ServedModel) -> dict[str, Any]:
     """Return half an hour that follows the forecaster's data."""
-    last = pd.Timestamp(model.steps.model.pulse_.end, unit="us")
+    last = pd.Timestamp(model.steps.model.activity_.end, unit="us")
     start = (last.tz_localize("UTC") if model.sequencer.memory_.aware else last).ceil(
         "min"
     )
