@@ -1,9 +1,7 @@
 """Held-out rows as queries, unless their figures would flatter the model."""
 
-from collections.abc import Callable
 from dataclasses import replace
 from functools import lru_cache
-from typing import Any
 
 import numpy as np
 
@@ -101,8 +99,3 @@ def _left_out(n_judged: int, n_rows: int, by_user: bool) -> InputWarning:
         f"ones. {outcome}",
         f"To use them all, split in time order, as {splitters}cv=TemporalSplit() does.",
     )
-
-
-def stops_searches(score: Callable[..., Any]) -> Callable[..., Any]:
-    """Return the function as it is; its callers are moving to `judged`."""
-    return score

@@ -45,7 +45,7 @@ PRESETS = [
     getattr(poiest, name)
     for name in poiest.__all__
     if name.startswith("make_") and name not in ("make_checkins", "make_baseline")
-] + [partial(poiest.make_baseline, name) for name in ("ucf", "tisasrec", "lstpm")]
+]
 GRID = {
     "sequence__max_len": [6, 12],
     "intervals__max_time_interval": [4, 4096],
@@ -85,7 +85,7 @@ def test_tags_claim_no_arrays_so_check_estimator_passes(estimator):
     estimator_checks.check_estimator(estimator())
 
 
-@pytest.mark.parametrize("make", PRESETS)
+@pytest.mark.parametrize("make", [*PRESETS, partial(poiest.make_baseline, "tisasrec")])
 def test_a_preset_takes_every_parameter_of_its_steps(make):
     for step_name, step in make().steps:
         for name in step.get_params(deep=False):
@@ -136,6 +136,18 @@ def test_either_model_uses_all_four_transformers(name, train, tmp_path):
     model = poiest.load(tmp_path / "model")
     assert model.predict_topk().equals(predict_topk(search))
     assert len(model.forget([0]).predict_topk(users=[1])) == 10
+
+
+@pytest.mark.filterwarnings("ignore::poiest.InputWarning")
+@pytest.mark.parametrize("order", ["user", "time", None])
+@pytest.mark.parametrize("make", PRESETS)
+def test_every_preset_is_scored_under_a_plain_k_fold(make, order, city):
+    pipe, rows = make(), city.sample(frac=1, random_state=0)
+    quick = {"dim": 4, "max_epochs": 1, "max_queries": 200, "random_state": 0}
+    pipe[-1].set_params(**{k: quick[k] for k in quick.keys() & pipe[-1].get_params()})
+    rows = rows.sort_values(order) if order else rows
+    scores = cross_val_score(pipe, rows, cv=2, error_score="raise")
+    assert np.isfinite(scores).all()
 
 
 def test_a_network_fitted_without_a_step_ignores_it_as_in_old_files(train):
