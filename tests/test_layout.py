@@ -33,6 +33,20 @@ def test_imports_point_one_way():
             assert layer != "nn" or package not in ("pandas", "sklearn", "skorch"), file
 
 
+def test_no_package_imports_anothers_private_module():
+    for file in (ROOT / "poiest").rglob("*.py"):
+        own = file.relative_to(ROOT / "poiest").parts[0]
+        for name in imports(file):
+            package, *rest = name.split(".")
+            if package == "poiest" and rest and rest[0] != own:
+                assert not any(part.startswith("_") for part in rest[1:]), (file, name)
+
+
+def test_the_engine_takes_no_pandas():
+    for file in (ROOT / "poiest" / "_engine").glob("*.py"):
+        assert "pandas" not in {name.partition(".")[0] for name in imports(file)}, file
+
+
 def test_every_public_name_is_in_the_reference():
     lines = (ROOT / "docs" / "reference.rst").read_text(encoding="utf-8").splitlines()
     assert [name for name in poiest.__all__ if f"   {name}" not in lines] == []

@@ -72,7 +72,7 @@ def ranked_table(
     request, columns = ranked(
         steps.model, X, queries, cells, k, explain, from_memory=history is None
     )
-    whose = {"user": Ids.of(cells.users).array(request)}
+    whose = {"user": cells.users.array.take(request)}
     if cells.table is not None:
         whose = {"request": cells.table.frame.index.to_flat_index()[request]} | whose
     return pd.DataFrame(whose | X.pois.typed(columns), copy=False)

@@ -12,7 +12,6 @@ from poiest._data.opening_hours import read_schedules
 from poiest._data.pois import POITable
 from poiest._data.privacy import UNSTATED
 from poiest._data.table import CheckinTable, as_flags, as_pandas
-from poiest._data.table import as_labels as as_labels
 from poiest._primitives.ids import Ids
 from poiest._primitives.warn import collected_notices, warn
 from poiest.exceptions import Argument, InputError, InputWarning

@@ -11,6 +11,7 @@ from poiest._primitives.geo import distance_km, unit_vectors
 from poiest._primitives.selection import best_in_group
 
 _SAME_PLACE_KM = 0.2
+_MOST_KM_IN_A_DEGREE = 112
 _PLACEHOLDER_DIGITS = 16
 
 
@@ -112,18 +113,15 @@ def marks_home(table: CheckinTable) -> np.ndarray | None:
 
 
 def lies_beyond(
-    km: np.ndarray | float, table: CheckinTable, pois: POITable, poi: np.ndarray
+    km: float, table: CheckinTable, pois: POITable, poi: np.ndarray
 ) -> np.ndarray:
     """Mark the rows whose coordinates are farther than some km from their POI's."""
     lat, lon = table.coordinates(required=False)
     there_lat, there_lon = pois.lat[poi], pois.lon[poi]
-    moved = np.flatnonzero(
-        (np.abs(lat - there_lat) > 0) | (np.abs(lon - there_lon) > 0)
-    )
-    far = np.zeros(len(poi), dtype=bool)
-    if len(moved):
-        lat, lon = lat[moved], lon[moved]
-        sure = np.minimum(_certainty(lat, lon), _certainty(there_lat, there_lon)[moved])
-        distance = distance_km(unit_vectors(lat, lon), pois.xyz[poi[moved]])
-        far[moved] = (sure == 2) & (distance > np.broadcast_to(km, len(poi))[moved])
+    far = np.abs(lat - there_lat) + np.abs(lon - there_lon) > km / _MOST_KM_IN_A_DEGREE
+    if len(rows := far.nonzero()[0]):
+        lat, lon = lat[rows], lon[rows]
+        sure = np.minimum(_certainty(lat, lon), _certainty(there_lat, there_lon)[rows])
+        distance = distance_km(unit_vectors(lat, lon), pois.xyz[poi[rows]])
+        far[rows] = (sure == 2) & (distance > km)
     return far

@@ -16,7 +16,7 @@ from poiest._primitives.selection import best_in_runs
 from poiest._primitives.spatial import SpatialIndex
 from poiest._primitives.stacked import stack
 from poiest._primitives.text import TEXT
-from poiest._primitives.zones import Zones, zone_at
+from poiest._primitives.zones import Zones, zone_at, zone_numbers
 
 # The arrays with an entry for each POI, and what they hold for one that is new.
 BLANK: dict[str, Any] = {
@@ -210,11 +210,23 @@ class POITable(Frozen):
         code = self.located[np.argmax(self.count[self.located])]
         return self.lat[code], self.lon[code]
 
-    def zones(self, codes: np.ndarray) -> Zones:
-        """Return POIs' time zones; one without coordinates gets the `usual_place`'s."""
-        lat, lon = self.known.usual_place
-        usual = None if np.isnan(lat) else zone_at(lat, lon)
-        return Zones.at(self.lat[codes], self.lon[codes], usual)
+    def zones(self, codes: np.ndarray, *, guess: bool = True) -> Zones:
+        """Return POIs' time zones; ``guess`` gives the `usual_place`'s where none tells."""
+        known = self.known
+        looked_up, is_known = known._zone_numbers, codes < len(known)
+        numbers = np.where(is_known, looked_up.take(codes, mode="clip"), -1)
+        if len(new := (numbers < 0).nonzero()[0]):
+            numbers[new] = zone_numbers(self.lat[codes[new]], self.lon[codes[new]])
+            looked_up[codes[new][is_known[new]]] = numbers[new][is_known[new]]
+        has_usual = guess and len(known.located)
+        return Zones.numbered(
+            numbers, zone_at(*known.usual_place) if has_usual else None
+        )
+
+    @cached_property
+    def _zone_numbers(self) -> np.ndarray:
+        """Those of the POIs that were asked about so far, and -1 for the others."""
+        return np.full(len(self), -1, dtype=np.int16)
 
     def has(self, name: str) -> bool:
         """Tell whether `column` has such a column."""

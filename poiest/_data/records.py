@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from poiest._data.table import CheckinTable
+from poiest._primitives.moments import plain_time
 
 
 class RecordTable(CheckinTable):
@@ -46,6 +47,22 @@ class RecordTable(CheckinTable):
         values = self.values(role)
         return pd.Series(values, dtype=values.dtype, copy=False)
 
+    @cached_property
+    def times(self) -> tuple[np.ndarray, bool]:
+        read = [plain_time(cell) for cell in self.cells.get(self.name("time"), ())]
+        kinds = {time and time[1] for time in read}
+        if kinds not in ({True}, {False}):
+            return super().times
+        return np.array([time and time[0] for time in read]), kinds == {True}
+
+    def ids(self, role: str) -> tuple[np.ndarray, pd.Index]:
+        cells = self.cells[self.name(role)] if role in self else [None]
+        if not all(cell and isinstance(cell, str) for cell in cells):
+            return super().ids(role)
+        codes: dict[Any, int] = {}
+        given = np.array([codes.setdefault(cell, len(codes)) for cell in cells])
+        return given, pd.Index(list(codes), dtype=object)
+
     def values(self, role: str) -> np.ndarray:
         if role not in self:
             return super().values(role)
@@ -55,6 +72,8 @@ class RecordTable(CheckinTable):
             cells = [None if cell is None else str(cell) for cell in cells]
         elif kinds == {int} and max(map(abs, cells)) < 2**63:
             return np.array(cells, dtype=np.int64)
+        elif kinds == {bool}:
+            return np.array(cells)
         elif kinds <= {int, float, type(None)} and role not in ("user", "poi"):
             return np.array(cells, dtype=float)
         return np.fromiter(cells, dtype=object, count=len(cells))

@@ -15,7 +15,6 @@ from poiest._data.queries import Queries
 from poiest._primitives.arrays import expand_ranges, offsets_of
 from poiest._primitives.distinct import DistinctInRuns
 from poiest._primitives.time import NO_TIME
-from poiest._primitives.zones import Zones
 from poiest.exceptions import InputError
 
 if TYPE_CHECKING:
@@ -149,8 +148,7 @@ class Sequences(Checkins):
         clock = time + (self.clock[index] - self.time[index])
         if not self.aware:
             return clock
-        poi = self.poi[index]
-        local = Zones.at(self.pois.lat[poi], self.pois.lon[poi]).to_clock(time)
+        local = self.pois.zones(self.poi[index], guess=False).to_clock(time)
         return np.where(local == NO_TIME, clock, local)
 
     def timed(self, queries: Queries, time: np.ndarray) -> Queries:

@@ -67,6 +67,8 @@ def _as_label(value: Any) -> str:
 
 def as_flags(column: Any) -> np.ndarray:
     """Return 1 for true, 0 for false or a gap, and -1 for anything else."""
+    if column.dtype == bool:
+        return np.asarray(column, dtype=np.int64)
     codes, distinct = pd.factorize(column)
     meaning = [_FLAGS.get(str(value).strip().lower(), -1) for value in distinct]
     return np.array([*meaning, 0])[codes]

@@ -6,7 +6,6 @@ import pandas as pd
 from poiest._data.pois import POITable
 from poiest._data.table import CheckinTable
 from poiest._primitives.time import NO_TIME
-from poiest._primitives.zones import Zones
 
 
 def on_timeline(
@@ -40,21 +39,21 @@ def _utc_offsets(
     stated = table.utc_offsets()
     offset = np.full(len(given), np.nan) if stated is None else stated
 
-    def fill(rows: np.ndarray, zones: Zones) -> None:
+    def fill(guess: bool) -> None:
+        rows = np.isnan(offset).nonzero()[0]
+        zones = pois.zones(poi[rows], guess=guess)
         convert, sign = (zones.to_clock, 1) if are_instants else (zones.to_instant, -1)
-        other = convert(given[rows])
-        offset[rows] = np.where(other == NO_TIME, np.nan, sign * (other - given[rows]))
+        other = convert(times := given[rows])
+        offset[rows] = np.where(other == NO_TIME, np.nan, sign * (other - times))
 
-    rows = np.flatnonzero(np.isnan(offset))
-    fill(rows, Zones.at(pois.lat[poi[rows]], pois.lon[poi[rows]]))
+    fill(guess=False)
     if not np.isnan(offset).any():
         return offset.astype(np.int64)
     column = table.column("time")
     if str(getattr(column.dtype, "tz", "UTC")) != "UTC":
         clock = pd.DatetimeIndex(column).tz_localize(None).as_unit("us").asi8
         offset = np.where(np.isnan(offset), clock - given, offset)
-    rows = np.flatnonzero(np.isnan(offset))
-    fill(rows, pois.zones(poi[rows]))
+    fill(guess=True)
     table.refuse(
         "time",
         np.isnan(offset) & (aware != are_instants),

@@ -9,10 +9,8 @@ import numpy as np
 from poiest._data.queries import Queries
 from poiest._data.sequences import Sequences
 from poiest._primitives.moments import now
-from poiest._primitives.moments import read_time as read_time
 from poiest._primitives.time import DAY, MINUTE, NO_TIME, spell_time
 from poiest._primitives.warn import warn
-from poiest._primitives.zones import Zones
 from poiest.exceptions import Argument, InputWarning
 
 # How fast a phone's clock may run, in a question about the present.
@@ -39,8 +37,7 @@ def on_model_timeline(
     if not len(rows := np.flatnonzero(is_instant != X.aware)):
         return time
     if X.aware:
-        zones = Zones.at(X.pois.lat[poi[rows]], X.pois.lon[poi[rows]])
-        instant = zones.to_instant(given[rows])
+        instant = X.pois.zones(poi[rows], guess=False).to_instant(given[rows])
         time[rows] = np.where(instant == NO_TIME, time[rows], instant)
     else:
         clock = X.pois.zones(poi[rows]).to_clock(given[rows])

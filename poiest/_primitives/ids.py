@@ -145,6 +145,8 @@ class Ids:
 
     def find_users(self, ids: pd.Index, what: str) -> np.ndarray:
         """Like `find`, but "guest" is plainly new among numbers, as is 7 among names."""
+        if len(ids) == 1 and (code := self._find_plain(ids[0])) is not None:
+            return np.array([code])
         values = _plain_array(ids)
         if (
             len(ids)
@@ -174,9 +176,9 @@ class Ids:
 
     def _find_plain(self, value: Any) -> int | None:
         """Return the code of an id that is known as it is spelled, or as a numeral."""
-        if self.values.dtype.kind == "i" and _INTEGER.fullmatch(text := str(value)):
+        if self.values.dtype == np.int64 and _INTEGER.fullmatch(text := str(value)):
             value = int(text.removesuffix(".0"))
-        elif not isinstance(value, str):
+        elif not (isinstance(value, str) and self.values.dtype == object):
             return None
         return self._hashed.get_loc(value) if value in self._hashed else None
 

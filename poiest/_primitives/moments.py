@@ -2,8 +2,7 @@
 
 import re
 import time
-from contextlib import suppress
-from datetime import datetime
+from datetime import UTC, datetime, timedelta
 from typing import Any
 
 import numpy as np
@@ -17,11 +16,30 @@ from poiest.exceptions import Argument, InputError
 _PLAIN_ISO = re.compile(
     r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d(:\d\d(\.\d{1,6})?)?(Z|[+-]\d\d:\d\d)?"
 )
+_EPOCHS = datetime(1970, 1, 1), datetime(1970, 1, 1, tzinfo=UTC)
+_MICROSECOND = timedelta(microseconds=1)
 
 
 def now() -> int:
     """Return this instant."""
     return time.time_ns() // 1000
+
+
+def plain_time(value: Any) -> tuple[int, bool] | None:
+    """Return `read_time` of ISO 8601 text as programs write it, and else None.
+
+    >>> plain_time("1970-01-01T01:00:01+01:00"), plain_time("noon")
+    ((1000000, True), None)
+    """
+    if not (isinstance(value, str) and _PLAIN_ISO.fullmatch(value)):
+        return None
+    try:
+        moment = datetime.fromisoformat(value)
+    except ValueError:
+        return None
+    aware = moment.tzinfo is not None
+    micros = (moment - _EPOCHS[aware]) // _MICROSECOND
+    return (micros, aware) if abs(micros) <= MAX_SECONDS * SECOND else None
 
 
 def read_time(value: Any, parameter: str) -> tuple[int, bool]:
@@ -32,15 +50,12 @@ def read_time(value: Any, parameter: str) -> tuple[int, bool]:
             named = Argument(parameter, value)
             raise InputError([named, f" {problem}"], cure, parameter=parameter)
 
-    moment = value
-    if isinstance(value, str):
-        if value.strip().lower() == "now":
-            return now(), True
-        if _PLAIN_ISO.fullmatch(value):
-            with suppress(ValueError):
-                moment = datetime.fromisoformat(value)
-    if isinstance(moment, datetime) and moment is not pd.NaT:
-        stamp = pd.Timestamp(moment)
+    if isinstance(value, str) and value.strip().lower() == "now":
+        return now(), True
+    if plain := plain_time(value):
+        return plain
+    if isinstance(value, datetime) and value is not pd.NaT:
+        stamp = pd.Timestamp(value)
         micros, aware = stamp.asm8.astype("M8[us]").view(np.int64), stamp.tz is not None
     else:
         or_by_user = ", or a dict of times by user id" if parameter == "at" else ""

@@ -1,10 +1,8 @@
 """Units of time. Inside the package a time is a count of microseconds since 1970."""
 
-from functools import lru_cache
 from typing import Any
 
 import numpy as np
-from tzfpy import get_tz
 
 MINUTE = 60_000_000
 HOUR = 60 * MINUTE
@@ -26,9 +24,3 @@ def spell_time(time: int, is_instant: bool) -> str:
     """
     text = str(np.datetime64(int(time), "us")).replace("T", " ").removesuffix(".000000")
     return f"{text}+00:00" if is_instant else text
-
-
-@lru_cache(2**16)
-def zone_at(lat: float, lon: float) -> str:
-    """Return the name of the time zone at a place."""
-    return get_tz(lon, lat) or "UTC"

@@ -3,20 +3,43 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import Any, Self
 from zoneinfo import ZoneInfo
 
 import numpy as np
 import pandas as pd
+from tzfpy import get_tz, timezonenames
 
 from poiest._primitives.time import DAY, NO_TIME
-from poiest._primitives.time import zone_at as zone_at
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _SECOND = 1_000_000
 _PERIOD = 512 * DAY  # a zone's rules are looked up for this long at a time
 _PERIODS = (-80, 200)  # the years 1858 to 2250; the offsets at their ends hold beyond
+
+
+@lru_cache(2**16)
+def zone_at(lat: float, lon: float) -> str:
+    """Return the name of the time zone at a place."""
+    return get_tz(lon, lat) or "UTC"
+
+
+def zone_numbers(lat: np.ndarray, lon: np.ndarray) -> np.ndarray:
+    """Return a small number for the zone at each point, and 0 where that is NaN."""
+    point, points = pd.factorize(lon + 1j * lat)
+    numbers = [_numbers()[zone_at(p.imag, p.real)] for p in points.tolist()]
+    return np.array([*numbers, 0], dtype=np.int16)[point]
+
+
+@cache
+def _all_zones() -> list[str | None]:
+    return [None, "UTC", *timezonenames()]
+
+
+@cache
+def _numbers() -> dict[str | None, int]:
+    return {name: number for number, name in enumerate(_all_zones())}
 
 
 @dataclass(frozen=True)
@@ -38,11 +61,14 @@ class Zones:
     @classmethod
     def at(cls, lat: np.ndarray, lon: np.ndarray, default: str | None = None) -> Self:
         """Return the zones at coordinates; ``default`` stands in where they are NaN."""
-        point, points = pd.factorize(lon + 1j * lat)
-        names = [zone_at(p.imag, p.real) for p in points.tolist()]
-        names.append(default)  # type: ignore[arg-type]
-        codes = {name: code for code, name in enumerate(dict.fromkeys(names))}
-        return cls(np.array([codes[name] for name in names])[point], tuple(codes))
+        return cls.numbered(zone_numbers(lat, lon), default)
+
+    @classmethod
+    def numbered(cls, numbers: np.ndarray, default: str | None = None) -> Self:
+        """Return the zones that `zone_numbers` stand for."""
+        present = np.bincount(numbers).nonzero()[0]
+        names = [_all_zones()[number] or default for number in present.tolist()]
+        return cls(present.searchsorted(numbers), tuple(names))
 
     @classmethod
     def named(cls, name: str | None, n_items: int) -> Self:
@@ -70,7 +96,8 @@ class Zones:
     def _in_each(self, convert: Callable[..., Any], times: np.ndarray) -> np.ndarray:
         result = np.full(times.shape, NO_TIME)
         for code, name in enumerate(self.names):
-            if name is not None and (some := times[here := self.code == code]).size:
+            here = self.code == code if len(self.names) > 1 else slice(None)
+            if name is not None and (some := times[here]).size:
                 first, last = int(some.min()) - 2 * DAY, int(some.max()) + 2 * DAY
                 rules = _rules(name, _period_of(first), _period_of(last))
                 result[here] = convert(some, *rules)
