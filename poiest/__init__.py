@@ -4,7 +4,7 @@ import pkgutil
 
 import lazy_loader
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 # The public names are listed in __init__.pyi, and each is imported on first use.
 __getattr__, __dir__, _names = lazy_loader.attach_stub(__name__, __file__)

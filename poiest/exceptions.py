@@ -118,7 +118,7 @@ class LeakError(InputError):
     --------
     >>> from poiest import evaluate, make_baseline, make_checkins
     >>> checkins = make_checkins(5, 20, 100)
-    >>> evaluate(make_baseline("popular").fit(checkins), checkins)  # doctest: +SKIP
+    >>> evaluate(make_baseline("popular").fit(checkins), checkins)
     Traceback (most recent call last):
     poiest.exceptions.LeakError: The model was fitted on 100 of these 100 check-ins...
     """

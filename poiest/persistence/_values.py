@@ -175,5 +175,3 @@ _DECODERS: dict[str, Callable[..., Any]] = {
     "duration": lambda nanoseconds: pd.Timedelta(nanoseconds),
     "decimal": lambda text: Decimal(text),
 }
-
-Encoder = TreeEncoder
