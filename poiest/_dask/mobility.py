@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
-from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -27,67 +26,72 @@ from poiest.features import FeatureGroup, UserColumn
 def fit_mobility(model: Any, table: Any, encoder: Encoder, pois: POITable) -> None:
     """Fit a `CrowdEstimator` whose ``_fit`` takes a `Population`."""
     X = fetch_sample(table, encoder, pois)
-    model._fit(X, Pooled.of(X, model.features or (), table, encoder))
+    count = OthersCounter.of(X, model.features or (), encoder.sample)
+    model._fit(X, count.pooled(sum_over_users(table, encoder, count, pois), len(pois)))
 
 
 @dataclass(frozen=True)
 class Pooled(Population):
-    """Counts everyone, with the sample's histories replaced by those of ``X``.
+    """Counts the users of ``X`` and all who are outside the sample."""
 
-    Counts are exact, so a small difference does that. Co-visits are rounded, and a
-    difference would leave traces of the targets that training hides.
-    """
-
-    everyones: Counts
-    samples: Counts
-    others_covisits: sparse.csr_array
+    counts: Counts
+    covisits: sparse.csr_array
     reach: int
-    others_by_column: dict[str, Tally]  # what each `UserColumn` counts
-
-    @classmethod
-    def of(
-        cls, X: Sequences, groups: Sequence[FeatureGroup], table: Any, encoder: Encoder
-    ) -> Self:
-        """Count a table's users, of whom ``X`` holds the sample."""
-        reach = reach_for(X.pois.visitors)
-        columns = [clone(group).fit(X) for group in groups if type(group) is UserColumn]
-        count = partial(_count, sample=encoder.sample, reach=reach, groups=columns)
-        sums = sum_over_users(table, encoder, count, X.pois)
-        covisits = _as_matrix(*sums.pop("covisits"), len(X.pois))
-        counts = Counts(*(Tally.of(*sums.pop(field.name)) for field in fields(Counts)))
-        by_column = {}
-        for group in columns:
-            poi, level, visitors = sums["column", group.column]
-            by_column[group.column] = Tally.of(level, poi, visitors)
-        return cls(counts, Counts.of(X), covisits, reach, by_column)
+    by_column: dict[str, Tally]  # what each `UserColumn` counts
 
     def crowd(self, X: Sequences) -> Crowd:
-        counts = self.everyones + (Counts.of(X) - self.samples)
-        covisits = self.others_covisits + count_covisits(X, self.reach)
-        return Crowd.from_counts(counts, covisits, X.pois.known)
+        covisits = self.covisits + count_covisits(X, self.reach)
+        return Crowd.from_counts(self.counts + Counts.of(X), covisits, X.pois.known)
 
     def features(self, groups: Sequence[FeatureGroup], X: Sequences) -> FeatureSet:
         features = super().features(groups, X)
-        for group in features.groups:
-            if type(group) is UserColumn:
-                group._add(self.others_by_column[group.column])
+        self.add_others(features)
         return features
 
+    def add_others(self, features: FeatureSet) -> None:
+        """Add them to groups that have counted the sample."""
+        for group in features.groups:
+            if type(group) is UserColumn:
+                group._add(self.by_column[group.column])
 
-def _count(
-    X: Sequences, *, sample: Sample, reach: int, groups: list[UserColumn]
-) -> dict[Any, Items]:
-    """Return everyone's `Counts`, and the other sums without the sample's users."""
-    sums: dict[Any, Items] = {
-        name: tally.items() for name, tally in vars(Counts.of(X)).items()
-    }
-    others = X.without(np.flatnonzero(sample.has(X.users)[X.owner]))
-    pairs = count_covisits(others, reach).tocoo()
-    sums["covisits"] = pairs.row, pairs.col, pairs.data
-    for group in groups:
-        level, poi, visitors = group._count(others).items()
-        sums["column", group.column] = Tally.of(poi, level, visitors).items()
-    return sums
+
+@dataclass(frozen=True)
+class OthersCounter:
+    """Counts, for `sum_over_users`, the users who are outside the sample."""
+
+    sample: Sample
+    reach: int
+    columns: list[UserColumn]
+
+    @classmethod
+    def of(cls, X: Sequences, groups: Sequence[FeatureGroup], sample: Sample) -> Self:
+        """Prepare to count what some groups need; ``X`` holds the sample."""
+        columns = [clone(group).fit(X) for group in groups if type(group) is UserColumn]
+        return cls(sample, reach_for(X.pois.visitors), columns)
+
+    def others(self, X: Sequences) -> Sequences:
+        """Leave out the check-ins of the sample's users."""
+        return X.keeping(~self.sample.has(X.users)[X.owner])
+
+    def __call__(self, X: Sequences) -> dict[Any, Items]:
+        others = self.others(X)
+        counts, pairs = Counts.of(others), count_covisits(others, self.reach).tocoo()
+        sums: dict[Any, Items] = {n: tally.items() for n, tally in vars(counts).items()}
+        sums["covisits"] = pairs.row, pairs.col, pairs.data
+        for group in self.columns:
+            level, poi, visitors = group._count(others).items()
+            sums["column", group.column] = Tally.of(poi, level, visitors).items()
+        return sums
+
+    def pooled(self, sums: dict[Any, Items], n_pois: int) -> Pooled:
+        """Return the population, and take what it needs out of the sums."""
+        covisits = _as_matrix(*sums.pop("covisits"), n_pois)
+        counts = Counts(*(Tally.of(*sums.pop(field.name)) for field in fields(Counts)))
+        by_column = {}
+        for group in self.columns:
+            poi, level, visitors = sums["column", group.column]
+            by_column[group.column] = Tally.of(level, poi, visitors)
+        return Pooled(counts, covisits, self.reach, by_column)
 
 
 def _as_matrix(

@@ -9,6 +9,8 @@ from poiest._engine.feature_group import FeatureGroup
 from poiest.features._columns import POIColumn, UserColumn
 from poiest.features._distances import Density as Density
 from poiest.features._distances import Distances as Distances
+from poiest.features._first_visits import FirstVisits as FirstVisits
+from poiest.features._first_visits import count_first_visits as count_first_visits
 from poiest.features._habits import Habits as Habits
 from poiest.features._habits import Moment as Moment
 from poiest.features._others import BusyHours as BusyHours
@@ -24,6 +26,10 @@ from poiest.features._own_visits import Routine as Routine
 from poiest.features._own_visits import VisitCounts as VisitCounts
 from poiest.features._stays import Departure as Departure
 from poiest.features._stays import Stays as Stays
+from poiest.features._tastes import CategoryTaste as CategoryTaste
+from poiest.features._tastes import Neighbourhood as Neighbourhood
+from poiest.features._tastes import SharedTaste as SharedTaste
+from poiest.features._tastes import Words as Words
 from poiest.features._time_asked import BusyAtTime as BusyAtTime
 from poiest.features._time_asked import TimeAsked as TimeAsked
 from poiest.features._time_asked import VisitsAtTime as VisitsAtTime
@@ -54,4 +60,13 @@ MOBILITY_GROUPS: tuple[type[FeatureGroup], ...] = (
     TimeAsked,
     BusyAtTime,
     TimetableAsked,
+)
+
+DISCOVERY_GROUPS: tuple[type[FeatureGroup], ...] = (
+    FirstVisits,
+    Neighbourhood,
+    SimilarPlaces,
+    SharedTaste,
+    CategoryTaste,
+    Words,
 )

@@ -1,6 +1,9 @@
 """How well a model ranks, or forecasts, held-out check-ins."""
 
 from poiest.metrics._diagnostics import diagnose as diagnose
+from poiest.metrics._discovery import NEW_PLACE_BASELINES as NEW_PLACE_BASELINES
+from poiest.metrics._discovery import new_place_metrics as new_place_metrics
+from poiest.metrics._discovery import ranks_new_places as ranks_new_places
 from poiest.metrics._evaluate import evaluate
 from poiest.metrics._forecasts import ForecastReport, evaluate_forecasts
 from poiest.metrics._names import metric_function as metric_function

@@ -6,8 +6,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from poiest._engine.new_places import refuse_row_options
 from poiest._primitives.parameters import COUNT, check_parameter
 from poiest.metrics._diagnostics import diagnose
+from poiest.metrics._discovery import evaluate_new_places, ranks_new_places
 from poiest.metrics._names import metric_function
 from poiest.metrics._protocol import EvaluationProtocol
 from poiest.metrics._ranks import held_out, ranks_of
@@ -32,6 +34,10 @@ def evaluate(
     Each row of ``test`` is a target, predicted from its user's fitted check-ins and
     earlier test rows, and ranked as `predict_topk` ranks. Revisits count. A POI that
     the model cannot recommend, or that the conditions rule out, is a miss.
+
+    A discovery model instead gives each user one list, which is judged against all of
+    their new places. Its figures are ``hit@k``, ``recall@k``, ``ndcg@k``, ``n_users``
+    and ``n_targets``, and its diagnostics ``coverage@k`` and ``most_shown@k``.
 
     Parameters
     ----------
@@ -95,7 +101,15 @@ def evaluate(
     given = list(k) if isinstance(k, Iterable) else [k]
     cuts = [check_parameter("k", cut, COUNT) for cut in given]
     names = [f"{metric}@{cut}" for metric in ("hit", "ndcg") for cut in cuts] + ["mrr"]
-    options = {"query_time": query_time, "protocol": protocol, "validation": validation}
+    options: dict[str, Any] = {
+        "query_time": query_time,
+        "protocol": protocol,
+        "validation": validation,
+    }
+    if ranks_new_places(model):
+        refuse_row_options(breakdown=breakdown)
+        options |= conditions | {"negatives": negatives}
+        return evaluate_new_places(model, test, cuts, diagnostics, **options)
     targets = held_out(model, test, **options, **conditions)
     ranked = ranks_of(targets, negatives, random_state)
     groups = {"": ranked}

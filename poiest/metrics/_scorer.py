@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from poiest._engine.targets import NO_SCORE
+from poiest.metrics._discovery import new_place_metrics, ranks_new_places
 from poiest.metrics._names import metric_function
 from poiest.metrics._protocol import EvaluationProtocol
 from poiest.metrics._ranks import held_out, ranks_of
@@ -20,8 +21,13 @@ class _RankingScorer:
     def __call__(self, model: Any, X: Any, y: None = None) -> float | dict[str, float]:
         names = [self.metrics] if isinstance(self.metrics, str) else self.metrics
         scores = dict.fromkeys(names, NO_SCORE)
-        targets = held_out(model, X, for_score=True, **self.options)
-        if len(targets.queries):
+        options = self.options | {"for_score": True}
+        if ranks_new_places(model):
+            users, _ = new_place_metrics(
+                model, X, names, negatives=self.negatives, **options
+            )
+            scores |= {name: float(users[name].mean()) for name in names if len(users)}
+        elif len((targets := held_out(model, X, **options)).queries):
             ranked = ranks_of(targets, self.negatives, self.random_state)
             for name in names:
                 values = metric_function(name)(ranked["rank"].to_numpy())

@@ -68,15 +68,36 @@ def compare_ranks(
     runs = {k: [v] if isinstance(v, pd.DataFrame) else v for k, v in ranks.items()}
     first = runs[reference][0]
     check_same_protocol(first, [run for some in runs.values() for run in some])
-    unit = _units(first["user"])
+
+    def values(some: Sequence[pd.DataFrame]) -> pd.DataFrame:
+        ranks = np.array([run["rank"].to_numpy(float) for run in some])
+        means = {metric: metric_function(metric)(ranks).mean(0) for metric in metrics}
+        return first[["user"]].assign(**means)
+
+    tables = {name: values(some) for name, some in runs.items()}
+    table = compare_values(
+        tables, reference, metrics, n_bootstrap, confidence, random_state
+    )
+    if _SAMPLED in first:
+        table[_SAMPLED] = first[_SAMPLED].mean()
+    return table
+
+
+def compare_values(
+    tables: Mapping[str, pd.DataFrame],
+    reference: str,
+    metrics: Sequence[str],
+    n_bootstrap: int,
+    confidence: float,
+    random_state: int,
+) -> pd.DataFrame:
+    """Do `compare_ranks` for tables that have a ``user`` and the metrics in each row."""
+    unit = _units(tables[reference]["user"])
 
     def total(name: str, metric: str) -> np.ndarray:
-        values = [
-            metric_function(metric)(run["rank"].to_numpy(float)) for run in runs[name]
-        ]
-        return np.bincount(unit, np.mean(values, axis=0))
+        return np.bincount(unit, tables[name][metric])
 
-    totals = np.array([[total(name, metric) for metric in metrics] for name in runs])
+    totals = np.array([[total(name, metric) for metric in metrics] for name in tables])
     gains = totals[:, -1:] - total(reference, metrics[-1])
     totals = np.concatenate([totals, gains], axis=1)  # (models, metrics + 1, units)
     low, high = _interval(
@@ -88,9 +109,7 @@ def compare_ranks(
         for i, name in enumerate([*metrics, "gain"])
         for suffix, values in [("", mean), ("_low", low), ("_high", high)]
     }
-    if _SAMPLED in first:
-        columns[_SAMPLED] = first[_SAMPLED].mean()
-    table = pd.DataFrame(columns, index=pd.Index(list(runs), name="model"))
+    table = pd.DataFrame(columns, index=pd.Index(list(tables), name="model"))
     return table.sort_values(metrics[-1], ascending=False, kind="stable")
 
 

@@ -9,12 +9,21 @@ import pandas as pd
 from sklearn.base import clone
 
 from poiest._api.steps import leaves
-from poiest.metrics import EvaluationProtocol, diagnose, held_out, ranks_of
+from poiest.metrics import (
+    NEW_PLACE_BASELINES,
+    EvaluationProtocol,
+    diagnose,
+    held_out,
+    new_place_metrics,
+    ranks_new_places,
+    ranks_of,
+)
 from poiest.model_selection._bootstrap import (
     check_options,
     check_reference,
     check_same_protocol,
     compare_ranks,
+    compare_values,
 )
 from poiest.pipeline import Pipeline
 from poiest.preprocessing import CheckinSequencer
@@ -39,6 +48,10 @@ def compare(
     **conditions: Any,
 ) -> pd.DataFrame:
     """Fit copies of models and the four counting baselines, and tabulate their accuracy.
+
+    If one is a discovery model, all are judged as `evaluate` judges that, by a list of
+    new places for each user. The baselines are then "popularity", which is the default
+    ``reference``, and "ease".
 
     Parameters
     ----------
@@ -78,50 +91,65 @@ def compare(
             "models must be a dict of names to pipelines, as in {'a': pipe}."
         )
     metrics = check_options(metrics, n_bootstrap, confidence)
-    baselines = _baselines(models)
-    everything = {**models, **baselines}
-    reference = (
-        list(baselines)[STRATEGIES.index("frequency")]
-        if reference is None
-        else reference
-    )
-    check_reference(reference, list(everything))
-    options = {"query_time": query_time, "protocol": protocol, "validation": validation}
-    ranks, others = {}, {}
-    for name in [*baselines, *models]:  # a mistake shows before any long fit
+    of_new_places = any(map(ranks_new_places, models.values()))
+    baselines = _baselines(models, of_new_places)
+    if reference is None:
+        reference = list(baselines)[
+            0 if of_new_places else STRATEGIES.index("frequency")
+        ]
+    check_reference(reference, [*models, *baselines])
+    options: dict[str, Any] = conditions | {
+        "query_time": query_time,
+        "protocol": protocol,
+        "validation": validation,
+    }
+    cuts = [10] if diagnostics else []
+    rows, others = {}, {}
+    for name, template in {**baselines, **models}.items():  # a mistake shows early
         start = time.perf_counter()
-        model = clone(everything[name]).fit(train)
+        model = clone(template).fit(train)
         others[name] = {"fit_seconds": time.perf_counter() - start}
-        targets = held_out(model, test, **options, **conditions)
-        ranks[name] = ranks_of(targets, negatives, random_state)
-        check_same_protocol(ranks[next(iter(ranks))], [ranks[name]])
-        if diagnostics:
-            others[name] |= diagnose(targets, [10])
-        if name == next(iter(baselines)):
-            in_time_order = np.argsort(
-                targets.X.time[targets.queries.stop], kind="stable"
+        if of_new_places:
+            rows[name], facts = new_place_metrics(
+                model, test, metrics, diagnose_at=cuts, negatives=negatives, **options
             )
-    table = compare_ranks(
-        {name: ranks[name].take(in_time_order) for name in everything},
-        reference,
-        metrics=metrics,
-        n_bootstrap=n_bootstrap,
-        confidence=confidence,
-        random_state=random_state,
-    )
+        else:
+            targets = held_out(model, test, **options)
+            rows[name] = ranks_of(targets, negatives, random_state)
+            facts = diagnose(targets, cuts) if cuts else {}
+            if len(rows) == 1:
+                time_of_target = targets.X.time[targets.queries.stop]
+                in_time_order = np.argsort(time_of_target, kind="stable")
+        check_same_protocol(next(iter(rows.values())), [rows[name]])
+        others[name] |= facts
+    rows = {name: rows[name] for name in [*models, *baselines]}
+    bootstrap: dict[str, Any] = {
+        "metrics": metrics,
+        "n_bootstrap": n_bootstrap,
+        "confidence": confidence,
+        "random_state": random_state,
+    }
+    if of_new_places:
+        table = compare_values(rows, reference, **bootstrap)
+    else:
+        rows = {name: ranks.take(in_time_order) for name, ranks in rows.items()}
+        table = compare_ranks(rows, reference, **bootstrap)
     return table.join(pd.DataFrame.from_dict(others, orient="index"))
 
 
-def _baselines(models: Mapping[str, Any]) -> dict[str, Pipeline]:
-    """Return the counting baselines, reading tables as the first of the models does."""
+def _baselines(models: Mapping[str, Any], of_new_places: bool) -> dict[str, Pipeline]:
+    """Return the baselines, reading tables as the first of the models does."""
     first = next(iter(models.values()), None)
     steps = leaves(getattr(first, "estimator", first))
     ends = [i + 1 for i, step in enumerate(steps) if isinstance(step, CheckinSequencer)]
     reading = steps[: ends[0]] if ends else [CheckinSequencer()]
     named = [(f"step {i}", step) for i, step in enumerate(reading)]
+    last: dict[str, Any] = {name: CountingRecommender(name) for name in STRATEGIES}
+    if of_new_places:
+        last = {name: kind() for name, kind in NEW_PLACE_BASELINES.items()}
     return {
         f"{name} (baseline)" if name in models else name: Pipeline(
-            [*named, ("model", CountingRecommender(name))]
+            [*named, ("model", model)]
         )
-        for name in STRATEGIES
+        for name, model in last.items()
     }

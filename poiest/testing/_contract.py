@@ -17,7 +17,7 @@ from pandas.testing import assert_frame_equal, assert_series_equal
 
 from poiest._primitives.geo import distance_km, unit_vectors
 from poiest.exceptions import InputWarning
-from poiest.metrics import rank_targets
+from poiest.metrics import rank_targets, ranks_new_places
 from poiest.persistence import load, save
 from poiest.testing._case import Case
 
@@ -180,6 +180,8 @@ def check_ways_of_asking_agree(case: Case) -> None:
     shown = test.merge(ranked, on=["user", "poi"], how="left")["rank"].fillna(np.inf)
     assert rank_targets(model, test)["rank"].tolist() == shown.tolist()
     gains = np.where(shown <= 10, 1 / np.log2(shown + 1), 0)
+    if ranks_new_places(model):  # it is judged by the users who went to one
+        gains = gains[~rank_targets(model, test)["revisit"]]
     np.testing.assert_allclose(model.score(test), gains.mean())
 
 
@@ -230,7 +232,11 @@ def check_tiny_tables(case: Case) -> None:
     rows = case.history(1)
     for table in (rows.head(1), rows.iloc[[0, 0, 0]], rows.head(9)):
         model = case.unfitted().fit(table)
-        _assert_is_ranking(model.predict_topk(table, at="2025-01-01", explain=True))
+        ranked = model.predict_topk(table, at="2025-01-01", explain=True)
+        if ranks_new_places(model):
+            assert ranked.empty, "The one user has been everywhere."
+        else:
+            _assert_is_ranking(ranked)
 
 
 @_check

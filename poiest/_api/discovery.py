@@ -1,0 +1,277 @@
+"""The answers to "what is like this place?" and "who would come to it?"."""
+
+from collections.abc import Mapping
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from pandas.api.types import is_list_like
+
+from poiest._api.requests import read_requests
+from poiest._api.steps import steps_of
+from poiest._api.topk import ranked, refuse_too_many_rows
+from poiest._data.checkins import Checkins
+from poiest._data.pois import POITable
+from poiest._data.requests import Keywords, RequestCells
+from poiest._data.sequences import Sequences
+from poiest._engine.requests import ask
+from poiest._primitives.arrays import expand_ranges, is_among, pair_key, rank_in_run
+from poiest._primitives.geo import distance_km
+from poiest._primitives.ids import Ids, as_id_list
+from poiest._primitives.limits import MAX_K
+from poiest._primitives.parameters import NON_NEGATIVE, Interval, check_parameter
+from poiest._primitives.warn import warn
+from poiest.exceptions import Argument, InputError, InputWarning
+from poiest.recommenders import DiscoveryRecommender
+
+_K = [Interval(Integral, 1, MAX_K)]
+
+
+def predict_similar(
+    model: Any,
+    pois: Any,
+    k: int = 10,
+    *,
+    at: Any = None,
+    near: tuple[float, float] | None = None,
+    radius_km: float | None = None,
+    spread_km: float | None = None,
+    where: dict[str, Any] | None = None,
+    candidates: Any = None,
+    exclude: Any = None,
+    max_per: dict[str, int] | None = None,
+    novelty: float | None = None,
+) -> pd.DataFrame:
+    """Rank the places that a visitor of each POI would take as an alternative.
+
+    An alternative is of the same or a related kind, by its category and its name, draws
+    the same people at the same times, and is within reach.
+
+    Parameters
+    ----------
+    model : Pipeline or search
+        Fitted, and ending in a `DiscoveryRecommender`.
+    pois : list of ids
+        POIs that are not private. A venue that has closed can be asked about.
+    k : int, default=10
+        Alternatives for each.
+    at, near, radius_km, spread_km, where, candidates, exclude, max_per, novelty
+        As for `predict_topk`, with the POI in the user's stead: a dict is by POI, and
+        ``radius_km`` without ``near`` is measured from it.
+
+    Returns
+    -------
+    similar : DataFrame
+        ``to``, the POI asked about; then ``rank``, ``poi``, ``score``, ``lat`` and
+        ``lon``, and ``category`` and ``name`` if the POIs have them. A score is between
+        0 and 1, and only orders the POIs.
+
+    See Also
+    --------
+    make_discovery, predict_audience
+
+    Examples
+    --------
+    >>> from poiest import make_checkins, make_discovery
+    >>> checkins = make_checkins(60, 100, 3000)
+    >>> feed = make_discovery(random_state=0).fit(checkins)
+    >>> cafe = checkins.query("category == 'Cafe'")["poi"].mode()[0]
+    >>> feed.predict_similar([cafe], k=2)["category"].tolist()
+    ['Cafe', 'Cafe']
+    """
+    check_parameter("k", k, _K)
+    steps = steps_of(model, DiscoveryRecommender)
+    memory = steps.sequencer._fitted()
+    poi = _public_codes(memory.pois, pois)
+    # Each POI is asked about as a stranger whose one check-in was there, long ago.
+    ids, long_ago = memory.pois.id_codes.take(poi), np.zeros(len(poi), dtype=np.int64)
+    visits = Checkins(poi=poi, time=long_ago, clock=long_ago)
+    X = memory.sequences(visits, np.ones_like(poi), ids, np.full(len(poi), -1))
+    keywords = Keywords(
+        at=at,
+        near=near,
+        radius_km=radius_km,
+        spread_km=spread_km,
+        where=where,
+        candidates=candidates,
+        exclude=exclude,
+        max_per=max_per,
+        novelty=novelty,
+    )
+    cells = RequestCells(None, keywords)
+    cells.users = ids
+    ranker = steps.model._alternatives()
+    row, columns = ranked(ranker, X, X.queries, cells, k, explain=False)
+    to = {"to": X.pois.id_codes.array(poi[row])}
+    return pd.DataFrame(to | X.pois.typed(columns), copy=False)
+
+
+def predict_audience(
+    model: Any,
+    pois: Any,
+    k: int = 50,
+    *,
+    history: Any = None,
+    users: Any = None,
+    exclude: Any = None,
+    radius_km: float | None = None,
+    at: Any = None,
+) -> pd.DataFrame:
+    """Rank the users who are likeliest to come to each POI for the first time.
+
+    Parameters
+    ----------
+    model : Pipeline or search
+        Fitted, and ending in a `DiscoveryRecommender`.
+    pois : list of ids
+        POIs that are neither private nor closed. They need have no visitor yet.
+    k : int, default=50
+        Users for each.
+    history : DataFrame, default=None
+        Choose among the users of these check-ins, rather than the remembered ones.
+    users : list of ids, default=None
+        Choose among these remembered users.
+    exclude : list of ids, or dict of such lists by POI, default=None
+        Users to leave out, such as those who were written to before.
+    radius_km : float, default=None
+        Choose among those who have been to a public place this close to the POI.
+    at : time, default=None
+        As for `predict_topk`. A venue that is shut then has no audience.
+
+    Returns
+    -------
+    audience : DataFrame
+        ``poi``, ``rank``, ``user`` and ``score``, the chance of a first visit within
+        the model's ``horizon``. No one is named who has been there, or has no check-ins.
+
+    See Also
+    --------
+    make_discovery, predict_similar
+
+    Examples
+    --------
+    >>> from poiest import make_checkins, make_discovery
+    >>> checkins = make_checkins(60, 100, 3000)
+    >>> feed = make_discovery(random_state=0).fit(checkins)
+    >>> cafe = checkins.query("category == 'Cafe'")["poi"].mode()[0]
+    >>> audience = feed.predict_audience([cafe], k=5)
+    >>> len(audience), len(audience.merge(checkins))
+    (5, 0)
+    """
+    check_parameter("k", k, _K)
+    check_parameter("radius_km", radius_km, [*NON_NEGATIVE, None])
+    if users is not None and history is not None:
+        both = ["Pass either ", Argument("history"), " or ", Argument("users")]
+        raise InputError([*both, ", and not both."], parameter="users")
+    steps = steps_of(model, DiscoveryRecommender)
+    known = steps.sequencer._fitted().pois
+    poi = _public_codes(known, pois)
+    _refuse(known, poi, known.closed[poi], "has closed", "Leave it out.")
+    if radius_km is not None:
+        cure = ["Give them in a catalogue, or leave out ", Argument("radius_km"), "."]
+        _refuse(known, poi, np.isnan(known.lat[poi]), "has no coordinates", cure)
+    cells = RequestCells(None, Keywords(at=at))
+    X = steps.histories(history, users)
+    cells.users = X.users
+    refuse_too_many_rows(k, len(poi), len(X.users))
+    requests = read_requests(cells, from_memory=history is None)
+    queries = ask(X, X.queries, requests)
+    _warn_of_strangers(X)
+    queries = queries[queries.length > 0]
+    excluded = _excluded(X, poi, exclude)
+
+    def allowed(rows: np.ndarray) -> np.ndarray:
+        user = queries.user[rows]
+        keys = pair_key(np.arange(len(poi))[:, None], user)
+        left_out = is_among(keys.ravel(), excluded).reshape(keys.shape)
+        return ~left_out & (
+            radius_km is None or _have_been_near(X, user, poi, radius_km)
+        )
+
+    query, row, score = steps.model._audience(X, queries, poi, k, allowed)
+    columns = {
+        "poi": known.id_codes.array(poi[row]),
+        "rank": rank_in_run(row) + 1,
+        "user": Ids.of(X.users).array(queries.user[query]),
+        "score": score,
+    }
+    return pd.DataFrame(columns, copy=False)
+
+
+def _public_codes(known: POITable, pois: Any) -> np.ndarray:
+    """Return the codes of the distinct POIs asked about.
+
+    A private place is refused in the words for an unknown one, which hide that it exists.
+    """
+    if not is_list_like(pois):
+        problem = [Argument("pois", pois), " is not a list."]
+        raise InputError(problem, "Give a list of POI ids.", parameter="pois")
+    ids = as_id_list(pois, "pois")
+    codes = known.id_codes.find(ids, "pois=")
+    if len(refused := ids[(codes < 0) | known.private[codes]]):
+        raise InputError(
+            [
+                Argument("pois"),
+                f" names {len(refused):,} POI(s) that are private or unknown to the "
+                f"model, first {refused.tolist()[0]!r}.",
+            ],
+            "Ask about public places. A catalogue can list one with private=False.",
+            parameter="pois",
+        )
+    return pd.unique(codes)
+
+
+def _refuse(
+    known: POITable, poi: np.ndarray, bad: np.ndarray, problem: str, cure: Any
+) -> None:
+    for first in known.id_codes.take(poi[bad][:1]).tolist():
+        raise InputError(f"The POI {first!r} {problem}.", cure, parameter="pois")
+
+
+def _warn_of_strangers(X: Sequences) -> None:
+    if len(users := X.users[(X.queries.length == 0) & X.users.notna()]):
+        problem = (
+            f"{len(users):,} user(s) have no remembered check-ins and are left out, "
+            f"first {users.tolist()[0]!r}."
+        )
+        cure = ["Pass their check-ins as ", Argument("history"), "."]
+        warn(InputWarning(problem, cure, parameter="users"))
+
+
+def _excluded(X: Sequences, poi: np.ndarray, exclude: Any) -> np.ndarray:
+    """Return the sorted keys of (position in ``poi``, user) to leave out."""
+    keys, rows = [np.empty(0, dtype=np.int64)], np.arange(len(poi))
+    lists = [] if exclude is None else [(rows, exclude)]
+    if isinstance(exclude, pd.Series) and any(map(is_list_like, exclude.head(1))):
+        exclude = exclude.to_dict()
+    if isinstance(exclude, Mapping):
+        codes = X.pois.known.id_codes.find(
+            as_id_list([*exclude], "exclude"), "exclude="
+        )
+        lists = [
+            (rows[poi == c], v) for c, v in zip(codes, exclude.values(), strict=True)
+        ]
+    for some, ids in lists:
+        if not is_list_like(ids):
+            problem = [Argument("exclude", ids), " is not a list."]
+            raise InputError(problem, "Give a list of user ids.", parameter="exclude")
+        user = Ids.of(X.users).find_users(as_id_list(ids, "exclude"), "exclude=")
+        keys.append(pair_key(some[:, None], user[user >= 0]).ravel())
+    return np.sort(np.concatenate(keys))
+
+
+def _have_been_near(
+    X: Sequences, user: np.ndarray, poi: np.ndarray, km: float
+) -> np.ndarray:
+    """Return (n_pois, n_users) who has been to a public place within a distance.
+
+    Private places do not count, or a few radii would give away where someone lives.
+    """
+    row, place = expand_ranges(X.places.offsets[user], X.places.offsets[user + 1])
+    public = ~X.pois.private[X.places.code[place]]
+    row, xyz = row[public], X.pois.xyz[X.places.code[place[public]]]
+    near = np.zeros((len(poi), len(user)), dtype=bool)
+    for line, centre in zip(near, X.pois.xyz[poi], strict=True):
+        line[row[distance_km(xyz, centre) <= km]] = True
+    return near

@@ -1,0 +1,105 @@
+"""First visits: the past to learn them from, their candidates, and their ranks."""
+
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from poiest._data.pois import POITable
+from poiest._data.queries import Conditions, Queries
+from poiest._data.sequences import Sequences
+from poiest._engine.ranking import Ranker, Ranking, ndcg, top_k
+from poiest._engine.retriever import Retriever
+from poiest._primitives.arrays import rank_in_run, run_offsets, starts_run
+from poiest._primitives.distinct import DistinctInRuns
+from poiest._primitives.frozen import per_object
+from poiest.exceptions import Argument, InputError
+
+
+def as_of(X: Sequences, time: int) -> Sequences:
+    """Return the same users and POIs as they were known just before some time."""
+    return X.without(np.flatnonzero(X.time >= time))
+
+
+def new_places(
+    retriever: Retriever, *also: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Retrieve (query, POI) pairs that may be shown and would be first visits.
+
+    ``also`` proposes more, as for `Retriever.shortlist`.
+    """
+    found = retriever.shortlist(*also)
+    query, poi = found.query, found.poi
+    new = ~retriever.X.has_visited(retriever.queries, query, poi)
+    return query[new], poi[new]
+
+
+@per_object
+def _n_first_visits(known: POITable) -> int:
+    """Return how many first visits were counted, over all POIs."""
+    return int(known.visitors.sum())
+
+
+def visitor_share(pois: POITable, poi: np.ndarray) -> np.ndarray:
+    """Return POIs' smoothed shares of all first visits."""
+    return (pois.visitors[poi] + 1) / (_n_first_visits(pois.known) + pois.n_known)
+
+
+class NewPlaceRanks(NamedTuple):
+    """One list for each user who went to new places, and where those stand in it."""
+
+    queries: Queries
+    lists: Ranking
+    query: np.ndarray  # (n_new_places,) sorted
+    rank: np.ndarray  # (n_new_places,) from 1, or inf
+
+    def metric(self, kind: str, k: int) -> np.ndarray:
+        """Return each list's "hit", "recall" or "ndcg" at a cut-off."""
+        n_new = np.bincount(self.query, minlength=len(self.queries))
+        if kind == "ndcg":
+            ideal = ndcg(rank_in_run(self.query) + 1, k)
+            return np.bincount(self.query, ndcg(self.rank, k)) / np.bincount(
+                self.query, ideal
+            )
+        found = np.bincount(self.query, self.rank <= k)
+        return np.minimum(found, 1) if kind == "hit" else found / n_new
+
+
+def refuse_row_options(**options: Any) -> None:
+    """Refuse the options that were given, which speak of single held-out rows."""
+    for name, value in options.items():
+        if value is not None and value is not False:
+            raise InputError(
+                [
+                    Argument(name),
+                    " is about single check-ins, but new places are judged by one list "
+                    "for each user.",
+                ],
+                "Leave it out, or use rank_targets to rank each row.",
+                parameter=name,
+            )
+
+
+def rank_new_places(
+    model: Ranker, X: Sequences, rows: Queries, k: int, *, known_only: bool = False
+) -> NewPlaceRanks:
+    """Ask for k new places for each user, as of just before their first held-out row.
+
+    ``rows`` has a query for each such row. ``known_only`` leaves out the users and the
+    POIs that have no fitted check-ins.
+    """
+    rows = rows[np.argsort(rows.stop)]
+    starts = np.flatnonzero(starts_run(rows.user))
+    poi = X.poi[rows.stop]
+    is_new = ~X.has_visited(rows, np.arange(len(rows)), poi)
+    if known_only:
+        is_new &= (X.user_codes[rows.user] >= 0) & (X.pois.count[poi] > 0)
+    users, query = np.unique(rows.user[is_new], return_inverse=True)
+    queries = rows[starts[rows.user[starts].searchsorted(users)]]
+    conditions = queries.conditions or Conditions.of(len(queries))
+    only_new = replace(conditions, exclude_visited=np.ones(len(queries), dtype=bool))
+    queries = replace(queries, conditions=only_new)
+    lists = top_k(model, X, queries, k)
+    entries = DistinctInRuns(run_offsets(lists.query, len(queries)), lists.poi)
+    ranks = np.append(rank_in_run(lists.query) + 1, np.inf)
+    return NewPlaceRanks(queries, lists, query, ranks[entries.find(query, poi[is_new])])

@@ -1,0 +1,211 @@
+"""From histories to the chances of first visits.
+
+A user's rate of first visits to a POI is their pace of discovery times the POI's share
+of it. Counts give a prior for each, and one network corrects both. Nothing is
+normalised over a list, so a pair has one score, whoever asks for it and with what others.
+"""
+
+from dataclasses import dataclass
+from typing import TypeVar, cast
+
+import numpy as np
+from scipy.special import expit
+
+from poiest._data.queries import Queries
+from poiest._data.sequences import Sequences
+from poiest._engine.candidates import Candidates
+from poiest._engine.corrections import corrections
+from poiest._engine.crowd import Crowd
+from poiest._engine.eligibility import log_likelihood
+from poiest._engine.feature_set import Features, FeatureSet
+from poiest._engine.new_places import new_places
+from poiest._engine.retriever import Retriever
+from poiest._engine.sources import popular_near
+from poiest._primitives.arrays import pad_runs, pair_key, rank_in_run, run_offsets
+from poiest._primitives.time import DAY, HOUR, is_weekend
+from poiest.features import FirstVisits
+from poiest.nn import RankerModule
+
+Group = TypeVar("Group")
+
+MAX_HISTORY = 1000
+PAIRS_AT_ONCE = 2**16
+_ANCHORS, _NEAR_ANCHOR = slice(3, 9), 10
+_MOST_READ = 10_000  # POIs for one query
+_FAR = 1e-3  # the first visits that a user makes to all the POIs that are not read
+_TRUSTED = 100  # no POI that was not retrieved outranks so many that were
+
+
+@dataclass(frozen=True)
+class Reader:
+    """What is counted of everyone at some moment, and how a history is read against it."""
+
+    crowd: Crowd
+    features: FeatureSet
+
+    def group(self, kind: type[Group]) -> Group | None:
+        """Return the fitted group of a kind, if the data could serve it."""
+        return next((g for g in self.features.groups if type(g) is kind), None)
+
+    @property
+    def first_visits(self) -> FirstVisits:
+        """The one group that any data serves."""
+        return cast(FirstVisits, self.group(FirstVisits))
+
+    def read(self, X: Sequences, queries: Queries) -> Retriever:
+        """Read histories that are not empty."""
+        return Retriever(X, queries, self.crowd, MAX_HISTORY)
+
+    def shortlist(self, people: Retriever) -> tuple[np.ndarray, np.ndarray]:
+        """Add to the usual sources what is trending, and the POIs around more places."""
+        places, anchors = people.histories.places, people.histories.anchors
+        rank = rank_in_run(places.run[anchors])
+        more = anchors[(rank >= _ANCHORS.start) & (rank < _ANCHORS.stop)]
+        everyone = np.arange(len(people.queries))[:, None]
+        return new_places(
+            people,
+            pair_key(everyone, self.first_visits.trending).ravel(),
+            popular_near(
+                people.X.pois, places.run[more], places.code[more], _NEAR_ANCHOR
+            ),
+        )
+
+    def describe(
+        self, people: Retriever, query: np.ndarray, poi: np.ndarray
+    ) -> Features:
+        """Return the features of (query, POI) pairs, which are sorted by query."""
+        return self.features.compute(people.batch(query, poi))
+
+    def log_pace(self, context: np.ndarray, duration: int) -> np.ndarray:
+        """Return the log of the first visits that each user's recent pace would bring."""
+        column = self.features.context_names.index("context/your first visits, 28 days")
+        return context[:, column] + np.log(duration * np.log(2) / (28 * DAY))
+
+
+@dataclass(frozen=True)
+class Scorer(Reader):
+    """A reader with a trained network."""
+
+    module: RankerModule
+    horizon: int
+
+    def log_chances(
+        self, people: Retriever, query: np.ndarray, poi: np.ndarray
+    ) -> np.ndarray:
+        """Score (query, POI) pairs, sorted by query, as if all were first visits."""
+        X, queries = people.X, people.queries
+        features = self.describe(people, query, poi)
+        offsets = run_offsets(query, len(queries))
+        share, pace = corrections(self.module, features, offsets)
+        pace = pace + self.log_pace(features.context(), self.horizon)
+        log_rate = share + np.log(self.first_visits.share(X.pois, poi)) + pace[query]
+        return log_chance(log_rate + self.log_fit(X, queries, query, poi))
+
+    def log_fit(
+        self, X: Sequences, queries: Queries, query: np.ndarray, poi: np.ndarray
+    ) -> np.ndarray:
+        """Return how well each POI suits where and when its user is asking."""
+        pairs = X, queries, query, poi
+        return log_likelihood(*pairs) + self.log_busy(*pairs)
+
+    def log_busy(
+        self, X: Sequences, queries: Queries, query: np.ndarray, poi: np.ndarray
+    ) -> np.ndarray:
+        """Return how much busier than other POIs each is at the hour and day asked."""
+        if queries.clock is None:
+            return np.zeros(len(poi))
+        crowd, clock = self.crowd, queries.clock[query]
+        hour, weekend = clock // HOUR % 24, is_weekend(clock).astype(np.int64)
+        by_hour = crowd.hours.lift(crowd.counts.hourly, X.pois, poi, hour)
+        return by_hour + crowd.weekends.lift(crowd.counts.weekend, X.pois, poi, weekend)
+
+    def candidates(self, X: Sequences, queries: Queries) -> Candidates:
+        """Score each query's shortlist, and any other POI on demand."""
+        people = self.read(X, queries)
+        query, poi = self.shortlist(people)
+        offsets = run_offsets(query, len(queries))
+        scores = pad_runs(offsets, self.log_chances(people, query, poi), -np.inf)
+        ceiling = np.full(len(queries), np.inf)
+        if scores.size:
+            rank = np.minimum(np.diff(offsets) // 2, _TRUSTED)
+            at_rank = -np.sort(-scores, axis=1)[np.arange(len(queries)), rank]
+            ceiling = np.where(at_rank > -np.inf, at_rank, ceiling)
+
+        def score_all(rows: np.ndarray) -> np.ndarray:
+            dense = _capped(self.everywhere(X, queries[rows]), ceiling[rows, None])
+            for line, i in zip(dense, rows, strict=True):
+                listed = poi[offsets[i] : offsets[i + 1]]
+                line[listed] = scores[i, : len(listed)]
+            return dense
+
+        return Candidates(
+            pad_runs(offsets, poi, 0), scores, ceiling, score_all, in_logs=True
+        )
+
+    def everywhere(self, X: Sequences, queries: Queries) -> np.ndarray:
+        """Score every public POI that is new to each user, and the others as -inf.
+
+        Of a large catalogue the network reads those around the user. The rest follow
+        by their visitors.
+        """
+        public = np.flatnonzero(X.pois.known.public)
+        scores = np.full((len(queries), len(X.pois)), -np.inf)
+        step = max(PAIRS_AT_ONCE // max(min(len(public), _MOST_READ), 1), 1)
+        for start in range(0, len(queries), step):
+            some, lines = queries[start : start + step], scores[start : start + step]
+            people = self.read(X, some)
+            if len(public) <= _MOST_READ:
+                query, poi = all_pairs(len(some), public)
+            else:
+                query, poi = _around(people)
+                for i, line in enumerate(lines):
+                    fit = log_likelihood(X, some, np.full(len(public), i), public)
+                    line[public] = (
+                        np.log(_FAR * self.first_visits.share(X.pois, public)) + fit
+                    )
+            lines[query, poi] = self.log_chances(people, query, poi)
+        scores[X.visited(queries)] = -np.inf
+        return scores
+
+    def newcomers(self, X: Sequences, queries: Queries, pace: float) -> Candidates:
+        """Share a newcomer's first visits among POIs, as everyone's have lately gone."""
+        poi = np.flatnonzero(X.pois.known.public)
+        lately = np.exp(self.first_visits.trend(X.pois, poi, 90))
+        log_rate = np.log(pace * self.first_visits.share(X.pois, poi) * lately)
+
+        def score_all(rows: np.ndarray) -> np.ndarray:
+            scores = np.full((len(rows), len(X.pois)), -np.inf)
+            for line, row in zip(scores, rows, strict=True):
+                fit = self.log_fit(X, queries, np.full(len(poi), row), poi)
+                line[poi] = log_chance(log_rate + fit)
+            return scores
+
+        return Candidates.everything(len(queries), score_all, in_logs=True)
+
+
+def _around(people: Retriever) -> tuple[np.ndarray, np.ndarray]:
+    """Pair each query with the POIs nearest to its point, or else to its main place."""
+    histories, conditions = people.histories, people.queries.conditions
+    centre = histories.place_xyz[histories.anchors[histories.anchor_offsets[:-1]]]
+    if conditions is not None:
+        centre = np.where(np.isnan(conditions.centre), centre, conditions.centre)
+    placed, pois = np.flatnonzero(~np.isnan(centre[:, 0])), people.X.pois.known
+    _, poi = pois.spatial.nearest(centre[placed], _MOST_READ // 2, ordered=False)
+    row, column = np.nonzero(pois.public[poi])
+    return placed[row], poi[row, column]
+
+
+def all_pairs(n_queries: int, poi: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Pair each query with each of some POIs."""
+    return np.arange(n_queries).repeat(len(poi)), np.tile(poi, n_queries)
+
+
+def log_chance(log_rate: np.ndarray) -> np.ndarray:
+    """Return the log of the chance of at least one event, for any size of rate."""
+    rate = np.exp(log_rate.clip(-30, 3))
+    return np.log(-np.expm1(-rate)) + np.minimum(log_rate + 30, 0)
+
+
+def _capped(scores: np.ndarray, ceiling: np.ndarray) -> np.ndarray:
+    """Bring the scores above a ceiling to just under it, in their order."""
+    return np.minimum(scores, ceiling - 1e-3 * expit(ceiling - scores))

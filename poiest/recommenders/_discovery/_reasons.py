@@ -1,0 +1,104 @@
+"""The discovery model's reasons: the signals that lifted a POI, where they are true."""
+
+import numpy as np
+
+from poiest._data.queries import Queries
+from poiest._data.sequences import Sequences
+from poiest._engine.batch import CandidateBatch
+from poiest._engine.eligibility import UNPLACED_DEVIATIONS, log_likelihood
+from poiest._engine.reasons import (
+    Reasons,
+    list_means,
+    most_similar_place,
+    nearest_place,
+    signal_lifts,
+    strongest,
+)
+from poiest._primitives.arrays import (
+    expand_ranges,
+    pair_key,
+    run_offsets,
+    sorted_distinct,
+    split_key,
+)
+from poiest._primitives.selection import best_in_runs
+from poiest.features import Words
+from poiest.recommenders._discovery._chances import Scorer
+
+_NEAR_KM = 2.0
+_LEAST_TREND = np.log(1.2)
+_FEWEST_VISITORS = (
+    3  # what fewer do is neither popular nor a trend, and is their affair
+)
+# These tell the network what a signal is worth, and a person nothing.
+_UNSPOKEN = ("busy area", "who goes there")
+
+
+def reasons_of(
+    scorer: Scorer, X: Sequences, queries: Queries, query: np.ndarray, poi: np.ndarray
+) -> Reasons:
+    """Explain (query, POI) pairs, against what is typical of each query's shortlist."""
+    if not len(poi):
+        return Reasons.popularity(0)
+    people = scorer.read(X, queries)
+    wanted, back = np.unique(pair_key(query, poi), return_inverse=True)
+    keys = sorted_distinct(np.append(pair_key(*scorer.shortlist(people)), wanted))
+    batch, pair = people.batch(*split_key(keys)), keys.searchsorted(wanted)
+    lifts = signal_lifts(scorer.module, scorer.features, batch, pair)
+    _add_priors(lifts, scorer, batch, pair)
+    for signal in _UNSPOKEN:
+        lifts.pop(signal, None)
+
+    places = {
+        "similar places": most_similar_place(batch, pair),
+        "near your places": nearest_place(batch, pair, _NEAR_KM),
+    }
+    if words := scorer.group(Words):
+        places["category"] = _place_sharing(words.words_[:, :1], batch, pair)
+        places["similar names"] = _place_sharing(words.words_[:, 1:2], batch, pair)
+    poi = batch.poi[pair]
+    is_shared = X.pois.visitors[poi] >= _FEWEST_VISITORS
+    is_rising = scorer.first_visits.trend(X.pois, poi, 28) > _LEAST_TREND
+    holds = {signal: place >= 0 for signal, place in places.items()} | {
+        "popularity": is_shared,
+        "trending": is_shared & is_rising,
+        "busy hours": is_shared,
+    }
+    holds["similar places"] &= is_shared
+    for signal in holds.keys() & lifts.keys():
+        lifts[signal] = np.where(holds[signal], lifts[signal], -np.inf)
+    text, because_of = strongest(lifts, places)
+    text[(text == "popularity") & ~is_shared] = "new to you"
+    return Reasons(text[back], because_of[back])
+
+
+def _add_priors(
+    lifts: dict[str, np.ndarray],
+    scorer: Scorer,
+    batch: CandidateBatch,
+    pair: np.ndarray,
+) -> None:
+    """Add the parts of a score that come from outside the network."""
+    pairs = batch.X, batch.queries, batch.query, batch.poi
+    # Some POIs are listed however far they lie, and would swamp the mean.
+    near = np.maximum(log_likelihood(*pairs), -0.5 * UNPLACED_DEVIATIONS**2)
+    parts = np.array([np.log(scorer.first_visits.share(batch.X.pois, batch.poi)), near])
+    share, near = parts[:, pair] - list_means(batch.query, parts, pair)
+    lifts["popularity"] = lifts["popularity"] + share
+    lifts["near the point asked"] = near
+    lifts["busy hours"] = scorer.log_busy(*pairs)[pair]
+
+
+def _place_sharing(
+    words: np.ndarray, batch: CandidateBatch, pair: np.ndarray
+) -> np.ndarray:
+    """Return the user's main place among those with each POI's word, or -1."""
+    places, query = batch.histories.places, batch.query[pair]
+    row, place = expand_ranges(places.offsets[query], places.offsets[query + 1])
+    own, word = places.code[place], words[batch.poi[pair], 0][row]
+    same = (own < len(words)) & (words.take(own, axis=0, mode="clip")[:, 0] == word)
+    weight = np.where(same & (word >= 0), batch.histories.weight[place], -np.inf)
+    best = best_in_runs(run_offsets(row, len(pair)), weight, 1)
+    found = np.full(len(pair), -1)
+    found[row[best]] = own[best]
+    return found
