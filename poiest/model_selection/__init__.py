@@ -2,6 +2,7 @@
 
 from poiest.metrics import EvaluationProtocol
 from poiest.model_selection._bootstrap import compare_ranks
+from poiest.model_selection._bootstrap import compare_values as compare_values
 from poiest.model_selection._compare import compare
 from poiest.model_selection._sessions import add_sessions
 from poiest.model_selection._split import (

@@ -9,6 +9,7 @@ import pytest
 from pandas.testing import assert_frame_equal
 
 from poiest import BaseRecommender, evaluate, make_checkins, split_by_time
+from poiest.metrics import ranks_new_places
 from poiest.testing import CHECKS, Case, check_recommender
 from tests.models import NAMES, small
 
@@ -73,6 +74,13 @@ def at_public_places(checkins):
     return checkins[(visitors >= 3) & (checkins["category"] != "Home")]
 
 
+@pytest.fixture
+def predicts_revisits(case):
+    if ranks_new_places(case.model):
+        pytest.skip("test_discovery.py has its counterpart")
+
+
+@pytest.mark.usefixtures("predicts_revisits")
 def test_every_public_poi_and_own_place_is_recommended(case):
     ranked = case.model.predict_topk(users=[0], k=EVERYTHING)
     public = at_public_places(case.train)["poi"]
@@ -85,12 +93,14 @@ def test_a_history_of_unknown_pois_says_so(case):
         assert len(case.model.predict_topk(case.future(1).assign(poi=10**6))) == 10
 
 
+@pytest.mark.usefixtures("predicts_revisits")
 def test_an_empty_history_gives_the_most_popular(case):
     counts = at_public_places(case.train)["poi"].value_counts()
     ranked = case.model.predict_topk(case.train.head(0), k=5)
     assert counts[ranked["poi"]].tolist() == counts.head(5).tolist()
 
 
+@pytest.mark.usefixtures("predicts_revisits")
 def test_a_user_who_has_been_everywhere(case):
     rows, model = pd.concat([at_public_places(case.train), case.history(0)]), case.model
     everywhere = rows.drop_duplicates("poi").assign(user=0)
@@ -108,6 +118,7 @@ def test_a_pickle_answers_as_the_model_does(case):
     )
 
 
+@pytest.mark.usefixtures("predicts_revisits")
 def test_partial_fit_takes_in_new_pois_or_says_that_it_cannot(case, recwarn):
     new = case.future(999).assign(poi=[10**6, *case.train["poi"][:5]])
     model = pickle.loads(pickle.dumps(case.model)).partial_fit(new)
@@ -126,6 +137,7 @@ def larger_city():
     return train, test, test["poi"].map(gains).fillna(0).mean()
 
 
+@pytest.mark.usefixtures("predicts_revisits")
 def test_it_learns_more_than_popularity(name):
     train, test, popular = larger_city()
     pipe = small(name).set_params(sequence__min_visitors=1)
