@@ -1,4 +1,4 @@
-"""VisitFinder against trackintel: time, memory and agreement; then how it scales.
+"""VisitFinder against trackintel: time, memory, agreement and next places; then scaling.
 
     python -m venv .venv-trackintel && .venv-trackintel/bin/pip install trackintel pyarrow
     python benchmarks/stays.py FIXES.parquet .venv-trackintel/bin/python
@@ -22,7 +22,7 @@ import numpy as np
 import pandas as pd
 from measure import in_new_process, seconds_and_peak_gb
 
-from poiest import InputWarning, VisitFinder
+from poiest import InputWarning, VisitFinder, evaluate, make_mobility
 
 MAX_GAP = pd.Timedelta("24h")
 METRE = 1 / 111_195  # degrees of latitude
@@ -77,30 +77,35 @@ def paired(these, those, on="time", tolerance="5min"):
 
 def explain(fixes, ours, theirs):
     """Count the stays that only one side has, by the difference in the methods."""
-    with mock.patch(
-        "poiest.preprocessing._visits._fixes.find_jumps",
-        lambda rows, *_: np.zeros(len(rows), dtype=bool),
-    ):
-        with_jumps = find(fixes)
+    module = "poiest.preprocessing._visits._stays"
+    with mock.patch(f"{module}._BRIEF", -1):
+        unjoined = find(fixes)
+        with mock.patch(f"{module}.find_jumps", lambda rows, *_: rows < 0):
+            plain = find(fixes)
     fixes = fixes.sort_values(["user", "time"])
     silence = fixes.groupby("user")["time"].shift(-1) - fixes["time"]
     last_fixes = fixes[silence > MAX_GAP].rename(columns={"time": "end"})
 
     only_ours, only_theirs = ours[~paired(ours, theirs)], theirs[~paired(theirs, ours)]
-    ours_by_jump = ~paired(only_ours, with_jumps)
-    ours_by_gap = paired(only_ours, last_fixes, "end", "0s") & ~ours_by_jump
-    theirs_by_jump = paired(only_theirs, with_jumps)
-    return pd.DataFrame(
-        {
-            "only ours": [
-                ours_by_jump.sum(),
-                ours_by_gap.sum(),
-                (~ours_by_jump & ~ours_by_gap).sum(),
-            ],
-            "only trackintel's": [theirs_by_jump.sum(), 0, (~theirs_by_jump).sum()],
-        },
-        index=["we leave out wild fixes", "we keep the stay before a gap", "other"],
-    )
+    jump, join = "we leave out wild fixes", "we join the parts of a stay"
+    gap = "we keep the stay before a gap"
+    our_causes = [~paired(only_ours, plain), paired(only_ours, last_fixes, "end", "0s")]
+    their_causes = [paired(only_theirs, unjoined), paired(only_theirs, plain)]
+    causes = {
+        "only ours": np.select(our_causes, [jump, gap], "other"),
+        "only trackintel's": np.select(their_causes, [join, jump], "other"),
+    }
+    counts = {side: pd.Series(cause).value_counts() for side, cause in causes.items()}
+    return pd.DataFrame(counts).fillna(0).astype(int)
+
+
+def next_place(stays):
+    """Predict each of every user's last 20% of stays from the stays before it."""
+    stays = stays[["user", "poi", "time", "end", "lat", "lon"]].sort_values("time")
+    by_user = stays.groupby("user")["time"]
+    late = by_user.cumcount() >= 0.8 * by_user.transform("size")
+    model = make_mobility(random_state=0).fit(stays[~late])
+    return {"asked": late.sum(), "hit@1": evaluate(model, stays[late])["hit@1"]}
 
 
 def side_by_side(path, python):
@@ -108,6 +113,7 @@ def side_by_side(path, python):
     their_row, theirs = run_trackintel(path, python)
     for row, these, those in (our_row, ours, theirs), (their_row, theirs, ours):
         row |= {"stays": len(these), "found by the other": paired(these, those).mean()}
+        row |= next_place(these)
     table = pd.DataFrame([our_row, their_row], ["VisitFinder", "trackintel"])
     print(table.round(3).to_string())
     print(f"{their_row['cpu_s'] / our_row['cpu_s']:.0f} times as fast\n")

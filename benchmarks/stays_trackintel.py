@@ -25,6 +25,9 @@ if __name__ == "__main__":
     )
     seconds = time.process_time() - start
     peak = re.search(r"VmHWM:\s*(\d+) kB", Path("/proc/self/status").read_text())
+    stays, _ = stays.generate_locations(epsilon=50, num_samples=1, agg_level="dataset")
     names = {"user_id": "user", "started_at": "time", "finished_at": "end"}
-    pd.DataFrame(stays[list(names)]).rename(columns=names).to_parquet(target)
+    pd.DataFrame(stays[list(names)]).rename(columns=names).assign(
+        poi=stays["location_id"].astype(int), lat=stays.geometry.y, lon=stays.geometry.x
+    ).to_parquet(target)
     print(json.dumps({"cpu_s": seconds, "peak_gb": int(peak[1]) / 1e6}))

@@ -107,7 +107,7 @@ class Batch:
             return
         whose = f" for {len(absent):,} of {len(self.users):,} users"
         whose += f", first {absent[:1].tolist()[0]!r}"
-        cure = [
+        cure: list[str | Argument] = [
             "If there should be one, lower ",
             Argument("min_stay"),
             ", or raise ",

@@ -89,4 +89,4 @@ def _ids(table: CheckinTable) -> pd.Index:
 
 def _text(table: CheckinTable, role: str) -> pd.Index:
     label, labels = table.labels(role)
-    return pd.Index(np.append(labels, None)[label], dtype=TEXT)
+    return pd.Index(np.array([*labels, None], dtype=object)[label], dtype=TEXT)
