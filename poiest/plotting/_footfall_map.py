@@ -88,7 +88,7 @@ def plot_footfall(footfall: Any, *, tiles: Any = OPEN_FREE_MAP) -> Any:
     pins = [_pin(rank, place) for rank, place in enumerate(places[:_N_LISTED], 1)]
     busiest = table.head(2 * _N_LISTED)
     return page.finish(
-        "Busiest places", pins, heart_of(busiest, busiest["expected"], 2)
+        "Busiest places", pins, heart_of(busiest, busiest["expected"], 1.5)
     )
 
 

@@ -129,7 +129,7 @@ def _ranked_pin(place: Mapping[Any, Any]) -> Pin:
     facts = {name: as_text(place[name]) for name in _FACTS if given(place, name)}
     summary = [facts["category"]] if "category" in facts else []
     if "distance_km" in facts:
-        summary.append(f"{place['distance_km']:,.1f} km")
+        summary.append(_distance(place["distance_km"]))
     summary += [f"{n} {place[n]:.3g}" for n in ("score", "probability") if n in facts]
     return Pin(
         place["lat"],
@@ -150,7 +150,7 @@ def _finish_trip(page: Page, trip: pd.DataFrame) -> Any:
         legend_entry("Stops, in order", RED, 7),
         legend_entry("The route, in straight lines", RED),
     ]
-    title = f"A trip of {trip['km'].sum():,.1f} km" if "km" in trip else "A trip"
+    title = f"A trip of {_distance(trip['km'].sum())}" if "km" in trip else "A trip"
     return page.finish(title, list(map(_stop_pin, trip.to_dict("records"))), trip)
 
 
@@ -168,11 +168,15 @@ def _stop_pin(stop: Mapping[Any, Any]) -> Pin:
     times = list(dict.fromkeys(clocks))
     summary = [as_text(stop["category"])] if given(stop, "category") else []
     if stop.get("km", 0) > 0:
-        summary.append(f"after {stop['km']:,.1f} km")
+        summary.append(f"after {_distance(stop['km'])}")
     lines = list(filter(None, [" to ".join(times), ", ".join(summary)]))
     on_map = f"&nbsp;{' &middot; '.join([mark, *times[:1]])}&nbsp;"
     color = RED if is_stop else DARK
     return Pin(stop["lat"], stop["lon"], mark, label, lines, lines, color, on_map)
+
+
+def _distance(km: float) -> str:
+    return f"{km:,.1f} km" if km >= 0.995 else f"{round(km * 100) * 10} m"
 
 
 def _visits(history: Any, columns: Mapping[str, Any] | None) -> pd.DataFrame:

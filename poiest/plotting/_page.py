@@ -27,7 +27,7 @@ _CREDIT = (
 _MAPLIBRE = "https://cdn.jsdelivr.net/npm/maplibre-gl@5.24.0/dist/maplibre-gl"
 _BRIDGE = "https://cdn.jsdelivr.net/npm/@maplibre/maplibre-gl-leaflet@0.1.3"
 _MOST_MARKERS = 5_000
-_NEAR_KM = 2.0  # a place this close to the middle of an answer is always in view
+_NEAR_KM = 4.0  # a place this close to the middle of an answer is always in view
 
 
 class Pin(NamedTuple):

@@ -83,7 +83,7 @@ def view(page):
 
 
 def test_pins_can_be_read_and_names_stay_text(tmp_path):
-    """Nine places lie within 20 m, one is 3 km off, and one is on another continent."""
+    """Nine places lie within 20 m, one is 2 km off, and one is on another continent."""
     names = [*AWKWARD, *"efghi", "near", "far"]
     lat = [*(50 + np.arange(9) / 50_000), 50.015, 10]
     history = table("abcd", name=AWKWARD)
@@ -138,7 +138,7 @@ def test_a_trip_has_its_route_and_times():
             "poi": [np.nan, 12345678, 2],
             "arrive": pd.to_datetime(["13:00", "13:20", "14:45"], format="%H:%M"),
             "leave": pd.to_datetime(["13:00", "14:15", "14:45"], format="%H:%M"),
-            "km": [0, 1.5, 2.25],
+            "km": [0, 1.5, 0.048],
             "lat": [50, 50.01, 51],
             "lon": 9,
         }
@@ -147,7 +147,7 @@ def test_a_trip_has_its_route_and_times():
     assert listed(page) == [
         ["Start", "50.0000, 9.0000", "13:00"],
         ["1", "12345678", "13:20 to 14:15", "after 1.5 km"],
-        ["End", "2", "14:45", "after 2.2 km"],
+        ["End", "2", "14:45", "after 50 m"],
     ]
     assert "[[50.0, 9.0], [50.01, 9.0], [51.0, 9.0]]" in source(page)
     assert view(page) == [[50, 9], [51, 9]]
