@@ -54,8 +54,9 @@ def one_catalogue(pipeline: Any) -> Iterator[None]:
 
 def after_fit(pipeline: Any) -> None:
     """Leave it to a pipeline's finder to say which of its places are private."""
-    if finder := finder_of(pipeline):
-        _catalogue_holders(pipeline)[-1]._defer_to(_withheld(finder))
+    finder, last = finder_of(pipeline), _catalogue_holders(pipeline)[-1:]
+    if finder and last != [finder]:
+        last[0]._defer_to(_withheld(finder))
 
 
 def update(pipeline: Any, X: Any, pois: Any) -> None:
@@ -98,9 +99,6 @@ def anonymize(pipeline: Any, min_people: int) -> None:
 
 def catch_up(pipeline: Any) -> None:
     """Bring in step the parts of a format 2 model that its updates did not reach."""
-    holders = _catalogue_holders(pipeline)
-    if not holders or not hasattr(holders[-1], "memory_"):
-        return
     steps = own_steps(pipeline)
     sequencer, memory = steps.sequencer, steps.sequencer.memory_
     sequencer._keep_changes(

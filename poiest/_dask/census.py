@@ -15,6 +15,7 @@ from poiest._dask.partitions import (
     unpack,
 )
 from poiest._dask.sample import Sample
+from poiest._dask.strays import summarize_days, without_strays
 from poiest._data.catalogue import apply_catalogue, catalogue_table, report_held_back
 from poiest._data.description import refuse_placeholder
 from poiest._data.encode import encode_for_fit, fingerprint
@@ -36,13 +37,17 @@ class _Summary(NamedTuple):
 
     pois: pd.DataFrame
     shortlist: pd.Series
+    days: pd.DataFrame
     examples: dict[bool, tuple[int, Any]]  # a partition and row for each kind of time
 
 
 def take_census(
-    table: Any, sequencer: CheckinSequencer, sample: Sample
-) -> tuple[Memory, Sample]:
-    """Return a memory with the table's POIs and no history, and the chosen sample."""
+    table: Any,
+    sequencer: CheckinSequencer,
+    sample: Sample,
+    may_have_strays: bool = True,
+) -> tuple[Any, Memory, Sample]:
+    """Return the table without strays, a memory of its POIs alone, and the sample."""
     import dask
 
     catalogue = sequencer.pois
@@ -60,13 +65,17 @@ def take_census(
         raise InputError("The table is empty.", "Pass at least one row.")
     empty = open_partition(table._meta, None, sequencer.columns)
     aware = _kind_of_times(summaries, empty)
+    if may_have_strays:
+        days = [summary.days for summary in summaries]
+        if (rest := without_strays(table, days, aware, sequencer.columns)) is not table:
+            return take_census(rest, sequencer, sample, may_have_strays=False)
     pois = pd.concat([summary.pois for summary in summaries], ignore_index=True)
     memory = _memory_of(pois, catalogue, sequencer)
     if not len(memory.pois.located):
         empty.check_no_coordinates()
     report_held_back(memory.pois, memory.pois.listed)
     shortlists = [summary.shortlist for summary in summaries]
-    return replace(memory, aware=aware), sample.chosen_from(shortlists)
+    return table, replace(memory, aware=aware), sample.chosen_from(shortlists)
 
 
 def _cut_by_poi(
@@ -133,8 +142,9 @@ def _summarize(
         "first_visit": first["row"].array,
         "first_row": frame["row"].groupby(poi).min().array,
     }
+    days = summarize_days(frame["time"].to_numpy().view(np.int64), frame["user"].array)
     merged = {kind: row for some in examples[::-1] for kind, row in some.items()}
-    return _Summary(pd.DataFrame(columns), sample.shortlist(X), merged)
+    return _Summary(pd.DataFrame(columns), sample.shortlist(X), days, merged)
 
 
 def _memory_of(

@@ -35,7 +35,7 @@ def fit_distributed(steps: list[Any], table: Any, params: Mapping[str, Any]) -> 
     n_users = int(model.n_queries) if is_mobility else 0
     sample = Sample(n_users, draw_seed(model.random_state))
     with dask.config.set(_SETTINGS):
-        memory, sample = take_census(table, sequencer, sample)
+        table, memory, sample = take_census(table, sequencer, sample)
         table, pois = _read_again(table, sequencer), memory.pois
         encoder = Encoder.of(sequencer, memory, sample)
         if is_mobility:

@@ -5,6 +5,7 @@ stays in its user's own history, and is left out of everything that a model coun
 learns, until others' check-ins show that the data really goes on there.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -12,7 +13,7 @@ import numpy as np
 from poiest._primitives.time import DAY
 
 _FEWEST_CHECKINS = 50  # a smaller table says too little of what is usual
-_WITNESSES = 3  # people whose check-ins after a silence show that the data resumes
+WITNESSES = 3  # people whose check-ins after a silence show that the data resumes
 _SHORTEST_SILENCE = 2 * DAY
 _USUAL_GAPS = 50  # between check-ins, that make a silence in a sparse table
 _SHORTEST_EARLY_SILENCE = 365 * DAY
@@ -25,63 +26,75 @@ class Span(NamedTuple):
     last: int
 
     @classmethod
-    def of(cls, time: np.ndarray, user: np.ndarray, n_users: int) -> Self:
-        """Return the span of a whole table, by widening that of its bulk."""
-        few = _few(len(time)) if len(time) >= _FEWEST_CHECKINS else 0
-        ends = [few, len(time) - 1 - few]
-        bulk = cls(*np.partition(time, ends)[ends].tolist())
-        return bulk.widened(time, user, len(time), n_users)
+    def of(
+        cls,
+        time: np.ndarray,
+        user: np.ndarray,
+        n_users: int,
+        weight: np.ndarray | None = None,
+    ) -> Self:
+        """Return the span of a whole table, by widening that of its bulk.
+
+        In a summary of a table, each row stands for ``weight`` check-ins.
+        """
+        n_checkins = len(time) if weight is None else int(weight.sum())
+        ends = [_few(n_checkins), n_checkins - 1 - _few(n_checkins)]
+        if weight is None:
+            bulk = np.partition(time, ends)[ends]
+        else:
+            order = np.argsort(time)
+            bulk = time[order[weight[order].cumsum().searchsorted(ends, "right")]]
+        return cls(*bulk.tolist()).widened(time, user, n_checkins, n_users, weight)
 
     def excludes(self, time: np.ndarray) -> np.ndarray:
         """Mark the times that are strays."""
         return (time < self.first) | (time > self.last)
 
     def widened(
-        self, time: np.ndarray, user: np.ndarray, n_checkins: int, n_users: int
+        self,
+        time: np.ndarray,
+        user: np.ndarray,
+        n_checkins: int,
+        n_users: int,
+        weight: np.ndarray | None = None,
     ) -> Self:
         """Return the span with those rows that adjoin it, or have enough support.
 
         The rows include all of a table's that lie outside the span; the table has
         ``n_checkins`` of ``n_users``.
         """
-        few = _few(n_checkins) if n_checkins >= _FEWEST_CHECKINS else 0
         length = self.last - self.first
+
+        def is_many(rows: np.ndarray) -> bool:
+            n = len(rows) if weight is None else weight[rows].sum()
+            return bool(n > _few(n_checkins))
+
+        def resumes(rows: np.ndarray) -> bool:
+            witnesses = len(np.unique(user[rows]))
+            return is_many(rows) or witnesses >= min(WITNESSES, n_users)
+
         # Phones without a time all say 1970, so witnesses prove nothing of the past.
-        early = _reach(
-            self.first - time,
-            user,
-            silence=max(_SHORTEST_EARLY_SILENCE, length),
-            few=few,
-            witnesses=n_users + 1,
-        )
-        late = _reach(
-            time - self.last,
-            user,
-            silence=max(_SHORTEST_SILENCE, _USUAL_GAPS * (length // n_checkins)),
-            few=few,
-            witnesses=min(_WITNESSES, n_users),
-        )
+        early = _reach(self.first - time, max(_SHORTEST_EARLY_SILENCE, length), is_many)
+        silence = max(_SHORTEST_SILENCE, _USUAL_GAPS * (length // n_checkins))
+        late = _reach(time - self.last, silence, resumes)
         return type(self)(self.first - early, self.last + late)
 
 
 def _few(n_checkins: int) -> int:
     """Return how many check-ins can be strays together."""
-    return max(n_checkins // 100, 2)
+    return max(n_checkins // 100, 2) if n_checkins >= _FEWEST_CHECKINS else 0
 
 
 def _reach(
-    beyond: np.ndarray, user: np.ndarray, *, silence: int, few: int, witnesses: int
+    beyond: np.ndarray, silence: int, is_believed: Callable[[np.ndarray], bool]
 ) -> int:
-    """Return how far beyond one end of a span its rows can be believed.
+    """Return how far beyond one end of a span its rows are believed.
 
-    Silences cut the rows into spells. The spell that adjoins the span is believed, and
-    so is any with more than ``few`` rows or with enough ``witnesses``.
+    Silences cut the rows into spells, of which one may adjoin the span.
     """
     outside = np.flatnonzero(beyond > 0)
     outside = outside[np.argsort(beyond[outside])]
     starts = np.flatnonzero(np.diff(beyond[outside], prepend=0) > silence)
     adjoining, *later = np.split(outside, starts)
-    for spell in reversed(later):
-        if len(spell) > few or len(np.unique(user[spell])) >= witnesses:
-            return int(beyond[spell[-1]])
-    return int(beyond[adjoining].max(initial=0))
+    last_believed = next(filter(is_believed, reversed(later)), adjoining)
+    return int(beyond[last_believed].max(initial=0))

@@ -7,7 +7,6 @@ import torch
 
 from poiest._data.catalogue import venues_only
 from poiest._data.table import as_pandas
-from poiest._engine.estimator import SequenceEstimator
 from poiest._primitives.parameters import learned
 from poiest._primitives.warn import warn
 from poiest._training.net import Net
@@ -71,7 +70,6 @@ class Builder:
 
     def __init__(self, trusted: Iterable[type]) -> None:
         self.classes = {cls.__name__: cls for cls in (*ESTIMATORS, *MODULES)}
-        self.fingerprint = 0  # of the memory, which a pipeline has before its model
         for cls in trusted:
             if not (isinstance(cls, type) and issubclass(cls, _BASES)):
                 raise InputError(
@@ -89,10 +87,7 @@ class Builder:
             return Net.restore(self._class(fields.pop("module")), **fields)
         if value.kind == "Estimator":
             return self._estimator(**fields)
-        built = LAYOUTS[value.kind].build(**fields)
-        if value.kind == "Memory":
-            self.fingerprint = self.fingerprint or built.fingerprint
-        return built
+        return LAYOUTS[value.kind].build(**fields)
 
     def _class(self, name: str) -> type:
         if name.startswith(_OWN) and name not in self.classes:
@@ -113,6 +108,4 @@ class Builder:
         if state and cls in ESTIMATORS:
             state = {attribute: state[attribute] for attribute in ESTIMATORS[cls]}
         vars(estimator).update((k, v) for k, v in state.items() if k[-1] == "_" != k[0])
-        if state and isinstance(estimator, SequenceEstimator):
-            estimator._fingerprint = self.fingerprint
         return estimator

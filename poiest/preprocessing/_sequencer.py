@@ -257,7 +257,7 @@ class CheckinSequencer(SequenceTransformer):
         if table is not None and len(table):
             memory, added = self._with_rows(memory, table)
             touched = np.union1d(touched, added)
-        if withheld is not None:
+        if withheld is not None and self._heeds_marks():
             memory = replace(memory, pois=_withholding(memory.pois, withheld))
         if catalogue is not None and len(changes):
             changed = np.zeros(len(memory.pois), dtype=bool)
@@ -288,6 +288,8 @@ class CheckinSequencer(SequenceTransformer):
 
         Those say "too few visitors so far", which must not last as a mark of a home does.
         """
+        if not self._heeds_marks():
+            return
         memory = self.memory_
         judged = memory.pois.id_codes.find(withheld.index, "The places")
         pois = memory.pois.with_values("home", judged[judged >= 0], False)
@@ -298,6 +300,9 @@ class CheckinSequencer(SequenceTransformer):
         self.memory_ = replace(
             rebuilt, min_people=memory.min_people, forgotten=memory.forgotten
         )
+
+    def _heeds_marks(self) -> bool:
+        return (self.columns or {}).get("private", "private") is not None
 
     def _set_strays_aside(self) -> Removal | None:
         """Mark the strays that a stored model counted; return what is left, if any."""
@@ -400,10 +405,8 @@ class CheckinSequencer(SequenceTransformer):
         return position[user], ids[first], codes[first]
 
 
-def _withholding(pois: POITable, withheld: pd.Series | None) -> POITable:
+def _withholding(pois: POITable, withheld: pd.Series) -> POITable:
     """Return the POIs with what an earlier step says of their privacy, by their ids."""
-    if withheld is None:
-        return pois
     codes = pois.id_codes.find(withheld.index[withheld.to_numpy()], "The places")
     marks = np.zeros(len(pois), dtype=bool)
     marks[codes[codes >= 0]] = True

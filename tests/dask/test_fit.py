@@ -179,6 +179,15 @@ def test_with_everyone_in_the_sample_the_answers_are_the_local_ones(train):
     assert_frame_equal(fitted.predict_topk(train), expected, atol=1e-5)
 
 
+@pytest.mark.parametrize("time", ["1970-01-01", "2026-01-01"])
+def test_a_stray_time_is_left_out(train, time):
+    stray = train.head(1).assign(time=pd.Timestamp(time))
+    with pytest.warns(UserWarning, match=f"Left out 1 check-in.*{time}"):
+        model = make_baseline("markov").fit(spread(pd.concat([train, stray])))
+    expected = make_baseline("markov").fit(spread(train))
+    assert_frame_equal(model.predict_topk(train), expected.predict_topk(train))
+
+
 def test_training_counts_all_but_the_hidden_targets(train, trained_on):
     fit_both(make_mobility(n_queries=10, **QUICK), train)
     (some, population), (everyone,) = trained_on

@@ -35,8 +35,12 @@ _MIN_VISITORS_OF_FORMAT_2 = 2
 
 def _build_pipeline(cls: type, steps: list[Any], from_format_2: bool = False) -> Any:
     built = cls(steps)
-    if from_format_2 and isinstance(leaves(built)[-1], SequenceEstimator):
-        catch_up(built)
+    *before, model = leaves(built) or [None]
+    memories = [step.memory_ for step in before if hasattr(step, "memory_")]
+    if memories and isinstance(model, SequenceEstimator):
+        model._fingerprint = memories[0].fingerprint
+        if from_format_2:
+            catch_up(built)
     return built
 
 
