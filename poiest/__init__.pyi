@@ -19,6 +19,7 @@ from ._data.sequences import Sequences
 from ._engine.candidates import Candidates
 from ._presets import (
     make_baseline,
+    make_discovery,
     make_forecaster,
     make_mobility,
     make_sanst,
@@ -58,7 +59,9 @@ from .persistence import load, save
 from .pipeline import (
     Pipeline,
     plan_trip,
+    predict_audience,
     predict_footfall,
+    predict_similar,
     predict_topk,
     predict_visits,
     predict_whereabouts,
@@ -87,6 +90,7 @@ from .preprocessing import (
 from .recommenders import (
     BaseRecommender,
     CountingRecommender,
+    DiscoveryRecommender,
     MobilityRecommender,
     NeuralRecommender,
     SANSTRecommender,
@@ -102,6 +106,7 @@ __all__ = [
     "Candidates",
     "CheckinSequencer",
     "CountingRecommender",
+    "DiscoveryRecommender",
     "EvaluationProtocol",
     "FeatureGroup",
     "ForecastReport",
@@ -141,6 +146,7 @@ __all__ = [
     "load",
     "make_baseline",
     "make_checkins",
+    "make_discovery",
     "make_forecaster",
     "make_mobility",
     "make_sanst",
@@ -157,7 +163,9 @@ __all__ = [
     "plot_search",
     "plot_training",
     "plot_whereabouts",
+    "predict_audience",
     "predict_footfall",
+    "predict_similar",
     "predict_topk",
     "predict_visits",
     "predict_whereabouts",

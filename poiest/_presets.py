@@ -18,6 +18,7 @@ from poiest.recommenders import (
     STRATEGIES,
     ARNNRecommender,
     CountingRecommender,
+    DiscoveryRecommender,
     FPMCRecommender,
     LSTPMRecommender,
     MobilityRecommender,
@@ -165,6 +166,27 @@ def make_mobility(**params: Any) -> Pipeline:
     >>> pipe = pipe.set_params(model__sequence_model__model__dim=32)
     """
     return _pipeline({"model": MobilityRecommender()}, params)
+
+
+def make_discovery(**params: Any) -> Pipeline:
+    """Return a model of the new places that people go to, as ``sequence``, ``model``.
+
+    Parameters
+    ----------
+    **params
+        Any parameter of `CheckinSequencer` or `DiscoveryRecommender`.
+
+    See Also
+    --------
+    predict_topk, predict_similar, predict_audience : What it answers.
+
+    Examples
+    --------
+    >>> from poiest import make_discovery
+    >>> make_discovery(horizon="14D")["model"].horizon
+    '14D'
+    """
+    return _pipeline({"model": DiscoveryRecommender()}, params)
 
 
 def make_forecaster(**params: Any) -> Pipeline:

@@ -7,6 +7,7 @@ from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
 
 from poiest._api import updates
+from poiest._api.discovery import predict_audience, predict_similar
 from poiest._api.forecast import (
     predict_footfall,
     predict_visits,
@@ -25,7 +26,9 @@ from poiest.forecasting import VisitForecaster
 __all__ = [
     "Pipeline",
     "plan_trip",
+    "predict_audience",
     "predict_footfall",
+    "predict_similar",
     "predict_topk",
     "predict_visits",
     "predict_whereabouts",
@@ -69,7 +72,7 @@ class Pipeline(pipeline.Pipeline):
     def fit(self, X: Any, y: None = None, **params: Any) -> Self:
         """Fit every step on a table of check-ins.
 
-        The mobility model and the counting baselines also take a Dask DataFrame. They
+        The mobility, discovery and counting models also take a Dask DataFrame. They
         then remember no check-ins, and answer from the histories that they are given.
         """
         with transaction(self) as draft:
@@ -123,6 +126,14 @@ class Pipeline(pipeline.Pipeline):
     def predict_topk(self, history: Any = None, k: int = 10, **options: Any) -> Any:
         """Rank each user's next POIs; see `poiest.predict_topk` for the options."""
         return predict_topk(self, history, k, **options)
+
+    def predict_similar(self, pois: Any, k: int = 10, **options: Any) -> Any:
+        """Rank the alternatives to some POIs; see `poiest.predict_similar`."""
+        return predict_similar(self, pois, k, **options)
+
+    def predict_audience(self, pois: Any, k: int = 50, **options: Any) -> Any:
+        """Rank the likeliest new visitors of some POIs; see `poiest.predict_audience`."""
+        return predict_audience(self, pois, k, **options)
 
     def predict_visits(self, start: Any, end: Any, **options: Any) -> Any:
         """Give the chances of visits in a window; see `poiest.predict_visits`."""

@@ -2,11 +2,17 @@
 
 import pandas as pd
 
-from poiest import make_baseline, make_mobility, make_sanst, make_stuic_san
+from poiest import (
+    make_baseline,
+    make_discovery,
+    make_mobility,
+    make_sanst,
+    make_stuic_san,
+)
 from poiest._presets import BASELINES
 
 PAPERS = ["stuic_san", "sanst"]
-NAMES = [*PAPERS, "mobility", "mobility_with_sanst", *BASELINES]
+NAMES = [*PAPERS, "mobility", "mobility_with_sanst", "discovery", *BASELINES]
 
 
 def small(name, **params):
@@ -15,6 +21,8 @@ def small(name, **params):
     elif name.startswith("mobility"):
         signal = small("sanst") if name == "mobility_with_sanst" else None
         pipe = make_mobility(sequence_model=signal, hidden=8)
+    elif name == "discovery":
+        pipe = make_discovery(hidden=8)
     else:
         pipe = make_baseline(name)
     sizes = {"dim": 8, "max_epochs": 2, "n_negatives": 8, "random_state": 0}

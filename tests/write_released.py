@@ -66,6 +66,8 @@ MODELS = {
     "sanst_with_pointer": partial(plain, "sanst", pointer=True),
     "mobility_with_catalogue": with_catalogue,
     "mobility_handed_on": lambda: small("mobility").fit(make_checkins(30, 24, 600)),
+    "discovery": lambda: small("discovery").fit(make_checkins(40, 120, 900)),
+    "discovery_handed_on": lambda: small("discovery").fit(make_checkins(30, 24, 600)),
     "frequency_from_fixes": from_fixes,
     "forecaster": forecaster,
     "trip_planner": trip_planner,

@@ -39,16 +39,7 @@ def ranked(
     from_memory: bool = False,
 ) -> Answer:
     """Answer a query for each request. Bad ones are noted in ``cells``, or raise."""
-    if len(queries) * min(k, len(X.pois)) > MAX_RESULT_ROWS:
-        raise InputError(
-            [
-                Argument("k", k),
-                f" for {len(queries):,} requests is past the limit of "
-                f"{MAX_RESULT_ROWS:,} rows.",
-            ],
-            "Lower it, or make fewer requests in one call.",
-            parameter="k",
-        )
+    refuse_too_many_rows(k, len(queries), len(X.pois))
     requests = read_requests(cells, from_memory=from_memory)
     queries, good = ask(X, queries, requests), cells.good()
     queries = queries[good] if cells.bad else queries
@@ -62,6 +53,20 @@ def ranked(
     if explain:
         columns |= explain_ranking(model, X, queries, ranking)
     return Answer(request, columns)
+
+
+def refuse_too_many_rows(k: int, n_requests: int, n_choices: int) -> None:
+    """Raise if the best k of some choices for each request would be too large a table."""
+    if n_requests * min(k, n_choices) > MAX_RESULT_ROWS:
+        raise InputError(
+            [
+                Argument("k", k),
+                f" for {n_requests:,} requests is past the limit of "
+                f"{MAX_RESULT_ROWS:,} rows.",
+            ],
+            "Lower it, or make fewer requests in one call.",
+            parameter="k",
+        )
 
 
 def ranked_table(

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from poiest._dask.census import take_census
+from poiest._dask.discovery import fit_discovery
 from poiest._dask.histories import Encoder
 from poiest._dask.mobility import fit_mobility
 from poiest._dask.partitions import open_partition
@@ -17,8 +18,17 @@ from poiest._training.randomness import draw_seed
 from poiest.exceptions import Argument, InputError, Text
 from poiest.features import FeatureGroup, POIColumn, UserColumn
 from poiest.preprocessing import CheckinSequencer
-from poiest.recommenders import CountingRecommender, MobilityRecommender
+from poiest.recommenders import (
+    CountingRecommender,
+    DiscoveryRecommender,
+    MobilityRecommender,
+)
 
+# How each is fitted, and how many users it needs for one list to train on.
+_ON_A_SAMPLE: dict[type, tuple[Any, int]] = {
+    MobilityRecommender: (fit_mobility, 1),
+    DiscoveryRecommender: (fit_discovery, 4),
+}
 _IN_MEMORY = "or load the table into memory with .compute()."
 # The POIs' ids are part of a graph, so that a lost worker can get them again.
 _SETTINGS = {"distributed.admin.large-graph-warning-threshold": "100 GB"}
@@ -31,15 +41,15 @@ def fit_distributed(steps: list[Any], table: Any, params: Mapping[str, Any]) -> 
 
     sequencer, model = _checked_steps(steps, params)
     _check_columns(table, sequencer)
-    is_mobility = isinstance(model, MobilityRecommender)
-    n_users = int(model.n_queries) if is_mobility else 0
+    fit_on_sample, users_per_query = _ON_A_SAMPLE.get(type(model), (None, 0))
+    n_users = users_per_query * int(getattr(model, "n_queries", 0))
     sample = Sample(n_users, draw_seed(model.random_state))
     with dask.config.set(_SETTINGS):
         table, memory, sample = take_census(table, sequencer, sample)
         table, pois = _read_again(table, sequencer), memory.pois
         encoder = Encoder.of(sequencer, memory, sample)
-        if is_mobility:
-            fit_mobility(model, table, encoder, pois)
+        if fit_on_sample is not None:
+            fit_on_sample(model, table, encoder, pois)
         else:
             model._fit(memory.everything)
             if model.strategy == "markov":
@@ -56,9 +66,10 @@ def _count_moves(X: Sequences) -> dict[str, Items]:
 def _checked_steps(steps: list[Any], params: Mapping[str, Any]) -> tuple[Any, Any]:
     """Return the sequencer and the model, if nothing needs all check-ins at once."""
     *before, model = steps or [None]
-    if type(model) not in (MobilityRecommender, CountingRecommender):
+    if type(model) not in (*_ON_A_SAMPLE, CountingRecommender):
         raise _refusal(
-            type(model).__name__, "Use make_mobility or a counting baseline,"
+            type(model).__name__,
+            "Use make_mobility, make_discovery or a counting baseline,",
         )
     if others := [step for step in before if not isinstance(step, CheckinSequencer)]:
         cure = "Prepare the table first and leave the step out,"

@@ -218,10 +218,12 @@ class POITable(Frozen):
         if len(new := (numbers < 0).nonzero()[0]):
             numbers[new] = zone_numbers(self.lat[codes[new]], self.lon[codes[new]])
             looked_up[codes[new][is_known[new]]] = numbers[new][is_known[new]]
-        has_usual = guess and len(known.located)
-        return Zones.numbered(
-            numbers, zone_at(*known.usual_place) if has_usual else None
-        )
+        return Zones.numbered(numbers, known.usual_zone if guess else None)
+
+    @cached_property
+    def usual_zone(self) -> str | None:
+        """The time zone of the `usual_place`, if any POI has coordinates."""
+        return zone_at(*self.usual_place) if len(self.located) else None
 
     @cached_property
     def _zone_numbers(self) -> np.ndarray:

@@ -11,6 +11,7 @@ from poiest._data.sequences import Sequences
 from poiest._primitives.moments import now
 from poiest._primitives.time import DAY, MINUTE, NO_TIME, spell_time
 from poiest._primitives.warn import warn
+from poiest._primitives.zones import Zones
 from poiest.exceptions import Argument, InputWarning
 
 # How fast a phone's clock may run, in a question about the present.
@@ -53,9 +54,13 @@ def on_model_timeline(
 
 
 def told_times(
-    X: Sequences, queries: Queries, times: Times, reject: Callable[..., None]
+    X: Sequences,
+    queries: Queries,
+    times: Times,
+    points: tuple[np.ndarray, np.ndarray] | None,
+    reject: Callable[..., None],
 ) -> Queries:
-    """Tell queries their times; those with no time or no history get `NO_TIME`."""
+    """Tell queries their times, or `NO_TIME`; ``points`` are the requests' lat and lon."""
     rows = np.flatnonzero((times.given != NO_TIME) & (queries.length > 0))
     last = queries.stop[rows] - 1
     time = on_model_timeline(X, last, times.given[rows], times.is_instant[rows])
@@ -63,7 +68,22 @@ def told_times(
         queries, rows, time = _mended(X, queries, times, reject, rows, time)
     told, clock = np.full((2, len(queries)), NO_TIME)
     told[rows], clock[rows] = time, X.clock_after(queries.stop[rows] - 1, time)
+    if len(rows := ((times.given != NO_TIME) & (queries.length == 0)).nonzero()[0]):
+        lat, lon = np.full((2, len(queries)), np.nan) if points is None else points
+        zones = Zones.at(lat[rows], lon[rows], X.pois.known.usual_zone)
+        told[rows], clock[rows] = _without_history(X, times, rows, zones)
     return replace(queries, time=told, clock=clock)
+
+
+def _without_history(
+    X: Sequences, times: Times, rows: np.ndarray, zones: Zones
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return newcomers' times and clocks. Where no zone is known, an instant is UTC's."""
+    given, is_instant = times.given[rows], times.is_instant[rows]
+    other = np.where(is_instant, zones.to_clock(given), zones.to_instant(given))
+    other = np.where(other == NO_TIME, given, other)
+    clock = np.where(is_instant, other, given)
+    return np.where(is_instant, given, other) if X.aware else clock, clock
 
 
 def _mended(

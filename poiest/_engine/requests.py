@@ -65,7 +65,8 @@ def ask(X: Sequences, queries: Queries, requests: Requests) -> Queries:
     """Give each query the time, the conditions and the shaping of its request."""
     given: dict[str, np.ndarray] = {}
     if requests.times is not None:
-        queries = told_times(X, queries, requests.times, requests.reject)
+        points = requests.places and (requests.places.lat, requests.places.lon)
+        queries = told_times(X, queries, requests.times, points, requests.reject)
         if len(X.pois.schedules):
             given |= _when_open(X, queries, requests.times)
     if requests.places is not None:

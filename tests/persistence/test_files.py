@@ -70,7 +70,7 @@ def test_released_files_open_and_answer_as_they_did(file, monkeypatch):
 
 
 @pytest.mark.filterwarnings("ignore:Some answers have fewer")
-@pytest.mark.parametrize("name", NAMES)
+@pytest.mark.parametrize("name", [name for name in NAMES if name != "discovery"])
 def test_format_1_is_whole_and_keeps_private_places_private(name, tmp_path):
     checkins = make_checkins(6, 24, 360 if "mobility" in name else 90)
     model = load(RELEASED[0].parents[1] / "format1" / f"{name}.poiest")

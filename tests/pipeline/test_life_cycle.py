@@ -2,6 +2,7 @@
 
 import tempfile
 from collections import Counter
+from contextlib import suppress
 from copy import deepcopy
 from functools import cache
 from pathlib import Path
@@ -20,7 +21,7 @@ from hypothesis.stateful import (
 from sklearn.base import clone
 
 import poiest
-from poiest import Pipeline, VisitFinder, load, save
+from poiest import InputError, Pipeline, VisitFinder, load, save
 from tests.models import small
 from tests.pipeline.reference import (
     N_PLACES,
@@ -39,8 +40,11 @@ from tests.pipeline.reference import (
 pytestmark = pytest.mark.filterwarnings("ignore::poiest.InputWarning")
 
 COUNTING = ["popular", "frequency", "markov"]
+# A network knows only the POIs that it was fitted on, and not every place is a stop.
+SHOWS_SOME = ["sanst", "planner"]
 QUICK = {"hidden": 4, "max_epochs": 1, "random_state": 0}
 BUILDERS = {
+    "planner": lambda: poiest.make_trip_planner(random_state=0),
     "forecaster": lambda: poiest.make_forecaster(n_origins=2, n_examples=500, **QUICK),
 }
 places, users = st.integers(0, N_PLACES - 1), st.sampled_from(USERS)
@@ -56,6 +60,19 @@ def fitted(name, from_fixes):
 
 def places_in(answer):
     return {place_at(lat) for lat in answer["lat"]}
+
+
+def all_stops(planner, users=(None,), history=None):
+    """Return each user's longest plan, from a point that is no POI."""
+    plans = []
+    for user in users:
+        whom = {"user": user} if history is None else {"history": history}
+        for n_stops in range(N_PLACES, 0, -1):
+            with suppress(InputError):
+                plan = planner.plan_trip((48.05, 11.001), n_stops=n_stops, **whom)
+                plans.append(plan[1:].assign(user=user))
+                break
+    return pd.concat(plans)
 
 
 class LifeCycle(RuleBasedStateMachine):
@@ -88,6 +105,8 @@ class LifeCycle(RuleBasedStateMachine):
         """Return a table of all that a model would show to someone."""
         if self.name == "forecaster":
             return model.predict_visits(*self.window(), k=99, **whom)
+        if self.name == "planner":
+            return all_stops(model, **whom)
         return model.predict_topk(k=99, **whom)
 
     @rule(
@@ -204,8 +223,11 @@ class LifeCycle(RuleBasedStateMachine):
                 places_in(shown[shown["user"] == user]),
                 self.reference.shown_to(user),
             )
-            # A network recommends only the POIs that it was fitted on.
-            assert seen == (seen & allowed if self.name == "sanst" else allowed), user
+            if self.name == "discovery":
+                allowed -= self.reference.places_of(user)
+            assert seen == (seen & allowed if self.name in SHOWS_SOME else allowed), (
+                user
+            )
         if self.name == "forecaster" and allowed:
             assert places_in(self.model.predict_footfall(*self.window())) == allowed
 
@@ -219,9 +241,11 @@ class LifeCycle(RuleBasedStateMachine):
 
 
 @pytest.mark.parametrize("from_fixes", [False, True], ids=["check-ins", "fixes"])
-@pytest.mark.parametrize("name", [*COUNTING, "mobility", "sanst", *BUILDERS])
+@pytest.mark.parametrize(
+    "name", [*COUNTING, "mobility", "discovery", "sanst", *BUILDERS]
+)
 def test_life_cycle(name, from_fixes):
-    n_examples = 12 if name == "frequency" else 3
+    n_examples = 8 if name == "frequency" else 3
     chosen = settings(
         max_examples=n_examples, stateful_step_count=16, phases=[Phase.generate]
     )

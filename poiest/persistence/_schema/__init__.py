@@ -4,6 +4,7 @@ A change here is a change of format: raise `FORMAT_VERSION` and add a migration.
 """
 
 from poiest.persistence._schema import (
+    discovery,
     forecasting,
     memory,
     mobility,
@@ -21,6 +22,7 @@ _AREAS = [
     mobility.AREA,
     forecasting.AREA,
     trips.AREA,
+    discovery.AREA,
 ]
 
 ESTIMATORS = {cls: names.split() for a in _AREAS for cls, names in a.estimators.items()}
