@@ -79,9 +79,7 @@ class Pipeline(pipeline.Pipeline):
             if is_dask_frame(X):
                 fit_distributed(leaves(draft), X, params)
             else:
-                with updates.one_catalogue(draft):
-                    pipeline.Pipeline.fit(draft, X, y, **params)
-                updates.after_fit(draft)
+                updates.fit(draft, X, y, params)
         return self
 
     def partial_fit(self, X: Any = None, y: None = None, *, pois: Any = None) -> Self:

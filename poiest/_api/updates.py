@@ -5,11 +5,14 @@ from contextlib import contextmanager
 from typing import Any
 
 import pandas as pd
+from sklearn.pipeline import Pipeline
 
 from poiest._api.steps import Steps, leaves, own_steps
 from poiest._data.catalogue import changes_since, merged_catalogue
 from poiest._data.sequences import Change, Removal
+from poiest._data.table import EMPTY
 from poiest._engine.estimator import follow
+from poiest.exceptions import InputError
 from poiest.preprocessing import CheckinSequencer, VisitFinder
 
 
@@ -52,8 +55,19 @@ def one_catalogue(pipeline: Any) -> Iterator[None]:
     finder.pois, sequencer.pois = (kept, None) if finder in owners else (None, kept)
 
 
-def after_fit(pipeline: Any) -> None:
-    """Leave it to a pipeline's finder to say which of its places are private."""
+def fit(pipeline: Any, X: Any, y: None, params: dict[str, Any]) -> None:
+    """Fit every step, and leave it to a finder to say which of its places are private."""
+    try:
+        with one_catalogue(pipeline):
+            Pipeline.fit(pipeline, X, y, **params)
+    except InputError as error:
+        finder = finder_of(pipeline)
+        if error.problem != EMPTY or not hasattr(finder, "log_") or not len(X):
+            raise
+        raise InputError(
+            "The fixes hold no stay yet, so there is nothing to fit.",
+            "Fit on a longer trace first; later batches may be of any length.",
+        ) from None
     finder, last = finder_of(pipeline), _catalogue_holders(pipeline)[-1:]
     if finder and last != [finder]:
         last[0]._defer_to(_withheld(finder))
@@ -81,6 +95,8 @@ def forget(pipeline: Any, users: Any) -> None:
             step.forget(users)
     if finder := finder_of(pipeline):
         steps.sequencer._update(None, None, withheld=_withheld(finder))
+        # The centre of a shared place was partly theirs.
+        steps.sequencer._move(finder.places_[finder.places_["found"]])
     if removal := steps.sequencer._forget(users):
         _follow(steps, removal)
 

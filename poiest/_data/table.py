@@ -34,6 +34,7 @@ _FLAGS = {"true": 1, "yes": 1, "y": 1, "t": 1, "1": 1, "1.0": 1}
 _FLAGS |= {"false": 0, "no": 0, "n": 0, "f": 0, "0": 0, "0.0": 0, "": 0}
 _LATITUDE = re.compile(r"latitude|(^|[\W_])lat($|[\W_])|^geom", re.IGNORECASE)
 _FEW_ROWS = 1_000
+EMPTY = "The table is empty."
 _FILL = "Fill it in or drop the row."
 
 
@@ -124,7 +125,7 @@ class CheckinTable:
         labels = [*frame.columns.tolist(), *frame.index.names]
         self._describe(labels, len(frame), columns, where)
         if not len(self) and not allow_empty:
-            raise InputError("The table is empty.", "Pass at least one row.")
+            raise InputError(EMPTY, "Pass at least one row.")
 
     def _describe(
         self,

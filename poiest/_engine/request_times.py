@@ -57,8 +57,8 @@ def told_times(
     X: Sequences,
     queries: Queries,
     times: Times,
-    points: tuple[np.ndarray, np.ndarray] | None,
     reject: Callable[..., None],
+    points: tuple[np.ndarray, np.ndarray] | None = None,
 ) -> Queries:
     """Tell queries their times, or `NO_TIME`; ``points`` are the requests' lat and lon."""
     rows = np.flatnonzero((times.given != NO_TIME) & (queries.length > 0))

@@ -66,7 +66,7 @@ def ask(X: Sequences, queries: Queries, requests: Requests) -> Queries:
     given: dict[str, np.ndarray] = {}
     if requests.times is not None:
         points = requests.places and (requests.places.lat, requests.places.lon)
-        queries = told_times(X, queries, requests.times, points, requests.reject)
+        queries = told_times(X, queries, requests.times, requests.reject, points)
         if len(X.pois.schedules):
             given |= _when_open(X, queries, requests.times)
     if requests.places is not None:

@@ -301,6 +301,14 @@ class CheckinSequencer(SequenceTransformer):
             rebuilt, min_people=memory.min_people, forgotten=memory.forgotten
         )
 
+    def _move(self, places: pd.DataFrame) -> None:
+        """Give remembered POIs the ``lat`` and ``lon`` of a table, without listing them."""
+        table, pois = CheckinTable(places, allow_empty=True), self.memory_.pois
+        codes, (lat, lon) = table.codes("poi", pois.id_codes), table.coordinates()
+        moved = (codes >= 0) & ~pois.listed[codes]
+        pois = pois.with_coordinates(codes[moved], lat[moved], lon[moved])
+        self.memory_ = replace(self.memory_, pois=pois)
+
     def _heeds_marks(self) -> bool:
         return (self.columns or {}).get("private", "private") is not None
 

@@ -15,8 +15,10 @@ from poiest import (
     FeatureGroup,
     InputError,
     InputWarning,
+    Pipeline,
     POIColumn,
     UserColumn,
+    VisitFinder,
     load,
     make_baseline,
     make_checkins,
@@ -405,3 +407,13 @@ def test_forgetting_again_warns_and_forgetting_everyone_is_refused():
     with pytest.raises(InputError, match="Delete the model"):
         model.forget(["y"])
     assert shown(model, "y") == {"b"}
+
+
+def test_a_shared_place_keeps_nothing_of_where_a_forgotten_visitor_stood():
+    fixes = table("a" * 8, [0, 10, 20, 30] * 2, user=list("xxxxyyyy"))
+    fixes = fixes.drop(columns="poi").assign(lat=np.repeat([48, 48.0001], 4), lon=11.0)
+    model = Pipeline([("visits", VisitFinder()), *make_baseline("popular").steps])
+    with pytest.raises(InputError, match="no stay yet"):
+        model.fit(fixes.head(2))
+    ranked = model.fit(fixes).forget(["x"]).predict_topk(k=1)
+    assert ranked["lat"].tolist() == [pytest.approx(48.0001, abs=1e-7)]
