@@ -15,7 +15,12 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from opening_hours import OpeningHours, ParserError, State, UnknownCountryError
+from opening_hours import (  # type: ignore[attr-defined]  # its stub lacks the errors
+    OpeningHours,
+    ParserError,
+    State,
+    UnknownCountryError,
+)
 
 from poiest._primitives.arrays import pair_key
 from poiest._primitives.frozen import Frozen

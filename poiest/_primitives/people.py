@@ -173,7 +173,7 @@ def _is_likely(
 def _is_possible(column: pd.Series, group: np.ndarray, trace: Trace) -> bool:
     name, some = _name_of(column), sample(column)
     if name is _Name.FACT:
-        like_ids = _recurs(group) and matches(some, _LIKE_AN_ID).all()
+        like_ids = _recurs(group) and bool(matches(some, _LIKE_AN_ID).all())
         return like_ids and not _describes_places(group, trace)
     if _recurs(group):
         return True
@@ -260,16 +260,3 @@ def _parts(word: str) -> list[str]:
     if ending := re.fullmatch(r"(.{4,}?)(id|num|number)", word):
         return list(ending.groups())
     return [word]
-
-
-def possible_user_column(
-    frame: pd.DataFrame, unused: Any, poi: Any = None, known_users: Any = None
-) -> Any:
-    """Return the first of the ``unused`` columns that is likely the user, or None."""
-    nowhere, codes = (
-        np.full(len(frame), np.nan),
-        poi if poi is None else pd.factorize(poi)[0],
-    )
-    trace = Trace(np.arange(len(frame)), nowhere, nowhere, codes)
-    columns = [column for name, column in frame.items() if name in unused]
-    return next(iter(find_suspects(columns, trace, known_users).likely), None)

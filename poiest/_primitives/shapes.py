@@ -12,7 +12,8 @@ def centres(shapes: np.ndarray, *, in_degrees: bool) -> tuple[np.ndarray, np.nda
 
     west, _, east, _ = shapely.bounds(shapes).T
     crosses = (east - west > 180) & in_degrees
-    shapes = np.where(shapely.is_empty(shapes), None, shapes)
+    shapes = shapes.copy()
+    shapes[shapely.is_empty(shapes)] = None
     shapes[crosses] = shapely.transform(
         shapes[crosses], lambda xy: xy + np.outer(xy[:, 0] < 0, [360, 0])
     )

@@ -2,11 +2,14 @@
 
 import re
 from collections.abc import Iterator
+from unicodedata import normalize
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
+
+from poiest._primitives.threads import map_threads
 
 # Arrow strings whose gaps are NaN. pandas 2.2 has them under another name.
 TEXT = (
@@ -27,6 +30,16 @@ def to_arrow(text: pd.Series) -> pa.Array | pa.ChunkedArray:
 def from_arrow(strings: pa.Array | pa.ChunkedArray, like: pd.Series) -> pd.Series:
     """Return Arrow strings as `TEXT`, with the index and name of another column."""
     return pd.Series(pd.array(strings, dtype=TEXT), like.index, name=like.name)
+
+
+def cast(strings: pa.Array | pa.ChunkedArray, kind: pa.DataType) -> np.ndarray:
+    """Return strings parsed by Arrow, which takes the chunks of a file side by side."""
+
+    def parse(chunk: pa.Array) -> np.ndarray:
+        return chunk.cast(kind).to_numpy(zero_copy_only=False)
+
+    chunks = getattr(strings, "chunks", [strings]) or [pa.array([], strings.type)]
+    return np.concatenate(list(map_threads(parse, chunks, pa.cpu_count())))
 
 
 def matches(text: pd.Series, pattern: str) -> np.ndarray:
@@ -78,7 +91,9 @@ def extract(text: pd.Series, pattern: str) -> pd.DataFrame:
 def sample(cells: pd.Series) -> pd.Series:
     """Return up to a thousand cells that are not blank, from all over a column."""
     given = cells.dropna() if cells.hasnans else cells
-    return as_text(given.iloc[:: len(given) // 1000 + 1]).dropna()
+    chosen = np.zeros(len(given), dtype=bool)  # a slice would join Arrow's chunks
+    chosen[:: len(given) // 1000 + 1] = True
+    return as_text(given[chosen]).dropna()
 
 
 def as_text(cells: pd.Series) -> pd.Series:
@@ -93,9 +108,12 @@ def as_text(cells: pd.Series) -> pd.Series:
         strings = pc.if_else(blank, None, strings)
     text = from_arrow(strings, cells)
     accented = ~np.array(pc.string_is_ascii(strings).fill_null(True), dtype=bool)
-    if accented.any():
-        plain = text[accented].str.normalize("NFC")
-        text[accented] = plain.str.replace("[\xa0\u202f]", " ", regex=True).array
+    written = pc.unique(strings.filter(accented)).to_pylist()
+    plain = [re.sub("[\xa0\u202f]", " ", normalize("NFC", cell)) for cell in written]
+    if plain != written:
+        text[accented] = (
+            text[accented].map(dict(zip(written, plain, strict=True))).array
+        )
     return text
 
 
@@ -105,18 +123,19 @@ def as_numbers(cells: pd.Series) -> np.ndarray:
     A comma is a decimal one, as no coordinate or epoch has a thousands separator.
     """
     if cells.dtype.kind in "iuf":
-        numbers = cells.to_numpy(dtype=float, na_value=np.nan)
+        numbers = cells.to_numpy(dtype=float, na_value=np.nan, copy=True)
     else:
-        numbers = np.asarray(_to_floats(as_text(cells)))
-    return np.where(np.isfinite(numbers), numbers, np.nan)
+        numbers = _to_floats(as_text(cells))
+    numbers[np.isinf(numbers)] = np.nan
+    return numbers
 
 
-def _to_floats(text: pd.Series) -> pa.Array | pa.ChunkedArray:
+def _to_floats(text: pd.Series) -> np.ndarray:
     try:
-        return to_arrow(text).cast(pa.float64())
+        return cast(to_arrow(text), pa.float64())
     except pa.ArrowInvalid:
         text = text.str.replace(",", ".").str.replace("\N{MINUS SIGN}", "-")
-        return to_arrow(text.where(matches(text, _NUMBER))).cast(pa.float64())
+        return cast(to_arrow(text.where(matches(text, _NUMBER))), pa.float64())
 
 
 def guard_formula(text: str) -> str:

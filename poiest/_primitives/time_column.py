@@ -66,6 +66,12 @@ def refused(rows: np.ndarray, cause: Cause, problem: str) -> TimeColumn:
     return TimeColumn(np.full(len(rows), NO_TIME), False).fault(rows, cause, problem)
 
 
+def are_centuries_away(micros: np.ndarray) -> np.ndarray:
+    """Mark the times that datetime64[ns] cannot hold."""
+    limit = MAX_SECONDS * SECOND
+    return (micros > limit) | ((micros < -limit) & (micros != NO_TIME))
+
+
 def far_off(time: np.ndarray) -> np.ndarray:
     """Mark the times that lie after tomorrow, or five empty years from the median."""
     future = time > pd.Timestamp.now("UTC").value // 1000 + DAY

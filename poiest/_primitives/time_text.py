@@ -6,13 +6,13 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from poiest._primitives.text import TEXT, as_numbers, extract, matches
+from poiest._primitives.text import TEXT, as_numbers, cast, extract, matches
 from poiest._primitives.time_column import (
-    MAX_SECONDS,
     NO_TIME,
     SECOND,
     Cause,
     TimeColumn,
+    are_centuries_away,
     from_datetimes,
     refused,
 )
@@ -51,11 +51,11 @@ def from_plain_iso(values: pd.Series) -> TimeColumn | None:
     aware = start["offset"] is not None
     try:
         strings = pa.array(values.array, from_pandas=True)
-        times = strings.cast(pa.timestamp("us", "UTC" if aware else None))
+        times = cast(strings, pa.timestamp("us", "UTC" if aware else None))
     except (pa.ArrowInvalid, pa.ArrowTypeError):
         return None
-    micros = np.array(times).view(np.int64)
-    if (np.abs(micros) > MAX_SECONDS * SECOND).any():
+    micros = times.view(np.int64)
+    if are_centuries_away(micros).any():
         return None
     return TimeColumn(micros, aware, written=values)
 

@@ -30,7 +30,8 @@ class _Rows(NamedTuple):
     end: np.ndarray | None
 
     def take(self, rows: np.ndarray) -> "_Rows":
-        return self._make(None if column is None else column[rows] for column in self)
+        columns: Any = (None if column is None else column[rows] for column in self)
+        return _Rows(*columns)
 
     def where(self, mask: np.ndarray) -> "_Rows":
         return self if mask.all() else self.take(mask)

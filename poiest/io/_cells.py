@@ -71,7 +71,7 @@ class Table:
     @classmethod
     def of(cls, source: Source, cells: pd.DataFrame, **fields: Any) -> "Table":
         """Make the table of a file from cells that are indexed by their line."""
-        labels = cells.index.to_numpy(dtype=np.int64) + source.number * _LINES
+        labels = cells.index.astype(np.int64) + source.number * _LINES
         return cls({source.number: source.name}, cells.set_axis(labels), **fields)
 
     @classmethod

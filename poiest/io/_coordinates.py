@@ -62,7 +62,7 @@ def _parse_degrees(roles: Roles, role: str) -> np.ndarray:
     if (hemisphere := _hemisphere_column(roles, role)) is not None:
         negative = matches(as_text(hemisphere), f"(?i)^{letters[1]}")
         degrees = np.where(negative, -np.abs(degrees), degrees)
-    bad = ~(np.abs(degrees) <= limit)
+    bad = ~((degrees >= -limit) & (degrees <= limit))
     bad[bad] = without_gaps(cells[bad]).notna().to_numpy()
     table.reject(bad, f"is not a {word} from -{limit} to {limit}", cells)
     return degrees

@@ -4,13 +4,12 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import pyarrow.compute as pc
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 from scipy.spatial import KDTree
 
 from poiest._primitives.geo import EARTH_RADIUS_KM, unit_vectors
-from poiest._primitives.text import TEXT, as_text, matches, to_arrow
+from poiest._primitives.text import TEXT, as_text, matches
 from poiest.exceptions import InputWarning
 from poiest.io._columns import Roles
 from poiest.io._coordinates import parse_coordinates
@@ -19,7 +18,7 @@ from poiest.io._names import HOME_CATEGORY, POIS, key
 from poiest.io._values import as_closures, parse_categories, parse_flags, parse_ids
 
 _SAME_PLACE_KM = 0.5  # rows of one name that are further apart are at two places
-_ZEROS = 16  # or more are Brightkite's id for nowhere
+_NOWHERE = "0" * 16  # or more are Brightkite's id for nowhere
 _LABELS = {"category": parse_categories, "name": as_text, "opening_hours": as_text}
 _MIN_VISITORS = 5  # of a place that is made of stops and is not private
 
@@ -63,11 +62,8 @@ def _parse_poi_ids(roles: Roles) -> pd.Series:
     if "poi" not in roles:
         return pd.Series(index=roles.table.cells.index, dtype=TEXT)
     ids = parse_ids(roles.table, roles["poi"])
-    if (
-        ids.dtype == TEXT
-        and (pc.max(pc.binary_length(to_arrow(ids))).as_py() or 0) >= _ZEROS
-    ):
-        return ids.mask(matches(ids, f"^0{{{_ZEROS},}}$"))
+    if ids.dtype == TEXT and ids.str.startswith(_NOWHERE, na=False).any():
+        return ids.mask(matches(ids, f"^{_NOWHERE}+$"))
     return ids
 
 

@@ -31,17 +31,27 @@ _FLAGS = ("closed", "private")
 _DAYS = ["Mo", "Tu", "We", "Th", "Fr", "Sa", "Su"]
 
 
+def _plain(name: object) -> str:
+    return re.sub("[ _]", "", str(name).lower())
+
+
 class _Columns:
-    """A table's columns, found by patterns for their whole names in any case."""
+    """A table's columns, found by patterns for their whole names.
+
+    Case, spaces and underscores do not matter.
+    """
 
     def __init__(self, cells: pd.DataFrame) -> None:
         self.index = cells.index
-        self.named = {str(name).lower(): column for name, column in cells.items()}
+        self.named = {_plain(name): column for name, column in cells.items()}
 
     def all(self, *patterns: str) -> list[pd.Series]:
         named = self.named.items()
         return [
-            cells for p in patterns for name, cells in named if re.fullmatch(p, name)
+            cells
+            for p in patterns
+            for name, cells in named
+            if re.fullmatch(_plain(p), name)
         ]
 
     def first(self, *patterns: str) -> pd.Series:
@@ -53,11 +63,11 @@ class _Columns:
 
     def unpack(self, name: str) -> None:
         """Add ``name.key`` for the objects that a flat file holds as text."""
-        if name in self.named:
-            objects = per_value(self.named[name], decoded)
+        for column in self.all(name):
+            objects = per_value(column, decoded)
             members = [o if isinstance(o, dict) else {} for o in objects]
             for member, cells in pd.DataFrame(members, self.index).iloc[:, :20].items():
-                label = f"{name}.{member}".lower()
+                label = _plain(f"{name}.{member}")
                 self.named.setdefault(label, cells.rename(label))
 
 
@@ -154,7 +164,7 @@ class Publisher:
 
 _TAG = r"(tags\.)?"
 _USES = "amenity|shop|tourism|leisure|historic|craft|healthcare|office"
-_CLOSURES = "is_?open|date_closed|closed_on|(operating|business)_status"
+_CLOSURES = "is_open|date_closed|closed_on|(operating|business)_status"
 
 # Where several fit a table, the first to supply a role has it.
 PUBLISHERS = {
@@ -218,7 +228,7 @@ PUBLISHERS = {
     "any catalogue": Publisher((_CLOSURES,), {"closed": _closures}),
     # A check-in's own `private` only says that friends were not told of it.
     "Swarm": Publisher(
-        ("created_?at", "time_?zone_?offset"),
+        ("created_at", "time_zone_offset"),
         {"time": "createdAt", "private": "venuePrivate"},
         CHECKINS,
         conventions={"naive_is_utc": True},

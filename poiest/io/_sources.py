@@ -16,6 +16,7 @@ from typing import Any
 import chardetng_py
 import fsspec
 import numpy as np
+import pyarrow as pa
 import webencodings
 
 from poiest.exceptions import Argument, InputError, InputWarning
@@ -38,7 +39,8 @@ _CHUNK_BYTES = 2**22
 # zipfile raises RuntimeError for a password or an unknown compression.
 _UNREADABLE = (*DAMAGE, RuntimeError, ValueError)
 _NAME_IT = mention("Name its encoding with {}.", Argument("encoding"))
-_SAMPLE_BYTES = 2**18  # the detector reads 10 MB a second
+_SAMPLE_BYTES = 2**16  # the detector reads 10 MB a second
+_FENCE = re.compile(rb"(?m)^ *```\w* *$")  # around text that is pasted from Markdown
 _NOISE = [(b"\r\n", b"\n"), (b"\r", b"\n"), (b"\0", b""), (codecs.BOM_UTF8, b"")]
 
 
@@ -88,7 +90,7 @@ class Source:
 
     def read_utf8(self, encoding: str | None) -> tuple[bytes, list[InputWarning]]:
         """Return text with Unix line ends, and a warning if its code page was guessed."""
-        data, warnings = self.read(), []
+        data, warnings = self.read(), list[InputWarning]()
         if encoding is not None:
             data = self.decode(data, encoding).encode()
         elif not data.isascii():
@@ -96,6 +98,7 @@ class Source:
         for old, new in _NOISE:
             if old[:1] in data:
                 data = data.replace(old, new)
+        data = _FENCE.sub(b"", data) if b"```" in data[:999] + data[-999:] else data
         if not data or data.isspace():
             raise UnrelatedFileError(f"{self.name} is empty.", "Export it again.")
         return data, warnings
@@ -107,14 +110,21 @@ class Source:
 
     def _detected(self, data: bytes) -> tuple[bytes, list[InputWarning]]:
         """Decode as a browser does, judging by the lines from the first accent on."""
-        first = int(np.argmax(np.frombuffer(data, np.uint8) > 127))
+        starts = range(0, len(data), _SAMPLE_BYTES)
+        block = next(at for at in starts if not data[at : at + _SAMPLE_BYTES].isascii())
+        first = next(at for at in range(block, len(data)) if data[at] > 127)
         end = data.find(b"\n", first + _SAMPLE_BYTES) + 1 or len(data)
         label = chardetng_py.detect(data[max(first - 100, 0) : end], allow_utf8=True)
-        with unreadable(self.name, (UnicodeError, LookupError), _NAME_IT, "encoding"):
+        with unreadable(self.name, (ValueError, LookupError), _NAME_IT, "encoding"):
+            if label == "UTF-8":  # Arrow checks the rest without a copy
+                ends = pa.py_buffer(np.array([0, len(data)]))
+                pa.LargeStringArray.from_buffers(1, ends, pa.py_buffer(data)).validate(
+                    full=True
+                )
+                return data, []
             text, found = webencodings.decode(data, label, "strict")
-        codec = found.codec_info.name
-        if codec.startswith("utf"):
-            return data if codec == "utf-8" else text.encode(), []
+        if (codec := found.codec_info.name).startswith("utf"):
+            return text.encode(), []
         example = " ".join(text[max(first - 10, 0) : first + 10].split())
         warning = InputWarning(
             f"{self.name} is not Unicode. It seems to be {codec}, which gives {example!r}.",

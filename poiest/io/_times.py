@@ -7,11 +7,11 @@ import pandas as pd
 
 from poiest._primitives.text import as_text
 from poiest._primitives.time_column import (
-    MAX_SECONDS,
     NO_TIME,
     SECOND,
     Cause,
     TimeColumn,
+    are_centuries_away,
 )
 from poiest._primitives.time_parsing import read_times
 from poiest._primitives.time_text import written_offsets
@@ -61,7 +61,7 @@ def parse_time_columns(
     cells = _joined(roles.columns("time"))
     times = _read(table, cells, options.dayfirst, options.time_format, _PATTERN)
     table.reject(cells.isna().to_numpy(), "is missing", cells)
-    offsets = np.full(len(cells), np.nan)
+    offsets = np.broadcast_to(np.nan, len(cells))
     if "utc_offset" in roles:
         offsets = parse_offsets(table, roles["utc_offset"], lon)
 
@@ -85,7 +85,7 @@ def parse_time_columns(
 
 
 def _any(offsets: np.ndarray) -> bool:
-    return bool((np.abs(offsets) > 0).any())
+    return bool((offsets > 0).any() or (offsets < 0).any())
 
 
 def _needs_own_offsets(roles: Roles, unplaced: np.ndarray) -> bool:
@@ -123,7 +123,7 @@ def _read(
         table.reject(
             rows, problem, cells, cure if cause is Cause.UNREADABLE else "Correct it"
         )
-    far = np.abs(times.micros) > MAX_SECONDS * SECOND
+    far = are_centuries_away(times.micros)
     table.reject(far, "is centuries away", cells)
     times.micros = np.where(far, NO_TIME, times.micros) if far.any() else times.micros
     return times

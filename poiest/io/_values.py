@@ -98,8 +98,8 @@ def as_closures(cells: pd.Series) -> pd.Series:
     if re.fullmatch("(is|still)?(open|active|operating)", name):
         true, false = false, true
     true, false = true | matches(text, _SHUT), false | matches(text, _OPEN)
-    dated = matches(text, r"^\d{4}-\d\d|^\d\d?[./]\d\d?[./]\d{4}")
-    if dated.any() or re.search("date|closed(on|at)", name):
+    if re.search("date|closed(on|at)", name) or matches(text, r"^\d{4}-\d\d").any():
+        dated = matches(text, r"\d") & ~false
         is_iso = matches(text, r"^\d{4}-")
         ahead = is_iso & (text.str[:10] > f"{pd.Timestamp.now():%Y-%m-%d}").to_numpy(
             bool
@@ -119,6 +119,7 @@ def per_value(cells: pd.Series, read: Callable[[Any], Any]) -> list[Any]:
 
 def decoded(cell: Any) -> Any:
     """Return the list or dict that a cell spells in JSON or in Python, or else the cell."""
+    cell = cell.strip() if isinstance(cell, str) else cell
     if (
         isinstance(cell, str)
         and cell.startswith(("[", "{"))

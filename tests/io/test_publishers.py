@@ -193,6 +193,19 @@ def test_geofabrik(tmp_path):
     assert layer[["poi", "lat", "lon"]].equals(pois[["poi", "lat", "lon"]])
 
 
+def test_a_catalogue_that_a_spreadsheet_has_saved(tmp_path):
+    text = (CASES / "fsq_os_places.csv").read_text()
+    text = (
+        text.replace("_", " ").replace("2022-11-30", "30 Nov 2022").replace(",", ", ")
+    )
+    (tmp_path / "p.csv").write_text(text)
+    pois, expected = (
+        read_pois(tmp_path / "p.csv"),
+        read_pois(CASES / "fsq_os_places.csv"),
+    )
+    assert pois.iloc[:, :6].equals(expected.iloc[:, :6])
+
+
 def test_an_owners_column_overrules_the_publishers(tmp_path):
     frame = pd.read_csv(CASES / "fsq_os_places.csv")
     frame.assign(closed=[1, 0, 0], category="a").to_csv(tmp_path / "p.csv", index=False)

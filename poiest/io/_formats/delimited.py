@@ -1,6 +1,5 @@
 """Text whose fields are separated by commas, semicolons, tabs or bars."""
 
-import re
 from itertools import islice
 
 import clevercsv
@@ -18,15 +17,11 @@ SUFFIXES = (".csv", ".tsv", ".tab", ".txt", ".dat", ".inter", ".dyna")
 
 _HEAD_BYTES = 100_000
 _DELIMITERS = ",;\t|"
-_FENCE = re.compile(
-    rb"(?m)^ *```\w* *$"
-)  # around a table that was pasted from Markdown
 
 
 def read(source: Source, options: Options) -> Table:
     """Read a table with a header, with columns by position, or in a known layout."""
     data, warnings = source.read_utf8(options.encoding)
-    data = _FENCE.sub(b"", data) if b"```" in data[:1000] + data[-1000:] else data
     head = data[:_HEAD_BYTES].decode(errors="ignore").split("\n")
     filled = list(islice(filter(str.strip, head), HEAD_ROWS))
     layout = (
@@ -44,11 +39,10 @@ def read(source: Source, options: Options) -> Table:
         apply_header(table, table.label(line))
     elif header is not None:
         table.cells = table.cells.set_axis(list(header), axis=1)
-    table.reject(
-        table.cells.index.isin([table.label(line) for line in too_long]),
-        f"more than {width} fields",
-        cure=f"Put quotes around a value that has {dialect.delimiter!r} in it",
-    )
+    if too_long:
+        rows = table.cells.index.isin([table.label(line) for line in too_long])
+        cure = f"Put quotes around a value that has {dialect.delimiter!r} in it"
+        table.reject(rows, f"more than {width} fields", cure=cure)
     if layout:
         table.conventions = layout.conventions
         if layout.prepare:
@@ -61,7 +55,9 @@ def _dialect(lines: list[str], layout: Layout | None) -> Dialect:
         # In the published tab-separated layouts, a quote is an ordinary character.
         return Dialect(layout.delimiter, quoted=layout.delimiter != "\t")
     text = "".join(line[:1000] + "\n" for line in lines)
-    found = clevercsv.Detector().detect(text, delimiters=list(_DELIMITERS))
+    if len(marks := [mark for mark in _DELIMITERS if mark in text]) < 2:
+        return Dialect("".join(marks) or ",")
+    found = clevercsv.Detector().detect(text, delimiters=marks)
     return Dialect((found and found.delimiter) or ",")
 
 

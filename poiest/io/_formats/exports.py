@@ -71,21 +71,24 @@ class _Entries:
         self.inside, self.nested = inside.split(".") if inside else [], nested
         self.paths = {c: [p.split(".") for p in ps.split()] for c, ps in paths.items()}
 
-    def row(self, entry: Any) -> list[Any]:
+    def row(self, entry: dict[str, Any]) -> list[Any]:
         row = []
         for paths in self.paths.values():
             for path in paths:
-                if (value := dig(entry, *path)) not in (None, ""):
+                value = entry.get(path[0]) if len(path) == 1 else dig(entry, *path)
+                if value is not None and value != "":
                     break
             row.append(value)
         return row
 
     def rows(self, data: bytes) -> Iterator[list[Any] | None]:
         for entry in ijson.items(io.BytesIO(data), self.prefix):
+            if not self.inside:
+                yield self.row(entry if isinstance(entry, dict) else {})
+                continue
             inner = dig(entry, *self.inside)
             items = [inner] if isinstance(inner, dict) else objects(inner)
-            for item in items:
-                yield self.row(entry | item if self.inside else item)
+            yield from (self.row(entry | item) for item in items)
             yield from [None] * (len(objects(dig(inner, self.nested))) + (not items))
 
 
@@ -164,14 +167,14 @@ def _are_nested(cells: pd.DataFrame) -> np.ndarray:
 
 def _read_swarm(source: Source, options: Options) -> Table:
     def checkins(value: Any) -> Iterator[Any]:
-        """Yield the entries in any nest of pages and lists. A broken one is None."""
+        """Yield the entries in any nest of pages and lists. A broken one is empty."""
         if isinstance(value, list):
             for item in value:
                 yield from checkins(item)
         elif not isinstance(value, dict) or "createdAt" in value or "venue" in value:
             listed = objects(dig(value, "venue", "categories"))
             main = next((c for c in listed if c.get("primary")), listed and listed[0])
-            yield value | {"category": main} if main else value
+            yield (value if isinstance(value, dict) else {}) | {"category": main}
         else:
             for name in ("response", "checkins", "recent", "items", "data"):
                 yield from checkins(value.get(name) or [])

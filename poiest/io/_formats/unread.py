@@ -38,7 +38,7 @@ _KINDS = [
     _Kind(
         "XML of an unknown kind",
         ".xml",
-        rb"(\xef\xbb\xbf)?\s*<[?!a-zA-Z][^<>]*>\s*<",
+        rb"(\xef\xbb\xbf)?\s*<([?!]|gpx|kml|osm)",
         "If it is GPX, KML, TCX or OpenStreetMap's, give it that extension.",
     ),
     _Kind(
