@@ -73,9 +73,11 @@ def _list_neighbours(
                 start = starts[anchor[i]]
                 stop = min(starts[anchor[i] + 1], start + N_NEIGHBOURS)
                 factor = np.sqrt(anchor_weight[i])
-                for j in range(start, stop):
-                    poi[n], weight[n] = neighbour[j], factor * similarity[j]
-                    n += 1
+                source, target = np.uint64(start), np.uint64(n)
+                for j in range(np.uint64(stop - start)):
+                    poi[target + j] = neighbour[source + j]
+                    weight[target + j] = factor * similarity[source + j]
+                n += stop - start
             stops[i] = n
         first, offsets[query + 1] = offsets[query + 1], n
     return n

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from poiest._engine.feature_set import Features
-from poiest._primitives.compiled import kernel, plain
+from poiest._primitives.compiled import helper, kernel, plain
 from poiest._primitives.frozen import per_object
 from poiest.nn import RankerModule
 
@@ -29,7 +29,8 @@ class _Weights(NamedTuple):
         np.ndarray
     )  # (H + F + 2, H + 1) the shift, the slopes, their offset, the rest
     first: np.ndarray  # (H, F)
-    second: np.ndarray  # (H / 2, H + 1)
+    second: np.ndarray  # (H / 2, H)
+    second_bias: np.ndarray  # (1, H / 2)
     out: np.ndarray  # (H / 2,)
 
 
@@ -45,7 +46,7 @@ def _weights_of(module: RankerModule) -> _Weights:
         return np.concatenate([rows, np.zeros((-len(rows) % _BLOCK, *rows.shape[1:]))])
 
     n, mean, scale = module.n_features, state["mean"], state["scale"]
-    summary, second = layer("context.0"), layer("second")
+    summary = layer("context.0")
     summary[:, :-1] *= scale[n:]
     summary[:, -1] -= summary[:, :-1] @ mean[n:]
     first = state["first.weight"] * scale[:n]
@@ -53,9 +54,9 @@ def _weights_of(module: RankerModule) -> _Weights:
     shift[:, -1] -= first @ mean[:n]
     slopes *= module.SLOPE * scale[:n, None]
     heads = np.vstack([in_blocks(shift), slopes, -mean[:n] @ slopes, layer("rest")])
-    second = np.column_stack([in_blocks(second[:, :-1].T).T, second[:, -1]])
-    layers = map(in_blocks, (first, second, state["out.weight"][0]))
-    arrays = mean, summary, heads, *layers
+    second = in_blocks(in_blocks(state["second.weight"]).T).T
+    bias, out = in_blocks(state["second.bias"]), in_blocks(state["out.weight"][0])
+    arrays = mean, summary, heads, in_blocks(first), second, bias[None], out
     return _Weights(*(np.ascontiguousarray(a, dtype=np.float32) for a in arrays))
 
 
@@ -85,6 +86,7 @@ def corrections(
         heads,
         weights.first,
         weights.second,
+        weights.second_bias,
         weights.out,
         np.arange(n_hidden),
         np.empty(n_pairs, dtype=np.int64),
@@ -116,6 +118,7 @@ def _score_lists(
     heads: np.ndarray,
     first: np.ndarray,
     second: np.ndarray,
+    second_bias: np.ndarray,
     out: np.ndarray,
     units: np.ndarray,
     order: np.ndarray,
@@ -124,67 +127,73 @@ def _score_lists(
 ) -> None:
     """Score each list a tile at a time, the user's own places first."""
     n_hidden, n_pair_features = len(first), len(of_pairs)
-    total, inner = tiles, tiles[_WIDTH:]
+    total = tiles[-np.int64(tiles.ctypes.data) % 64 // 4 :]  # starts a cache line
+    inner = total[_WIDTH:]
     hidden = inner[len(second) * _WIDTH :]
     x = hidden[n_hidden * _WIDTH :]
     for query in range(len(heads)):
-        head, low, high = heads[query], offsets[query], offsets[query + 1]
+        low, high = offsets[query], offsets[query + 1]
         for pair in range(offsets[query], offsets[query + 1]):
             order[low] = order[high - 1] = pair
             low, high = low + (place[pair] >= 0), high - (place[pair] < 0)
         for start in range(offsets[query], offsets[query + 1], _WIDTH):
-            pairs = order[start : min(start + _WIDTH, offsets[query + 1])]
+            size = min(_WIDTH, offsets[query + 1] - start)
             n_inputs = len(columns) if start < low else n_pair_features
-            _fill_rows(x, n_inputs + _BLOCK)
-            for c in range(len(pairs)):
-                pair, own = np.uint64(pairs[c]), place[pairs[c]]
+            for i in range((n_inputs + _BLOCK) * _WIDTH):
+                x[i] = _ZERO
+            for c in range(size):
+                pair = order[start + c]
                 for k in range(n_pair_features):
-                    x[np.uint64(k * _WIDTH + c)] = of_pairs[k, pair]
-                for k in range(len(of_places) if own >= 0 else 0):
-                    x[np.uint64((n_pair_features + k) * _WIDTH + c)] = of_places[k, own]
+                    x[_at(k, c)] = of_pairs[k, np.uint64(pair)]
+                for k in range(len(of_places) if place[pair] >= 0 else 0):
+                    x[_at(n_pair_features + k, c)] = of_places[
+                        k, np.uint64(place[pair])
+                    ]
             for c in range(_WIDTH):
-                total[c] = head[-2]
+                total[c] = heads[query, -2]
             for k in range(n_inputs):
-                row, usual = x[k * _WIDTH :], mean[columns[k]]
-                slope = head[n_hidden + columns[k]]
+                usual, slope = mean[columns[k]], heads[query, n_hidden + columns[k]]
                 for c in range(_WIDTH):
-                    row[c] = usual if np.isnan(row[c]) else row[c]
-                    total[c] += slope * row[c]
-            for unit in range(n_hidden):
-                row, shift = hidden[unit * _WIDTH :], head[unit]
-                for c in range(_WIDTH):
-                    row[c] = shift
-            _add_product(first, columns[:n_inputs], x, hidden)
-            for i in range(n_hidden * _WIDTH):
-                hidden[i] = max(hidden[i], _ZERO)
-            _fill_rows(inner, len(second))
-            _add_product(second, units, hidden, inner)
+                    value = usual if np.isnan(x[_at(k, c)]) else x[_at(k, c)]
+                    x[_at(k, c)] = value
+                    total[c] += slope * value
+            _apply_to_tile(first, columns, n_inputs, heads, query, x, hidden)
+            _apply_to_tile(second, units, n_hidden, second_bias, 0, hidden, inner)
             for unit in range(len(second)):
-                row, bias, weight = inner[unit * _WIDTH :], second[unit, -1], out[unit]
+                weight = out[unit]
                 for c in range(_WIDTH):
-                    total[c] += weight * max(row[c] + bias, _ZERO)
-            for c in range(len(pairs)):
-                scores[pairs[c]] = total[c]
+                    total[c] += weight * inner[_at(unit, c)]
+            for c in range(size):
+                scores[order[start + c]] = total[c]
 
 
-@kernel
-def _fill_rows(tile: np.ndarray, n_rows: int) -> None:
-    for i in range(n_rows * _WIDTH):
-        tile[i] = _ZERO
+@helper
+def _at(row: int, column: int) -> np.uint64:
+    """Return a position in a tile, unsigned so that it needs no check."""
+    return np.uint64(row * _WIDTH + column)
 
 
-@kernel
-def _add_product(
-    w: np.ndarray, columns: np.ndarray, x: np.ndarray, y: np.ndarray
+@helper
+def _apply_to_tile(
+    w: np.ndarray,
+    columns: np.ndarray,
+    n: int,
+    biases: np.ndarray,
+    row: int,
+    x: np.ndarray,
+    y: np.ndarray,
 ) -> None:
-    """Add ``w[:, columns] @ x`` to ``y``, four rows of each tile at a time.
+    """Set ``y`` to ``relu(w[:, columns[:n]] @ x + biases[row])``, by blocks of 4 x 4.
 
-    Zeros follow the last row of ``x``, up to a whole block.
+    Zeros follow the n rows of ``x``, up to a whole block.
     """
-    last = len(columns) - 1
-    for k in range(0, len(columns), _BLOCK):
-        k0, k1 = columns[k], columns[min(k + 1, last)]
-        k2, k3 = columns[min(k + 2, last)], columns[min(k + 3, last)]
+    for j in range(len(w)):
+        bias = biases[row, j]
+        for i in range(_WIDTH):
+            y[_at(j, i)] = bias
+    for k in range(0, n, _BLOCK):
+        k0, k1 = columns[k], columns[min(k + 1, n - 1)]
+        k2, k3 = columns[min(k + 2, n - 1)], columns[min(k + 3, n - 1)]
         source = x[k * _WIDTH :]
         for j in range(0, len(w), _BLOCK):
             a = w[j, k0], w[j, k1], w[j, k2], w[j, k3]
@@ -199,3 +208,5 @@ def _add_product(
                 target[_WIDTH + i] += b[0] * p + b[1] * q + b[2] * r + b[3] * s
                 target[2 * _WIDTH + i] += c[0] * p + c[1] * q + c[2] * r + c[3] * s
                 target[3 * _WIDTH + i] += d[0] * p + d[1] * q + d[2] * r + d[3] * s
+    for i in range(len(w) * _WIDTH):
+        y[i] = max(y[i], _ZERO)

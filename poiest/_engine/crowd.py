@@ -10,6 +10,8 @@ from poiest._data.pois import POITable
 from poiest._data.sequences import Change, Sequences
 from poiest._engine.counts import Counts
 from poiest._engine.covisits import count_covisits, nearest_neighbours, reach_for
+from poiest._primitives.arrays import pair_key, split_key
+from poiest._primitives.compiled import kernel
 from poiest._primitives.frozen import Frozen
 from poiest._primitives.tally import Tally
 
@@ -42,11 +44,36 @@ class Profile(Frozen):
         self, counts: Tally, pois: POITable, poi: np.ndarray, slot: np.ndarray
     ) -> np.ndarray:
         """Return log P(slot | POI) / P(slot), smoothed towards the POI's category."""
-        kind = pois.category[poi] + 1
-        prior = self.by_category[kind * (kind < len(self.by_category)), slot]
-        total = (self.weight * pois.count[poi] + PRIOR_CHECKINS) * self.overall[slot]
-        smoothed = counts.get(poi, slot) + PRIOR_CHECKINS * prior
-        return np.log(smoothed / total, dtype=np.float32)
+        keys = pair_key(poi, slot)
+        poi, slot = split_key(keys.ravel())
+        lift = np.empty(len(poi), dtype=np.float32)
+        of_pois = (
+            pois.category[poi],
+            pois.count[poi],
+            slot,
+            counts.of_keys(keys.ravel()),
+        )
+        _smooth(*of_pois, self.by_category, self.overall, self.weight, lift)
+        return np.log(lift).reshape(keys.shape)
+
+
+@kernel
+def _smooth(
+    category: np.ndarray,
+    checkins: np.ndarray,
+    slot: np.ndarray,
+    in_slot: np.ndarray,
+    by_category: np.ndarray,
+    overall: np.ndarray,
+    weight: float,
+    lift: np.ndarray,
+) -> None:
+    for i in range(len(lift)):
+        kind = category[i] + 1 if category[i] + 1 < len(by_category) else 0
+        smoothed = in_slot[i] + PRIOR_CHECKINS * by_category[kind, slot[i]]
+        lift[i] = smoothed / (
+            (weight * checkins[i] + PRIOR_CHECKINS) * overall[slot[i]]
+        )
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -1,6 +1,7 @@
 """The base of the feature groups."""
 
 from collections.abc import Sequence
+from functools import cache
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -126,6 +127,17 @@ def columns(*values: Any) -> np.ndarray:
     for i, column in enumerate(values):
         rows[i] = column
     return rows.T
+
+
+@cache
+def _record(names: tuple[str, ...]) -> np.dtype:
+    return np.dtype([(name, np.float32) for name in names])
+
+
+def named_zeros(n_rows: int, names: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
+    """Return a matrix of zeros, and a view of it in which a kernel names the columns."""
+    matrix = np.zeros((n_rows, len(names)), dtype=np.float32)
+    return matrix, np.ndarray(n_rows, _record(tuple(names)), matrix)
 
 
 def log_km(km: np.ndarray) -> np.ndarray:

@@ -25,7 +25,6 @@ class Layout(NamedTuple):
     of_places: list[FeatureGroup]
     of_queries: list[FeatureGroup]
     columns: np.ndarray  # those of the pairs' groups, then of the places'
-    n_of_pairs: int
     context_columns: np.ndarray
     width: int
     context_width: int
@@ -42,7 +41,7 @@ class Features(NamedTuple):
 
     def matrix(self, unknown: np.ndarray | None = None) -> np.ndarray:
         """Return (n_pairs, n_features); ``unknown`` stands in for each column's NaN."""
-        columns, n = self.layout.columns, self.layout.n_of_pairs
+        columns, n = self.layout.columns, len(self.of_pairs)
         matrix = np.zeros((len(self.place), self.layout.width), dtype=np.float32)
         _lay_out(self.of_pairs, np.arange(len(matrix)), columns[:n], unknown, matrix)
         _lay_out(self.of_places, self.place, columns[n:], unknown, matrix)
@@ -109,7 +108,6 @@ class FeatureSet(Frozen):
             of_places,
             of_queries,
             np.fromiter(map(self.names.index, names), np.int64),
-            sum(len(group.names) for group in of_pairs),
             np.fromiter(map(self.context_names.index, context_names), np.int64),
             len(self.names),
             len(self.context_names),
@@ -125,7 +123,11 @@ class FeatureSet(Frozen):
 
     def needs(self, need: str) -> bool:
         """Tell whether any group has a need."""
-        return any(need in group.needs for group in self.groups)
+        return need in self._needs
+
+    @cached_property
+    def _needs(self) -> set[str]:
+        return {need for group in self.groups for need in group.needs}
 
     def needing(self, need: str) -> tuple[np.ndarray, np.ndarray]:
         """Mark the features, and the context features, of the groups with a need."""
@@ -137,21 +139,25 @@ class FeatureSet(Frozen):
     def compute(self, batch: CandidateBatch) -> Features:
         """Return what the groups say. Without a time, those that need one are zeros."""
         layout = self._untimed if batch.queries.time is None else self._timed
-        n, n_places = layout.n_of_pairs, len(batch.histories.places)
-        of_pairs = np.empty((n, len(batch.poi)), np.float32)
-        of_places = np.empty((len(layout.columns) - n, n_places), np.float32)
-        for groups, rows in [
-            (layout.of_pairs, of_pairs),
-            (layout.of_places, of_places),
-        ]:
-            _stack([(g, g.transform(batch), g.names) for g in groups], rows)
-        of_queries = np.empty((len(layout.context_columns), len(batch.queries)), "f4")
-        groups = layout.of_queries
-        _stack(
-            [(g, g.transform_context(batch), g.context_names) for g in groups],
-            of_queries,
+        n_pairs, n_places = len(batch.poi), len(batch.histories.places)
+        return Features(
+            _stack(
+                layout.of_pairs, [g.transform(batch) for g in layout.of_pairs], n_pairs
+            ),
+            _stack(
+                layout.of_places,
+                [g.transform(batch) for g in layout.of_places],
+                n_places,
+            ),
+            _stack(
+                layout.of_queries,
+                [g.transform_context(batch) for g in layout.of_queries],
+                len(batch.queries),
+                "context_names",
+            ),
+            batch.place,
+            layout,
         )
-        return Features(of_pairs, of_places, of_queries, batch.place, layout)
 
     def transform(
         self, batch: CandidateBatch, unknown: np.ndarray | None = None
@@ -167,15 +173,16 @@ class FeatureSet(Frozen):
 
 
 def _stack(
-    results: list[tuple[FeatureGroup, Any, Sequence[str]]], rows: np.ndarray
-) -> None:
-    """Write the columns of the groups' results into ``rows``, one after another."""
+    groups: list[FeatureGroup], results: list[Any], n: int, names: str = "names"
+) -> np.ndarray:
+    """Return the columns of the groups' results as the rows of one matrix."""
     blocks = [
-        (values if g._is_scaled else _checked(g, values, rows.shape[1], len(names))).T
-        for g, values, names in results
+        (result if g._is_scaled else _checked(g, result, n, len(getattr(g, names)))).T
+        for g, result in zip(groups, results, strict=True)
     ]
-    if blocks:
-        np.concatenate(blocks, out=rows)
+    if not blocks:
+        return np.empty((0, n), dtype=np.float32)
+    return np.ascontiguousarray(np.concatenate(blocks, dtype=np.float32))
 
 
 def _checked(group: FeatureGroup, values: Any, n_rows: int, width: int) -> np.ndarray:

@@ -8,7 +8,7 @@ import numpy as np
 from poiest._data.queries import Queries
 from poiest._data.sequences import Sequences
 from poiest._primitives.arrays import run_offsets
-from poiest._primitives.compiled import kernel
+from poiest._primitives.compiled import helper, kernel
 from poiest._primitives.distances import km_between
 from poiest._primitives.distinct import DistinctInRuns
 from poiest._primitives.selection import best_in_runs
@@ -112,20 +112,20 @@ class Histories:
         return self.visits["poi"][self.now["previous"]]
 
 
-@kernel
+@helper
 def fading(exponent: float) -> float:
     """Return ``exp(-exponent)`` in single precision, which takes half the time."""
     # Anything smaller would be subnormal in a product, and those are slow.
     return 0.0 if exponent > 40 else math.exp(np.float32(-exponent))
 
 
-@kernel
+@helper
 def log_of(value: float) -> float:
     """Return the logarithm in single precision."""
     return math.log(np.float32(value))
 
 
-@kernel
+@helper
 def near_hour(difference: float, width: float) -> float:
     """Return a bump around 0 on the 24-hour circle, ``width`` hours wide."""
     radians = math.pi / 12
@@ -133,13 +133,13 @@ def near_hour(difference: float, width: float) -> float:
     return fading(2 * (sine / (width * radians)) ** 2)
 
 
-@kernel
+@helper
 def halved(age: float, half_life: float) -> float:
     """Return what is left of a weight of 1 at some age."""
     return fading(age * (math.log(2) / half_life))
 
 
-@kernel
+@helper
 def falls_on_weekend(day: int) -> bool:
     """Tell for a number of days since 1970, which began on a Thursday."""
     return (day + 3) % 7 >= 5

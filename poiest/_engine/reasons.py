@@ -37,7 +37,7 @@ def signal_lifts(
 ) -> dict[str, np.ndarray]:
     """Return each signal's lift, for some ascending positions in a batch of lists."""
     computed = features.compute(batch)
-    layout, n = computed.layout, computed.layout.n_of_pairs
+    layout, n = computed.layout, len(computed.of_pairs)
     of_row = [features.names[column].partition("/")[0] for column in layout.columns]
     signals = list(dict.fromkeys(of_row))
     # Variant 0 of a pair is the pair itself, and each other one lacks a signal.

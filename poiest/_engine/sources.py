@@ -1,5 +1,7 @@
 """Retrieval from a user's history: the few POIs that are worth ranking anywhere."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from poiest._data.pois import POITable
@@ -7,6 +9,7 @@ from poiest._engine.batch import Similarity
 from poiest._engine.crowd import Crowd
 from poiest._engine.histories import Histories
 from poiest._primitives.arrays import pair_key, run_offsets
+from poiest._primitives.frozen import per_object
 from poiest._primitives.selection import best_labels
 
 _OWN_PLACES = 200
@@ -15,6 +18,30 @@ _SUCCESSORS = 25
 _NEAR_HERE, _NEAR_ANCHOR = 50, 10
 _ANCHORS = 3
 N_POPULAR = 20
+GRAVITY_KM = 0.1  # is added to a distance before visitors are divided by it
+
+
+class Weights(NamedTuple):
+    """One more than each POI's visitors, of whom a private place shows none."""
+
+    each: np.ndarray  # (n_known + 1,) the last is that of any unknown POI
+    public: float  # the sum over the public POIs
+    largest: float
+    largest_unlisted: float  # of the POIs that are not on everyone's list
+
+
+@per_object
+def poi_weights(known: POITable) -> Weights:
+    """Return the weights of the known POIs."""
+    each = np.append(known.visitors * known.public + 1.0, 1.0)
+    best = each[known.most_visitors]
+    public = each[:-1].sum(where=known.public)
+    return Weights(each, public, best.max(initial=1), best[N_POPULAR:].max(initial=1))
+
+
+def weight_of(pois: POITable, poi: np.ndarray) -> np.ndarray:
+    """Return some POIs' weights."""
+    return poi_weights(pois.known).each.take(poi, mode="clip")
 
 
 def propose(
@@ -52,15 +79,10 @@ def _successors(crowd: Crowd, here: np.ndarray) -> np.ndarray:
 def popular_near(
     pois: POITable, query: np.ndarray, centre: np.ndarray, n: int
 ) -> np.ndarray:
-    """Propose for each query n of the 3n POIs nearest to one of its own, by `gravity`."""
+    """Propose n of the 3n POIs nearest to each centre, by visitors over distance."""
     known, points = pois.known, pois.xyz.take(centre, axis=0)
     placed = ~np.isnan(points[:, 0])
     km, poi = known.spatial.nearest(points[placed], 3 * n, ordered=False)
-    score = gravity(known, poi, km) * known.public[poi]
+    score = (known.visitors[poi] + 1) / (km + GRAVITY_KM) * known.public[poi]
     keys, offsets = pair_key(query[placed, None], poi), np.arange(len(poi) + 1)
     return best_labels(offsets * poi.shape[1], score.ravel(), keys.ravel(), n)
-
-
-def gravity(pois: POITable, poi: np.ndarray, km: np.ndarray) -> np.ndarray:
-    """Return POIs' visitors over their distance."""
-    return (pois.visitors[poi] + 1) / (km + 0.1)

@@ -2,6 +2,9 @@
 
 import numpy as np
 
+# As arrays, which numpy takes in half the time of a Python number.
+_SHIFT, _LOW_BITS = np.array(32), np.array(2**32 - 1)
+
 
 def offsets_of(sizes: np.ndarray) -> np.ndarray:
     """Return where each run starts, followed by the total length."""
@@ -42,7 +45,8 @@ def rank_in_run(owner: np.ndarray) -> np.ndarray:
 
 def starts_run(values: np.ndarray) -> np.ndarray:
     """Mark the items that differ from the one before."""
-    first = np.ones(len(values), dtype=bool)
+    first = np.empty(len(values), dtype=bool)
+    first[:1] = True
     np.not_equal(values[1:], values[:-1], out=first[1:])
     return first
 
@@ -75,9 +79,9 @@ def pad_runs(offsets: np.ndarray, values: np.ndarray, fill: float) -> np.ndarray
 
 def pair_key(first: np.ndarray, second: np.ndarray | int) -> np.ndarray:
     """Pack two non-negative codes into one key that sorts as the pair does."""
-    return (first.astype(np.int64, copy=False) << 32) | second
+    return (first.astype(np.int64, copy=False) << _SHIFT) | second
 
 
 def split_key(key: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Invert `pair_key`."""
-    return key >> 32, key & (2**32 - 1)
+    return key >> _SHIFT, key & _LOW_BITS

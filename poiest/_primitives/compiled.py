@@ -5,10 +5,12 @@ from typing import Any
 
 import numpy as np
 from numba import njit
+from numba.extending import register_jitable
 
 # NaN keeps its meaning: it marks a missing coordinate or end.
 _OPTIONS: dict[str, Any] = {
     "nogil": True,
+    "no_cfunc_wrapper": True,  # a way in from C, which takes time to compile
     "error_model": "numpy",
     "fastmath": {"arcp", "contract", "reassoc"},
 }
@@ -23,6 +25,11 @@ def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
         return njit(cache=True, **_OPTIONS)(function)
     except RuntimeError:  # no folder can be written, as in a read-only container
         return njit(**_OPTIONS)(function)
+
+
+def helper(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Let kernels call a function. That compiles sooner than a kernel of its own."""
+    return register_jitable(**_OPTIONS)(function)
 
 
 def plain(array: np.ndarray, dtype: type) -> np.ndarray:

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from poiest._primitives.compiled import kernel, plain
+from poiest._primitives.compiled import helper, kernel, plain
 from poiest._primitives.geo import EARTH_RADIUS_KM
 
 
@@ -17,7 +17,7 @@ def paired_km(
     return km
 
 
-@kernel
+@helper
 def km_between(a: np.ndarray, i: int, b: np.ndarray, j: int) -> float:
     """Return ``distance_km(a[i], b[j])`` within a kernel."""
     dx, dy, dz = a[i, 0] - b[j, 0], a[i, 1] - b[j, 1], a[i, 2] - b[j, 2]

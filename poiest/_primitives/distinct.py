@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from poiest._primitives.compiled import kernel, plain
+from poiest._primitives.compiled import helper, kernel, plain
 
-_ROOM = 3  # slots for each item
+_ROOM = 4  # slots for each item
 _GOLDEN_RATIO = 0x9E3779B97F4A7C15 - 2**64  # in 64 bits, which spreads codes evenly
 
 
@@ -34,10 +34,11 @@ class DistinctInRuns:
         # Each run has a hash table of its own, which stays in the processor's cache.
         self._slots = np.empty(_ROOM * len(codes) + len(offsets), dtype=np.int32)
         self.entry, self.offsets = np.empty(len(codes), np.int64), offsets.copy()
-        pairs = np.empty((3, len(codes)), dtype=np.int64)
+        pairs = np.empty((3, len(codes) + 1), dtype=np.int64)
         codes = plain(codes, np.int64)
         n = _insert(offsets, codes, self._slots, self.entry, self.offsets, pairs)
         self.first, self.code, self.run = pairs[0, :n], pairs[1, :n], pairs[2, :n]
+        self._codes = pairs[1]  # never empty
 
     def __len__(self) -> int:
         return len(self.code)
@@ -46,7 +47,7 @@ class DistinctInRuns:
         """Return the number of each (run, code) pair, or -1."""
         entry = np.empty(len(code), dtype=np.int64)
         run, code = plain(run, np.int64), plain(code, np.int64)
-        _find(run, code, self._item_offsets, self._slots, self.code, entry)
+        _find(run, code, self._item_offsets, self._slots, self._codes, entry)
         return entry
 
     def total(self, values: np.ndarray | None = None) -> np.ndarray:
@@ -54,20 +55,21 @@ class DistinctInRuns:
         return np.bincount(self.entry, values, len(self))
 
 
-@kernel
+@helper
 def _table_of(run: int, offsets: np.ndarray) -> tuple[int, int]:
     """Return where a run's slots start and stop."""
     return _ROOM * offsets[run] + run, _ROOM * offsets[run + 1] + run + 1
 
 
-@kernel
+@helper
 def _slot_of(
     wanted: int, start: int, stop: int, slots: np.ndarray, code: np.ndarray
 ) -> int:
     """Return the slot that holds a code, or else the empty one where it belongs."""
     hashed = (wanted * _GOLDEN_RATIO >> 33) & (2**31 - 1)
     slot = start + (hashed * (stop - start) >> 31)
-    while slots[slot] >= 0 and code[slots[slot]] != wanted:
+    # Both ways to stop are one test, which is easy to predict. An empty slot is -1.
+    while (code[slots[slot]] ^ wanted) & ~(slots[slot] >> 31):
         slot = slot + 1 if slot + 1 < stop else start
     return slot
 
@@ -88,10 +90,10 @@ def _insert(
         start, stop = _table_of(run, offsets)
         for item in range(offsets[run], offsets[run + 1]):
             slot = _slot_of(codes[item], start, stop, slots, code)
-            if slots[slot] < 0:
-                slots[slot], first[n], code[n], runs[n] = n, item, codes[item], run
-                n += 1
-            entry[item] = slots[slot]
+            is_new = slots[slot] < 0
+            first[n], code[n], runs[n] = item, codes[item], run  # in case it is
+            slots[slot] += is_new * (n + 1)
+            entry[item], n = slots[slot], n + is_new
         entry_offsets[run + 1] = n
     return n
 

@@ -3,9 +3,10 @@
 import numpy as np
 
 from poiest._primitives.arrays import offsets_of, rank_in_run
-from poiest._primitives.compiled import kernel, plain
+from poiest._primitives.compiled import helper, kernel, plain
 
 _MOST_INSERTED = 256  # for more, sorting is faster
+_LOWEST = float(np.finfo(np.float64).min)
 
 
 def best_in_runs(
@@ -19,13 +20,12 @@ def best_in_runs(
     >>> best_in_runs(np.array([0, 1, 4]), np.array([-1.0, 2.0, 5.0, 2.0]), 2)
     array([0, 2, 1])
     """
-    sizes = offsets[1:] - offsets[:-1]
     tie = np.arange(len(score)) if tie is None else tie
     if n > _MOST_INSERTED:
-        run = np.arange(len(sizes)).repeat(sizes)
+        run = np.arange(len(offsets) - 1).repeat(np.diff(offsets))
         order = np.lexsort((tie, -score, run))
         return order[(rank_in_run(run) < n) & (score[order] > -np.inf)]
-    best = np.empty(np.minimum(sizes, n).sum(), dtype=np.int64)
+    best = np.empty(min(len(score), (len(offsets) - 1) * n), dtype=np.int64)
     arrays = (
         plain(offsets, np.int64),
         plain(score, np.float64),
@@ -46,8 +46,10 @@ def best_labels(
     >>> sorted(best_labels(np.array([0, 1, 4]), score, label, 2).tolist())
     [6, 7, 8]
     """
-    score, label = score.astype(np.float64), label.astype(np.int64)
-    return label[: _keep_best(plain(offsets, np.int64), score, label, n)]
+    room = min(len(score), len(offsets) * n) + 1
+    best, given = np.empty(room, dtype=np.int64), plain(label, np.int64)
+    offsets, score = plain(offsets, np.int64), plain(score, np.float64)
+    return best[: _keep_best(offsets, score, given, n, np.empty(room), best)]
 
 
 def log_sum_and_max(
@@ -90,7 +92,7 @@ def best_in_rows(scores: np.ndarray, n: int) -> tuple[np.ndarray, np.ndarray]:
     return np.divmod(close[best_in_runs(offsets, scores.ravel()[close], n)], width)
 
 
-@kernel
+@helper
 def move_best_first(
     score: np.ndarray, label: np.ndarray, start: int, stop: int, n: int
 ) -> int:
@@ -125,16 +127,27 @@ def move_best_first(
 
 @kernel
 def _keep_best(
-    offsets: np.ndarray, score: np.ndarray, label: np.ndarray, n: int
+    offsets: np.ndarray,
+    score: np.ndarray,
+    label: np.ndarray,
+    n: int,
+    best_score: np.ndarray,
+    best: np.ndarray,
 ) -> int:
-    """Move each run's best to the front of the arrays; return how many there are."""
+    """Write each run's best; return how many there are.
+
+    Whenever 2n are found, the n best are kept, and the worst of those is the new floor.
+    """
     end = 0
     for run in range(len(offsets) - 1):
-        start = end
+        start, floor = end, _LOWEST
         for item in range(offsets[run], offsets[run + 1]):
-            score[end], label[end] = score[item], label[item]
-            end += score[item] > -np.inf
-        end = move_best_first(score, label, start, end, n)
+            best_score[end], best[end] = score[item], label[item]
+            end += score[item] >= floor
+            if end == start + 2 * n:
+                end = move_best_first(best_score, best, start, end, n)
+                floor = best_score[end - 1]
+        end = move_best_first(best_score, best, start, end, n)
     return end
 
 
@@ -146,9 +159,10 @@ def _log_sum_and_max(
         most, summed = -np.inf, 0.0
         for item in range(offsets[run], offsets[run + 1]):
             most = max(most, logs[item])
-        for item in range(offsets[run], offsets[run + 1]):
-            summed += np.exp(logs[item] - most) if logs[item] > most - 40 else 0.0
-        total[run], largest[run] = most + np.log(max(summed, 1.0)), most
+        if most > -np.inf:
+            for item in range(offsets[run], offsets[run + 1]):
+                summed += np.exp(max(logs[item] - most, -50.0))
+        total[run], largest[run] = most + np.log(summed), most
 
 
 @kernel

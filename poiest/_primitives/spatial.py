@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from poiest._primitives.compiled import kernel, plain
+from poiest._primitives.compiled import helper, kernel, plain
 from poiest._primitives.geo import EARTH_RADIUS_KM
 from poiest._primitives.layers import should_merge
 from poiest._primitives.selection import move_best_first
@@ -101,7 +101,7 @@ class SpatialIndex:
         return np.concatenate([*parts, np.empty(0, dtype=np.int64)])
 
 
-@kernel
+@helper
 def _square_to_box(boxes: np.ndarray, node: int, x: float, y: float, z: float) -> float:
     """Return the squared distance from a point to a node's box."""
     dx = max(max(boxes[node, 0] - x, x - boxes[node, 3]), 0.0)

@@ -19,6 +19,8 @@ from poiest._primitives.frozen import Frozen
 from poiest._primitives.layers import should_merge
 
 _AT_ONCE = 64
+_SPARSEST = 16  # cells for each value, in a table that is kept as a matrix
+_ITSELF_AND_NEXT = np.array([[0], [1]])
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -41,19 +43,29 @@ class _Layer(Frozen):
         keys = np.concatenate([self.keys, other.keys])
         return self.of(keys, np.concatenate([self.values, other.values]))
 
-    def get(self, keys: np.ndarray) -> np.ndarray:
-        return self._look_up(keys, self._padded[2], exactly=True)
-
-    def below(self, keys: np.ndarray) -> np.ndarray:
-        return self._look_up(keys, self.running, exactly=False)
-
-    def _look_up(
-        self, keys: np.ndarray, values: np.ndarray, exactly: bool
-    ) -> np.ndarray:
-        found, (starts, second, _) = np.empty(keys.shape), self._padded
+    def look_up(self, keys: np.ndarray, exactly: bool) -> np.ndarray:
+        """Return the keys' values or, if not ``exactly``, the sums of all lower keys'."""
+        found = np.empty(keys.shape)
+        if exactly and self._table is not None:
+            _read_table(self._table, keys.ravel(), found.ravel())
+            return found
+        starts, second, values = self._padded
+        values = values if exactly else self.running
         cursors = np.empty((3, _AT_ONCE), dtype=np.uint64)
         _bisect(starts, second, values, keys.ravel(), exactly, cursors, found.ravel())
         return found
+
+    @cached_property
+    def _table(self) -> np.ndarray | None:
+        """The values as a matrix with a blank margin, if that is small and loses nothing."""
+        first, second = split_key(self.keys)
+        shape = int(first.max(initial=0)) + 2, int(second.max(initial=0)) + 2
+        short = self.values.astype(np.float32)
+        if shape[0] * shape[1] > _SPARSEST * len(short) or (short != self.values).any():
+            return None
+        table = np.zeros(shape, dtype=np.float32)
+        table[first, second] = short
+        return table
 
     @cached_property
     def _padded(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -129,8 +141,11 @@ class Tally(Frozen):
 
     def get(self, first: np.ndarray, second: np.ndarray | int) -> np.ndarray:
         """Return the numbers of pairs."""
-        keys = pair_key(first, second)
-        values = self.settled.get(keys)
+        return self.of_keys(pair_key(first, second))
+
+    def of_keys(self, keys: np.ndarray) -> np.ndarray:
+        """Return the numbers of pairs that `pair_key` has packed."""
+        values = self.settled.look_up(keys, True)
         if len(self.recent.keys):
             at = self.recent.keys[:-1].searchsorted(keys)
             values += self.recent.values[at] * (self.recent.keys[at] == keys)
@@ -139,23 +154,29 @@ class Tally(Frozen):
     def below(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
         """Return a running total, whose differences sum a range of second codes."""
         keys = pair_key(first, second)
-        totals = self.settled.below(keys)
+        totals = self.settled.look_up(keys, False)
         if len(self.recent.keys):
             totals += self.recent.running[self.recent.keys.searchsorted(keys)]
         return totals
 
     def rows(self, first: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Return the position in ``first``, second code and number of its pairs."""
-        parts = []
+        parts, bounds = [], pair_key(first + _ITSELF_AND_NEXT, 0)
         for layer in (self.settled, self.recent)[: 1 + bool(len(self.recent.keys))]:
-            bounds = (
-                layer.keys.searchsorted(code << 32) for code in (first, first + 1)
-            )
-            owner, index = expand_ranges(*bounds)
-            parts.append((owner, layer.keys[index] & (2**32 - 1), layer.values[index]))
+            start_and_stop = layer.keys.searchsorted(bounds)
+            owner, index = expand_ranges(start_and_stop[0], start_and_stop[1])
+            parts.append((owner, split_key(layer.keys[index])[1], layer.values[index]))
         if len(parts) == 1:
             return parts[0]
         return Tally.of(*map(np.concatenate, zip(*parts, strict=True))).items()
+
+
+@kernel
+def _read_table(table: np.ndarray, keys: np.ndarray, found: np.ndarray) -> None:
+    last_row, last_column = table.shape[0] - 1, table.shape[1] - 1
+    for i in range(len(keys)):
+        row, column = keys[i] >> 32, keys[i] & 0xFFFFFFFF
+        found[i] = table[min(row, last_row), min(column, last_column)]
 
 
 @kernel

@@ -5,10 +5,9 @@ import math
 import numpy as np
 
 from poiest._engine.batch import CandidateBatch
-from poiest._engine.feature_group import ScaledGroup
+from poiest._engine.feature_group import ScaledGroup, named_zeros
 from poiest._engine.histories import falls_on_weekend, halved, log_of
 from poiest._primitives.compiled import kernel
-from poiest.features._own_visits import named_zeros
 
 _TYPICAL_LOG_GAP = 6  # about seven hours
 

@@ -6,6 +6,7 @@ import torch
 from poiest._engine.batch import CandidateBatch
 from poiest._engine.counts import DAY_ZERO
 from poiest._engine.feature_group import ScaledGroup, columns, log_count, log_mass
+from poiest._primitives.arrays import pair_key
 from poiest._primitives.distinct import DistinctInRuns
 from poiest._primitives.time import DAY, HOUR
 
@@ -71,11 +72,11 @@ class OthersMoves(ScaledGroup):
 
     def transform(self, batch: CandidateBatch) -> np.ndarray:
         counts, poi, here = batch.crowd.counts, batch.poi, batch.last_poi[batch.query]
-        previous = batch.histories.previous_poi[batch.query]
-        people = counts.travellers.get(
-            np.array([here, poi, previous]), np.array([poi, here, poi])
-        )
-        return log_count(columns(counts.transitions.get(here, poi), *people))
+        onward, back = pair_key(here, poi), pair_key(poi, here)
+        skipping = pair_key(batch.histories.previous_poi[batch.query], poi)
+        people = counts.travellers.of_keys(np.concatenate([onward, back, skipping]))
+        moves = np.concatenate([counts.transitions.of_keys(onward), people])
+        return log_count(moves).reshape(len(self.names), len(poi)).T
 
 
 class BusyHours(ScaledGroup):
@@ -106,16 +107,16 @@ class Category(ScaledGroup):
 
     def transform(self, batch: CandidateBatch) -> np.ndarray:
         category, histories = batch.X.pois.category, batch.histories
-        kind, kind_here = (
-            category[batch.poi] + 1,
-            category[batch.last_poi][batch.query] + 1,
-        )
+        kind, here = category[batch.poi] + 1, histories.now["category"][batch.query] + 1
         own = DistinctInRuns(histories.offsets, histories.visits["category"] + 1)
-        visits = np.append(own.total(), 0)[own.find(batch.query, kind)]
+        visits = np.bincount(own.entry, minlength=len(own) + 1)[
+            own.find(batch.query, kind)
+        ]
+        has_one = kind > 0
         return columns(
-            log_count(visits) * (kind > 0),
-            batch.crowd.category_moves.get(kind_here, kind),
-            (kind == kind_here) & (kind > 0),
+            log_count(visits * has_one),
+            batch.crowd.category_moves.get(here, kind),
+            (kind == here) & has_one,
         )
 
 

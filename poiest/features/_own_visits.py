@@ -1,26 +1,13 @@
 """Features of the places that a user has been to, from their own visits."""
 
-from collections.abc import Sequence
-from functools import cache
 from typing import Any
 
 import numpy as np
 
 from poiest._engine.batch import CandidateBatch
-from poiest._engine.feature_group import ScaledGroup, log_mass
+from poiest._engine.feature_group import ScaledGroup, log_mass, named_zeros
 from poiest._engine.histories import halved, log_of, near_hour
 from poiest._primitives.compiled import kernel
-
-
-@cache
-def _record(names: tuple[str, ...]) -> np.dtype:
-    return np.dtype([(name, np.float32) for name in names])
-
-
-def named_zeros(n_rows: int, names: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
-    """Return a matrix of zeros, and a view of it in which a kernel names the columns."""
-    matrix = np.zeros((n_rows, len(names)), dtype=np.float32)
-    return matrix, np.ndarray(n_rows, _record(tuple(names)), matrix)
 
 
 class VisitSums(ScaledGroup):

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 
 from poiest._engine.batch import CandidateBatch
-from poiest._engine.feature_group import ScaledGroup, columns, log_count
+from poiest._engine.feature_group import ScaledGroup, columns, log_count, named_zeros
 from poiest._engine.histories import fading, falls_on_weekend, halved, log_of, near_hour
 from poiest._primitives.compiled import kernel
 from poiest._primitives.time import DAY, HOUR, MINUTE, is_weekend
-from poiest.features._own_visits import VisitSums, named_zeros
+from poiest.features._own_visits import VisitSums
 
 
 def time_asked(batch: CandidateBatch) -> tuple[np.ndarray, np.ndarray]:

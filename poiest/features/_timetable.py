@@ -3,11 +3,10 @@
 import numpy as np
 
 from poiest._engine.batch import CandidateBatch
-from poiest._engine.feature_group import ScaledGroup, log_mass
+from poiest._engine.feature_group import ScaledGroup, log_mass, named_zeros
 from poiest._engine.histories import fading, halved, log_of, near_hour
 from poiest._primitives.compiled import kernel
 from poiest._primitives.time import DAY, HOUR, MINUTE, NO_TIME
-from poiest.features._own_visits import named_zeros
 from poiest.features._stays import TRAVEL_HOURS
 from poiest.features._time_asked import time_asked
 

@@ -10,11 +10,16 @@ import numpy as np
 
 from poiest._engine.activity import RECENT_DAYS
 from poiest._engine.batch import CandidateBatch
-from poiest._engine.feature_group import ScaledGroup, columns, log_count, log_mass
+from poiest._engine.feature_group import (
+    ScaledGroup,
+    columns,
+    log_count,
+    log_mass,
+    named_zeros,
+)
 from poiest._engine.histories import falls_on_weekend, halved
 from poiest._primitives.compiled import kernel, plain
 from poiest._primitives.time import DAY, HOUR
-from poiest.features._own_visits import named_zeros
 
 _SUMS = (
     *("visits", "visits in 1 day", "visits in 3 days", "visits in 14 days"),

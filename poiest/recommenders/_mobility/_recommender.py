@@ -229,7 +229,7 @@ class MobilityRecommender(CrowdEstimator, BaseRecommender):
         rows, target = np.arange(len(queries)), X.poi[queries.stop]
         queries = queries[is_eligible(hidden, queries, rows, target)]
         maker = self._fold_maker(rest, population)
-        tasks = [c[part] for _, c in chunks(queries) for part in self._tasks(X, len(c))]
+        tasks = [c[part] for _, c in chunks(queries) for part in self._tasks(X, c)]
         return map_threads(
             lambda task: make_examples(maker, hidden, *task),
             list(zip(tasks, rng.spawn(len(tasks)), strict=True)),
@@ -286,12 +286,12 @@ class MobilityRecommender(CrowdEstimator, BaseRecommender):
             else effective_n_jobs(self.n_jobs)
         )
 
-    def _tasks(self, X: Sequences, n_queries: int) -> list[slice]:
+    def _tasks(self, X: Sequences, queries: Queries) -> list[slice]:
         """Split queries into the parts that one thread takes at a time."""
         size = _LISTS_IN_A_TASK
         if self.sequence_model_ is not None:
             size = len(next(dense_chunks(X, np.arange(size))))
-        return [slice(start, start + size) for start in range(0, n_queries, size)]
+        return [slice(start, start + size) for start in range(0, len(queries), size)]
 
     def _maker(self) -> ListMaker:
         model = self.sequence_model_
@@ -304,7 +304,7 @@ class MobilityRecommender(CrowdEstimator, BaseRecommender):
         def score(rows: slice) -> Scored:
             return score_lists(module, self.features_, maker(X, queries[rows]))
 
-        parts = map_threads(score, self._tasks(X, len(queries)), self._n_threads())
+        parts = map_threads(score, self._tasks(X, queries), self._n_threads())
         return as_candidates(X, queries, list(parts))
 
     def score_candidates(self, X: Sequences, queries: Queries) -> Candidates:
@@ -341,5 +341,5 @@ class MobilityRecommender(CrowdEstimator, BaseRecommender):
                 why = reasons_of(self.net_.module_, self.features_, lists, some, pair)
                 reasons.text[asked[found]], reasons.because_of[asked[found]] = why
 
-        list(map_threads(explain, self._tasks(X, len(queries)), self._n_threads()))
+        list(map_threads(explain, self._tasks(X, queries), self._n_threads()))
         return reasons

@@ -11,7 +11,7 @@ from poiest._engine.candidates import Candidates
 from poiest._engine.corrections import corrections
 from poiest._engine.feature_set import FeatureSet
 from poiest._engine.retrieval import log_weight
-from poiest._primitives.arrays import offsets_of, pad_runs
+from poiest._primitives.arrays import offsets_of
 from poiest._primitives.selection import log_sum_and_max
 from poiest.nn import RankerModule
 from poiest.recommenders._mobility._lists import Lists, prior_scales
@@ -54,8 +54,10 @@ def as_candidates(
             line[poi[listed]] = score[listed]
         return dense
 
-    padded = pad_runs(offsets, poi, 0), pad_runs(offsets, score, -np.inf)
-    return Candidates(*padded, ceiling, score_all, in_logs=True)
+    is_real = np.arange(sizes.max()) < sizes[:, None]
+    pois, scores = np.zeros(is_real.shape, np.int64), np.full(is_real.shape, -np.inf)
+    pois[is_real], scores[is_real] = poi, score
+    return Candidates(pois, scores, ceiling, score_all, in_logs=True)
 
 
 def _log_weights(X: Sequences, queries: Queries) -> np.ndarray:
