@@ -18,7 +18,7 @@ from poiest import (
     rank_targets,
     save,
 )
-from poiest._engine import retrieval
+from poiest._engine import pools
 from poiest._primitives.geo import distance_km, unit_vectors
 from poiest._primitives.warn import collected_notices
 from tests.models import small, table
@@ -294,7 +294,7 @@ def test_near_multiplies_the_odds_by_a_gaussian(metropolis):
 def test_a_fix_finds_a_venue_that_no_one_has_visited(
     metropolis, small_pool, monkeypatch
 ):
-    monkeypatch.setattr(retrieval, "_SMALL_POOL", small_pool)
+    monkeypatch.setattr(pools, "_SMALL_POOL", small_pool)
     model, rows, venues = metropolis
     new = venues[venues["unvisited"] & (venues["category"] != "Home")]
     requests = new[["lat", "lon"]].assign(
