@@ -22,7 +22,8 @@ import numpy as np
 import pandas as pd
 from measure import in_new_process, seconds_and_peak_gb
 
-from poiest import InputWarning, VisitFinder, evaluate, make_mobility
+import poiest  # its models, and torch with them, load after memory is measured
+from poiest import InputWarning, VisitFinder
 
 MAX_GAP = pd.Timedelta("24h")
 METRE = 1 / 111_195  # degrees of latitude
@@ -104,8 +105,8 @@ def next_place(stays):
     stays = stays[["user", "poi", "time", "end", "lat", "lon"]].sort_values("time")
     by_user = stays.groupby("user")["time"]
     late = by_user.cumcount() >= 0.8 * by_user.transform("size")
-    model = make_mobility(random_state=0).fit(stays[~late])
-    return {"asked": late.sum(), "hit@1": evaluate(model, stays[late])["hit@1"]}
+    model = poiest.make_mobility(random_state=0).fit(stays[~late])
+    return {"asked": late.sum(), "hit@1": poiest.evaluate(model, stays[late])["hit@1"]}
 
 
 def side_by_side(path, python):
