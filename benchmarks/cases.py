@@ -11,7 +11,7 @@ import os
 import shutil
 import warnings
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
 from typing import NamedTuple
 
 import pandas as pd
@@ -321,6 +321,7 @@ def command(b, line):
     return b.time_python("-m", "poiest", *words)
 
 
+@cache
 def imports(libraries):
     return Floor(
         f"import {libraries}", lambda b: b.time_python("-c", f"import {libraries}")
@@ -437,12 +438,17 @@ def open_bench(*arguments):
 
 
 def measure(name, floor=False):
-    """Time a case or its floor. An earlier checkout may lack the call."""
+    """Time a case, or its floor if no other case has. A checkout may lack the call."""
     try:
-        return (CASES[name].floor if floor else CASES[name]).time(bench)
+        return time_floor(CASES[name].floor) if floor else CASES[name].time(bench)
     except Exception as error:
         detail = getattr(error, "stderr", None) or error
         return Timing(math.nan, f"{type(error).__name__}: {detail}"[:200])
+
+
+@cache
+def time_floor(floor):
+    return floor.time(bench)
 
 
 def close_bench():

@@ -27,6 +27,11 @@ def checkins_of(X: Sequences) -> pd.DataFrame:
     return pd.DataFrame(columns)
 
 
+def busiest(footfall: pd.DataFrame, k: int, freq: Any) -> pd.DataFrame:
+    """Return the rows of the first k POIs or groups, which have one for each step."""
+    return footfall.iloc[: k * (1 if freq is None else footfall["start"].nunique())]
+
+
 def records(columns: Mapping[str, Any] | pd.DataFrame) -> list[dict[str, Any]]:
     """Return the rows of some columns as JSON holds them, with nothing rounded.
 

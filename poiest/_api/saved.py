@@ -24,7 +24,7 @@ def named_steps(model: Any, *, with_finder: bool = True) -> list[tuple[str, Any]
 
 
 def is_recommender(model: Any) -> bool:
-    """Tell a pipeline that ranks next POIs from one that forecasts visits."""
+    """Tell a pipeline that ranks POIs from one that forecasts, or plans trips."""
     return isinstance(leaves(model)[-1], BaseRecommender)
 
 

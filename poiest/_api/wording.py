@@ -1,6 +1,8 @@
 """The library's errors and warnings, in the terms of a JSON request."""
 
 import json
+from collections.abc import Container
+from functools import partial
 
 from poiest.exceptions import Argument, InputError, InputWarning
 
@@ -15,13 +17,13 @@ _NO_KEYS = {
 }
 
 
-def as_key(argument: Argument) -> str:
-    """Spell an argument as a key of a request.
+def as_key(argument: Argument, keys: Container[str] = ()) -> str:
+    """Spell an argument as a key of a request, which is known to have some ``keys``.
 
     >>> as_key(Argument("where", {"category": "Cafe"}))
     '"where": {"category": "Cafe"}'
     """
-    if argument.name in _NO_KEYS:
+    if argument.name in _NO_KEYS and argument.name not in keys:
         return _NO_KEYS[argument.name]
     key = json.dumps(_KEYS.get(argument.name, argument.name))
     if argument.value is ...:
@@ -34,13 +36,13 @@ def is_about_a_request(report: Report) -> bool:
     return report.parameter == "requests" and report.row is not None
 
 
-def message_of(report: Report) -> str:
+def message_of(report: Report, keys: Container[str] = ()) -> str:
     """Word a report, less the request's row, which the caller names in its own way."""
     problem, cure = report.parts
     if any(isinstance(part, Argument) and part.name == "columns" for part in cure):
         cure = ""  # a request cannot rename its columns
     problem = problem[1:] if is_about_a_request(report) else problem
-    return InputError(problem, cure).worded(as_key)
+    return InputError(problem, cure).worded(partial(as_key, keys=keys))
 
 
 def key_of(report: Report) -> str | None:

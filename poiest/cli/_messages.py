@@ -27,6 +27,7 @@ _WHOLE = {
 }
 # Arguments that a saved model was given, and which a question cannot change.
 _OF_FIT = {"pois": "--pois", "horizon": "--set horizon"}
+_ASKING = ("recommend", "similar", "audience", "trip", "forecast", "whereabouts")
 _HOW_TO_TRUST = (
     "Name each class with --trust MODULE:CLASS, where MODULE is installed or in this "
     "folder."
@@ -79,7 +80,9 @@ class Reporter:
         name, value = argument.name, argument.value
         if name in _WHOLE:
             return _WHOLE[name]
-        if name in _OF_FIT and self._args.command in ("recommend", "forecast"):
+        if name == "pois" and "poi" in self._args:
+            return "--poi"
+        if name in _OF_FIT and self._args.command in _ASKING:
             return f"{_OF_FIT[name]} in poiest fit"
         dest = dest_for(name)
         settings = [key for key, _ in getattr(self._args, "set", [])]

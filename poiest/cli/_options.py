@@ -10,11 +10,10 @@ from poiest.exceptions import InputError
 
 DEFAULT_MODEL = "mobility"
 # Listed here because asking the library would import torch.
-MODELS = [
-    *("mobility", "sanst", "stuic-san", "popular", "frequency", "recency", "markov"),
-    *("sasrec", "tisasrec", "sasrec_wf", "sasrec_kde", "ucf", "fpmc", "fpmc_lr"),
-    *("prme_g", "poi2vec", "strnn", "lstpm", "arnn", "forecaster"),
-]
+MODELS = """
+mobility discovery trip-planner forecaster sanst stuic-san popular frequency recency markov
+sasrec tisasrec sasrec_wf sasrec_kde ucf fpmc fpmc_lr prme_g poi2vec strnn lstpm arnn
+""".split()  # noqa: SIM905
 
 
 def _assignment(text: str) -> tuple[str, str]:
@@ -79,7 +78,7 @@ _QUESTION: dict[str, dict[str, Any]] = {
                 "repeat a column to allow several values"},
     "candidates": {"action": "append", "metavar": "ID", "help": "only this POI; may be repeated"},
     "near": {"type": float, "nargs": 2, "metavar": ("LAT", "LON"), "help": "around this point"},
-    "radius_km": {"type": float, "metavar": "KM", "help": "from --near, or from the person"},
+    "radius_km": {"type": float, "metavar": "KM", "help": "from --near, or the last check-in"},
     "exclude_visited": {"action": "store_const", "const": True, "help": "new places only"},
     "exclude": {"action": "append", "metavar": "ID", "help": "not this POI; may be repeated"},
     "max_per": {
@@ -90,9 +89,17 @@ _QUESTION: dict[str, dict[str, Any]] = {
     "at": {"metavar": "TIME", "help": "now, or as in 2024-05-03T19:00"},
     "spread_km": {
         "type": float, "metavar": "KM", "help": "the visit's standard deviation around --near"},
+    "freq": {"metavar": "TIME", "help": "answer for each step of this length, such as 1h"},
+    "as_of": {"metavar": "TIME", "help": "up to when the check-ins are complete"},
+    "by": {"action": "append", "metavar": "COLUMN", "help": "sum footfall, as by category"},
+    "coverage": {"type": float, "metavar": "SHARE", "help": "of its intervals (default: 0.8)"},
+    "n_stops": {"type": int, "metavar": "N", "help": "between the ends"},
+    "duration": {"metavar": "TIME", "help": "the longest that it may take, such as 5h"},
+    "via": {"action": "append", "metavar": "ID", "help": "a stop to include; may be repeated"},
+    "speed_kmh": {"type": float, "metavar": "KMH", "help": "of walking"},
 }
 CONDITIONS = ["where", "candidates", "near", "radius_km"]
-SHAPING = ["exclude_visited", "exclude", "max_per", "novelty"]
+SHAPING = ["exclude", "max_per", "novelty"]
 
 
 def add_reading(parser: ArgumentParser) -> None:
@@ -140,6 +147,16 @@ def add_saved(parser: ArgumentParser, help: str | None = None) -> None:
     add_trust(parser)
 
 
+def add_people(parser: ArgumentParser, user_help: str) -> None:
+    """Add whom to answer for, and the files that may hold their check-ins."""
+    parser.add_argument("files", nargs="*", default=[], metavar="HISTORY",
+                        help="default: the remembered check-ins")
+    parser.add_argument("--user", action="append", metavar="ID", help=user_help)
+    add_fixes(parser)
+    add_lookup(parser)
+    add_reading(parser)
+
+
 def add_fixes(parser: ArgumentParser) -> None:
     """Add the switch for a model that finds visits itself."""
     parser.add_argument("--fixes", action="store_true",
@@ -161,11 +178,12 @@ def add_training(parser: ArgumentParser) -> None:
     add("--quiet", action="store_true", help="show no progress")
 
 
-def add_question(parser: ArgumentParser, keywords: Sequence[str]) -> None:
-    """Add the options that give some of the library's keywords."""
+def add_question(parser: ArgumentParser, keywords: Sequence[str], **helps: str) -> None:
+    """Add the options that give some of the library's keywords, with any other help."""
     group = parser.add_argument_group("the question")
     for keyword in keywords:
-        group.add_argument(option_for(keyword), **_QUESTION[keyword])
+        own: dict[str, Any] = {"help": helps[keyword]} if keyword in helps else {}
+        group.add_argument(option_for(keyword), **_QUESTION[keyword] | own)
     parser.set_defaults(keywords=keywords)
 
 

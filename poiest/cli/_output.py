@@ -24,7 +24,10 @@ def output_path(args: Namespace) -> Path:
         raise InputError(
             f"--output must name a file in an existing folder, got {path}."
         )
-    names = filter(None, [*args.files, *(getattr(args, key, None) for key in _INPUTS)])
+    names = filter(
+        None,
+        [*getattr(args, "files", ()), *(getattr(args, key, None) for key in _INPUTS)],
+    )
     inputs = filter(os.path.exists, map(os.path.expanduser, names))
     if path.exists() and any(map(path.samefile, inputs)):
         problem = f"--output would overwrite the input {path}."

@@ -7,12 +7,13 @@ from typing import NoReturn
 from poiest import __version__
 from poiest.cli import _options as options
 from poiest.cli._messages import printable
+from poiest.cli._options import CONDITIONS, SHAPING
 
 _FILES = "files, folders or archives"
-_HISTORY = "default: the remembered check-ins"
 _USER = "only this user; may be repeated (default: everyone)"
-_FORMATS = ["table", "csv", "json", "geojson", "parquet", "map"]
-_SCORE_FORMATS = ["table", "csv", "json"]
+_SCORES = ["table", "csv", "json"]
+_PLACES = [*_SCORES, "geojson", "parquet"]
+_NEXT_VISIT = [*CONDITIONS, "exclude_visited", "at", "spread_km"]
 
 
 class _Parser(ArgumentParser):
@@ -77,51 +78,90 @@ def _evaluate(parser: ArgumentParser) -> None:
     add("--query-time", action="store_true", help="tell the model each target's time")
     add("--diagnostics", action="store_true",
         help="add coverage, popularity bias, distance, category accuracy and calibration")
-    add("--format", choices=_SCORE_FORMATS, default="table")
+    add("--format", choices=_SCORES, default="table")
     options.add_trust(parser)
     options.add_fixes(parser)
     options.add_catalogue(parser)
     options.add_reading(parser)
     options.add_training(parser)
-    options.add_question(parser, [*options.CONDITIONS, "exclude_visited", "at", "spread_km"])
+    options.add_question(parser, [*_NEXT_VISIT, *SHAPING])
     options.add_requests(parser)
 
 
 def _recommend(parser: ArgumentParser) -> None:
-    """Rank the POIs that users are most likely to visit next."""
+    """Rank the POIs that users are most likely to visit next, or to discover."""
     add = parser.add_argument
     options.add_saved(parser)
-    add("files", nargs="*", default=[], metavar="HISTORY", help=_HISTORY)
-    add("--user", action="append", metavar="ID", help=_USER)
     add("-k", type=int, default=10, help="POIs for each request (default: 10)")
     add("--explain", action="store_true", help="add facts and reasons")
-    add("--skip-bad-requests", action="store_true", help="leave them out and say how many")
-    options.add_fixes(parser)
-    options.add_lookup(parser)
-    options.add_question(parser, [*options.CONDITIONS, *options.SHAPING, "at", "spread_km"])
     options.add_requests(parser)
-    options.add_reading(parser)
-    options.add_output(parser, _FORMATS)
+    add("--skip-bad-requests", action="store_true", help="leave them out and say how many")
+    options.add_question(parser, [*_NEXT_VISIT, *SHAPING])
+    options.add_output(parser, [*_PLACES, "map"])
+    options.add_people(parser, _USER)
+
+
+def _similar(parser: ArgumentParser) -> None:
+    """Rank the places that a visitor of a POI would take as an alternative."""
+    add = parser.add_argument
+    options.add_saved(parser, "fitted with --model discovery")
+    add("--poi", action="append", required=True, metavar="ID", help="may be repeated")
+    add("-k", type=int, default=10, help="alternatives for each POI (default: 10)")
+    options.add_question(parser, [*CONDITIONS, "at", "spread_km", *SHAPING],
+                         radius_km="from --near, or the POI")
+    options.add_output(parser, _PLACES)
+
+
+def _audience(parser: ArgumentParser) -> None:
+    """Rank the users who are likeliest to come to a POI for the first time."""
+    add = parser.add_argument
+    options.add_saved(parser, "fitted with --model discovery")
+    add("--poi", action="append", required=True, metavar="ID", help="may be repeated")
+    add("-k", type=int, default=50, help="users for each POI (default: 50)")
+    options.add_question(parser, ["exclude", "radius_km", "at"],
+                         exclude="not this user; may be repeated",
+                         radius_km="only users who have been to a public place this near")
+    options.add_output(parser, [*_SCORES, "parquet"])
+    options.add_people(parser, _USER)
+
+
+def _trip(parser: ArgumentParser) -> None:
+    """Plan a walk from a start to an end, and choose its stops."""
+    add = parser.add_argument
+    options.add_saved(parser, "fitted with --model trip-planner")
+    add("--start", nargs="+", required=True, metavar="PLACE", help="an ID, or LAT LON")
+    add("--end", nargs="+", metavar="PLACE", help="default: at the last stop")
+    limits = ["at", "duration", "n_stops", "via", "speed_kmh"]
+    options.add_question(parser, [*limits, *CONDITIONS, "exclude_visited", *SHAPING],
+                         radius_km="from --near, or the start")
+    options.add_output(parser, [*_PLACES, "map"])
+    options.add_people(parser, "plan for this user (default: for anyone)")
 
 
 def _forecast(parser: ArgumentParser) -> None:
     """Forecast who visits which POI within a window of time, or how many come."""
     add = parser.add_argument
     options.add_saved(parser, "fitted with --model forecaster")
-    add("files", nargs="*", default=[], metavar="HISTORY", help=_HISTORY)
     add("--start", required=True, metavar="TIME", help="now, or as in 2024-05-03T17:00")
     add("--end", required=True, metavar="TIME", help="which the window does not include")
-    add("--user", action="append", metavar="ID", help=_USER)
     add("-k", type=options.whole_number(1, 10**7),
-        help="POIs for each user (default: 10), or rows of footfall (default: all)")
+        help="POIs for each user (default: 10), or the busiest of footfall (default: all)")
     add("--footfall", action="store_true", help="count the visits to each public POI")
-    add("--by", action="append", metavar="COLUMN", help="sum footfall, as by category")
-    add("--coverage", type=float, metavar="SHARE", help="of its intervals (default: 0.8)")
-    options.add_fixes(parser)
-    options.add_lookup(parser)
-    options.add_question(parser, [*options.CONDITIONS, "exclude_visited"])
-    options.add_reading(parser)
-    options.add_output(parser, _FORMATS)
+    personal = ["exclude_visited", "exclude", "max_per", "as_of"]
+    options.add_question(parser, ["freq", "by", "coverage", *CONDITIONS, *personal])
+    options.add_output(parser, [*_PLACES, "map"])
+    options.add_people(parser, _USER)
+
+
+def _whereabouts(parser: ArgumentParser) -> None:
+    """Say where users will be at a moment, whatever they do before it."""
+    add = parser.add_argument
+    options.add_saved(parser, "fitted with --model forecaster")
+    add("--at", action="append", metavar="TIME", help="may be repeated (default: now)")
+    add("-k", type=int, default=1, help="places for each user and time (default: 1)")
+    options.add_requests(parser)
+    options.add_output(parser, _PLACES)
+    options.add_people(parser, _USER)
 
 
 def _update(parser: ArgumentParser) -> None:
@@ -131,7 +171,7 @@ def _update(parser: ArgumentParser) -> None:
     add("files", nargs="*", default=[], metavar="FILE", help=_FILES)
     add("--report", action="store_true",
         help="first score the model on the new check-ins, beside counting")
-    add("--format", choices=_SCORE_FORMATS, help="of the report (default: table)")
+    add("--format", choices=_SCORES, help="of the report (default: table)")
     add("--quiet", action="store_true", help="show no progress")
     options.add_fixes(parser)
     options.add_catalogue(parser)
@@ -169,7 +209,11 @@ _COMMANDS = [
     _fit,
     _evaluate,
     _recommend,
+    _similar,
+    _audience,
+    _trip,
     _forecast,
+    _whereabouts,
     _update,
     _forget,
     _serve,

@@ -57,12 +57,13 @@ def read_for(model: Any, args: Namespace) -> tuple[Pipeline, pd.DataFrame | None
     return pipeline_of(model), _fixes(model, args)
 
 
-def chosen_users(
-    pipeline: Pipeline, history: pd.DataFrame | None, users: list[str] | None
-) -> dict[str, Any]:
-    """Return ``history`` and ``users`` for the library, which takes only one of them."""
+def people_for(model: Any, args: Namespace) -> tuple[Pipeline, dict[str, Any]]:
+    """Return the steps to ask, and ``history`` and ``users``, of which they take one."""
+    (pipeline, history), users = read_for(model, args), args.user
+    if users and getattr(args, "requests", None) is not None:
+        raise InputError("--user does not go with --requests.", "Leave one out.")
     if history is None or users is None:
-        return {"history": history, "users": users}
+        return pipeline, {"history": history, "users": users}
     steps = own_steps(pipeline)
     table = CheckinTable(
         history, (finder_of(pipeline) or steps.sequencer).columns, allow_empty=True
@@ -74,11 +75,11 @@ def chosen_users(
     if (wanted < 0).any():
         missing = users[wanted.argmin()]
         raise InputError(f"--user {missing} has no check-ins in the history.")
-    return {"history": history[np.isin(user, wanted)], "users": None}
+    return pipeline, {"history": history[np.isin(user, wanted)], "users": None}
 
 
 def one_persons_checkins(pipeline: Pipeline, people: dict[str, Any]) -> pd.DataFrame:
-    """Return the check-ins to draw on a map, given `chosen_users`."""
+    """Return the check-ins to draw on a map, given `people_for`."""
     X = own_steps(pipeline).histories(**people)
     if len(X) > 1:
         raise InputError("A map shows one user.", "Choose one with --user.")

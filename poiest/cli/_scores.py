@@ -15,21 +15,31 @@ from poiest.cli._messages import say
 from poiest.cli._saved import pipeline_of
 from poiest.exceptions import InputError
 from poiest.io import counted
+from poiest.metrics import NEW_PLACE_BASELINES, new_place_metrics, ranks_new_places
+from poiest.model_selection import compare_values
 from poiest.pipeline import Pipeline
 from poiest.recommenders import STRATEGIES, CountingRecommender
+from poiest.trips import TripPlanner
+
+_METRICS = ["hit@10", "ndcg@10"]
 
 
 def print_scores(tables: list[pd.DataFrame], format: str) -> None:
-    """Print tables whose rows are the same models: one below the other, or joined."""
+    """Print tables that have a row for each model: one below the other, or joined."""
     if format == "table":
         print("\n".join(map(FORMATS["table"], tables)), end="")
     else:
-        joined = tables[0].merge(tables[1], on="model") if tables[1:] else tables[0]
+        joined, *others = tables
+        if others:
+            parts = [table.set_index("model") for table in tables]
+            joined = pd.concat(parts, axis=1).reset_index()
         print(FORMATS[format](joined), end="")
 
 
-def roll_forward(model: Pipeline, test: Any) -> list[pd.DataFrame]:
-    """Return how well a forecaster and its yardsticks foresee visits, and footfall."""
+def beside_yardsticks(model: Pipeline, test: Any) -> list[pd.DataFrame]:
+    """Return the scores of a trip planner or a forecaster, and of its simple rivals."""
+    if isinstance(model[-1], TripPlanner):
+        return [poiest.evaluate_trips(model, test).reset_index(names="model")]
     try:
         report = poiest.evaluate_forecasts(model, test)
     except InputError as error:
@@ -37,8 +47,12 @@ def roll_forward(model: Pipeline, test: Any) -> list[pd.DataFrame]:
             raise
         cure = "The windows are whole days. Hold out another span of time."
         raise InputError(error.parts[0], cure) from None
-    tables = report.visits, report.footfall.add_prefix("footfall_")
-    return [table.reset_index(names="model") for table in tables]
+    tables = [
+        report.visits,
+        report.footfall.add_prefix("footfall_"),
+        report.whereabouts.add_prefix("whereabouts_"),
+    ]
+    return [table.reset_index(names="model") for table in tables if len(table)]
 
 
 def report_on_batch(pipeline: Pipeline, table: Any, args: Namespace) -> None:
@@ -51,7 +65,7 @@ def report_on_batch(pipeline: Pipeline, table: Any, args: Namespace) -> None:
             left_out = f"The report leaves out {counted(n_old, 'check-in')}"
             say("note", f"{left_out} that the model has, or that came late.")
         if len(new):
-            score = _beside_counting if is_recommender(model) else roll_forward
+            score = _beside_baselines if is_recommender(model) else beside_yardsticks
             print_scores(score(model, new), args.format or "table")
     except InputError as error:
         say("note", f"The check-ins could not be scored. {error.problem}")
@@ -65,12 +79,22 @@ def _after_the_fitted(model: Pipeline, checkins: pd.DataFrame) -> pd.DataFrame:
     return checkins.iloc[later[in_order]]
 
 
-def _beside_counting(model: Pipeline, test: pd.DataFrame) -> list[pd.DataFrame]:
-    sequencer = own_steps(model).sequencer
+def _beside_baselines(model: Pipeline, test: pd.DataFrame) -> list[pd.DataFrame]:
+    """Return what `compare` would, but for a model that is fitted already."""
+    sequencer, of_new_places = own_steps(model).sequencer, ranks_new_places(model)
+    rivals: dict[str, Any] = {name: CountingRecommender(name) for name in STRATEGIES}
+    if of_new_places:
+        rivals = {"popularity": NEW_PLACE_BASELINES["popularity"]()}
     models = {"model": model}
-    for name in STRATEGIES:
-        counting = CountingRecommender(name).fit(sequencer.sequences_)
-        models[name] = Pipeline([("sequence", sequencer), ("model", counting)])
-    ranks = {name: poiest.rank_targets(one, test) for name, one in models.items()}
-    table = poiest.compare_ranks(ranks, "frequency")
-    return [table.assign(n_targets=len(ranks["model"])).reset_index()]
+    for name, rival in rivals.items():
+        steps = [("sequence", sequencer), ("model", rival.fit(sequencer.sequences_))]
+        models[name] = Pipeline(steps)
+    if of_new_places:
+        rows = {n: new_place_metrics(m, test, _METRICS)[0] for n, m in models.items()}
+        table = compare_values(rows, "popularity", _METRICS, 1000, 0.95, random_state=0)
+        n_targets = rows["model"]["n_targets"].sum()
+    else:
+        rows = {name: poiest.rank_targets(one, test) for name, one in models.items()}
+        table = poiest.compare_ranks(rows, "frequency", metrics=_METRICS)
+        n_targets = len(rows["model"])
+    return [table.assign(n_targets=n_targets).reset_index()]

@@ -19,6 +19,8 @@ MAKERS: dict[str, Callable[..., Pipeline]] = {
     "mobility": poiest.make_mobility,
     "sanst": poiest.make_sanst,
     "stuic-san": poiest.make_stuic_san,
+    "discovery": poiest.make_discovery,
+    "trip-planner": poiest.make_trip_planner,
     "forecaster": poiest.make_forecaster,
     **{name: partial(poiest.make_baseline, name) for name in BASELINES},
 }

@@ -19,6 +19,7 @@ from poiest.serving._access import Access
 from poiest.serving._guard import Guard, refuse
 from poiest.serving._metrics import Metrics
 from poiest.serving._problems import Refusal
+from poiest.serving._questions import draw_trip
 from poiest.serving._recommend import draw_map
 from poiest.serving._reloading import ModelFile
 from poiest.serving._routes import QUESTIONS, Question, require
@@ -69,6 +70,12 @@ async def user_map(request: Request, query: Annotated[schema.Map, Query()]) -> R
     """Map a user's places, and the likeliest next ones."""
     body = schema.Recommend(**query.model_dump(), explain=True)
     return await _page(request, "/recommend", draw_map, body)
+
+
+@_routes.post("/trip/map", response_class=HTMLResponse)
+async def trip_map(request: Request, body: schema.PlanTrip) -> Response:
+    """Plan a trip, and draw its route with its times."""
+    return await _page(request, "/trip", draw_trip, body)
 
 
 async def _run(request: Request, path: str, job: Callable[..., Any], body: Any) -> Any:

@@ -33,7 +33,7 @@ def only_user(model: ServedModel, body: Histories, field: str) -> Any:
     """Return whom a body that names no user means, or None for a nameless history."""
     remembered = model.sequencer.memory_.users
     if len(remembered) == 1:
-        return remembered.values[0]
+        return remembered.values[:1].tolist()[0]
     named = {str(row.user) for row in body.history or () if row.user is not None}
     if body.history is None or len(named) > 1:
         raise Refusal('Give a "user", or the "history" of one person.', field)

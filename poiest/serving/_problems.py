@@ -26,16 +26,20 @@ def answered(model: ServedModel, body: Any) -> Iterator[dict[str, Any]]:
         with collected_notices() as warnings:
             yield answer
     except InputError as error:
-        raise Refusal(message_of(error), _field_of(error, body)) from None
-    answer["warnings"] = [
-        {"message": message_of(warning), "field": _field_of(warning, body)}
-        for warning in warnings
-    ]
+        raise Refusal(**_problem(error, body)) from None
+    answer["warnings"] = [_problem(warning, body) for warning in warnings]
+
+
+def _problem(report: Report, body: Any) -> dict[str, Any]:
+    message = message_of(report, type(body).model_fields)
+    return {"message": message, "field": _field_of(report, body)}
 
 
 def _field_of(report: Report, body: Any) -> str | None:
     """Return the path to what a report is about, as in ``history[3].time``."""
     key = key_of(report)
+    if key == "pois" and getattr(body, "poi", None) is not None:
+        return "poi"
     if is_about_a_request(report) and getattr(body, "requests", None):
         return f"requests[{report.row}].{key}"
     tables = [name for name in ("history", "recent") if getattr(body, name, None)]

@@ -1,17 +1,18 @@
 """The questions that the server answers, and which models answer each."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, get_type_hints
 
 from pydantic import BaseModel
 
 from poiest.forecasting import VisitForecaster
-from poiest.recommenders import BaseRecommender
+from poiest.recommenders import BaseRecommender, DiscoveryRecommender
 from poiest.serving import _questions as questions
 from poiest.serving import _schema as schema
 from poiest.serving._problems import Refusal
 from poiest.serving._recommend import recommend
 from poiest.serving._served import ServedModel
+from poiest.trips import TripPlanner
 
 
 class Question(NamedTuple):
@@ -19,22 +20,25 @@ class Question(NamedTuple):
 
     estimator: type
     job: Callable[[ServedModel, Any], dict[str, Any]]
-    body: type[BaseModel]
     answer: type[BaseModel]
+
+    @property
+    def body(self) -> type[BaseModel]:
+        """The schema of a request."""
+        return get_type_hints(self.job)["body"]
 
 
 QUESTIONS = {
-    "/recommend": Question(
-        BaseRecommender, recommend, schema.Recommend, schema.Recommendations
-    ),
-    "/forecast/visits": Question(
-        VisitForecaster, questions.forecast_visits, schema.ForecastVisits, schema.Visits
-    ),
+    "/recommend": Question(BaseRecommender, recommend, schema.Recommendations),
+    "/similar": Question(DiscoveryRecommender, questions.similar, schema.Similar),
+    "/audience": Question(DiscoveryRecommender, questions.audience, schema.Audience),
+    "/trip": Question(TripPlanner, questions.trip, schema.Trip),
+    "/forecast/visits": Question(VisitForecaster, questions.visits, schema.Visits),
     "/forecast/footfall": Question(
-        VisitForecaster,
-        questions.forecast_footfall,
-        schema.ForecastFootfall,
-        schema.Footfall,
+        VisitForecaster, questions.footfall, schema.Footfall
+    ),
+    "/forecast/whereabouts": Question(
+        VisitForecaster, questions.whereabouts, schema.Whereabouts
     ),
 }
 

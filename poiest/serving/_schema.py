@@ -13,6 +13,7 @@ MAX_K = 1_000
 MAX_ROWS = 50_000  # requests x k
 MAX_CANDIDATES = 10_000
 MAX_LISTED = 200_000  # POIs and values of where, over all requests
+MAX_FOOTFALLS = 2_000_000  # POIs x steps of a window that has several
 MAX_TEXT = 1_000  # characters of an id, a time or a value
 
 
@@ -39,8 +40,18 @@ def _is_value(value: Any) -> bool:
     return value == "" or _is_plain(value, int, float, bool)
 
 
+def _as_list(values: Any) -> list[Any]:
+    return values if isinstance(values, list) else [values]
+
+
 def _are_values(values: Any) -> bool:
-    return all(map(_is_value, values if isinstance(values, list) else [values]))
+    return all(map(_is_value, _as_list(values)))
+
+
+def _is_spot(spot: Any) -> bool:
+    if isinstance(spot, list):
+        return len(spot) == 2 and all(type(x) in (int, float) for x in spot)
+    return _is_plain(spot, int)
 
 
 def _is_condition(condition: Any, depth: int = 0) -> bool:
@@ -82,6 +93,18 @@ Condition = Annotated[
         _is_condition,
     ),
 ]
+Text = Annotated[Any, _checked(str, _TEXT, _is_plain)]
+Times = Annotated[
+    Any,
+    _checked(
+        str | float | list[str | float],
+        "a time or a list of times",
+        lambda v: all(_is_plain(t, int, float) for t in _as_list(v)),
+    ),
+]
+Spot = Annotated[
+    Any, _checked(str | int | tuple[float, float], "an id or [lat, lon]", _is_spot)
+]
 Latitude = Annotated[float, Field(ge=-90, le=90)]
 Longitude = Annotated[float, Field(ge=-180, le=180)]
 K = Annotated[int, Field(ge=1, le=MAX_K)]
@@ -107,6 +130,11 @@ class Checkin(_Body):
 
 Checkins = Annotated[list[Checkin], Field(max_length=MAX_CHECKINS, fail_fast=True)]
 Ids = Annotated[list[Id], Field(max_length=MAX_CANDIDATES, fail_fast=True)]
+Several = Annotated[
+    list[Id], Field(min_length=1, max_length=MAX_REQUESTS, fail_fast=True)
+]
+Kilometres = Annotated[float, Field(ge=0)]
+Spread = Annotated[float, Field(gt=0)]
 
 
 class Conditions(_Body):
@@ -114,16 +142,21 @@ class Conditions(_Body):
 
     lat: Latitude | None = None
     lon: Longitude | None = None
-    radius_km: Annotated[float, Field(ge=0)] | None = None
+    radius_km: Kilometres | None = None
     candidates: Ids | None = None
     where: Annotated[dict[str, Condition], Field(max_length=MAX_COLUMNS)] | None = None
 
 
-class Shaping(_Body):
-    """How a list is made of the POIs that qualify."""
+class Limits(_Body):
+    """What a list leaves out."""
 
     exclude: Ids | None = None
     max_per: Annotated[dict[str, K], Field(max_length=MAX_COLUMNS)] | None = None
+
+
+class Shaping(Limits):
+    """How a list is made of the POIs that qualify."""
+
     novelty: Annotated[float, Field(ge=0, le=1)] | None = None
 
 
@@ -132,7 +165,7 @@ class Request(Conditions, Shaping):
 
     user: Id | None = None
     at: Time | None = None
-    spread_km: Annotated[float, Field(gt=0)] | None = None
+    spread_km: Spread | None = None
     exclude_visited: bool | None = None
 
 
@@ -159,25 +192,29 @@ class Window(Conditions):
 
     start: Time
     end: Time
+    freq: Text | None = None
 
 
 class AboutUsers(Histories):
     """A question about one `user`, or several `users`."""
 
     user: Id | None = None
-    users: (
-        Annotated[
-            list[Id], Field(min_length=1, max_length=MAX_REQUESTS, fail_fast=True)
-        ]
-        | None
-    ) = None
+    users: Several | None = None
 
 
-class ForecastVisits(Window, AboutUsers):
+class ForecastVisits(Window, Limits, AboutUsers):
     """Whose visits to forecast, and to how many POIs."""
 
     k: K = 10
     exclude_visited: bool = False
+    as_of: Time | None = None
+
+
+class ForecastWhereabouts(AboutUsers):
+    """Where some users are at a time, or at each of several. The default is now."""
+
+    at: Times | None = None
+    k: K = 1
 
 
 class ForecastFootfall(Window):
@@ -186,6 +223,44 @@ class ForecastFootfall(Window):
     by: Values | None = None
     coverage: float = 0.8
     k: K | None = None
+
+
+class AboutPOIs(_Body):
+    """A question about one public `poi`, or several `pois`."""
+
+    poi: Id | None = None
+    pois: Several | None = None
+    at: Time | None = None
+
+
+class FindSimilar(AboutPOIs, Conditions, Shaping):
+    """Which alternatives to rank."""
+
+    k: K = 10
+    spread_km: Spread | None = None
+
+
+class FindAudience(AboutPOIs):
+    """Whom to choose among. Both `users` and `exclude` list users."""
+
+    k: K = 50
+    users: Ids | None = None
+    exclude: Ids | None = None
+    radius_km: Kilometres | None = None
+
+
+class PlanTrip(Conditions, Shaping, Histories):
+    """A walk. Without a `user` or check-ins, it is planned for anyone."""
+
+    start: Spot
+    end: Spot | None = None
+    n_stops: int | None = None
+    at: Time | None = None
+    duration: Text | None = None
+    user: Id | None = None
+    via: Several | None = None
+    speed_kmh: float | None = None
+    exclude_visited: bool = False
 
 
 class Map(BaseModel):
@@ -293,6 +368,65 @@ class Footfall(Answer):
     """The busiest first."""
 
     results: list[Count]
+
+
+class Location(Visit):
+    """The chance that a user is at a POI at a time."""
+
+    at: str
+
+
+class Whereabouts(Answer):
+    """What a user's probabilities at a time leave of 1 is the chance of somewhere else."""
+
+    results: list[Location]
+
+
+class Alternative(Place):
+    """A place that is like the POI `to`."""
+
+    to: str | int
+    rank: int
+    score: float
+
+
+class Similar(Answer):
+    """Each POI's alternatives, best first."""
+
+    results: list[Alternative]
+
+
+class Prospect(BaseModel):
+    """The chance that a user comes to a POI for the first time."""
+
+    poi: str | int
+    rank: int
+    user: str | int
+    score: float
+
+
+class Audience(Answer):
+    """Each POI's users, the likeliest first."""
+
+    results: list[Prospect]
+
+
+class Stop(Place):
+    """A place on a trip. A point has no `poi`, and a trip without `at` no times."""
+
+    poi: str | int | None  # type: ignore[assignment]
+    stop: int
+    role: Literal["start", "stop", "end"]
+    arrive: str | None
+    leave: str | None
+    km: float
+    stay_minutes: float
+
+
+class Trip(Answer):
+    """The start, the stops and the end, in order."""
+
+    results: list[Stop]
 
 
 class Health(BaseModel):

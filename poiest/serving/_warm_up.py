@@ -35,6 +35,13 @@ def _bodies(model: ServedModel, path: str) -> Iterator[dict[str, Any]]:
     match path:
         case "/recommend":
             choices = [people, conditions, [{}, {"at": "now", "explain": True}]]
+        case "/similar" | "/audience":
+            choices = [[{"poi": _busiest_poi(memory)}]]
+        case "/trip":
+            limits: dict[str, Any] = {"at": "now", "duration": "3h"}
+            choices = [[{"start": _busiest_poi(memory)}], people[-2:], [{}, limits]]
+        case "/forecast/whereabouts":
+            choices = [people, [{"at": _window(model)["end"]}]]
         case "/forecast/visits":
             choices = [people, conditions, [_window(model)]]
         case "/forecast/footfall":

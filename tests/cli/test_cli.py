@@ -528,9 +528,19 @@ def test_a_forecaster_from_fit_to_evaluate(run):
         got = rows(run, f"{line} {option}")
         assert sum(row["expected"] for row in got) == pytest.approx(total)
     assert run(f"{line} --footfall -k 4 --format map")[1].count("L.circleMarker(") == 4
-    scores = rows(run, f"evaluate city.csv {quick} --test-size 0.02")
-    assert len(scores) == 3
+    daily = rows(run, f"{line} --footfall --freq 1D -k 3")
+    expected = model.predict_footfall(*window, freq="1D").head(6)
+    assert [row["expected"] for row in daily] == expected["expected"].tolist()
+    assert len(rows(run, f"{line} --user 3 --freq 12h -k 2 --max-per category=1")) == 8
+    got = rows(run, "whereabouts f --user 3 -k 2 --at {} --at {}".format(*window))
+    places = model.predict_whereabouts(window, users=["3"], k=2)
+    assert [row["probability"] for row in got] == places["probability"].tolist()
+    Path("r.csv").write_text(f"user,at\n3,{window[1]}\n")
+    assert pois(run, "whereabouts f --requests r.csv") == [got[2]["poi"]]
+    *scores, usual = rows(run, f"evaluate city.csv {quick} --test-size 0.02")
+    assert (len(scores), usual["model"]) == (3, "usual place")
     assert all(row["log_loss"] > 0 and row["footfall_deviance"] > 0 for row in scores)
+    assert 0 <= scores[0]["whereabouts_accuracy"] <= 1
     for mistake, message in [
         (f"{line} --footfall --user 3", "Leave out --user"),
         (f"{line} --end 2099-01-01", "--set horizon"),
@@ -541,6 +551,50 @@ def test_a_forecaster_from_fit_to_evaluate(run):
         ("evaluate city.csv --saved f --negatives 5", "Leave out --negatives"),
     ]:
         assert message in run(mistake)[2]
+
+
+def test_a_discovery_model_from_fit_to_report(run):
+    train, test = split_by_time(make_checkins(40, 120, 1400), 0.2)
+    train.to_csv("city.csv", index=False)
+    test.to_csv("later.csv", index=False)
+    quick = "--model discovery --quiet --set max_epochs=1"
+    assert run(f"fit city.csv -o d {quick}")[0] == 0
+    model, poi = load("d"), str(train.groupby("poi")["user"].nunique().idxmax())
+    feed = model.predict_topk(users=["3"], novelty=0.5, max_per={"category": 1})
+    line = "recommend d --user 3 --novelty 0.5 --max-per category=1"
+    assert pois(run, line) == feed["poi"].tolist()
+    alike = model.predict_similar([poi], 3, radius_km=5)["poi"].tolist()
+    assert pois(run, f"similar d --poi {poi} -k 3 --radius-km 5") == alike
+    first, *others = model.predict_audience([poi], 3)["user"]
+    audience = rows(run, f"audience d --poi {poi} -k 2 --exclude {first}")
+    assert [row["user"] for row in audience] == others
+    assert "--poi names 1 POI(s) that are private" in run("similar d --poi 98765")[2]
+    assert "--model discovery" in run("audience model --poi a")[2]
+    assert "ease" in {row["model"] for row in rows(run, f"evaluate city.csv {quick}")}
+    (saved,) = rows(run, "evaluate later.csv --saved d")
+    report = {row["model"]: row for row in rows(run, "update d later.csv --report")}
+    assert report["model"]["ndcg@10"] == pytest.approx(saved["ndcg@10"])
+    assert report["popularity"]["n_targets"] == saved["n_targets"]
+
+
+def test_a_trip_planner_from_fit_to_map(run):
+    checkins = make_checkins(20, 50, 2000)
+    checkins.to_csv("city.csv", index=False)
+    assert run("fit city.csv -o t --model trip-planner")[0] == 0
+    poi = str(checkins.groupby("poi")["user"].nunique().idxmax())
+    limits = {"at": "2025-05-03T13:00", "duration": "6h", "n_stops": 2, "user": "3"}
+    plan = load("t").plan_trip(poi, (48, 11), **limits)
+    options = (f"--{key.replace('_', '-')} {value}" for key, value in limits.items())
+    line = " ".join([f"trip t --start {poi} --end 48 11", *options])
+    got = rows(run, line)
+    assert [row["poi"] for row in got] == [*plan["poi"][:3], None]
+    assert [pd.Timestamp(row["arrive"]) for row in got] == plan["arrive"].tolist()
+    page = run(f"{line} --format map --tiles none")[1]
+    assert (plan["name"][1] in page, "openfreemap" in page) == (True, False)
+    assert "--duration" in run(f"{line} --duration 1min")[2]
+    assert "LAT LON" in run("trip t --start a b")[2]
+    scores = rows(run, "evaluate city.csv --model trip-planner")
+    assert [row["model"] for row in scores] == ["model", "popular, small detour"]
 
 
 def test_the_commands_of_the_phone_guide(run):

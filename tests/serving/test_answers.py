@@ -4,6 +4,7 @@ import asyncio
 import json
 import logging
 from functools import partial
+from itertools import product
 
 import pandas as pd
 import pytest
@@ -19,7 +20,9 @@ from poiest import (
     Pipeline,
     VisitFinder,
     make_baseline,
+    make_discovery,
     make_forecaster,
+    make_trip_planner,
     save,
 )
 from poiest.serving import _log, _schema, _worker
@@ -27,6 +30,7 @@ from poiest.serving._access import Access
 from poiest.serving._app import create_app
 from poiest.serving._problems import Refusal
 from poiest.serving._reloading import ModelFile
+from poiest.serving._routes import QUESTIONS
 from tests.cli.own_model import Faint
 from tests.models import small, table
 
@@ -344,11 +348,70 @@ def test_a_forecasters_file(client, checkins, tmp_path):
     assert_equal(forecast("visits", user=3, recent=rows_of(new)), later)
     by_category = model.predict_footfall(**window, by="category")
     assert_equal(forecast("footfall", by="category", k=3), by_category.head(3))
+    daily = model.predict_footfall(**window, freq="1D")
+    got = pd.DataFrame(forecast("footfall", freq="1D", k=2))
+    assert_equal(
+        got.drop(columns=["start", "end"]), daily.head(4).drop(columns=["start", "end"])
+    )
+    times = [window["start"], window["end"]]
+    for keys, history in [({}, own), ({"recent": rows_of(new)}, pd.concat([own, new]))]:
+        body = {"user": 3, "at": times, "k": 2} | keys
+        got = served.post("/forecast/whereabouts", json=body).json()["results"]
+        places = model.predict_whereabouts(times, history=history, k=2)
+        assert_equal([row | {"at": pd.Timestamp(row["at"])} for row in got], places)
+    assert forecast("visits", users=list(range(40)), freq="1min") == "k"
     assert forecast("visits") == "user"
     assert forecast("visits", user=3, start="2001-01-01") == "start"
     assert forecast("footfall", by="colour") == "by"
     assert served.post("/recommend", json={"user": 3}).status_code == 404
     assert client.post("/forecast/footfall", json=window).status_code == 404
+
+
+def test_similar_places_and_an_audience_need_the_token_like_all_else(city, tmp_path):
+    model = make_discovery(max_epochs=1, random_state=0).fit(city)
+    client = client_of(model, tmp_path / "model", "key")
+    poi = int(city.groupby("poi")["user"].nunique().idxmax())
+    assert {client.post(path, json={}).status_code for path in QUESTIONS} == {401}
+    client.headers["authorization"] = "Bearer key"
+    assert_same(ask(client, user=3), model.predict_topk(users=[3]))
+    similar = client.post("/similar", json={"poi": str(poi), "radius_km": 5}).json()
+    assert_same(similar, model.predict_similar([poi], radius_km=5))
+    first = model.predict_audience([poi], 1)["user"].tolist()
+    audience = client.post("/audience", json={"pois": [poi], "exclude": first}).json()
+    expected = model.predict_audience([poi], exclude=first)
+    assert_same(audience, expected)
+    assert [row["user"] for row in audience["results"]] == expected["user"].tolist()
+    _schema.Similar.model_validate(similar), _schema.Audience.model_validate(audience)
+    home = int(city.loc[city["category"] == "Home", "poi"].iloc[0])
+    for path, body in product(["/similar", "/audience"], [{"poi": home}, {}]):
+        assert client.post(path, json=body).json()["error"]["field"] == "poi"
+    assert "/similar" in client.post("/trip", json={"start": poi}).text
+
+
+def test_a_trip_and_its_map(city, tmp_path):
+    model = make_trip_planner(random_state=0).fit(city)
+    client = client_of(model, tmp_path / "model")
+    user, home = (
+        city.loc[city["category"] == "Home", ["user", "poi"]].values[0].tolist()
+    )
+    stranger = min({*range(40)} - {*city.loc[city["poi"] == home, "user"]})
+    body = {"start": home, "end": [48, 11], "at": LATER, "n_stops": 2}
+    assert client.post("/trip", json=body).json()["error"]["field"] == "start"
+    for other in [
+        {"user": stranger},
+        {"user": "new", "recent": [VISIT | {"poi": home}]},
+    ]:
+        assert (
+            client.post("/trip", json=body | other).json()["error"]["field"] == "start"
+        )
+    answer = client.post("/trip", json=body | {"user": user}).json()
+    got = _schema.Trip.model_validate(answer).results
+    plan = model.plan_trip(**body, user=user)
+    assert [stop.poi for stop in got] == [*plan["poi"][:3], None]
+    assert [pd.Timestamp(stop.leave) for stop in got] == plan["leave"].tolist()
+    assert plan["name"][1] in client.post("/trip/map", json=body | {"user": user}).text
+    anyones = client.post("/trip", json={"start": [48, 11], "max_per": {"category": 1}})
+    assert len({stop["category"] for stop in anyones.json()["results"][1:]}) == 3
 
 
 def test_a_model_without_histories(city, tmp_path):

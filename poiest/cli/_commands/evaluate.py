@@ -13,9 +13,10 @@ from poiest.cli._model_file import open_model
 from poiest.cli._options import DEFAULT_MODEL, refuse_options
 from poiest.cli._requests import question, requests_in
 from poiest.cli._saved import read_for
-from poiest.cli._scores import print_scores, roll_forward
+from poiest.cli._scores import beside_yardsticks, print_scores
 from poiest.cli._training import new_model
 from poiest.exceptions import InputError, LeakError
+from poiest.metrics import ranks_new_places
 from poiest.recommenders import STRATEGIES
 
 _TRAINING = ["model", "set", "test_size", "min_visitors", "keep"]
@@ -46,10 +47,11 @@ def _score_new(args: Namespace, protocol: dict[str, Any]) -> list[pd.DataFrame]:
     if args.test_size is not None:
         train, test = poiest.split_by_time(checkins, args.test_size)
     else:
-        split = poiest.split_last if is_recommender(model) else poiest.split_by_time
+        of_next_visit = is_recommender(model) and not ranks_new_places(model)
+        split = poiest.split_last if of_next_visit else poiest.split_by_time
         train, test = split(checkins)
     if not is_recommender(model):
-        return roll_forward(model.fit(train), test)
+        return beside_yardsticks(model.fit(train), test)
     protocol["requests"] = _held_out(protocol["requests"], checkins, test)
     name = args.model or DEFAULT_MODEL
     table = poiest.compare({name: model}, train, test, **protocol)
@@ -81,17 +83,18 @@ def _score_saved(args: Namespace, protocol: dict[str, Any]) -> list[pd.DataFrame
     pipeline, test = read_for(model, args)
     try:
         if not is_recommender(model):
-            return roll_forward(pipeline, test)
+            return beside_yardsticks(pipeline, test)
         scores = poiest.evaluate(pipeline, test, **protocol)
     except LeakError as error:
         cure = "Give later check-ins, or leave out --saved to split FILE and fit anew."
         raise LeakError(error.parts[0], cure) from None
-    return [scores.to_frame().T.astype({"n_targets": int})]
+    counts = scores.index.intersection(["n_users", "n_targets"])
+    return [scores.to_frame().T.astype(dict.fromkeys(counts, int))]
 
 
 def _refuse_questions(model: Any, args: Namespace) -> None:
     if not is_recommender(model):
-        problem = "A forecaster is scored on all visits, day by day."
+        problem = "Only a model that ranks POIs is scored under these options."
         refuse_options(args, [*_RANKING, *args.keywords], problem)
 
 
