@@ -19,13 +19,14 @@ from poiest._primitives.durations import Duration, read_duration
 from poiest._primitives.geo import unit_vectors
 from poiest._primitives.ids import as_id_list
 from poiest._primitives.moments import read_time
-from poiest._primitives.parameters import POSITIVE, Interval, check_parameter
+from poiest._primitives.parameters import Interval, check_parameter
 from poiest._primitives.time import MINUTE, NO_TIME
 from poiest._primitives.zones import Zones, zone_at
 from poiest.exceptions import Argument, InputError, Text
 from poiest.trips import (
     MAX_MINUTES,
     MAX_STOPS,
+    SPEED_KMH,
     Plan,
     Spot,
     TripPlanner,
@@ -121,12 +122,18 @@ def plan_trip(
     (['start', 'stop', 'stop', 'end'], 2)
     """
     check_parameter("n_stops", n_stops, [Interval(Integral, 0, MAX_STOPS), None])
-    check_parameter("speed_kmh", speed_kmh, [*POSITIVE, None])
+    check_parameter("speed_kmh", speed_kmh, [SPEED_KMH, None])
     if near is not None and radius_km is None:
         problem: Text = [Argument("near"), " is only the centre of a circle in a trip."]
         raise InputError(
             problem, ["Give ", Argument("radius_km"), " too."], parameter="near"
         )
+    for name, value in {"user": user, "at": at}.items():
+        if is_list_like(value):
+            cure = "A plan is for one person and one time."
+            raise InputError(
+                [Argument(name), " has several values."], cure, parameter=name
+            )
     minutes = None
     if duration is not None:
         minutes = read_duration(duration, "duration", "1min", "24h") // MINUTE
@@ -155,6 +162,7 @@ def plan_trip(
         n_stops = max(_USUAL_STOPS, len(required))
 
     timeline = None if at is None else _Timeline(at, first)
+    every_minute = np.arange((minutes or MAX_MINUTES) + 1)
     limits = ("where", "candidates", "exclude", "exclude_visited", "radius_km")
     request = TripRequest(
         traveller,
@@ -163,7 +171,7 @@ def plan_trip(
         speed_kmh or steps.model.speed_kmh,
         n_stops,
         minutes,
-        timeline and timeline.clock(np.arange((minutes or MAX_MINUTES) + 1)),
+        timeline.clock(every_minute) if timeline else None,
         required,
         tuple(n for n in limits if getattr(keywords, n) is not getattr(Keywords, n)),
     )
@@ -177,9 +185,6 @@ def _traveller(
     if user is not None and history is not None:
         both = Argument("history"), " or ", Argument("user")
         raise InputError(["Pass only one of ", *both, "."], parameter="user")
-    if is_list_like(user):
-        problem: Text = [Argument("user"), " is not one id."]
-        raise InputError(problem, "Plan for one person at a time.", parameter="user")
     memory = steps.sequencer._fitted()
     if user is None and history is None and len(memory.users) != 1:
         X = steps.finish(memory.histories(np.array([-1]), pd.Index([None])))
@@ -187,7 +192,7 @@ def _traveller(
     cells = RequestCells(None, Keywords())
     X, queries = people_of(steps, history, None if user is None else [user], cells)
     if len(queries) != 1:
-        problem = [
+        problem: Text = [
             Argument("history"),
             f" has the check-ins of {len(queries):,} users.",
         ]
@@ -196,7 +201,7 @@ def _traveller(
 
 
 def _spot(X: Sequences, traveller: Queries, value: Any, parameter: str) -> Spot:
-    if not is_list_like(value):
+    if not (is_list_like(value) or isinstance(value, bool) or pd.isna(value)):
         return Spot.of(X.pois, _code(X, traveller, value, parameter))
     lat, lon = np.array(read_point(value, parameter))[:, None]
     warn_if_swapped(X.pois.known, unit_vectors(lat, lon), lat, lon, parameter)
@@ -241,7 +246,11 @@ def _via(
 
     ids = [] if via is None else as_id_list(via, "via").unique().tolist()
     if n_stops is not None and len(ids) > n_stops:
-        problem = [f" has {len(ids)} stop(s), but ", Argument("n_stops", n_stops), "."]
+        problem: Text = [
+            f" has {len(ids)} stop(s), but ",
+            Argument("n_stops", n_stops),
+            ".",
+        ]
         raise refusal(problem, "Allow more stops.")
     if len(ids) > MAX_STOPS:
         raise refusal([f" has more than {MAX_STOPS} stops."], "Plan several trips.")
@@ -288,6 +297,7 @@ def _table(
     lat, lon, poi = map(np.array, zip(*spots, strict=True))
     km, arrive, stay = (np.append(0, values)[: len(spots)] for values in plan[1:])
     described = X.pois.describe(poi.clip(min=0))
+    del described["lat"], described["lon"]
     if (poi < 0).any():  # a point has no id and no labels
         rows = np.where(poi < 0, -1, np.arange(len(poi)))
         described = {
@@ -303,4 +313,4 @@ def _table(
         "km": km,
         "stay_minutes": stay,
     }
-    return pd.DataFrame(columns | described | {"lat": lat, "lon": lon}, copy=False)
+    return pd.DataFrame(columns | {"lat": lat, "lon": lon} | described, copy=False)

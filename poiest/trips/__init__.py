@@ -10,6 +10,7 @@ from poiest.trips._places import Places as Places
 from poiest.trips._plan import make_plan as make_plan
 from poiest.trips._planner import TripPlanner
 from poiest.trips._request import MAX_MINUTES as MAX_MINUTES
+from poiest.trips._request import SPEED_KMH as SPEED_KMH
 from poiest.trips._request import Plan as Plan
 from poiest.trips._request import Spot as Spot
 from poiest.trips._request import TripRequest as TripRequest

@@ -39,6 +39,7 @@ _NEAR_KM = 0.1  # shorter distances are all alike
 _RECENT, _MOST_RECENT = 1_000, 50  # check-ins that are read for taste, and for likeness
 _PRIOR_PLACES = 10  # of the crowd's taste, in a person's
 _PRIOR_PEOPLE, _SMALL_SHARE = 5, 0.02
+_LONG_TRIP = 6  # stops; too few trips are longer to tell how they differ
 _ANCHOR_CHOICES = 16
 
 
@@ -111,7 +112,7 @@ def stop_features(
         *_personal(X, counts, outlines.histories, trip, poi),
     ]
     features = np.column_stack(columns)
-    length = (np.log(outlines.n_stops) - 0.5) / 2
+    length = (np.log(outlines.n_stops.clip(max=_LONG_TRIP)) - 0.5) / 2
     return np.hstack([features, features * length[trip, None]])
 
 

@@ -39,7 +39,9 @@ MOVES = 0.25  # times the log of a move's chance, which mostly sets the order
 SAME_KIND, MEAL_AFTER_MEAL = -0.5, -3.0
 ROUTINE = -10.0
 SHUT, SHUT_AN_HOUR_LONGER = -20.0, -2.0  # leads the search towards opening time
-HOUR_AT_STOPS, HOUR_ON_FOOT = 2.0, -1.0  # where the time decides the number of stops
+# Where there is time to fill, and no number of stops:
+HOUR_AT_STOPS, HOUR_ON_FOOT = 2.0, -1.0
+WELL_KNOWN = 0.5  # times the log of the visitors, or the shop next door would fill it
 
 
 @dataclass(frozen=True)
@@ -110,7 +112,7 @@ class Chooser:
     def problem(self, poi: np.ndarray, score: np.ndarray) -> Problem:
         """Return the task of choosing a route through a shortlist."""
         request, km = self.request, self.legs(poi)
-        walk = walk_minutes(km, request.speed_kmh).clip(max=2**40).astype(np.int64)
+        walk = walk_minutes(km, request.speed_kmh).astype(np.int64)
         stay, reward = self._by_minute(poi)
         move = MOVES * self._moves(poi, km / DETOUR_FACTOR)
         if request.n_stops is None:
@@ -173,6 +175,8 @@ class Chooser:
         features = stop_features(self.X, self.counts, outline, np.zeros_like(poi), poi)
         is_loop = distance_km(request.start.xyz, self.end.xyz) == 0
         score = features @ (self.weights.around if is_loop else self.weights.between)
+        if request.n_stops is None:
+            score += WELL_KNOWN * np.log1p(self.X.pois.visitors[poi])
         if (novelty := self.shaping.novelty) > 0 and len(poi):
             # Popularity acts through several features, so take out what goes with it.
             popular = novelty_penalty(np.ones(1), self.X.pois.visitors[poi])

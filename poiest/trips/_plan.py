@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from poiest._primitives.time import spell_time
 from poiest._primitives.warn import warn
 from poiest.exceptions import Argument, InputError, InputWarning, Text
 from poiest.trips._options import Chooser
@@ -51,9 +52,7 @@ def _best_plan(chooser: Chooser, poi: np.ndarray, hurry: bool = False) -> Plan |
 
 def _direct(chooser: Chooser) -> Plan:
     km = chooser.legs(_NO_STOPS)[0]
-    arrive = (
-        walk_minutes(km, chooser.request.speed_kmh).clip(max=2**40).astype(np.int64)
-    )
+    arrive = walk_minutes(km, chooser.request.speed_kmh).astype(np.int64)
     return Plan(_NO_STOPS, km, arrive, np.zeros_like(arrive))
 
 
@@ -109,7 +108,11 @@ def _obstacle(chooser: Chooser, qualified: np.ndarray) -> InputError:
         replace(chooser, request=always_open), qualified
     ):
         return InputError(
-            [f"The opening hours leave no plan with {what} from ", Argument("at"), "."],
+            [
+                f"The opening hours leave no plan with {what} from ",
+                Argument("at", spell_time(request.clock[0], is_instant=False)),
+                ".",
+            ],
             "Start at another time, or ask for other stops.",
             parameter="at",
         )

@@ -12,7 +12,6 @@ from poiest._engine.targets import NO_SCORE, judged
 from poiest._primitives.durations import Duration, read_duration
 from poiest._primitives.parameters import (
     BOOLEAN,
-    POSITIVE,
     RANDOM_STATE,
     check_parameter,
 )
@@ -22,7 +21,7 @@ from poiest.trips._counts import TripCounts
 from poiest.trips._judging import held_out_trips, judge, planned_stops
 from poiest.trips._options import Chooser
 from poiest.trips._places import Places
-from poiest.trips._request import TripRequest
+from poiest.trips._request import SPEED_KMH, TripRequest
 from poiest.trips._training import Weights
 from poiest.trips._trips import Trips
 
@@ -71,7 +70,7 @@ class TripPlanner(SequenceEstimator):
     """
 
     _allowed = {
-        "speed_kmh": POSITIVE,
+        "speed_kmh": [SPEED_KMH],
         "avoid_routine": BOOLEAN,
         "random_state": RANDOM_STATE,
     }

@@ -1,6 +1,7 @@
 """What is asked of the planner, and what it answers."""
 
 from dataclasses import dataclass, field
+from numbers import Real
 from typing import NamedTuple
 
 import numpy as np
@@ -8,7 +9,9 @@ import numpy as np
 from poiest._data.pois import POITable
 from poiest._data.queries import Queries
 from poiest._primitives.geo import unit_vectors
+from poiest._primitives.parameters import Interval
 
+SPEED_KMH = Interval(Real, 0.1)
 MAX_MINUTES = 24 * 60  # of a trip with a time or a duration
 
 

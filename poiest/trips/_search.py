@@ -13,6 +13,8 @@ from poiest._primitives.compiled import kernel
 
 _BEAM = 32
 _MOST_ROUNDS = 20  # of exchanging one stop for another
+_HOPELESS = 3.0  # routes that fall so far behind a shorter one are not extended
+_HASHES = np.random.default_rng(0).integers(2**64, size=256, dtype=np.uint64)
 
 
 class Routes(NamedTuple):
@@ -76,7 +78,7 @@ def _search(problem: Problem, fewest: int, most: int) -> np.ndarray | None:
     for n_stops in range(1, most + 1):
         routes = _inserted(problem, stops)
         stops = routes.stops
-        if not len(stops):
+        if not len(stops) or routes.value[0] < best_value - _HOPELESS:
             break
         if n_stops >= fewest and routes.is_open.any():
             first = routes.is_open.argmax()
@@ -134,13 +136,14 @@ def _inserted(problem: Problem, stops: np.ndarray, only_open: bool = False) -> R
 def _varied(stops: np.ndarray) -> np.ndarray:
     """Choose distinct routes for the beam: other sets of stops before other orders."""
 
-    def is_first(rows: np.ndarray) -> np.ndarray:
-        as_bytes = rows.astype(np.uint8).view(f"V{rows.shape[1]}").ravel()
-        first = np.zeros(len(rows), dtype=bool)
-        first[np.unique(as_bytes, return_index=True)[1]] = True
+    def is_first(hashes: np.ndarray) -> np.ndarray:
+        first = np.zeros(len(hashes), dtype=bool)
+        first[np.unique(hashes, return_index=True)[1]] = True
         return first
 
-    distinct, new_set = is_first(stops), is_first(np.sort(stops, axis=1))
+    hashes = _HASHES[stops]
+    distinct = is_first(hashes @ _HASHES[-stops.shape[1] :])
+    new_set = is_first(hashes.sum(axis=1))
     turn = np.concatenate(
         [np.flatnonzero(new_set), np.flatnonzero(distinct & ~new_set)]
     )

@@ -74,9 +74,14 @@ class Weights(Frozen):
 
         def fitted(folds: tuple[_Choices, ...], prior: np.ndarray) -> np.ndarray:
             features, choice, chosen = zip(*folds, strict=True)
-            choice = tuple(pair_key(c, fold) for fold, c in enumerate(choice))
-            joined = map(np.concatenate, (features, choice, chosen))
-            return fit_logit(*joined, prior=prior, strength=_PRIOR_STRENGTH)  # type: ignore[misc]
+            numbered = [pair_key(c, fold) for fold, c in enumerate(choice)]
+            return fit_logit(
+                np.concatenate(features),
+                np.concatenate(numbered),
+                np.concatenate(chosen),
+                prior,
+                _PRIOR_STRENGTH,
+            )
 
         between, around, move = zip(*parts, strict=True)
         return cls(

@@ -141,8 +141,9 @@ def test_a_night_on_which_the_clocks_go_forward(planner):
         ({"via": ["cafe1"], "exclude": ["cafe1"]}, "via", "exclude"),
         ({"via": ["nowhere"]}, "via", "no public POI"),
         ({"near": CENTRE}, "near", "radius_km"),
-        ({"user": [1, 2]}, "user", "one id"),
-        ({"speed_kmh": 0}, "speed_kmh", "above 0"),
+        ({"user": [1, 2]}, "user", "one person"),
+        ({"speed_kmh": 0}, "speed_kmh", "at least 0.1"),
+        ({"at": {1: "now"}}, "at", "one person and one time"),
     ],
 )
 def test_an_error_names_the_limit(planner, asked, parameter, words):
