@@ -46,10 +46,8 @@ def afternoons(planner, checkins, n_plans):
             start, end, at="2025-05-03 13:00", duration="5h", user=user
         )
         seconds.append(time.process_time() - began)
-        label = plan.filter(["name", "category", "poi"]).iloc[:, 0]
-        stops = (plan.arrive.dt.strftime("%H:%M ") + label.astype(str))[1:-1].fillna(
-            "?"
-        )
+        label = plan.filter(["name", "category", "poi"]).astype(str).bfill(axis=1)
+        stops = (plan.arrive.dt.strftime("%H:%M ") + label.iloc[:, 0])[1:-1]
         print(f"{user or 'anyone'}, {plan.km.sum():.1f} km: {', '.join(stops)}")
     print(f"The median plan took {1000 * np.median(seconds):.1f} ms of CPU.")
 

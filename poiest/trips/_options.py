@@ -36,11 +36,13 @@ _SHORTEST_STAY = 15  # minutes before closing time; a stop in ``via`` need only 
 
 # Rewards, in units of the log of a stop's chance.
 MOVES = 0.25  # times the log of a move's chance, which mostly sets the order
-SAME_KIND, MEAL_AFTER_MEAL = -0.5, -3.0
+SAME_KIND = -0.5
+SECOND_MEAL, MEAL_AFTER_MEAL = -8.0, -3.0  # the first is divided by the number of stops
 ROUTINE = -10.0
 SHUT, SHUT_AN_HOUR_LONGER = -20.0, -2.0  # leads the search towards opening time
 # Where there is time to fill, and no number of stops:
 HOUR_AT_STOPS, HOUR_ON_FOOT = 2.0, -1.0
+SAME_KIND_IN_SPARE_TIME = -1.25
 WELL_KNOWN = 0.5  # times the log of the visitors, or the shop next door would fill it
 
 
@@ -68,7 +70,9 @@ class Chooser:
         if (excluded := self.shaping.excluded[0]) is not None:
             eligible &= ~np.isin(poi, excluded)
         taken = np.isin(poi, [request.start.poi, self.end.poi, *request.via])
-        return poi[eligible & ~taken]
+        poi = poi[eligible & ~taken]
+        # A plan may have time to spare, but not too few stops.
+        return poi if request.n_stops else poi[self._routine(poi) > ROUTINE]
 
     @cached_property
     def shaping(self) -> Shaping:
@@ -119,13 +123,15 @@ class Chooser:
             reward += HOUR_AT_STOPS * stay / 60
             move += HOUR_ON_FOOT * walk / 60
         same_kind, both_meals = self._sameness(poi)
+        pair = same_kind * (SAME_KIND if request.n_stops else SAME_KIND_IN_SPARE_TIME)
+        pair += both_meals * SECOND_MEAL / self._length
         move[:-1, :-1] += MEAL_AFTER_MEAL * both_meals
         return Problem(
             reward + score[:, None],
             stay,
             walk,
             move,
-            SAME_KIND * same_kind,
+            pair,
             *self.groups(poi),
             n_via=len(request.via),
             minutes=self.minutes,
@@ -152,7 +158,7 @@ class Chooser:
         return self.request.n_stops or max(self.minutes / _MINUTES_A_STOP, 1)
 
     def _sameness(self, poi: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Return (POI, POI) how much it matters that both are of one kind, or meals.
+        """Return (POI, POI) how much it matters that both share a category, or are meals.
 
         It matters less where there are few kinds to choose from, as on a pub crawl.
         """
@@ -160,7 +166,7 @@ class Chooser:
         kind = np.where(meal, len(pois.categories), pois.category[poi])
         same = (kind[:, None] == kind) & (kind >= 0) & ~np.eye(len(poi), dtype=bool)
         same = same * min((len(np.unique(kind)) - 1) / self._length, 1)
-        return same * np.where(meal, 4, 1), same * meal
+        return same * ~meal, same * meal
 
     @cached_property
     def _ends(self) -> list[Ends]:

@@ -43,8 +43,8 @@ class TripPlanner(SequenceEstimator):
         user's last starts a trip.
     avoid_routine : bool, default=True
         Leave out, while others qualify, the places that people do not go out to: homes,
-        those with many regulars, such as offices, and those that people ride on from,
-        such as stations.
+        hotels, those with many regulars, such as offices, and those that people ride on
+        from, such as stations.
     random_state : int, RandomState or None, default=None
         Draws the trips that the weights are fitted on.
 

@@ -89,6 +89,8 @@ def test_offices_and_stations_are_told_by_what_people_do():
     rows, ends = commuters(), [(48.199, 16.37), (48.26, 16.37)]
     planner = make_trip_planner(random_state=0).fit(rows)
     assert set(planner.plan_trip(*ends, n_stops=6).category.dropna()) == {"C"}
+    with pytest.warns(InputWarning, match="straight to the end"):
+        assert len(planner.plan_trip("office0", "office9", duration="2h")) == 2
     asked_for = planner.plan_trip(*ends, duration="6h", where={"category": "B"})
     assert set(asked_for.category.dropna()) == {"B"}
     as_it_is = make_trip_planner(avoid_routine=False, random_state=0).fit(rows)

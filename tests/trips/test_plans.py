@@ -94,7 +94,7 @@ def test_the_time_is_filled_with_stays_as_long_as_those_seen(planner):
         plan = planner.plan_trip(CENTRE, CENTRE, duration=f"{hours}h")
         stops = stops_of(plan)
         assert stops.stay_minutes.tolist() == stops.category.map(STAYS).tolist()
-        assert stops.stay_minutes.sum() > 0.6 * 60 * hours
+        assert stops.stay_minutes.sum() / 60 + plan.km.sum() / 4.5 > 0.7 * hours
 
 
 def test_a_required_stop_that_opens_late_comes_late(planner):
