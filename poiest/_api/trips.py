@@ -298,11 +298,11 @@ def _table(
     km, arrive, stay = (np.append(0, values)[: len(spots)] for values in plan[1:])
     described = X.pois.describe(poi.clip(min=0))
     del described["lat"], described["lon"]
-    if (poi < 0).any():  # a point has no id and no labels
-        rows = np.where(poi < 0, -1, np.arange(len(poi)))
-        described = {
-            n: pd.array(v).take(rows, allow_fill=True) for n, v in described.items()
-        }
+    if (is_point := poi < 0).any():  # it has no id and no labels
+        if pd.api.types.is_numeric_dtype(described["poi"]):
+            described["poi"] = np.array(described["poi"], dtype=object)
+        for values in described.values():
+            values[is_point] = None
     no_times = np.full(len(spots), NO_TIME).view("datetime64[us]")
     columns = {
         "stop": np.arange(len(spots)),
