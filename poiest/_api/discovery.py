@@ -103,6 +103,7 @@ def predict_similar(
     cells.users = ids
     ranker = steps.model._alternatives()
     row, columns = ranked(ranker, X, X.queries, cells, k, explain=False)
+    columns["score"] = ranker.similarity(columns["score"])
     to = {"to": X.pois.id_codes.array(poi[row])}
     return pd.DataFrame(to | X.pois.typed(columns), copy=False)
 

@@ -5,14 +5,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from poiest._data.pois import POITable
 from poiest._data.queries import Conditions, Queries
 from poiest._data.sequences import Sequences
 from poiest._engine.ranking import Ranker, Ranking, ndcg, top_k
 from poiest._engine.retriever import Retriever
 from poiest._primitives.arrays import rank_in_run, run_offsets, starts_run
 from poiest._primitives.distinct import DistinctInRuns
-from poiest._primitives.frozen import per_object
 from poiest.exceptions import Argument, InputError
 
 
@@ -32,17 +30,6 @@ def new_places(
     query, poi = found.query, found.poi
     new = ~retriever.X.has_visited(retriever.queries, query, poi)
     return query[new], poi[new]
-
-
-@per_object
-def _n_first_visits(known: POITable) -> int:
-    """Return how many first visits were counted, over all POIs."""
-    return int(known.visitors.sum())
-
-
-def visitor_share(pois: POITable, poi: np.ndarray) -> np.ndarray:
-    """Return POIs' smoothed shares of all first visits."""
-    return (pois.visitors[poi] + 1) / (_n_first_visits(pois.known) + pois.n_known)
 
 
 class NewPlaceRanks(NamedTuple):

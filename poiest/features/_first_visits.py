@@ -18,7 +18,6 @@ from poiest._primitives.time import DAY, HOUR, is_weekend
 
 _HALF_LIVES = (7, 28, 90)  # days
 _TRAITS = ("places known", "days known", "pause", "evening", "noon", "weekend")
-_SPREADS = np.array([2.0, 3.0, 4.0, 1.0, 1.0, 1.0])
 _PRIOR_VISITORS = 3
 _N_TRENDING = 100
 
@@ -122,10 +121,6 @@ class FirstVisits(ScaledGroup):
     def trend(self, pois: POITable, poi: np.ndarray, half_life: int) -> np.ndarray:
         """Return the log of POIs' recent first visits, over their usual share of them."""
         return self.describe(pois, poi)[:, 2 + _HALF_LIVES.index(half_life)]
-
-    def clientele(self, pois: POITable, poi: np.ndarray) -> np.ndarray:
-        """Return the traits of POIs' visitors, each on a scale of about 1."""
-        return self.describe(pois, poi)[:, -len(_TRAITS) :] / _SPREADS
 
     def transform(self, batch: CandidateBatch) -> np.ndarray:
         return self.describe(batch.X.pois, batch.poi)

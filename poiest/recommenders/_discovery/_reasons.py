@@ -1,5 +1,7 @@
 """The discovery model's reasons: the signals that lifted a POI, where they are true."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from poiest._data.queries import Queries
@@ -9,7 +11,6 @@ from poiest._engine.eligibility import UNPLACED_DEVIATIONS, log_likelihood
 from poiest._engine.reasons import (
     Reasons,
     list_means,
-    most_similar_place,
     nearest_place,
     signal_lifts,
     strongest,
@@ -22,10 +23,12 @@ from poiest._primitives.arrays import (
     split_key,
 )
 from poiest._primitives.selection import best_in_runs
-from poiest.features import Words
+from poiest.features import SharedTaste, Words
 from poiest.recommenders._discovery._chances import Scorer
 
+_PAIRS_AT_ONCE = 256  # each is compared with all of its user's places
 _NEAR_KM = 2.0
+_LEAST_COSINE = 0.4
 _LEAST_TREND = np.log(1.2)
 _FEWEST_VISITORS = (
     3  # what fewer do is neither popular nor a trend, and is their affair
@@ -50,12 +53,14 @@ def reasons_of(
         lifts.pop(signal, None)
 
     places = {
-        "similar places": most_similar_place(batch, pair),
+        "similar places": _most_alike(scorer, batch, pair),
         "near your places": nearest_place(batch, pair, _NEAR_KM),
     }
     if words := scorer.group(Words):
-        places["category"] = _place_sharing(words.words_[:, :1], batch, pair)
-        places["similar names"] = _place_sharing(words.words_[:, 1:2], batch, pair)
+        places["category"] = _place_sharing(words.words_[:, 0], batch, pair)
+        places["similar names"] = _place_sharing(words.words_[:, 1], batch, pair)
+        if not X.pois.has("name"):  # then the words are those of the categories
+            lifts["category"] = lifts["category"] + lifts.pop("similar names")
     poi = batch.poi[pair]
     is_shared = X.pois.visitors[poi] >= _FEWEST_VISITORS
     is_rising = scorer.first_visits.trend(X.pois, poi, 28) > _LEAST_TREND
@@ -89,16 +94,47 @@ def _add_priors(
     lifts["busy hours"] = scorer.log_busy(*pairs)[pair]
 
 
+def _most_alike(scorer: Scorer, batch: CandidateBatch, pair: np.ndarray) -> np.ndarray:
+    """Return the user's place whose visitors are most like each POI's, or -1.
+
+    Shared visitors alone would name a station that everyone passes through.
+    """
+    taste, pois = scorer.group(SharedTaste), batch.X.pois
+    assert taste is not None
+
+    def cosine(poi: np.ndarray, place: np.ndarray) -> np.ndarray:
+        own = taste.vectors(pois, batch.histories.places.code[place])
+        cosines = np.einsum("ij,ij->i", taste.vectors(pois, poi), own)
+        return np.where(cosines >= _LEAST_COSINE, cosines, -np.inf)
+
+    return _best_place(batch, pair, cosine)
+
+
 def _place_sharing(
     words: np.ndarray, batch: CandidateBatch, pair: np.ndarray
 ) -> np.ndarray:
     """Return the user's main place among those with each POI's word, or -1."""
-    places, query = batch.histories.places, batch.query[pair]
-    row, place = expand_ranges(places.offsets[query], places.offsets[query + 1])
-    own, word = places.code[place], words[batch.poi[pair], 0][row]
-    same = (own < len(words)) & (words.take(own, axis=0, mode="clip")[:, 0] == word)
-    weight = np.where(same & (word >= 0), batch.histories.weight[place], -np.inf)
-    best = best_in_runs(run_offsets(row, len(pair)), weight, 1)
-    found = np.full(len(pair), -1)
-    found[row[best]] = own[best]
+
+    def weight(poi: np.ndarray, place: np.ndarray) -> np.ndarray:
+        own, word = batch.histories.places.code[place], words[poi]
+        same = (own < len(words)) & (words[own * (own < len(words))] == word)
+        return np.where(same & (word >= 0), batch.histories.weight[place], -np.inf)
+
+    return _best_place(batch, pair, weight)
+
+
+def _best_place(
+    batch: CandidateBatch,
+    pair: np.ndarray,
+    merit: Callable[[np.ndarray, np.ndarray], np.ndarray],
+) -> np.ndarray:
+    """Return for each pair the user's place with the highest merit above -inf, or -1."""
+    places, found = batch.histories.places, np.full(len(pair), -1)
+    for start in range(0, len(pair), _PAIRS_AT_ONCE):
+        some = pair[start : start + _PAIRS_AT_ONCE]
+        query = batch.query[some]
+        row, place = expand_ranges(places.offsets[query], places.offsets[query + 1])
+        merits = merit(batch.poi[some][row], place)
+        best = best_in_runs(run_offsets(row, len(some)), merits, 1)
+        found[start + row[best]] = places.code[place[best]]
     return found
