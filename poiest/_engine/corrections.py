@@ -93,7 +93,7 @@ def corrections(
         np.empty((n_features + _BLOCK + n_hidden + n_second + 2) * _WIDTH, np.float32),
         scores,
     )
-    return scores, heads[:, -1]
+    return scores, heads[:, -1].astype(float)
 
 
 @kernel

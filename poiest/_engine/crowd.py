@@ -40,6 +40,11 @@ class Profile(Frozen):
         overall = shares(totals.sum(axis=0), 1 / n_slots)
         return cls(overall, shares(totals, overall), weight)
 
+    def of_category(self, category: np.ndarray, slot: np.ndarray) -> np.ndarray:
+        """Return the slots' shares in some categories; a later one counts as none."""
+        kind = category + 1
+        return self.by_category[kind * (kind < len(self.by_category)), slot]
+
     def lift(
         self, counts: Tally, pois: POITable, poi: np.ndarray, slot: np.ndarray
     ) -> np.ndarray:

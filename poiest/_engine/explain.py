@@ -7,27 +7,41 @@ import numpy as np
 from poiest._data.pois import POITable
 from poiest._data.queries import Queries
 from poiest._data.sequences import Sequences
-from poiest._engine.ranking import Ranking, chunks
+from poiest._engine.ranking import Ranking, chunks, top_k
 from poiest._engine.reasons import Reasons
-from poiest._primitives.arrays import expand_ranges, pair_key, run_offsets, split_key
+from poiest._primitives.arrays import pair_key, split_key
 from poiest._primitives.geo import distance_km
+
+
+def explained_top_k(
+    model: Any, X: Sequences, queries: Queries, k: int
+) -> tuple[Ranking, dict[str, np.ndarray]]:
+    """Return `top_k`, with facts about its POIs and the model's reasons if it has any."""
+    if not hasattr(model, "reasons"):
+        ranking = top_k(model, X, queries, k)
+        return ranking, _facts(X, queries, ranking.query, ranking.poi)
+    parts = [(np.empty(0, int), np.empty(0, int), np.empty(0), *Reasons.popularity(0))]
+    for rows, chunk in chunks(queries):
+        explainer = model._explainer() if hasattr(model, "_explainer") else model
+        query, poi, score = top_k(explainer, X, chunk, k)
+        if chunk.length[0] or hasattr(model, "_explainer"):
+            reasons = explainer.reasons(X, chunk, query, poi)
+        else:
+            reasons = Reasons.popularity(len(poi))
+        parts.append((rows[query], poi, score, *reasons))
+    columns = list(map(np.concatenate, zip(*parts, strict=True)))
+    order = np.argsort(columns[0], kind="stable")
+    query, poi, score, text, because_of = (column[order] for column in columns)
+    facts = _own_places(X.pois, because_of) | _facts(X, queries, query, poi)
+    return Ranking(query, poi, score), facts | {"reasons": text}
 
 
 def explain_ranking(
     model: Any, X: Sequences, queries: Queries, ranking: Ranking
 ) -> dict[str, np.ndarray]:
-    """Return facts about the ranked POIs, and the model's reasons if it has any."""
-    facts = _facts(X, queries, ranking.query, ranking.poi)
-    if not hasattr(model, "reasons"):
-        return facts
-    text, because_of = Reasons.popularity(len(ranking.poi))
-    offsets = run_offsets(ranking.query, len(queries))
-    for rows, chunk in chunks(queries):
-        if chunk.length[0]:
-            query, pairs = expand_ranges(offsets[rows], offsets[rows + 1])
-            found = model.reasons(X, chunk, query, ranking.poi[pairs])
-            text[pairs], because_of[pairs] = found
-    return _own_places(X.pois, because_of) | facts | {"reasons": text}
+    """Return the columns of `explained_top_k` for a ranking."""
+    k = int(np.bincount(ranking.query).max(initial=1))
+    return explained_top_k(model, X, queries, k)[1]
 
 
 def _own_places(pois: POITable, because_of: np.ndarray) -> dict[str, np.ndarray]:

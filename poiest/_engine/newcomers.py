@@ -1,31 +1,114 @@
-"""Where people of whom nothing is known will go."""
+"""Where people of whom nothing is known will go.
+
+Their next visit is a first visit, so a POI's odds are its visitors. Told the time, they
+are raised or lowered by how it suits that time, and by the days just before. The crowd
+counts check-ins, which are scaled here so that a POI's add up to its visitors: a regular
+cannot give it more weight than its people have.
+"""
 
 import numpy as np
 
+from poiest._data.pois import POITable
 from poiest._data.queries import Queries
 from poiest._data.sequences import Sequences
 from poiest._engine.candidates import Candidates
-from poiest._engine.crowd import Crowd
-from poiest._engine.eligibility import log_likelihood, rule_out
+from poiest._engine.counts import DAY_ZERO
+from poiest._engine.crowd import Crowd, Profile
+from poiest._engine.eligibility import log_likelihood
+from poiest._engine.reasons import Reasons, strongest
+from poiest._engine.retrieval import log_weight, shortlist
+from poiest._engine.softmax import as_candidates, softmax
+from poiest._engine.softmax import log_total as log_total
+from poiest._primitives.arrays import pair_key
+from poiest._primitives.tally import Tally
+from poiest._primitives.time import DAY, HOUR, is_weekend
+
+# The powers are a conditional logit's, on held-out users of Foursquare and Gowalla.
+_HOUR_POWER, _WEEKEND_POWER = 0.8, 0.7
+_TREND_DAYS, _TREND_POWERS = np.array([1, 4, 21]), np.array([0.45, 0.3, 0.3])
+_PRIOR_VISITORS, _PRIOR_TREND = (
+    16,
+    2,
+)  # people who keep to the category, and to no trend
+_FEWEST_TRENDING = 2  # people, for "trending" to be said
 
 
 def score_newcomers(X: Sequences, queries: Queries, crowd: Crowd) -> Candidates:
-    """Return log probabilities from popularity and ``near`` alone."""
-
-    def score_all(rows: np.ndarray) -> np.ndarray:
-        everywhere, some = np.arange(len(X.pois)), queries[rows]
-        scores = np.tile(np.log(X.pois.count + 0.5), (len(rows), 1))
-        for i, line in enumerate(scores):
-            line += log_likelihood(X, some, np.full(len(line), i), everywhere)
-        rule_out(X, some, scores)
-        return scores - log_total(scores)[:, None]
-
-    return Candidates.everything(len(queries), score_all, in_logs=True)
+    """Return log probabilities for queries with no history."""
+    popular = X.pois.known.most_visitors
+    proposals = pair_key(np.arange(len(queries))[:, None], popular).ravel()
+    lists = shortlist(X, queries, [proposals], None, n_popular=len(popular))
+    log_odds = log_weight(X, queries, lists.query, lists.poi)
+    if queries.time is not None:
+        log_odds += _suits_the_time(X.pois, queries, crowd, lists.query, lists.poi)
+        log_odds += _trend(X.pois, queries, crowd, lists.query, lists.poi)[0]
+    return as_candidates(X, queries, [softmax(lists, log_odds)])
 
 
-def log_total(logs: np.ndarray) -> np.ndarray:
-    """Return the log of each row's summed exponentials, or 0 if there is nothing."""
-    largest = logs.max(axis=1, keepdims=True)
-    largest[largest == -np.inf] = 0
-    total = np.exp(logs - largest).sum(axis=1)
-    return largest[:, 0] + np.log(np.where(total > 0, total, 1))
+def newcomers_reasons(
+    X: Sequences, queries: Queries, crowd: Crowd, query: np.ndarray, poi: np.ndarray
+) -> Reasons:
+    """Explain (query, POI) pairs of queries with no history."""
+    lifts = {"popularity": np.log1p(X.pois.visitors[poi] / _PRIOR_VISITORS)}
+    if queries.conditions is not None:
+        # By 1 at the point, and not at all from two standard deviations on.
+        near = 1 + log_likelihood(X, queries, query, poi) / 2
+        lifts["near the point asked"] = near * (
+            queries.conditions.spread_km[query] < np.inf
+        )
+    if queries.time is not None:
+        lifts["the time asked"] = _suits_the_time(X.pois, queries, crowd, query, poi)
+        trend, people = _trend(X.pois, queries, crowd, query, poi)
+        lifts["trending"] = trend * (people >= _FEWEST_TRENDING)
+    return strongest(lifts, {})
+
+
+def _suits_the_time(
+    pois: POITable, queries: Queries, crowd: Crowd, query: np.ndarray, poi: np.ndarray
+) -> np.ndarray:
+    """Return the log of how much more of a POI's people come at the time asked."""
+    assert queries.clock is not None
+    visitors, scale = pois.visitors[poi], _people_in_a_checkin(pois, poi)
+
+    def lift(profile: Profile, counts: Tally, slot: np.ndarray) -> np.ndarray:
+        people = counts.get(poi, slot) * scale / profile.weight
+        people += _PRIOR_VISITORS * profile.of_category(pois.category[poi], slot)
+        return np.log(people / (visitors + _PRIOR_VISITORS) / profile.overall[slot])
+
+    hour, weekend = queries.clock // HOUR % 24, is_weekend(queries.clock)
+    by_hour = lift(crowd.hours, crowd.counts.hourly, hour[query])
+    by_day = lift(crowd.weekends, crowd.counts.weekend, weekend[query])
+    return _HOUR_POWER * by_hour + _WEEKEND_POWER * by_day
+
+
+def _trend(
+    pois: POITable, queries: Queries, crowd: Crowd, query: np.ndarray, poi: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the log lift of the days that end before the one asked, and their people.
+
+    A POI is expected to get as large a share of its people in those days as the most
+    popular POIs did. Past the end of the data that is none, and so is the trend.
+    """
+    assert queries.time is not None
+
+    def lately(poi: np.ndarray, day: np.ndarray) -> np.ndarray:
+        since = np.maximum(np.add.outer(-_TREND_DAYS, day), 0)
+        daily = crowd.counts.daily
+        checkins = daily.below(poi, day) - daily.below(poi, since)
+        return checkins * _people_in_a_checkin(pois, poi)
+
+    days, which = np.unique(queries.time // DAY + DAY_ZERO, return_inverse=True)
+    popular = pois.known.most_visitors
+    share = lately(popular, days[:, None]).sum(-1) / max(
+        pois.visitors[popular].sum(), 1
+    )
+    people, expected = (
+        lately(poi, days[which][query]),
+        share[:, which[query]] * pois.visitors[poi],
+    )
+    lifts = np.log((people + _PRIOR_TREND) / (expected + _PRIOR_TREND))
+    return _TREND_POWERS @ lifts, people[-1]
+
+
+def _people_in_a_checkin(pois: POITable, poi: np.ndarray) -> np.ndarray:
+    return pois.visitors[poi] / np.maximum(pois.count[poi], 1)

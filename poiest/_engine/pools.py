@@ -69,7 +69,11 @@ class PoolSearch:
     """Takes the best POIs of each query's pool that its list does not have yet."""
 
     def __init__(
-        self, X: Sequences, queries: Queries, listed: np.ndarray, similarity: Similarity
+        self,
+        X: Sequences,
+        queries: Queries,
+        listed: np.ndarray,
+        similarity: Similarity | None,
     ) -> None:
         self.X, self.queries, self.similarity = X, queries, similarity
         self.conditions = queries.conditions or Conditions.of(len(queries))
@@ -155,18 +159,16 @@ class PoolSearch:
 
         label = pair_key(poi, np.arange(len(poi)))
         weight = np.log(weight_of(X.pois, entries.code))[entry] + evidence
-        here = X.pois.xyz.take(X.poi[self.queries.stop[rows] - 1], axis=0)
-        km = paired_km(X.pois.xyz, poi, here, line)
-        close = np.log((X.pois.visitors[entries.code] + 1.0)[entry] / (km + GRAVITY_KM))
-        similar, at = locate(self.similarity.pairs.run, self.similarity.pairs.code)
-        alike = np.log(self.similarity.values[similar]) + evidence[at]
-        best = [
-            best_labels(offsets, weight, label, _BY_WEIGHT),
-            best_labels(offsets, close + evidence, label, _BY_GRAVITY),
-            best_labels(
-                run_offsets(line[at], len(rows)), alike, label[at], _BY_SIMILARITY
-            ),
-        ]
+        best = [best_labels(offsets, weight, label, _BY_WEIGHT)]
+        if self.similarity is not None:
+            here = X.pois.xyz.take(X.poi[self.queries.stop[rows] - 1], axis=0)
+            km = paired_km(X.pois.xyz, poi, here, line) + GRAVITY_KM
+            close = np.log((X.pois.visitors[entries.code] + 1.0)[entry] / km) + evidence
+            best.append(best_labels(offsets, close, label, _BY_GRAVITY))
+            similar, at = locate(self.similarity.pairs.run, self.similarity.pairs.code)
+            alike = np.log(self.similarity.values[similar]) + evidence[at]
+            runs = run_offsets(line[at], len(rows))
+            best.append(best_labels(runs, alike, label[at], _BY_SIMILARITY))
         poi, taken = split_key(np.concatenate(best))
 
         weight[taken] = -np.inf
@@ -181,7 +183,7 @@ class PoolSearch:
         deviations = reach[cut] / self.conditions.spread_km[rows[cut]]
         if len(known.located) < len(known):
             deviations = np.minimum(deviations, UNPLACED_DEVIATIONS)
-        bound[cut] = np.log(poi_weights(known).largest) - 0.5 * deviations**2
+        bound[cut] = poi_weights(known).log_bound(0) - 0.5 * deviations**2
         return bound
 
 

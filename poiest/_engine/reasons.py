@@ -4,7 +4,7 @@ A signal is the part of a feature's name before the slash. Its lift is what the 
 would lose if the signal's features were those of a typical new place on the same list.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -33,25 +33,35 @@ class Reasons(NamedTuple):
 
 
 def signal_lifts(
-    module: RankerModule, features: FeatureSet, batch: CandidateBatch, pair: np.ndarray
+    module: RankerModule,
+    features: FeatureSet,
+    batch: CandidateBatch,
+    pair: np.ndarray,
+    computed: Features | None = None,
 ) -> dict[str, np.ndarray]:
-    """Return each signal's lift, for some ascending positions in a batch of lists."""
-    computed = features.compute(batch)
+    """Return each signal's lift, for some ascending positions in a batch of lists.
+
+    ``computed`` is the batch's features, if the caller has them.
+    """
+    computed = computed or features.compute(batch)
     layout, n = computed.layout, len(computed.of_pairs)
     of_row = [features.names[column].partition("/")[0] for column in layout.columns]
-    signals = list(dict.fromkeys(of_row))
     # Variant 0 of a pair is the pair itself, and each other one lacks a signal.
-    lacks = np.array(of_row)[:, None, None] == np.array(["/", *signals])
+    signals = {signal: i for i, signal in enumerate(dict.fromkeys(of_row), start=1)}
+    lacked_in = np.array([signals[signal] for signal in of_row])
     place, width = computed.place[pair], 1 + len(signals)
-    usual = list_means(batch.query, computed.of_pairs, pair).astype(np.float32)
-    of_pairs = np.where(lacks[:n], usual[..., None], computed.of_pairs[:, pair, None])
-    of_places = np.where(lacks[n:], 0, computed.of_places[:, place, None])
-    variant = np.arange(len(pair) * width)
+
+    def vary(rows: np.ndarray, lacked_in: np.ndarray, usual: Any) -> np.ndarray:
+        variants = rows.repeat(width).reshape(*rows.shape, width)
+        variants[np.arange(len(rows)), :, lacked_in] = usual
+        return variants.reshape(len(rows), len(pair) * width)
+
+    usual = list_means(batch.query, computed.of_pairs, pair)
     variants = Features(
-        np.ascontiguousarray(of_pairs).reshape(n, len(variant)),
-        np.ascontiguousarray(of_places).reshape(len(of_places), len(variant)),
+        vary(computed.of_pairs.take(pair, axis=1), lacked_in[:n], usual),
+        vary(computed.of_places.take(place, axis=1), lacked_in[n:], 0),
         computed.of_queries,
-        np.where(place.repeat(width) < 0, -1, variant),
+        np.where(place.repeat(width) < 0, -1, np.arange(len(pair) * width)),
         layout,
     )
     offsets = run_offsets(batch.query[pair], len(batch.queries)) * width

@@ -4,42 +4,28 @@ The POIs that are left out share the chance that the visit is to none of the sho
 each by its `log_weight`. So every eligible POI has a probability, and they add up to 1.
 """
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from poiest._data.queries import Queries
 from poiest._data.sequences import Sequences
 from poiest._engine.batch import Similarity
-from poiest._engine.eligibility import (
-    is_eligible,
-    log_likelihood,
-)
+from poiest._engine.eligibility import is_eligible, log_likelihood
 from poiest._engine.pools import SHORTEST_LIST, PoolSearch, has_pool
-from poiest._engine.sources import poi_weights, weight_of
-from poiest._primitives.arrays import (
-    sorted_distinct,
-    split_key,
-)
+from poiest._engine.sources import N_POPULAR, poi_weights, weight_of
+from poiest._primitives.arrays import run_offsets, sorted_distinct, split_key
 
 
-@dataclass
-class Shortlists:
-    """Sorted (query, POI) keys, and two facts about each query's other eligible POIs."""
+class Shortlists(NamedTuple):
+    """Sorted (query, POI) pairs, and two facts about each query's other eligible POIs."""
 
     keys: np.ndarray
-    log_rest: np.ndarray  # their summed weight
-    log_upper_bound: np.ndarray  # a bound on each one's weight
-
-    @property
-    def query(self) -> np.ndarray:
-        """The query of each pair."""
-        return self.keys >> 32
-
-    @property
-    def poi(self) -> np.ndarray:
-        """The POI of each pair."""
-        return self.keys & (2**32 - 1)
+    query: np.ndarray
+    poi: np.ndarray
+    offsets: np.ndarray  # where each query's pairs start
+    log_rest: np.ndarray  # the others' summed weight
+    log_upper_bound: np.ndarray  # on each one's weight
 
 
 def log_weight(
@@ -50,29 +36,39 @@ def log_weight(
 
 
 def shortlist(
-    X: Sequences, queries: Queries, proposals: list[np.ndarray], similarity: Similarity
+    X: Sequences,
+    queries: Queries,
+    proposals: list[np.ndarray],
+    similarity: Similarity | None,
+    n_popular: int = N_POPULAR,
 ) -> Shortlists:
-    """Keep the eligible proposals, and retrieve more within each query's conditions."""
-    keys = sorted_distinct(np.concatenate(proposals))
+    """Keep the eligible proposals, and retrieve more within each query's conditions.
+
+    The proposals include the ``n_popular`` POIs with most visitors, for every query.
+    Queries with no history have no ``similarity``.
+    """
+    keys, n = sorted_distinct(np.concatenate(proposals)), len(queries)
+    keys = keys[is_eligible(X, queries, *split_key(keys))]
     query, poi = split_key(keys)
-    eligible = is_eligible(X, queries, query, poi)
-    query, poi, n = query[eligible], poi[eligible], len(queries)
+    offsets = run_offsets(query, n)
     rest = _eligible_weight(X, queries) - np.bincount(query, weight_of(X.pois, poi), n)
-    bound = poi_weights(X.pois.known).largest_unlisted * (rest > 0)
-    with np.errstate(divide="ignore"):
-        lists = Shortlists(keys[eligible], np.log(rest), np.log(bound))
-    pooled = (np.bincount(query, minlength=n) < SHORTEST_LIST) & (rest > 0)
+    has_rest, nothing = rest > 0, np.full(n, -np.inf)
+    log_rest = np.log(rest, out=nothing.copy(), where=has_rest)
+    bound = np.where(has_rest, poi_weights(X.pois.known).log_bound(n_popular), nothing)
+    pooled = has_rest & (offsets[1:] - offsets[:-1] < SHORTEST_LIST)
     if queries.conditions is not None:
         pooled |= has_pool(X.pois, queries.conditions)
-    if pooled.any():
-        added = [lists.keys]
-        search = PoolSearch(X, queries, lists.keys, similarity)
-        for taken in search.take(np.flatnonzero(pooled)):
+    if len(rows := pooled.nonzero()[0]):
+        added = [keys]
+        for taken in PoolSearch(X, queries, keys, similarity).take(rows):
             added.append(taken.keys)
-            lists.log_rest[taken.rows] = taken.log_rest
-            lists.log_upper_bound[taken.rows] = taken.log_upper_bound
-        lists.keys = sorted_distinct(np.concatenate(added))
-    return lists
+            log_rest[taken.rows], bound[taken.rows] = (
+                taken.log_rest,
+                taken.log_upper_bound,
+            )
+        query, poi = split_key(keys := sorted_distinct(np.concatenate(added)))
+        offsets = run_offsets(query, n)
+    return Shortlists(keys, query, poi, offsets, log_rest, bound)
 
 
 def _eligible_weight(X: Sequences, queries: Queries) -> np.ndarray:
@@ -81,5 +77,5 @@ def _eligible_weight(X: Sequences, queries: Queries) -> np.ndarray:
     allowed = ~pois.closed[own]
     if queries.conditions is not None:
         allowed &= ~queries.conditions.exclude_visited[visitor]
-    change = weight_of(pois, own) * (1.0 * allowed - pois.public[own])
+    change = weight_of(pois, own) * np.subtract(allowed, pois.public[own], dtype=float)
     return poi_weights(pois.known).public + np.bincount(visitor, change, len(queries))

@@ -26,17 +26,19 @@ class Weights(NamedTuple):
 
     each: np.ndarray  # (n_known + 1,) the last is that of any unknown POI
     public: float  # the sum over the public POIs
-    largest: float
-    largest_unlisted: float  # of the POIs that are not on everyone's list
+    logs_of_best: list[float]  # of the POIs with most visitors, best first
+
+    def log_bound(self, n_popular: int) -> float:
+        """Bound the log weight of any POI but the n with most visitors."""
+        return self.logs_of_best[min(n_popular, len(self.logs_of_best) - 1)]
 
 
 @per_object
 def poi_weights(known: POITable) -> Weights:
     """Return the weights of the known POIs."""
     each = np.append(known.visitors * known.public + 1.0, 1.0)
-    best = each[known.most_visitors]
-    public = each[:-1].sum(where=known.public)
-    return Weights(each, public, best.max(initial=1), best[N_POPULAR:].max(initial=1))
+    logs = np.log(each[known.most_visitors]).tolist() or [0.0]
+    return Weights(each, each[:-1].sum(where=known.public), logs)
 
 
 def weight_of(pois: POITable, poi: np.ndarray) -> np.ndarray:

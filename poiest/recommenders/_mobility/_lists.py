@@ -10,13 +10,17 @@ from poiest._data.pois import POITable
 from poiest._data.queries import Queries
 from poiest._data.sequences import Sequences
 from poiest._engine.batch import CandidateBatch
+from poiest._engine.corrections import corrections
 from poiest._engine.crowd import Crowd
 from poiest._engine.eligibility import log_likelihood, rule_out
-from poiest._engine.feature_set import FeatureSet
+from poiest._engine.feature_set import Features, FeatureSet
+from poiest._engine.retrieval import Shortlists
 from poiest._engine.retriever import Retriever
-from poiest._primitives.arrays import pair_key, run_offsets
+from poiest._engine.softmax import Softmax, softmax
+from poiest._primitives.arrays import pair_key
 from poiest._primitives.frozen import per_object
 from poiest._primitives.selection import best_in_rows
+from poiest.nn import RankerModule
 
 _FROM_SEQUENCE_MODEL = 30
 
@@ -24,15 +28,15 @@ _FROM_SEQUENCE_MODEL = 30
 class Lists(NamedTuple):
     """Each query's candidates, end to end. Priors are logarithms."""
 
+    found: Shortlists
     batch: CandidateBatch
     prior: np.ndarray  # (n_pairs,) with the evidence of ``near``
-    rest: np.ndarray  # (n_queries,) the prior of all other eligible POIs together
-    upper_bound: np.ndarray  # (n_queries,) on that of any one of them
+    rest_shift: float  # from the log weight of the other POIs to their prior
 
-    @property
-    def offsets(self) -> np.ndarray:
-        """Where each query's pairs start."""
-        return run_offsets(self.batch.query, len(self.rest))
+    def scored(self, module: RankerModule, features: Features) -> Softmax:
+        """Return the probabilities, with the ranker's corrections to the priors."""
+        of_pairs, of_rest = corrections(module, features, self.found.offsets)
+        return softmax(self.found, self.prior + of_pairs, of_rest + self.rest_shift)
 
 
 @dataclass(frozen=True)
@@ -57,17 +61,14 @@ class ListMaker:
             found.query, found.poi, sequence_scores=scores, departures=departures
         )
         # Own visits, then popularity: the order of the frequency baseline.
-        places, scales = histories.places, prior_scales(X.pois.known)
+        places, scales = histories.places, _prior_scales(X.pois.known)
         visits = np.bincount(places.entry, minlength=len(places) + 1)[batch.place]
         prior = np.log(visits + (X.pois.count[batch.poi] + 1) * scales.of_checkin)
         prior += log_likelihood(X, queries, batch.query, batch.poi)
-        shift = scales.log_of_visitor
-        return Lists(
-            batch, prior, found.log_rest + shift, found.log_upper_bound + shift
-        )
+        return Lists(found, batch, prior, scales.log_of_visitor)
 
 
-class PriorScales(NamedTuple):
+class _PriorScales(NamedTuple):
     """What a check-in and a visitor add to a prior, in which the top POI has 1/2."""
 
     of_checkin: float
@@ -75,8 +76,7 @@ class PriorScales(NamedTuple):
 
 
 @per_object
-def prior_scales(pois: POITable) -> PriorScales:
-    """Return the scales for the known POIs."""
-    return PriorScales(
+def _prior_scales(pois: POITable) -> _PriorScales:
+    return _PriorScales(
         0.5 / (pois.count.max() + 1), np.log(0.5 / (pois.visitors.max() + 1))
     )

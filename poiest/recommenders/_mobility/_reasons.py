@@ -2,11 +2,10 @@
 
 import numpy as np
 
-from poiest._data.queries import Queries
 from poiest._engine.batch import CandidateBatch
 from poiest._engine.counts import DAY_ZERO
 from poiest._engine.eligibility import UNPLACED_DEVIATIONS, log_likelihood
-from poiest._engine.feature_set import FeatureSet
+from poiest._engine.feature_set import Features, FeatureSet
 from poiest._engine.reasons import (
     Reasons,
     list_means,
@@ -35,13 +34,13 @@ def reasons_of(
     module: RankerModule,
     features: FeatureSet,
     lists: Lists,
-    queries: Queries,
+    computed: Features,
     pair: np.ndarray,
 ) -> Reasons:
     """Explain the pairs at some ascending positions in the lists."""
     batch = lists.batch
-    lifts = signal_lifts(module, features, batch, pair)
-    _add_priors(lifts, lists, queries, pair)
+    lifts = signal_lifts(module, features, batch, pair, computed)
+    _add_priors(lifts, lists, pair)
     query, xyz = batch.query[pair], batch.X.pois.xyz
     poi, last = batch.poi[pair], batch.last_poi[query]
     is_now = _is_still_there(batch)[query]
@@ -66,12 +65,10 @@ def reasons_of(
     return strongest(lifts, places)
 
 
-def _add_priors(
-    lifts: dict[str, np.ndarray], lists: Lists, queries: Queries, pair: np.ndarray
-) -> None:
+def _add_priors(lifts: dict[str, np.ndarray], lists: Lists, pair: np.ndarray) -> None:
     """Count the prior towards "your visits", or towards "popularity" at a new place."""
     batch = lists.batch
-    evidence = log_likelihood(batch.X, queries, batch.query, batch.poi)
+    evidence = log_likelihood(batch.X, batch.queries, batch.query, batch.poi)
     # The user's own places are listed however far they lie, and would swamp the mean.
     floor = -0.5 * UNPLACED_DEVIATIONS**2
     parts = np.array([lists.prior - evidence, np.maximum(evidence, floor)])

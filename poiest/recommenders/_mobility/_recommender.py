@@ -1,10 +1,11 @@
 """The estimator."""
 
+import copy
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import partial
 from numbers import Integral
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -18,11 +19,13 @@ from poiest._engine.candidates import Candidates
 from poiest._engine.eligibility import is_eligible, rule_out
 from poiest._engine.estimator import CrowdEstimator
 from poiest._engine.feature_group import FeatureGroup
-from poiest._engine.newcomers import score_newcomers
+from poiest._engine.feature_set import Features
+from poiest._engine.newcomers import newcomers_reasons, score_newcomers
 from poiest._engine.population import IN_MEMORY, Population
 from poiest._engine.ranking import chunks, dense_chunks
 from poiest._engine.reasons import Reasons
-from poiest._primitives.arrays import pair_key
+from poiest._engine.softmax import Softmax, as_candidates
+from poiest._primitives.arrays import is_among, pair_key
 from poiest._primitives.limits import MAX_DIM, MAX_HISTORY, MAX_QUERIES
 from poiest._primitives.parameters import (
     COUNT,
@@ -39,14 +42,13 @@ from poiest.features import MOBILITY_GROUPS, SequenceScore
 from poiest.nn import RankerModule
 from poiest.recommenders._base import BaseRecommender
 from poiest.recommenders._mobility import _sequence_model as inner
-from poiest.recommenders._mobility._lists import ListMaker
+from poiest.recommenders._mobility._lists import ListMaker, Lists
 from poiest.recommenders._mobility._questions import (
     choose_targets,
     questions_about,
     with_open_visits,
 )
 from poiest.recommenders._mobility._reasons import reasons_of
-from poiest.recommenders._mobility._scoring import Scored, as_candidates, score_lists
 from poiest.recommenders._mobility._training_set import Examples, ListSet, make_examples
 
 _FOLDS = 4
@@ -54,6 +56,8 @@ _RECOUNTED_CHECKINS = 2_000_000  # a larger table loses little to one fold
 _FEWEST_LISTS = 100
 _LISTS_SHOWN = 160_000  # over all epochs, by default
 _LISTS_IN_A_TASK = 128
+
+_KeptLists = dict[int, tuple[Lists, Features]]  # by the first query of their task
 
 
 class MobilityRecommender(CrowdEstimator, BaseRecommender):
@@ -123,6 +127,7 @@ class MobilityRecommender(CrowdEstimator, BaseRecommender):
     """
 
     gives_probabilities = True
+    _kept: _KeptLists | None = None
     _allowed = {
         "features": [list, tuple, None],
         "sequence_model": [Pipeline, None],
@@ -293,26 +298,37 @@ class MobilityRecommender(CrowdEstimator, BaseRecommender):
             size = len(next(dense_chunks(X, np.arange(size))))
         return [slice(start, start + size) for start in range(0, len(queries), size)]
 
-    def _maker(self) -> ListMaker:
+    def _lists(self, X: Sequences, queries: Queries) -> tuple[Lists, Features]:
         model = self.sequence_model_
         scorer = model and partial(inner.score_inner, model)
-        return ListMaker(self.crowd_, self.features_, self.max_history, scorer)
+        maker = ListMaker(self.crowd_, self.features_, self.max_history, scorer)
+        lists = maker(X, queries)
+        return lists, self.features_.compute(lists.batch)
 
-    def _probabilities(self, X: Sequences, queries: Queries) -> Candidates:
-        maker, module = self._maker(), self.net_.module_
-
-        def score(rows: slice) -> Scored:
-            return score_lists(module, self.features_, maker(X, queries[rows]))
+    def _probabilities(
+        self, X: Sequences, queries: Queries, kept: _KeptLists | None = None
+    ) -> Candidates:
+        def score(rows: slice) -> Softmax:
+            lists, features = self._lists(X, queries[rows])
+            if kept is not None:
+                kept[rows.start] = lists, features
+            return lists.scored(self.net_.module_, features)
 
         parts = map_threads(score, self._tasks(X, queries), self._n_threads())
         return as_candidates(X, queries, list(parts))
 
     def score_candidates(self, X: Sequences, queries: Queries) -> Candidates:
         """Retrieve each query's shortlist within its conditions, and score it."""
-        return self._probabilities(X, queries)
+        return self._probabilities(X, queries, self._kept)
+
+    def _explainer(self) -> Self:
+        """Return a copy that keeps the lists that it scores once, for `reasons`."""
+        explainer = copy.copy(self)
+        explainer._kept = {}
+        return explainer
 
     def score_newcomers(self, X: Sequences, queries: Queries) -> Candidates:
-        """Score POIs for people with no history, by popularity and ``near``."""
+        """Score POIs for people with no history, by their visitors, ``at`` and ``near``."""
         return score_newcomers(X, queries, self.crowd_)
 
     def score_pois(self, X: Sequences, queries: Queries) -> np.ndarray:
@@ -329,16 +345,20 @@ class MobilityRecommender(CrowdEstimator, BaseRecommender):
         self, X: Sequences, queries: Queries, query: np.ndarray, poi: np.ndarray
     ) -> Reasons:
         """Name the signals that lifted each (query, POI) pair most."""
-        reasons, maker = Reasons.popularity(len(poi)), self._maker()
+        if not queries.length.any():
+            return newcomers_reasons(X, queries, self.crowd_, query, poi)
+        reasons, kept = Reasons.popularity(len(poi)), self._kept or {}
 
         def explain(rows: slice) -> None:
-            lists = maker(X, some := queries[rows])
+            lists, computed = kept.get(rows.start) or self._lists(X, queries[rows])
             asked = np.flatnonzero((query >= rows.start) & (query < rows.stop))
             wanted = pair_key(query[asked] - rows.start, poi[asked])
-            keys = pair_key(lists.batch.query, lists.batch.poi)
-            _, pair, found = np.intersect1d(keys, wanted, True, return_indices=True)
-            if len(pair):
-                why = reasons_of(self.net_.module_, self.features_, lists, some, pair)
+            keys = lists.found.keys
+            order = np.argsort(wanted)
+            found = order[is_among(wanted[order], keys)]
+            if len(pair := keys.searchsorted(wanted[found])):
+                module = self.net_.module_
+                why = reasons_of(module, self.features_, lists, computed, pair)
                 reasons.text[asked[found]], reasons.because_of[asked[found]] = why
 
         list(map_threads(explain, self._tasks(X, queries), self._n_threads()))

@@ -56,7 +56,8 @@ def make_examples(
     A candidate stays with a chance that grows with its prior, and a target always
     does. Dividing each one's odds by that chance keeps the softmax consistent.
     """
-    batch, prior, rest, _ = maker(X, queries)
+    lists, batch, prior, rest_shift = maker(X, queries)
+    rest = lists.log_rest + rest_shift
     visited, is_target = batch.place >= 0, batch.poi == X.poi[queries.stop][batch.query]
     group, odds = 2 * batch.query + visited, np.exp(np.maximum(prior, -1000) / 2)
     budget = np.where(visited, _OWN_PLACES_KEPT, _NEW_PLACES_KEPT)

@@ -1,4 +1,4 @@
-"""From lists to probabilities."""
+"""From scored shortlists to every POI's probability."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -8,47 +8,44 @@ import numpy as np
 from poiest._data.queries import Queries
 from poiest._data.sequences import Sequences
 from poiest._engine.candidates import Candidates
-from poiest._engine.corrections import corrections
-from poiest._engine.feature_set import FeatureSet
-from poiest._engine.retrieval import log_weight
+from poiest._engine.retrieval import Shortlists, log_weight
 from poiest._primitives.arrays import offsets_of
 from poiest._primitives.selection import log_sum_and_max
-from poiest.nn import RankerModule
-from poiest.recommenders._mobility._lists import Lists, prior_scales
 
 
-class Scored(NamedTuple):
-    """The log probabilities of some lists."""
+class Softmax(NamedTuple):
+    """The log probabilities of some shortlists."""
 
     sizes: np.ndarray  # (n_queries,)
     poi: np.ndarray  # (n_pairs,)
     score: np.ndarray  # (n_pairs,)
-    shift: np.ndarray  # (n_queries,) from the prior of a POI that is not listed
+    shift: np.ndarray  # (n_queries,) from the `log_weight` of a POI that is not listed
     ceiling: np.ndarray  # (n_queries,) on the score of such a POI
 
 
-def score_lists(module: RankerModule, features: FeatureSet, lists: Lists) -> Scored:
-    """Correct the priors, and take the softmax over each list and its rest."""
-    batch, offsets = lists.batch, lists.offsets
-    score, of_rest = corrections(module, features.compute(batch), offsets)
-    score += lists.prior
-    total = np.logaddexp(log_sum_and_max(offsets, score)[0], lists.rest + of_rest)
+def softmax(
+    lists: Shortlists, log_odds: np.ndarray, of_rest: np.ndarray | float = 0.0
+) -> Softmax:
+    """Normalise the pairs' log odds, and those of the rest: its weight plus ``of_rest``."""
+    offsets = lists.offsets
+    total = np.logaddexp(
+        log_sum_and_max(offsets, log_odds)[0], lists.log_rest + of_rest
+    )
     total[total == -np.inf] = 0  # nothing is eligible
-    score -= total[batch.query]
     sizes, shift = offsets[1:] - offsets[:-1], of_rest - total
-    return Scored(sizes, batch.poi, score, shift, lists.upper_bound + shift)
+    score = log_odds - total[lists.query]
+    return Softmax(sizes, lists.poi, score, shift, lists.log_upper_bound + shift)
 
 
 def as_candidates(
-    X: Sequences, queries: Queries, parts: Sequence[Scored]
+    X: Sequences, queries: Queries, parts: Sequence[Softmax]
 ) -> Candidates:
-    """Join the scored lists of ``queries``, which come in parts."""
+    """Join the lists of ``queries``, which come in parts."""
     sizes, poi, score, shift, ceiling = map(np.concatenate, zip(*parts, strict=True))
-    offsets = offsets_of(sizes)
 
     def score_all(rows: np.ndarray) -> np.ndarray:
-        scale = prior_scales(X.pois.known).log_of_visitor
-        dense = _log_weights(X, queries[rows]) + (shift[rows, None] + scale)
+        dense = _log_weights(X, queries[rows]) + shift[rows, None]
+        offsets = offsets_of(sizes)
         for line, i in zip(dense, rows, strict=True):
             listed = slice(offsets[i], offsets[i + 1])
             line[poi[listed]] = score[listed]
@@ -69,3 +66,9 @@ def _log_weights(X: Sequences, queries: Queries) -> np.ndarray:
         for i in range(distinct)
     ]
     return np.broadcast_to(lines, (len(queries), len(X.pois)))
+
+
+def log_total(logs: np.ndarray) -> np.ndarray:
+    """Return the log of each row's summed exponentials, or 0 if there is nothing."""
+    total, _ = log_sum_and_max(np.arange(len(logs) + 1) * logs.shape[1], logs.ravel())
+    return np.where(total > -np.inf, total, 0)
