@@ -36,6 +36,9 @@ class Candidates:
     weighs_near : bool, default=None
         Whether the scores have ``near`` in them as evidence; if not, ranking adds it.
         None means that log probabilities have it, and other scores do not.
+    novelty_penalty : callable, default=None
+        From (n_queries, 1) novelties and each query's codes to what they take from a
+        log score, which is never negative. None is in proportion to the log visitors.
 
     See Also
     --------
@@ -57,6 +60,7 @@ class Candidates:
     in_logs: bool = False
     are_counts: bool = False
     weighs_near: bool | None = None
+    novelty_penalty: Callable[[np.ndarray, np.ndarray], np.ndarray] | None = None
 
     @classmethod
     def everything(

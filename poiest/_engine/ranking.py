@@ -152,8 +152,11 @@ def _best(
         return best_in_rows(scores, min(k, max(scores.shape[1], 1)))
     merit, novelty = scores.astype(float), queries.shaping.novelty[:, None]
     if novelty.any():
-        popularity = X.pois.count if candidates.are_counts else X.pois.visitors
-        penalty = novelty_penalty(novelty, popularity[poi])
+        if candidates.novelty_penalty is not None:
+            penalty = candidates.novelty_penalty(novelty, poi)
+        else:
+            popularity = X.pois.count if candidates.are_counts else X.pois.visitors
+            penalty = novelty_penalty(novelty, popularity[poi])
         if candidates.are_counts and not candidates.in_logs:
             merit = log_counts(X.pois, merit)
             ceiling = None if ceiling is None else log_counts(X.pois, ceiling)
