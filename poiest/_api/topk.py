@@ -9,7 +9,7 @@ from poiest._api.requests import read_requests
 from poiest._data.queries import Queries
 from poiest._data.requests import RequestCells
 from poiest._data.sequences import Sequences
-from poiest._engine.explain import explain_ranking
+from poiest._engine.explain import explained_top_k
 from poiest._engine.ranking import Ranking, top_k
 from poiest._engine.requests import ask
 from poiest._primitives.arrays import rank_in_run
@@ -45,13 +45,14 @@ def ranked(
     queries = queries[good] if cells.bad else queries
     if requests.times is not None and not explain:
         _warn_if_time_is_unheard(model, X)
-    ranking = top_k(model, X, queries, k)
+    if explain:
+        ranking, explanation = explained_top_k(model, X, queries, k)
+    else:
+        ranking, explanation = top_k(model, X, queries, k), {}
     _warn_of_private_places(X, queries, ranking, k)
     request, facts = good[ranking.query], X.pois.facts(ranking.poi)
     columns = {"rank": rank_in_run(request) + 1, "poi": facts.pop("poi")}
-    columns |= {"score": ranking.score} | facts
-    if explain:
-        columns |= explain_ranking(model, X, queries, ranking)
+    columns |= {"score": ranking.score} | facts | explanation
     return Answer(request, columns)
 
 
