@@ -118,6 +118,12 @@ class FirstVisits(ScaledGroup):
         _describe(plain(poi, np.int64), *counts, self.sums_, usual, features)
         return features
 
+    def popularity(self, pois: POITable, poi: np.ndarray) -> np.ndarray:
+        """Return POIs' visitors or, if that is more, what their recent share amounts to."""
+        lately = self.sums_[:, 1].take(poi, mode="clip") * (poi < len(self.sums_))
+        scale = self.n_first_visits_ / max(self.totals_[1], 1)
+        return np.maximum(pois.visitors[poi], scale * lately)
+
     def trend(self, pois: POITable, poi: np.ndarray, half_life: int) -> np.ndarray:
         """Return the log of POIs' recent first visits, over their usual share of them."""
         return self.describe(pois, poi)[:, 2 + _HALF_LIVES.index(half_life)]

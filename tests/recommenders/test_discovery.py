@@ -137,6 +137,19 @@ def test_the_last_check_in_matters_little(feed):
     assert (feed.predict_topk(pd.concat([rows, trip]))["lat"] < 48.05).mean() >= 0.8
 
 
+def test_novelty_discounts_a_sudden_fashion_as_it_does_a_landmark(feed):
+    rush = VENUES[VENUES["poi"] == UNVISITED].merge(
+        pd.DataFrame({"user": range(500, 540)}), how="cross"
+    )
+    rush = rush.assign(time=TRAIN["time"].max())[TRAIN.columns]
+    model = deepcopy(feed).partial_fit(rush)
+    plain, novel = (model.predict_topk(users=range(200), novelty=n) for n in (0, 1))
+    assert (novel["poi"] == UNVISITED).sum() < (plain["poi"] == UNVISITED).sum() / 3
+    both = plain.merge(novel, on=["user", "poi"])
+    assert len(both) > 200
+    np.testing.assert_allclose(both["score_x"], both["score_y"], rtol=1e-4)
+
+
 def test_reasons_point_to_the_users_own_places(feed):
     ranked = feed.predict_topk(k=5, explain=True)
     led = ranked.dropna(subset="because_of")

@@ -5,7 +5,7 @@ of it. Counts give a prior for each, and one network corrects both. Nothing is
 normalised over a list, so a pair has one score, whoever asks for it and with what others.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TypeVar, cast
 
 import numpy as np
@@ -138,9 +138,25 @@ class Scorer(Reader):
                 line[listed] = scores[i, : len(listed)]
             return dense
 
-        return Candidates(
-            pad_runs(offsets, poi, 0), scores, ceiling, score_all, in_logs=True
-        )
+        listed = Candidates(pad_runs(offsets, poi, 0), scores, ceiling, score_all)
+        return self._as_chances(X, listed)
+
+    def _as_chances(self, X: Sequences, candidates: Candidates) -> Candidates:
+        """Say that the scores are log chances, and what ``novelty`` takes from them."""
+
+        def penalty(novelty: np.ndarray, poi: np.ndarray) -> np.ndarray:
+            """It grows in proportion for the most popular POI, and later for the others.
+
+            So a little novelty displaces the landmarks, and does not lift the obscure.
+            """
+            counts = self.first_visits
+            leaders = np.append(X.pois.known.most_visitors[:1], counts.trending)
+            leaders = leaders[X.pois.public[leaders]]
+            most = counts.popularity(X.pois, leaders).max(initial=1)
+            weight = np.expm1(novelty * np.log1p(most)) / most
+            return np.log1p(weight * counts.popularity(X.pois, poi))
+
+        return replace(candidates, in_logs=True, novelty_penalty=penalty)
 
     def everywhere(self, X: Sequences, queries: Queries) -> np.ndarray:
         """Score every public POI that is new to each user, and the others as -inf.
@@ -180,7 +196,7 @@ class Scorer(Reader):
                 line[poi] = log_chance(log_rate + fit)
             return scores
 
-        return Candidates.everything(len(queries), score_all, in_logs=True)
+        return self._as_chances(X, Candidates.everything(len(queries), score_all))
 
 
 def _around(people: Retriever) -> tuple[np.ndarray, np.ndarray]:
