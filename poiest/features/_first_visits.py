@@ -112,11 +112,13 @@ class FirstVisits(ScaledGroup):
 
     def describe(self, pois: POITable, poi: np.ndarray) -> np.ndarray:
         """Return the features of POIs, which are the same for every user."""
-        features = np.empty((len(poi), len(self.names)), dtype=np.float32)
+        features = np.empty((len(self.names), len(poi)), dtype=np.float32)
         counts = plain(pois.visitors[poi], np.int64), plain(pois.count[poi], np.int64)
         usual = self.totals_ / max(self.n_first_visits_, 1)
         _describe(plain(poi, np.int64), *counts, self.sums_, usual, features)
-        return features
+        logs = features[: 2 + len(_HALF_LIVES)]
+        np.log(logs, out=logs)
+        return features.T
 
     def popularity(self, pois: POITable, poi: np.ndarray) -> np.ndarray:
         """Return POIs' visitors or, if that is more, what their recent share amounts to."""
@@ -137,7 +139,7 @@ class FirstVisits(ScaledGroup):
         own = self.describe(batch.X.pois, places.code)
         time = plain(histories.visits["time"], np.int64)
         end = (self.last_day_ + 1 - DAY_ZERO) * DAY
-        arrays = histories.offsets, time, places.offsets, places.first, own
+        arrays = histories.offsets, time, places.offsets, places.first, own.T
         _describe_users(*arrays, end, context)
         return context
 
@@ -202,18 +204,17 @@ def _describe(
     usual: np.ndarray,
     features: np.ndarray,
 ) -> None:
-    """Set each sum against what so many usual first visits would have given."""
+    """Set each sum against what so many usual first visits would have given; no log yet."""
     for i in range(len(poi)):
         n = visitors[i]
-        features[i, 0] = math.log(np.float32(n + 1))
-        features[i, 1] = math.log(np.float32((checkins[i] + 1) / (n + 1)))
+        features[0, i] = n + 1
+        features[1, i] = (checkins[i] + 1) / (n + 1)
         for j in range(len(usual)):
             total = sums[poi[i], j] if poi[i] < len(sums) else 0.0
             if j < len(_HALF_LIVES):
-                lift = (total + 0.5) / (n * usual[j] + 0.5)
-                features[i, 2 + j] = math.log(np.float32(lift))
+                features[2 + j, i] = (total + 0.5) / (n * usual[j] + 0.5)
             else:
-                features[i, 2 + j] = (total - n * usual[j]) / (n + _PRIOR_VISITORS)
+                features[2 + j, i] = (total - n * usual[j]) / (n + _PRIOR_VISITORS)
 
 
 @kernel
@@ -226,14 +227,14 @@ def _describe_users(
     end: int,
     context: np.ndarray,
 ) -> None:
-    width, n = own.shape[1], len(_HALF_LIVES)
+    width, n = len(own), len(_HALF_LIVES)
     for query in range(len(context)):
         start, stop = offsets[query], offsets[query + 1]
         n_places = place_offsets[query + 1] - place_offsets[query]
         now, pace = max(end, time[stop - 1]), context[query, width:]
         for place in range(place_offsets[query], place_offsets[query + 1]):
             for j in range(width):
-                context[query, j] += own[place, j] / n_places
+                context[query, j] += own[j, place] / n_places
             age = (now - time[first[place]]) / DAY
             for j in range(n):
                 pace[5 + j] += 2.0 ** (-age / _HALF_LIVES[j])

@@ -111,7 +111,7 @@ class Neighbourhood(ScaledGroup):
         places, n = histories.places, len(_WIDTHS_KM)
         own = (histories.place_xyz.T * EARTH_RADIUS_KM).astype(np.float32, order="C")
         own[np.isnan(own)] = 1e6  # so that it is near nothing
-        features = np.empty((len(poi), len(self.names)), dtype=np.float32)
+        features = np.empty((len(self.names), len(poi)), dtype=np.float32)
         _densities(
             plain(batch.query, np.int64),
             (batch.X.pois.xyz[poi] * EARTH_RADIUS_KM).astype(np.float32),
@@ -122,8 +122,8 @@ class Neighbourhood(ScaledGroup):
             plain(histories.now["place"], np.int64),
             features,
         )
-        features[:, :n] += 1e-4
-        return np.log(features, out=features)
+        features[:n] += 1e-4
+        return np.log(features, out=features).T
 
 
 def _smoothed(
@@ -190,7 +190,7 @@ class SharedTaste(ScaledGroup):
 
     def transform(self, batch: CandidateBatch) -> np.ndarray:
         pois, places = batch.X.pois, batch.histories.places
-        features = np.zeros((len(batch.poi), 2), dtype=np.float32)
+        features = np.zeros((2, len(batch.poi)), dtype=np.float32)
         _cosines(
             plain(batch.query, np.int64),
             plain(self._items(pois, batch.poi), np.int64),
@@ -201,7 +201,7 @@ class SharedTaste(ScaledGroup):
             np.empty((2, self.vectors_.shape[1]), dtype=np.float32),
             features,
         )
-        return features
+        return features.T
 
 
 class CategoryTaste(SharedTaste):
@@ -315,7 +315,7 @@ class Words(ScaledGroup):
 
     def transform(self, batch: CandidateBatch) -> np.ndarray:
         places = batch.histories.places
-        features = np.empty((len(batch.poi), len(self.names)), dtype=np.float32)
+        features = np.empty((len(self.names), len(batch.poi)), dtype=np.float32)
         _word_lifts(
             plain(batch.query, np.int64),
             plain(batch.poi, np.int64),
@@ -326,7 +326,7 @@ class Words(ScaledGroup):
             np.zeros(len(self.share_), dtype=np.float32),
             features,
         )
-        return np.log(features, out=features)
+        return np.log(features, out=features).T
 
 
 def _hashed_words(
@@ -400,7 +400,7 @@ def _densities(
             a2, b2 = a2 + always[j] * n2 * n2, b2 + lately[j] * n2 * n2
             near = one / (square + np.float32(1e-3))
             closeness += near * near
-        out = features[i]
+        out = features[:, i]
         for j, (a, b) in enumerate(((a0, b0), (a1, b1), (a2, b2))):
             out[j] = everyones[i, j]
             out[3 + j] = (a + 1e-5) / (out[j] + 1e-4) + 0.05
@@ -443,7 +443,7 @@ def _cosines(
                 value = np.float32(vectors[item[i], d])
                 always += tastes[0, d] * value
                 lately += tastes[1, d] * value
-            features[i, 0], features[i, 1] = always, lately
+            features[0, i], features[1, i] = always, lately
 
 
 @kernel
@@ -462,7 +462,7 @@ def _word_lifts(
         start, stop = offsets[query[i]], offsets[query[i] + 1]
         if i == 0 or query[i] != query[i - 1]:
             _count_words(own[start:stop], words, 1, count)
-        features[i, 0], features[i, 1] = 1.0, 1e-3
+        features[0, i], features[1, i] = 1.0, 1e-3
         best, total, n = 0.0, 1.0, 1
         for slot in range(words.shape[1] if poi[i] < len(words) else 0):
             word = words[poi[i], slot]
@@ -471,14 +471,14 @@ def _word_lifts(
                 prior = share[word] * _PRIOR_PLACES + 0.1
                 lift = (count[word] + prior) / (expected + prior)
                 if slot == 0:
-                    features[i, 0] = lift
-                    features[i, 1] = share[word]
+                    features[0, i] = lift
+                    features[1, i] = share[word]
                 else:
                     best = max(best, lift)
                     total += lift
                     n += 1
-        features[i, 3] = total / n
-        features[i, 2] = best if n > 1 else 1.0
+        features[3, i] = total / n
+        features[2, i] = best if n > 1 else 1.0
         if i + 1 == len(query) or query[i] != query[i + 1]:
             _count_words(own[start:stop], words, -1, count)
 

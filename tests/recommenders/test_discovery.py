@@ -120,6 +120,14 @@ def test_someone_without_a_history_gets_what_many_have_found(feed):
     assert ranked["score"].sum() == pytest.approx(found, rel=0.2)
 
 
+def test_a_newcomer_can_say_where_and_when(feed):
+    asked = {"near": (48.1, 11.0), "spread_km": 2, "at": "2024-07-01 08:30"}
+    ranked = feed.predict_topk(TRAIN.head(0), k=5, explain=True, **asked)
+    assert (ranked["lat"] > 48.05).all()
+    assert set(ranked["category"]) == {"Bakery"}
+    assert ranked["reasons"].str.contains("the time asked").all()
+
+
 def test_near_and_at_say_where_and_when(feed):
     there = feed.predict_topk(users=[0], near=(48.1, 11.0))
     assert (there["lat"] > 48.05).all()

@@ -5,6 +5,7 @@ of it. Counts give a prior for each, and one network corrects both. Nothing is
 normalised over a list, so a pair has one score, whoever asks for it and with what others.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import TypeVar, cast
 
@@ -19,6 +20,7 @@ from poiest._engine.crowd import Crowd
 from poiest._engine.eligibility import log_likelihood
 from poiest._engine.feature_set import Features, FeatureSet
 from poiest._engine.new_places import new_places
+from poiest._engine.retrieval import shortlist
 from poiest._engine.retriever import Retriever
 from poiest._engine.sources import popular_near
 from poiest._primitives.arrays import pad_runs, pair_key, rank_in_run, run_offsets
@@ -29,7 +31,7 @@ from poiest.nn import RankerModule
 Group = TypeVar("Group")
 
 MAX_HISTORY = 1000
-PAIRS_AT_ONCE = 2**16
+PAIRS_AT_ONCE, _QUERIES_AT_ONCE = 2**15, 128  # so that features stay in the cache
 _ANCHORS, _NEAR_ANCHOR = slice(3, 9), 10
 _MOST_READ = 10_000  # POIs for one query
 _FAR = 1e-3  # the first visits that a user makes to all the POIs that are not read
@@ -121,24 +123,16 @@ class Scorer(Reader):
 
     def candidates(self, X: Sequences, queries: Queries) -> Candidates:
         """Score each query's shortlist, and any other POI on demand."""
-        people = self.read(X, queries)
-        query, poi = self.shortlist(people)
-        offsets = run_offsets(query, len(queries))
-        scores = pad_runs(offsets, self.log_chances(people, query, poi), -np.inf)
-        ceiling = np.full(len(queries), np.inf)
-        if scores.size:
-            rank = np.minimum(np.diff(offsets) // 2, _TRUSTED)
-            at_rank = -np.sort(-scores, axis=1)[np.arange(len(queries)), rank]
-            ceiling = np.where(at_rank > -np.inf, at_rank, ceiling)
-
-        def score_all(rows: np.ndarray) -> np.ndarray:
-            dense = _capped(self.everywhere(X, queries[rows]), ceiling[rows, None])
-            for line, i in zip(dense, rows, strict=True):
-                listed = poi[offsets[i] : offsets[i + 1]]
-                line[listed] = scores[i, : len(listed)]
-            return dense
-
-        listed = Candidates(pad_runs(offsets, poi, 0), scores, ceiling, score_all)
+        lists = []
+        for start in range(0, len(queries), _QUERIES_AT_ONCE):
+            people = self.read(X, queries[start : start + _QUERIES_AT_ONCE])
+            query, poi = self.shortlist(people)
+            lists.append((start + query, poi, self.log_chances(people, query, poi)))
+        query, poi, scores = map(np.concatenate, zip(*lists, strict=True))
+        shortlists = run_offsets(query, len(queries)), poi, scores
+        listed = _ahead_of_the_rest(
+            *shortlists, lambda rows: self.everywhere(X, queries[rows])
+        )
         return self._as_chances(X, listed)
 
     def _as_chances(self, X: Sequences, candidates: Candidates) -> Candidates:
@@ -185,18 +179,55 @@ class Scorer(Reader):
 
     def newcomers(self, X: Sequences, queries: Queries, pace: float) -> Candidates:
         """Share a newcomer's first visits among POIs, as everyone's have lately gone."""
-        poi = np.flatnonzero(X.pois.known.public)
-        lately = np.exp(self.first_visits.trend(X.pois, poi, 90))
-        log_rate = np.log(pace * self.first_visits.share(X.pois, poi) * lately)
+        counts, known = self.first_visits, X.pois.known
 
-        def score_all(rows: np.ndarray) -> np.ndarray:
+        def log_chances(query: np.ndarray, poi: np.ndarray) -> np.ndarray:
+            log_rate = np.log(pace * counts.share(known, poi)) + counts.trend(
+                known, poi, 90
+            )
+            return log_chance(log_rate + self.log_fit(X, queries, query, poi))
+
+        def everywhere(rows: np.ndarray) -> np.ndarray:
+            public = np.flatnonzero(known.public)
             scores = np.full((len(rows), len(X.pois)), -np.inf)
             for line, row in zip(scores, rows, strict=True):
-                fit = self.log_fit(X, queries, np.full(len(poi), row), poi)
-                line[poi] = log_chance(log_rate + fit)
+                line[public] = log_chances(np.full(len(public), row), public)
             return scores
 
-        return self._as_chances(X, Candidates.everything(len(queries), score_all))
+        popular = np.append(known.most_visitors, counts.trending)
+        found = shortlist(
+            X, queries, [pair_key(*all_pairs(len(queries), popular))], None
+        )
+        scores = log_chances(found.query, found.poi)
+        listed = _ahead_of_the_rest(found.offsets, found.poi, scores, everywhere)
+        return self._as_chances(X, listed)
+
+
+def _ahead_of_the_rest(
+    offsets: np.ndarray,
+    poi: np.ndarray,
+    score: np.ndarray,
+    everywhere: Callable[[np.ndarray], np.ndarray],
+) -> Candidates:
+    """Return scored shortlists, whose best no other POI may beat.
+
+    Otherwise the first ten of a long list would not be those of a short one.
+    """
+    scores = pad_runs(offsets, score, -np.inf)
+    ceiling = np.full(len(scores), np.inf)
+    if scores.size:
+        rank = np.minimum(np.diff(offsets) // 2, _TRUSTED)
+        at_rank = -np.sort(-scores, axis=1)[np.arange(len(scores)), rank]
+        ceiling = np.where(at_rank > -np.inf, at_rank, ceiling)
+
+    def score_all(rows: np.ndarray) -> np.ndarray:
+        dense = _capped(everywhere(rows), ceiling[rows, None])
+        for line, i in zip(dense, rows, strict=True):
+            listed = slice(offsets[i], offsets[i + 1])
+            line[poi[listed]] = score[listed]
+        return dense
+
+    return Candidates(pad_runs(offsets, poi, 0), scores, ceiling, score_all)
 
 
 def _around(people: Retriever) -> tuple[np.ndarray, np.ndarray]:

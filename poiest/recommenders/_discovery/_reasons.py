@@ -8,6 +8,7 @@ from poiest._data.queries import Queries
 from poiest._data.sequences import Sequences
 from poiest._engine.batch import CandidateBatch
 from poiest._engine.eligibility import UNPLACED_DEVIATIONS, log_likelihood
+from poiest._engine.newcomers import newcomers_reasons
 from poiest._engine.reasons import (
     Reasons,
     list_means,
@@ -43,6 +44,8 @@ def reasons_of(
     """Explain (query, POI) pairs, against what is typical of each query's shortlist."""
     if not len(poi):
         return Reasons.popularity(0)
+    if not queries.length[0]:
+        return newcomers_reasons(X, queries, scorer.crowd, query, poi)
     people = scorer.read(X, queries)
     wanted, back = np.unique(pair_key(query, poi), return_inverse=True)
     keys = sorted_distinct(np.append(pair_key(*scorer.shortlist(people)), wanted))
@@ -67,7 +70,7 @@ def reasons_of(
     holds = {signal: place >= 0 for signal, place in places.items()} | {
         "popularity": is_shared,
         "trending": is_shared & is_rising,
-        "busy hours": is_shared,
+        "the time asked": is_shared,
     }
     holds["similar places"] &= is_shared
     for signal in holds.keys() & lifts.keys():
@@ -91,7 +94,7 @@ def _add_priors(
     share, near = parts[:, pair] - list_means(batch.query, parts, pair)
     lifts["popularity"] = lifts["popularity"] + share
     lifts["near the point asked"] = near
-    lifts["busy hours"] = scorer.log_busy(*pairs)[pair]
+    lifts["the time asked"] = scorer.log_busy(*pairs)[pair]
 
 
 def _most_alike(scorer: Scorer, batch: CandidateBatch, pair: np.ndarray) -> np.ndarray:

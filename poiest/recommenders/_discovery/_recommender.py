@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from numbers import Integral
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -231,6 +231,10 @@ class DiscoveryRecommender(CrowdEstimator, BaseRecommender):
     ) -> Reasons:
         """Name the signals that lifted each (query, POI) pair most."""
         return reasons_of(self._scorer(), X, queries, query, poi)
+
+    def _explainer(self) -> Self:
+        """Return what ranks and explains, newcomers' lists too."""
+        return self
 
     def _alternatives(self) -> Alternatives:
         """Return what ranks the POIs like the one in each query's history."""
