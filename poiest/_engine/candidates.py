@@ -136,7 +136,7 @@ def with_evidence(candidates: Candidates, X: Sequences, queries: Queries) -> Can
     to_logs = candidates.are_counts and not candidates.in_logs
 
     def weighed(scores: np.ndarray, rows: np.ndarray, poi: np.ndarray) -> np.ndarray:
-        query, poi = (a.ravel() for a in np.broadcast_arrays(rows[:, None], poi))
+        query, poi = (a.flatten() for a in np.broadcast_arrays(rows[:, None], poi))
         evidence = log_likelihood(X, queries, query, poi).reshape(scores.shape)
         return (log_counts(X.pois, scores) if to_logs else scores) + evidence
 
