@@ -402,7 +402,11 @@ def test_a_model_that_finds_visits(run):
     Path("seen.csv").write_text("poi,time\nplace-2,2024-07-01\n")
     assert pois(run, "recommend m seen.csv -k 1") == ["place-2"]
     assert "knows none of these" in run("update m visits.csv")[2]
-    assert run("recommend m june.csv --format map")[1].count("L.marker(") == 3
+    trace("july.csv", "e", 100_000)
+    Path("new.csv").write_text("poi,lat,lon\nkiosk,0.04,9\n")
+    assert run("update m seen.csv --pois new.csv")[0] == 0
+    assert pois(run, "recommend m july.csv -k 1") == ["kiosk"]  # the finder has it too
+    assert run("recommend m june.csv --format map")[1].count("L.marker(") == 4
 
 
 def test_a_model_with_renamed_columns_reads_both_names_and_keeps_its_own(run):

@@ -6,11 +6,12 @@ from typing import Any
 import numpy as np
 
 from poiest._api.steps import own_steps
+from poiest._api.updates import finder_of
 from poiest.cli import _reading
 from poiest.cli._messages import progress
 from poiest.cli._model_file import locked, open_model
 from poiest.cli._options import refuse_options
-from poiest.cli._saved import read_for
+from poiest.cli._saved import pipeline_of, read_for
 from poiest.cli._scores import report_on_batch
 from poiest.cli._training import warn_of_exposed_places
 from poiest.exceptions import InputError
@@ -35,7 +36,11 @@ def run(args: Namespace) -> None:
         pipeline, table = read_for(model, args)
         if args.report:
             report_on_batch(pipeline, table, args)
-        pipeline.partial_fit(table, pois=catalogue)
+        if catalogue is None or finder_of(pipeline) is finder_of(model):
+            pipeline.partial_fit(table, pois=catalogue)
+        else:  # check-ins pass the finder by, but a change of the catalogue must not
+            pipeline_of(model).partial_fit(pois=catalogue)
+            pipeline.partial_fit(table)
         save(model, path)
     warn_of_exposed_places(model, catalogue)
     added = map(counted, _sizes(model) - before, ["check-in", "user", "POI"])
@@ -44,5 +49,4 @@ def run(args: Namespace) -> None:
 
 def _sizes(model: Any) -> np.ndarray:
     memory = own_steps(model).sequencer.memory_
-    n_checkins = (memory.stop - memory.start).sum()
-    return np.array([n_checkins, len(memory.users), len(memory.pois)])
+    return np.array([memory.n_checkins, len(memory.users), len(memory.pois)])
