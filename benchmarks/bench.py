@@ -134,11 +134,8 @@ class Bench:
 
     @cached_property
     def popular(self):
-        """The 20 POIs with the most visitors, as rows of `venues`."""
-        visitors = self.train.groupby("poi")["user"].nunique()
-        return (
-            self.venues.set_index("poi").loc[visitors.nlargest(20).index].reset_index()
-        )
+        """The 20 public POIs that a newcomer is offered."""
+        return self.model("counting").predict_topk(self.train.head(0), k=20)
 
     @cached_property
     def venues(self):
