@@ -13,6 +13,7 @@ from pandas.api.types import is_list_like
 from poiest._api.requests import read_requests
 from poiest._api.steps import Steps, steps_of
 from poiest._api.topk import people_of, warn_of_newcomers
+from poiest._api.updates import finder_of
 from poiest._api.windows import as_times, read_windows, window_columns
 from poiest._data.pois import POITable
 from poiest._data.queries import Queries
@@ -23,7 +24,6 @@ from poiest._engine.request_times import Times, told_times
 from poiest._engine.requests import ask
 from poiest._engine.targets import follows_fit, judged, refuse_leak
 from poiest._primitives.arrays import rank_in_run
-from poiest._primitives.ids import Ids
 from poiest._primitives.limits import MAX_K, MAX_RESULT_ROWS
 from poiest._primitives.moments import read_time
 from poiest._primitives.parameters import Interval, check_parameter
@@ -122,7 +122,7 @@ def predict_visits(
     ranking = steps.model._visits(X, queries, windows, k, at_least, as_of)
     query, window = np.divmod(ranking.query, len(windows))
     described = X.pois.describe(ranking.poi)
-    columns = {"user": X.users.take(query)}
+    columns = {"user": X.users.array.take(query)}
     if freq is not None:
         columns |= window_columns(windows, window, start)
     columns |= {"poi": described.pop("poi"), "probability": ranking.score}
@@ -159,7 +159,8 @@ def predict_whereabouts(
         Answer for these users rather than for everyone. One who has no history gets
         no rows, and a warning.
     history : DataFrame, default=None
-        Visits to use instead of the remembered ones.
+        Visits to use instead of the remembered ones. Leave ``end`` empty for a stay
+        that is still under way.
     requests : DataFrame, default=None
         A question in each row, with the columns ``user`` and ``at``.
     k : int, default=1
@@ -201,9 +202,10 @@ def predict_whereabouts(
     times = times._replace(from_memory=history is None)
     queries = told_times(X, queries[asker], times, cells.reject)
     answered = np.flatnonzero(queries.length)
-    row, poi, chance = steps.model._whereabouts(X, queries[answered], k)
+    from_fixes = any(map(finder_of, steps.before))
+    row, poi, chance = steps.model._whereabouts(X, queries[answered], k, from_fixes)
     row, described = answered[row], X.pois.describe(poi)
-    columns = {"user": Ids.of(cells.users).array(asker[row])}
+    columns = {"user": cells.users.array.take(asker[row])}
     like = at if table is None or "at" not in table else table.frame["at"]
     if times.is_instant.all():
         columns["at"] = as_times(times.given[row], True, like)

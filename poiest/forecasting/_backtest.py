@@ -8,6 +8,7 @@ import numpy as np
 from poiest._data.sequences import Sequences
 from poiest._engine.feature_set import FeatureSet
 from poiest._engine.ranking import Ranking
+from poiest._primitives.time import NO_TIME
 from poiest._training.net import Net
 from poiest.forecasting._examples import Future
 from poiest.forecasting._footfall import Returns, expected_footfall, forecast_returns
@@ -75,7 +76,7 @@ class Round:
     def whereabouts(self, net: Net, user: np.ndarray, time: np.ndarray) -> Ranking:
         """Name the likeliest place at some moments, of users who have a history."""
         X = self.origin.X
-        ends = np.minimum(X.filled("end"), self.cut)
+        ends = np.where(X.filled("end") > self.cut, NO_TIME, X.filled("end"))
         X = replace(X, end=ends)
         return likeliest_places(net, X, X.timed(X.queries_after()[user], time), 1)
 

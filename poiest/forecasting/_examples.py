@@ -13,6 +13,7 @@ from torch import Tensor
 
 from poiest._data.sequences import Sequences
 from poiest._engine.activity import Activity
+from poiest._engine.new_places import new_places
 from poiest._primitives.arrays import is_among, pair_key, sorted_distinct, split_key
 from poiest._primitives.time import HOUR, WEEK
 from poiest._training.net import Net
@@ -123,7 +124,7 @@ class Sampler:
         query = self._query_of_future(people)
         theirs = query >= 0
         visited = pair_key(query[theirs], future.poi[theirs])
-        sure = sorted_distinct(np.append(pair_key(*people.new_places()), visited))
+        sure = sorted_distinct(np.append(pair_key(*new_places(people)), visited))
         drawn, chance = self._random_pairs(len(people.queries))
         keys = sorted_distinct(np.append(sure, drawn))
         process = np.full(len(query), -1)

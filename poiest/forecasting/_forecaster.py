@@ -324,7 +324,9 @@ class VisitForecaster(CrowdEstimator):
         excess = Dispersion(*self.dispersion_).excess(totals)
         return shortest_intervals(totals.expected, excess, coverage)
 
-    def _whereabouts(self, X: Sequences, queries: Queries, k: int) -> Ranking:
+    def _whereabouts(
+        self, X: Sequences, queries: Queries, k: int, from_fixes: bool
+    ) -> Ranking:
         """Return the likeliest places at the times of queries that have a history."""
         if self.whereabouts_net_ is None:
             raise InputError(
@@ -332,7 +334,9 @@ class VisitForecaster(CrowdEstimator):
                 "Fit it again. Its other forecasts work as they are.",
                 parameter="model",
             )
-        return likeliest_places(self.whereabouts_net_, self._checked(X), queries, k)
+        return likeliest_places(
+            self.whereabouts_net_, self._checked(X), queries, k, from_fixes=from_fixes
+        )
 
     def score(self, X: Sequences, y: None = None) -> float:
         """Return minus the log loss of forecasts for everyone's own places.

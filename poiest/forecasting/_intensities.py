@@ -4,12 +4,12 @@ A process is one user's visits to one POI, or all first visits to a POI. Its int
 is its rate of visits through time.
 """
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-import torch
 
 from poiest._data.opening_hours import Schedules
 from poiest._data.pois import POITable
@@ -19,13 +19,14 @@ from poiest._primitives.compiled import kernel, plain
 from poiest._primitives.time import DAY, HOUR, MINUTE
 from poiest._training.net import Net
 from poiest.forecasting._clocks import Clocks
+from poiest.forecasting._inference import run
 from poiest.forecasting._shapes import Shapes, numbered
 from poiest.forecasting._window import Periods
 
 # Between these lead times in hours, an intensity moves from one level to the next.
 LEADS = np.array([1, 6, 36, 14 * 24])
 LONG_OUTAGE = 4 * DAY  # shorter ones recur, so they count as part of the rate
-_LOG_LEADS, _EACH_LEAD = np.log1p(LEADS), np.arange(len(LEADS))
+_LOG_LEADS = np.log1p(LEADS)
 _WINDOWS_AT_ONCE = 2**17  # summed over the processes
 
 
@@ -84,21 +85,15 @@ class Intensities:
         for net, n in nets:
             for first in range(done, done + n, step):
                 some = slice(first, min(first + step, done + n))
-                expected[some], hazard[some] = self._weighed(net, cells, some)
+                if net is None:
+                    visits = self._integrals(cells, some, 1).sum(axis=(2, 3))
+                    expected[some] = hazard[some] = visits
+                    continue
+                components = self._integrals(cells, some, net.module_.n_shapes)
+                inputs = self.features[some], self.context[some], components
+                run(net.module_, inputs, expected[some], hazard[some])
             done += n
         return Forecast(expected, np.minimum(-np.expm1(-hazard), expected))
-
-    def _weighed(
-        self, net: Net | None, cells: Cells, some: slice
-    ) -> tuple[np.ndarray, np.ndarray]:
-        if net is None:
-            expected = self._integrals(cells, some, 1).sum(axis=(2, 3))
-            return expected, expected
-        components = self._integrals(cells, some, net.module_.n_shapes)
-        arrays = self.features[some], self.context[some], components
-        with torch.inference_mode():
-            outputs = net.module_.forward(*map(torch.from_numpy, arrays))
-        return outputs[0].numpy(), outputs[1].numpy()
 
     def components(
         self, periods: Periods, activity: Activity | None = None
@@ -131,28 +126,41 @@ class Intensities:
         if activity is not None:
             hours *= activity.in_outage(edges[:-1], edges[1:], LONG_OUTAGE) < length
         origins, origin = numbered(self.origin)
+        knots = np.full((len(origins), len(LEADS)), len(length))
+        onward = np.empty((len(origins), len(length)))
+        _between_leads(edges, origins, knots, onward)
         return Cells(
-            np.column_stack([periods.row, calendar, origin]),
+            np.array([periods.row, calendar, origin]).T.copy(),
             edges.searchsorted(periods.start),
             edges.searchsorted(periods.end),
             slot_of(clock).astype(np.uint8)[zone],
             hours,
-            *_between_leads(edges, origins),
+            knots,
+            onward,
         )
 
 
+@kernel
 def _between_leads(
-    edges: np.ndarray, origins: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """Return the first cell after each lead, and each cell's share of the next lead.
+    edges: np.ndarray, origins: np.ndarray, knots: np.ndarray, onward: np.ndarray
+) -> None:
+    """Find the first cell after each lead, and each cell's share of the next lead.
 
     The share is the same throughout an hour, wherever windows cut it.
     """
-    middle = edges[:-1] // HOUR * HOUR + HOUR // 2
-    ahead = np.log1p(np.maximum(middle - origins[:, None], 0) / HOUR)
-    position = np.interp(ahead, _LOG_LEADS, _EACH_LEAD)
-    earlier = np.minimum(position // 1, len(LEADS) - 2)
-    return (earlier[:, :, None] < _EACH_LEAD).sum(axis=1), position - earlier
+    for i in range(len(origins)):
+        lead = 0
+        for cell in range(len(edges) - 1):
+            middle = edges[cell] // HOUR * HOUR + HOUR // 2
+            ahead = math.log1p(max(middle - origins[i], 0) / HOUR)
+            while lead < len(LEADS) - 2 and ahead >= _LOG_LEADS[lead + 1]:
+                lead += 1
+                knots[i, lead] = cell
+            share = (ahead - _LOG_LEADS[lead]) / (
+                _LOG_LEADS[lead + 1] - _LOG_LEADS[lead]
+            )
+            onward[i, cell] = min(max(share, 0.0), 1.0)
+        knots[i, 0] = 0
 
 
 def _cell_edges(clocks: Clocks, periods: Periods) -> np.ndarray:
@@ -173,7 +181,7 @@ def _open_hours(
 ) -> np.ndarray:
     """Return the hours of each cell in which each (schedule, zone) group is open."""
     hours = (length / HOUR)[None].repeat(len(schedule), axis=0)
-    for code in sorted_distinct(zone[schedule >= 0]):
+    for code in set(zone[schedule >= 0].tolist()):
         rows = (zone == code) & (schedule >= 0)
         # A clock that is put back shows some cells twice.
         edges, at = np.unique([clock[code], clock[code] + length], return_inverse=True)

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import pairwise
 from typing import Self
 
 import numpy as np
@@ -14,6 +15,7 @@ from poiest._engine.activity import Activity
 from poiest._engine.crowd import Crowd
 from poiest._engine.eligibility import is_eligible
 from poiest._engine.feature_set import FeatureSet
+from poiest._engine.new_places import as_of
 from poiest._engine.retriever import Retriever
 from poiest._primitives.frozen import per_object
 from poiest._primitives.time import NO_TIME
@@ -52,7 +54,7 @@ class Origin:
     @classmethod
     def before(cls, X: Sequences, time: int, features: FeatureSet) -> Self:
         """Go back to when the check-ins from ``time`` on had not been made."""
-        past = X.without(np.flatnonzero(X.time >= time))
+        past = as_of(X, time)
         features = features.changed(lambda group: group.refresh(past))
         # The cut is at one time of the timeline, even where that is a local clock.
         activity = replace(Activity.of(past), last_instant=NO_TIME)
@@ -76,10 +78,12 @@ class Origin:
 
     def users_clocks(self, queries: Queries) -> Clocks:
         """Return the clock at each query's last check-in, or else at the busiest POI."""
-        X, index = self.X, np.where(queries.length, queries.stop - 1, -1)
-        poi = np.full(len(index), X.pois.known.busiest[:1].sum())
-        poi[index >= 0] = X.poi[index[index >= 0]]
-        return self._clocks(poi, index)
+        X, last = self.X, queries.stop - 1
+        if (seen := queries.length > 0).all():
+            return Clocks.of(X, X.poi[last], X.clock[last] - X.time[last])
+        poi = np.full(len(last), X.pois.known.busiest[:1].sum())
+        poi[seen] = X.poi[last[seen]]
+        return self._clocks(poi, np.where(seen, last, -1))
 
     def pois_clocks(self, poi: np.ndarray) -> Clocks:
         """Return each POI's clock."""
@@ -149,8 +153,10 @@ class Origin:
         load = np.maximum(queries.length[rows], _VISITS_AT_ONCE / _USERS_AT_ONCE)
         part = load.cumsum() * max(n_windows / _WINDOWS_AT_ONCE, 1) // _VISITS_AT_ONCE
         cuts = np.flatnonzero(part[1:] != part[:-1]) + 1
-        for some in np.split(rows, cuts) if len(rows) else []:
-            yield some, People(self, queries[some])
+        for first, stop in pairwise(
+            [0, *cuts.tolist(), len(rows)] if len(rows) else []
+        ):
+            yield rows[first:stop], People(self, queries[rows[first:stop]])
 
     def with_prior(
         self, poi: np.ndarray, prior: np.ndarray, clocks: Clocks
@@ -242,13 +248,6 @@ class People(Retriever):
         return np.flatnonzero(
             is_eligible(self.X, self.queries, places.run, places.code)
         )
-
-    def new_places(self, *also: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Retrieve (query, POI) pairs that may be shown and would be first visits."""
-        found = self.shortlist(*also)
-        query, poi = found.query, found.poi
-        new = self.histories.places.find(query, poi) < 0
-        return query[new], poi[new]
 
     def discovery_rate(self, query: np.ndarray, poi: np.ndarray) -> np.ndarray:
         """Share each user's rate of first visits among POIs, by their visitors."""

@@ -1,5 +1,6 @@
 """How a process's visits may spread over the local hours of the week."""
 
+from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
@@ -7,6 +8,7 @@ import numpy as np
 from poiest._data.pois import POITable
 from poiest._engine.activity import SLOTS, Activity, slot_of
 from poiest._engine.crowd import Crowd
+from poiest._engine.histories import halved
 from poiest._primitives.arrays import sorted_distinct
 from poiest._primitives.compiled import kernel, plain
 from poiest._primitives.frozen import per_object
@@ -49,6 +51,7 @@ _SMOOTH = (
 OF_RETURNS, OF_FIRST_VISITS = _recipes(*_SHARP, *_SMOOTH), _recipes(*_SMOOTH)
 BROAD = _recipes((1.0, "kind", 30), (1.5, "same", 90))
 _MOST_HALVINGS = 40  # smaller weights would slow arithmetic down
+_HOURS = np.arange(24)
 _EVERYONE = _smoother(0.5, "same") + _smoother(0.5, "kind")
 
 
@@ -61,9 +64,11 @@ class Shapes(NamedTuple):
     @classmethod
     def join(cls, *parts: "Shapes") -> "Shapes":
         """Give each process the shapes of all parts."""
-        first = np.cumsum([0, *(len(part.table) for part in parts)])
+        first = accumulate((len(part.table) for part in parts), initial=0)
         rows = [part.row + n for part, n in zip(parts, first, strict=False)]
-        return cls(np.concatenate([part.table for part in parts]), np.hstack(rows))
+        return cls(
+            np.concatenate([part.table for part in parts]), np.concatenate(rows, 1)
+        )
 
 
 def numbered(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -80,43 +85,58 @@ def smoothed(
     wanted: np.ndarray,
 ) -> Shapes:
     """Return the shapes of the ``wanted`` entries' visits; with none they are zero."""
-    (distinct, row), (smoothers, half_lives) = numbered(wanted), recipes
+    n_shapes, row = len(recipes.half_lives), np.empty(len(wanted), dtype=np.int64)
     number = np.full(max(entry.max(initial=0), wanted.max(initial=0)) + 2, -1)
-    number[distinct] = np.arange(len(distinct))
-    kept = np.flatnonzero(number[entry] >= 0)
-    weight = np.exp2(
-        -np.minimum(age[kept, None] / half_lives, _MOST_HALVINGS), dtype="f4"
+    n = _number(plain(wanted, np.int64), number, row)
+    table = np.zeros((n, n_shapes, SLOTS), dtype=np.float32)
+    visits = number[entry], plain(age, np.float64), slot_of(clock)
+    weights = np.empty((len(entry), n_shapes), np.float32), np.zeros((n, n_shapes))
+    _spread(*visits, *recipes, *weights, table)
+    return Shapes(
+        table.reshape(-1, SLOTS), n_shapes * row[:, None] + np.arange(n_shapes)
     )
-    table = np.zeros((len(half_lives), len(distinct), SLOTS), dtype=np.float32)
-    visits = plain(number[entry[kept]], np.int64), slot_of(clock[kept]), weight
-    _spread(*visits, smoothers, np.zeros(table.shape[:2], np.float32), table)
-    rows = row[:, None] + len(distinct) * np.arange(len(half_lives))
-    return Shapes(table.reshape(-1, SLOTS), rows)
+
+
+@kernel
+def _number(wanted: np.ndarray, number: np.ndarray, row: np.ndarray) -> int:
+    """Number the distinct entries as they appear; return how many there are."""
+    n = 0
+    for i in range(len(wanted)):
+        if number[wanted[i]] < 0:
+            number[wanted[i]], n = n, n + 1
+        row[i] = number[wanted[i]]
+    return n
 
 
 @kernel
 def _spread(
-    entry: np.ndarray,
+    row: np.ndarray,
+    age: np.ndarray,
     slot: np.ndarray,
-    weight: np.ndarray,
     smoothers: np.ndarray,
+    half_lives: np.ndarray,
+    weight: np.ndarray,
     total: np.ndarray,
     table: np.ndarray,
 ) -> None:
-    """Add each visit's share of its entry's weight, spread by each smoother."""
-    for shape in range(len(smoothers)):
-        for i in range(len(entry)):
-            total[shape, entry[i]] += weight[i, shape]
-        for i in range(len(entry)):
-            share = weight[i, shape] / total[shape, entry[i]]
-            week, spread = table[shape, entry[i]], smoothers[shape, slot[i]]
-            for hour in range(SLOTS):
-                week[hour] += share * spread[hour]
+    """Add each visit's share of its row's weight, spread by each smoother."""
+    for i in range(len(row)):
+        for s in range(len(half_lives) if row[i] >= 0 else 0):
+            weight[i, s] = halved(min(age[i] / half_lives[s], _MOST_HALVINGS), 1.0)
+            total[row[i], s] += weight[i, s]
+    for s in range(len(half_lives)):
+        for i in range(len(row)):
+            if row[i] >= 0:
+                share = np.float32(weight[i, s] / total[row[i], s])
+                week, spread = table[row[i], s], smoothers[s, slot[i]]
+                for hour in range(SLOTS):
+                    week[hour] += share * spread[hour]
 
 
 @per_object
 def _everyone(activity: Activity) -> np.ndarray:
-    return _normalized((activity.weekly[None] + 0.01) @ _EVERYONE)
+    week = (activity.weekly + 0.01) @ _EVERYONE
+    return week / week.sum()
 
 
 def of_crowd(
@@ -124,21 +144,26 @@ def of_crowd(
 ) -> Shapes:
     """Return everyone's shape, and that shape bent to each POI's hours and days."""
     everyone, (distinct, row) = _everyone(activity), numbered(poi)
-    hours, weekends = (
-        np.exp(
-            profile.lift(
-                counts, pois, distinct.repeat(n), np.tile(range(n), len(distinct))
-            )
-        ).reshape(-1, n)
-        for profile, counts, n in [
-            (crowd.hours, crowd.counts.hourly, 24),
-            (crowd.weekends, crowd.counts.weekend, 2),
-        ]
+    hours = crowd.hours.lift(crowd.counts.hourly, pois, distinct[:, None], _HOURS)
+    days = crowd.weekends.lift(
+        crowd.counts.weekend, pois, distinct[:, None], _HOURS[:2]
     )
-    lift = weekends[:, np.arange(7) // 5, None] * hours[:, None]
-    bent = _normalized(everyone * lift.reshape(-1, SLOTS))
-    return Shapes(np.concatenate([everyone, bent]), (row[:, None] + 1) * [0, 1])
+    table = np.empty((1 + len(distinct), SLOTS), dtype=np.float32)
+    table[0] = everyone
+    _bend(np.exp(hours), np.exp(days), table)
+    return Shapes(table, (row[:, None] + 1) * _HOURS[:2])
 
 
-def _normalized(table: np.ndarray) -> np.ndarray:
-    return (table / table.sum(axis=1, keepdims=True)).astype(np.float32, copy=False)
+@kernel
+def _bend(hours: np.ndarray, days: np.ndarray, table: np.ndarray) -> None:
+    """Fill the rows after the first with it, times each POI's lifts."""
+    for i in range(len(hours)):
+        week, total = table[i + 1], np.float32(0)
+        for day in range(7):
+            for hour in range(24):
+                slot = np.uint64(24 * day + hour)
+                week[slot] = table[0, slot] * hours[i, hour] * days[i, day // 5]
+        for hour in range(SLOTS):
+            total += week[hour]
+        for hour in range(SLOTS):
+            week[hour] /= total

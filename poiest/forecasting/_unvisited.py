@@ -16,7 +16,7 @@ from poiest._primitives.spatial import SpatialIndex
 _NEIGHBOURS = 48
 _NEAR_KM, _REACH_KM = 0.3, 10.0
 _ELSEWHERE = 0.3  # the weight of the mean over all venues, beside that of those around
-_CATEGORY_PRIOR = 3  # venues
+_CATEGORY_PRIOR = 10  # venues
 _LEAST_BUDGET = 0.1
 
 
@@ -34,6 +34,7 @@ class _Established(NamedTuple):
     """The public POIs that have visitors."""
 
     n: int
+    mean_count: float
     spatial: SpatialIndex
     lift: (
         np.ndarray
@@ -57,7 +58,13 @@ def _established(pois: POITable) -> _Established:
     budget = max(np.sum(visitors == 1) / max(visitors.sum(), 1), _LEAST_BUDGET)
     damping = min(budget * len(size) / max(is_unvisited(pois, each).sum(), 1), 1.0)
     spatial = SpatialIndex(np.where(known[:, None], pois.xyz, np.nan))
-    return _Established(len(size), spatial, total / venues, damping)
+    return _Established(
+        len(size),
+        pois.count[known].sum() / max(len(size), 1),
+        spatial,
+        total / venues,
+        damping,
+    )
 
 
 @dataclass(frozen=True)
@@ -76,6 +83,8 @@ class Surroundings:
         placed = ~np.isnan(xyz[:, 0]) & (km.shape[1] > 0)
         weight = placed[:, None] / (_NEAR_KM**2 + km**2)
         weight /= np.maximum(weight.sum(axis=1, keepdims=True), 1e-12)
+        # Little of a neighbour's fame rubs off.
+        weight *= np.sqrt(established.mean_count / pois.known.count[neighbour])
         remoteness = np.where(placed, km.min(axis=1, initial=1e9) / _REACH_KM, 0)
         scale = established.lift[pois.category[poi] + 1] * established.damping
         scale = scale / (1 + remoteness**2)

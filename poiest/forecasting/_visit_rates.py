@@ -46,14 +46,25 @@ def visit_rates(
     ``entry`` is each visit's process, whose visits come oldest first, and ``now`` is
     each process's clock at the origin. "In n days" is a half-life.
     """
-    matrix, named = named_zeros(len(now), _SUMS + _MEANS)
+    sums, named = named_zeros(len(now), _SUMS + _MEANS)
     times = (plain(a, np.int64) for a in (entry, clock, now // DAY))
     _add_up(*times, plain(age, np.float64), np.full(len(now), -(2**40)), named)
-    means = matrix[:, len(_SUMS) :] / (named["days in 60 days"][:, None] + 0.5)
-    steadiness = np.hypot(means[:, 0:4:2], means[:, 1:4:2])
-    return np.hstack(
-        [log_mass(matrix[:, : len(_SUMS)]), steadiness, means[:, [0, 1, 4]]]
-    )
+    rates = np.empty((len(now), len(RATES)), dtype=np.float32)
+    rates[:, : len(_SUMS)] = log_mass(sums[:, : len(_SUMS)])
+    _describe_times(named, rates[:, len(_SUMS) :])
+    return rates
+
+
+@kernel
+def _describe_times(processes: np.ndarray, means: np.ndarray) -> None:
+    """Fill in how steady the hour and the weekday are, the mean hour, and the weekends."""
+    for i in range(len(processes)):
+        sums = processes[i]
+        days = sums["days in 60 days"] + 0.5
+        means[i, 0] = math.hypot(sums["hour cosine"], sums["hour sine"]) / days
+        means[i, 1] = math.hypot(sums["weekday cosine"], sums["weekday sine"]) / days
+        means[i, 2], means[i, 3] = sums["hour cosine"] / days, sums["hour sine"] / days
+        means[i, 4] = sums["weekend"] / days
 
 
 @kernel
@@ -117,7 +128,7 @@ class VisitRates(ScaledGroup):
     def transform_context(self, batch: OriginBatch) -> np.ndarray:  # type: ignore[override]
         visits, now = batch.histories.visits, np.asarray(batch.queries.clock)
         own = visit_rates(visits["query"], batch.age, visits["clock"], now)
-        return np.arcsinh(np.hstack([own, time_of_day(now)]))
+        return np.arcsinh(np.concatenate([own, time_of_day(now)], axis=1))
 
 
 class RecentCheckins(ScaledGroup):

@@ -10,6 +10,7 @@ from poiest._data.pois import POITable
 from poiest._data.queries import Queries, Shaping
 from poiest._data.sequences import Sequences
 from poiest._engine.candidates import Candidates, popularity_plus
+from poiest._engine.new_places import new_places
 from poiest._engine.ranking import Ranking, top_k
 from poiest._engine.request_times import CLOCK_SKEW
 from poiest._engine.shaping import pick
@@ -154,12 +155,12 @@ class Question:
         if at_least > _RETRIEVED:
             popular = top_k(_ByPopularity(), people.X, people.queries, at_least)
             also.append(pair_key(popular.query, popular.poi))
-        own, (asker, new) = people.own_places(), people.new_places(*also)
+        own, (asker, new) = people.own_places(), new_places(people, *also)
         unvisited = is_unvisited(people.X.pois, new)
         query = np.concatenate([places.run[own], asker[~unvisited], asker[unvisited]])
         poi = np.concatenate([places.code[own], new[~unvisited], new[unvisited]])
         periods = self.windows.on_timeline(people.clocks).take(query)
-        n = len(poi) - np.count_nonzero(unvisited)
+        n = len(poi) - int(unvisited.sum())
         known = people.intensities(query[:n], poi[:n], own_shapes=True)
         each = [(self.nets[0], len(own)), (self.nets[1], n - len(own))]
         chance = known.forecast_each(each, periods.take(slice(n))).probability

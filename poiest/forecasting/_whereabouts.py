@@ -9,45 +9,56 @@ from poiest._data.queries import Queries
 from poiest._data.sequences import Sequences
 from poiest._engine.ranking import Ranking
 from poiest._primitives.selection import best_in_rows
-from poiest._primitives.time import HOUR, MINUTE, NO_TIME, WEEK
+from poiest._primitives.time import DAY, MINUTE, NO_TIME, WEEK
 from poiest._training.net import Net
-from poiest.forecasting._presence import N_PLACES, Evidence, Moments, evidence
+from poiest.forecasting._evidence import Evidence, evidence
+from poiest.forecasting._presence import CHECKIN, N_PLACES, Moments
 from poiest.forecasting._training_set import ExampleSet
 
-_SHORTEST_LEAD, _SHORTEST_STAY = 15 * MINUTE, 20 * MINUTE
-# A history that is read during a stay lacks it, has it so far, or has only its start.
-_UNDER_WAY = {"absent": 0.5, "so far": 0.35, "open": 0.15}
+_SHORTEST_LEAD = 15 * MINUTE
+# A history that is read during a stay lacks it, has it so far as a VisitFinder does, or
+# has only its start.
+_UNDER_WAY = {"absent": 0.7, "so far": 0.2, "open": 0.1}
 
 
 def draw_moments(
     X: Sequences, n: int, horizon: int, rng: np.random.Generator
 ) -> tuple[Moments, np.ndarray]:
-    """Draw about n moments of presence, each with the history of some time before.
+    """Draw about n moments of presence, each with the history as it was some time before.
 
     Also return the POI at which the person was.
     """
-    end, owner = X.filled("end"), X.owner
+    end = X.filled("end")
     stay = np.maximum(end, X.time) - X.time
-    weight = np.clip(stay, _SHORTEST_STAY, 24 * HOUR).astype(float)
+    weight = np.clip(stay, CHECKIN, DAY).astype(float)
     target = np.sort(rng.choice(len(weight), n, p=weight / weight.sum()))
     at = X.time[target] + (rng.random(n) * stay[target]).astype(np.int64)
-    lead = _SHORTEST_LEAD * (horizon / _SHORTEST_LEAD) ** np.sqrt(rng.random(n))
-    read, user = at - lead.astype(np.int64), owner[target]
-    start, stop = X.offsets[user], target + 1
-    # Bisect each history, for the first visit that starts after it is read.
-    low = start.copy()
-    while (active := low < stop).any():
-        middle = (low + stop) // 2
-        before = X.time[np.minimum(middle, target)] <= read
-        low = np.where(active & before, middle + 1, low)
-        stop = np.where(active & ~before, middle, stop)
+    lead = _SHORTEST_LEAD * (horizon / _SHORTEST_LEAD) ** rng.random(n)
+    read, user = at - lead.astype(np.int64), X.owner[target]
+    start = X.offsets[user]
+    stop = _first_after(X.time, read, start, target + 1)
     form = rng.choice(list(_UNDER_WAY), n, p=list(_UNDER_WAY.values()))
-    stop = stop - ((end[stop - 1] > read) & (form == "absent"))
+    stop -= (end[stop - 1] > read) & (form == "absent")
     last_end = np.minimum(end[stop - 1], read)
     last_end[(end[stop - 1] > read) & (form == "open")] = NO_TIME
-    kept = stop > start
+    if not (kept := stop > start).any():
+        # No one was seen twice. One example gives the network its sizes, and trains nothing.
+        kept[0], stop[0] = True, start[0] + 1
     queries = X.timed(Queries(user[kept], start[kept], stop[kept]), at[kept])
-    return Moments(queries, last_end[kept]), X.poi[target[kept]]
+    moments = Moments.of(queries, last_end[kept], form[kept] == "so far")
+    return moments, X.poi[target[kept]]
+
+
+def _first_after(
+    time: np.ndarray, bound: np.ndarray, low: np.ndarray, high: np.ndarray
+) -> np.ndarray:
+    """Bisect sorted ranges of ``time``, each for the first item past its bound."""
+    while (active := low < high).any():
+        middle = (low + high) // 2
+        is_past = time[middle * active] > bound
+        low = np.where(active & ~is_past, middle + 1, low)
+        high = np.where(active & is_past, middle, high)
+    return low
 
 
 class MomentSet(ExampleSet):
@@ -60,14 +71,13 @@ class MomentSet(ExampleSet):
     ) -> None:
         parts = [
             part._replace(features=torch.from_numpy(part.features).half().numpy())
-            for _, part in evidence(X, moments)
+            for part in evidence(X, moments)
         ]
         joined = Evidence(*map(np.concatenate, zip(*parts, strict=True)))
         found = joined.poi == poi[:, None]
         label = np.where(found.any(axis=1), found.argmax(axis=1), N_PLACES)
-        queries = moments.queries
-        week = queries.user * 2**20 + queries.time // WEEK
-        super().__init__([*joined[1:], label], week, rng)
+        persons_week = X.owner[moments.start] * 2**20 + moments.time // WEEK
+        super().__init__([*joined[1:], label], persons_week, rng)
 
     @property
     def sizes(self) -> dict[str, int]:
@@ -90,19 +100,27 @@ def _scores(net: Net, features: Tensor, context: Tensor, prior: Tensor) -> Tenso
     return prior + torch.cat([of_places, of_elsewhere[:, None]], 1)
 
 
-def likeliest_places(net: Net, X: Sequences, queries: Queries, k: int) -> Ranking:
-    """Return the k likeliest places at the times of queries that have a history."""
-    last = queries.stop - 1
-    moments = Moments(queries, X.filled("end")[last])
-    is_staying = np.asarray(queries.time) < moments.last_end
-    parts = [(np.empty(0, np.int64), np.empty(0, np.int64), np.empty(0))]
-    for some, (poi, *inputs) in evidence(X, moments):
+def likeliest_places(
+    net: Net, X: Sequences, queries: Queries, k: int, *, from_fixes: bool = False
+) -> Ranking:
+    """Return the k likeliest places at the times of queries that have a history.
+
+    In visits ``from_fixes``, a history's last end may be only where its fixes stop.
+    """
+    moments = Moments.of(queries, X.filled("end")[queries.stop - 1], from_fixes)
+    is_staying, last_poi = moments.time < moments.last_end, X.poi[queries.stop - 1]
+    parts, done = [(np.empty(0, np.int64), np.empty(0, np.int64), np.empty(0))], 0
+    for poi, *inputs in evidence(X, moments):
         with torch.inference_mode():
             scores = _scores(net, *map(torch.from_numpy, inputs)).double().numpy()
-        scores[:, :-1][X.pois.closed[poi]] = -np.inf
+        scores[:, :-1][X.pois.closed[poi.ravel()].reshape(poi.shape)] = -np.inf
         chance = special.softmax(scores, axis=1)[:, :-1]
-        there = poi == X.poi[last[some], None]
-        chance[is_staying[some]] = there[is_staying[some]]
-        query, rank = best_in_rows(np.where(chance > 0, chance, -np.inf), k)
-        parts.append((some.start + query, poi[query, rank], chance[query, rank]))
+        staying = np.flatnonzero(is_staying[done : done + len(poi)])
+        chance[staying], poi[staying, 0] = 0, last_poi[done + staying]
+        chance[staying, 0] = 1
+        query, rank = best_in_rows(
+            np.where(chance > 0, chance, -np.inf), min(k, N_PLACES)
+        )
+        parts.append((done + query, poi[query, rank], chance[query, rank]))
+        done += len(poi)
     return Ranking(*map(np.concatenate, zip(*parts, strict=True)))

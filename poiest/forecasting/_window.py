@@ -1,6 +1,7 @@
 """The windows of time that a forecast is about."""
 
-from dataclasses import dataclass
+from collections.abc import Hashable
+from dataclasses import dataclass, field
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -46,6 +47,7 @@ class TimeWindows:
 
     start: Bound
     end: Bound
+    _converted: dict[Hashable, tuple[np.ndarray, ...]] = field(default_factory=dict)
 
     @classmethod
     def of(cls, start: np.ndarray, end: np.ndarray, aware: bool) -> Self:
@@ -57,7 +59,11 @@ class TimeWindows:
 
     def on_timeline(self, clocks: Clocks) -> Periods:
         """Return the windows by each item's clock."""
-        start, end = clocks.on_timeline(*self.start), clocks.on_timeline(*self.end)
+        key = clocks.zones.names, clocks.offset.tobytes(), clocks.aware
+        if key not in self._converted:
+            bounds = self.start, self.end
+            self._converted[key] = tuple(clocks.on_timeline(*bound) for bound in bounds)
+        start, end = self._converted[key]
         return Periods(start, end, clocks.code)
 
     def check(

@@ -9,7 +9,6 @@ from torch.nn.functional import softplus
 from poiest.nn._ranker import Standardized
 
 _TINY = 1e-12
-_SHAPE_GAIN = 3  # lets a short training run move the mixture far enough
 
 
 class RateModule(Standardized):
@@ -24,6 +23,10 @@ class RateModule(Standardized):
     spaced, and how uncertain its rate is. Without the first two it is that of a
     negative binomial count.
     """
+
+    CLAMP = 8  # standard deviations of an input
+    SHAPE_GAIN = 3  # lets a short training run move the mixture far enough
+    MOST_LEVEL = math.log(1e6)
 
     def __init__(
         self, n_features: int, n_context: int, n_shapes: int, n_leads: int, hidden: int
@@ -50,10 +53,12 @@ class RateModule(Standardized):
         Both are (N, W), for N processes' (N, W, S, D) components in W windows.
         """
         inputs = (torch.cat([features, context], 1) - self.mean) * self.scale
-        outputs = self.out(self.body(inputs.nan_to_num().clamp(-8, 8)))
+        outputs = self.out(
+            self.body(inputs.nan_to_num().clamp(-self.CLAMP, self.CLAMP))
+        )
         level, shape, lead, curve = outputs.split(self.sizes, 1)
-        weekly = (_SHAPE_GAIN * (shape[:, :, None] + self.mixing)).softmax(1)
-        weights = weekly * (level + lead).clamp(max=math.log(1e6)).exp()[:, None]
+        weekly = (self.SHAPE_GAIN * (shape[:, :, None] + self.mixing)).softmax(1)
+        weights = weekly * (level + lead).clamp(max=self.MOST_LEVEL).exp()[:, None]
         expected = (components.flatten(2) * weights.flatten(1)[:, None]).sum(2)
         return expected, cumulative_hazard(expected, *curve[:, :, None].unbind(1))
 

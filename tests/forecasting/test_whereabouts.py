@@ -12,13 +12,8 @@ from pandas.testing import assert_frame_equal
 import poiest
 from poiest import CheckinSequencer, InputError, InputWarning
 from poiest._primitives.time import DAY, HOUR, MINUTE
-from poiest.forecasting._presence import (
-    _LEAST_PRESENCE,
-    _LEAST_SHARE,
-    _SUMS,
-    Moments,
-    evidence,
-)
+from poiest.forecasting._evidence import evidence
+from poiest.forecasting._presence import HOURS, USUAL, Moments
 from poiest.forecasting._whereabouts import draw_moments
 
 MONDAY, TODAY = pd.Timestamp("2024-01-01"), pd.Timestamp("2024-02-26")
@@ -73,7 +68,7 @@ def test_shares_of_presence_equal_a_sum_over_minutes(visits, lead):
     }
     X = CheckinSequencer().fit_transform(pd.DataFrame({"user": 0, "poi": poi} | time))
     queries = X.timed(X.queries_after(), np.array([at * MINUTE]))
-    ((_, found),) = evidence(X, Moments(queries, end[-1:] * MINUTE))
+    (found,) = evidence(X, Moments.of(queries, end[-1:] * MINUTE, False))
 
     minute = np.concatenate(list(map(np.arange, start, end)))
     day, today = (minute - 240) // 1440, (at - 240) // 1440
@@ -86,24 +81,28 @@ def test_shares_of_presence_equal_a_sum_over_minutes(visits, lead):
     }
     named = X.pois.ids[found.poi[found.poi >= 0]]
     assert sorted(named) == sorted(set(poi))
-    for column, (days, width, half_life) in enumerate(_SUMS):
+    hours = {}
+    for days, width, half_life in HOURS:
         weight = counted[days] * np.exp(-0.5 * (apart / width) ** 2)
-        hours = np.bincount(poi.repeat(length), weight * 0.5 ** (age / half_life)) / 60
-        share = hours[named] / (hours.sum() + _LEAST_PRESENCE)
-        said = np.exp(found.features[0, : len(named), column]) - _LEAST_SHARE
-        np.testing.assert_allclose(said, share, atol=1e-4)
+        total = np.bincount(poi.repeat(length), weight * 0.5 ** (age / half_life))
+        hours[days, width, half_life] = total[named] / 60
+    usual = sum(w * hours[key] / (hours[key].sum() + 0.05) for key, w in USUAL.items())
+    shares = [(there + usual / 2) / (there.sum() + 0.5) for there in hours.values()]
+    said = found.features[0, : len(named), : len(HOURS)] ** 2
+    np.testing.assert_allclose(said.T, shares, atol=1e-4)
     assert np.exp(found.prior).sum() == pytest.approx(1, abs=1e-5)
 
 
 def test_training_histories_end_before_their_moments(past):
     X = CheckinSequencer().fit_transform(past)
-    (queries, last_end), poi = draw_moments(
-        X, 2_000, 28 * DAY, np.random.default_rng(0)
+    moments, poi = draw_moments(X, 2_000, 28 * DAY, np.random.default_rng(0))
+    seen, at = (
+        np.maximum(moments.last_end, X.time[moments.stop - 1]),
+        moments.time[:, None],
     )
-    seen = np.maximum(last_end, X.time[queries.stop - 1])
-    assert (queries.time - seen >= HOUR // 4).all()
-    there = (X.time <= queries.time[:, None]) & (X.end > queries.time[:, None])
-    assert (X.poi[(there & (X.owner == queries.user[:, None])).argmax(1)] == poi).all()
+    assert (moments.time - seen >= HOUR // 4).all()
+    there = (X.time <= at) & (X.end > at) & (X.owner == X.owner[moments.start, None])
+    assert (X.poi[there.argmax(axis=1)] == poi).all()
 
 
 @pytest.mark.parametrize(
@@ -164,13 +163,40 @@ def test_one_persons_checkins(past):
     assert (places["probability"] > 0.7).all()
 
 
+def test_people_who_were_each_seen_once(past):
+    once = past[::9].assign(user=np.arange(len(past[::9])))
+    model = poiest.make_forecaster(**QUICK).fit(once)
+    places = model.predict_whereabouts(TODAY + pd.Timedelta("1D"), users=[0], k=3)
+    assert places["poi"].tolist() == ["work 0"]
+    assert 0 < places["probability"].item() < 0.5
+
+
+def test_from_gps_fixes_the_last_stay_may_go_on(past):
+    few = past[(past["user"] < 6) & ~past["poi"].str.startswith("new")]
+    place = pd.factorize(few["poi"])[0]
+    few = few.assign(lat=48 + place / 100)
+    length = few["end"] - few["time"]
+    fixes = pd.concat(few.assign(time=few["time"] + length * n / 20) for n in range(21))
+    fixes = fixes.loc[
+        fixes["time"] < "2024-02-22 18:40", ["user", "time", "lat", "lon"]
+    ]
+    steps = poiest.make_forecaster(**QUICK).steps
+    model = poiest.Pipeline([("visits", poiest.VisitFinder()), *steps]).fit(fixes)
+    last = fixes[fixes["time"] > "2024-02-22 18:30"].groupby("user")["lat"].last()
+    places = model.predict_whereabouts("2024-02-22 19:15").set_index("user")
+    assert set(few["poi"][few["lat"].isin(last)].str[:3]) == {"gym", "hom"}
+    np.testing.assert_allclose(places["lat"][last.index], last)
+
+
 def test_the_evaluation_equals_asking_by_hand(model, stays):
     test = stays[stays["time"].between(TODAY, "2024-02-28 09:00")]
     report = poiest.evaluate_forecasts(model, test, at="10:00", every="7D").whereabouts
     cut = TODAY + pd.Timedelta("10h")
     hours = pd.DataFrame({"at": pd.date_range(cut, periods=24, freq="h")})
     true = hours.merge(stays, how="cross").query("time <= at < end")
-    history = stays[stays["time"] < cut].assign(end=stays["end"].clip(upper=cut))
+    history = stays[stays["time"] < cut].assign(
+        end=stays["end"].mask(stays["end"] > cut)
+    )
     said = model.predict_whereabouts(requests=true[["user", "at"]], history=history)
     right = said["poi"].to_numpy() == true["poi"].to_numpy()
     assert report.loc["model"].tolist() == pytest.approx(
