@@ -192,7 +192,7 @@ def _exclude_visited(cells: RequestCells) -> np.ndarray | None:
 def _id_lists(cells: RequestCells, name: str) -> Choices | None:
     def read(ids: Any) -> pd.Index:
         if not is_list_like(ids):
-            problem = [Argument(name, ids), " is not a list."]
+            problem: Text = [Argument(name, ids), " is not a list."]
             raise InputError(problem, "Give a list of POI ids.", parameter=name)
         return as_id_list(ids, name)
 
@@ -230,7 +230,7 @@ def _clauses(where: Any) -> tuple[Clause, ...] | None:
 
 def _column_clauses(column: Any, condition: Any, depth: int = 0) -> tuple[Clause, ...]:
     def refusal(what: str, cure: str) -> InputError:
-        problem = [Argument("where"), f" gives {column!r} {what}."]
+        problem: Text = [Argument("where"), f" gives {column!r} {what}."]
         return InputError(problem, cure, column=column, parameter="where")
 
     def texts(value: Any) -> list[str]:

@@ -195,19 +195,49 @@ def encode_for_query(
     if len(rows := np.flatnonzero(doubted)):
         poi[rows[~remembers(user[rows], poi[rows])]] = -1
     if len(rows := np.flatnonzero(poi < 0)):
-        if not known.all():
-            table.check_no_coordinates()
-        given, ids = table.ids("poi")
-        # A user's first row at an unknown POI describes it: later ones are the future.
-        rows = rows[np.lexsort((table.times[0][rows], user[rows]))]
-        entry = np.zeros(len(table), dtype=np.int64)
-        entry[rows], _ = pd.factorize(pair_key(user[rows], given[rows]))
-        first = rows[np.unique(entry[rows], return_index=True)[1]]
-        new = pois.id_codes.respelled(ids[given[first]], table.describe("poi"))
-        unknown = describe_gaps(pois.unknown(new), table, entry, first)
-        poi[rows] = len(pois) + entry[rows]
-        pois = pois.with_unknown(replace(unknown, withheld=withheld[first]))
+        poi[rows], unknown = _unknown_pois(
+            table, pois, user, rows, code, known, withheld
+        )
+        pois = pois.with_unknown(unknown)
     return encode_rows(table, user, poi, pois, aware, user_columns), pois
+
+
+def _unknown_pois(
+    table: CheckinTable,
+    pois: POITable,
+    user: np.ndarray,
+    rows: np.ndarray,
+    code: np.ndarray,
+    known: np.ndarray,
+    withheld: np.ndarray,
+) -> tuple[np.ndarray, POITable]:
+    """Give some rows a POI for each user and id; return their codes, and those POIs.
+
+    A user's first row there describes it, since later ones are the future.
+    """
+    given = code
+    if not known.all():
+        table.check_no_coordinates()
+        given, ids = table.ids("poi")
+    order = np.lexsort((table.times[0][rows], user[rows]))
+    keys = pair_key(user[rows], given[rows])[order].tolist()
+    firsts: dict[int, int] = {}
+    of_row = [
+        firsts.setdefault(*item)
+        for item in zip(keys, rows[order].tolist(), strict=True)
+    ]
+    first = np.array(list(firsts.values()))
+    number = np.empty(len(table), dtype=np.int64)
+    number[first], codes = np.arange(len(first)), np.empty(len(rows), dtype=np.int64)
+    codes[order] = len(pois) + number[of_row]
+    if given is code:
+        new = pois.id_codes.values[code[first]]
+    else:
+        new = pois.id_codes.respelled(ids[given[first]], table.describe("poi"))
+    lat, lon = table.coordinates(required=False)
+    facts = {"lat": lat[first], "lon": lon[first], "withheld": withheld[first]}
+    labels = {r: table.labels_at(r, first) for r in ("category", "name") if r in table}
+    return codes, pois.unknown(new, **facts, **labels)
 
 
 def _with_marks(

@@ -9,13 +9,13 @@ import pandas as pd
 
 from poiest._data.opening_hours import Schedules
 from poiest._data.privacy import UNSTATED, is_home, is_private
+from poiest._primitives.frames import as_text_column
 from poiest._primitives.frozen import Frozen
 from poiest._primitives.geo import unit_vectors
 from poiest._primitives.ids import Ids
 from poiest._primitives.selection import best_in_runs
 from poiest._primitives.spatial import SpatialIndex
 from poiest._primitives.stacked import stack
-from poiest._primitives.text import TEXT
 from poiest._primitives.zones import Zones, zone_at, zone_numbers
 
 # The arrays with an entry for each POI, and what they hold for one that is new.
@@ -262,7 +262,7 @@ class POITable(Frozen):
     def typed(self, facts: dict[str, Any]) -> dict[str, Any]:
         """Give the ids and the labels among some columns their types in a table."""
         texts = (name for name in (*_LABELS, *_EXPLAINED) if name in facts)
-        typed = {name: pd.array(facts[name], dtype=TEXT) for name in texts}
+        typed = {name: as_text_column(facts[name]) for name in texts}
         if "because_of" in facts:  # has gaps, and must not turn integers into floats
             kind = pd.array(self.id_codes.typed(facts["poi"][:0])).dtype
             typed["because_of"] = pd.array(facts["because_of"], dtype=kind)
@@ -291,10 +291,46 @@ class POITable(Frozen):
             **arrays,
         )
 
-    def unknown(self, ids: np.ndarray) -> "POITable":
-        """Return a blank table for `with_unknown`, from `Ids.respelled`."""
-        blank = POITable.blank(Ids(ids, ids.dtype), self.min_visitors)
-        return replace(blank, categories=self.categories)
+    def unknown(self, ids: np.ndarray, **facts: np.ndarray) -> "POITable":
+        """Return a table for `with_unknown`, with ids from `Ids.respelled`.
+
+        ``facts`` are some of its arrays, and ``category`` and ``name`` as text.
+        """
+        arrays = {name: np.full(len(ids), value) for name, value in BLANK.items()}
+        categories, attributes = self.categories, {}
+        if "name" in facts:
+            attributes["name"] = facts.pop("name")
+        if (labels := facts.pop("category", None)) is not None:
+            categories, arrays["category"] = self._numbered(labels)
+        xyz = unit_vectors(
+            facts.get("lat", arrays["lat"]), facts.get("lon", arrays["lon"])
+        )
+        settings: dict[str, Any] = {"categories": categories, "attributes": attributes}
+        return POITable(
+            Ids(ids, ids.dtype),
+            **arrays | facts | settings,
+            xyz=xyz,
+            spatial=self.spatial,
+            min_visitors=self.min_visitors,
+        )
+
+    def _numbered(self, labels: np.ndarray) -> tuple[pd.Index, np.ndarray]:
+        """Return the categories followed by the new labels, and each label's position."""
+        known, new = self._category_numbers, dict[str, int]()
+        numbers = [
+            known[label]
+            if label in known
+            else new.setdefault(label, len(known) - 1 + len(new))
+            for label in labels.tolist()
+        ]
+        categories = self.categories
+        if new:
+            categories = pd.Index([*categories, *new], dtype=object)
+        return categories, np.array(numbers, dtype=np.int64)
+
+    @cached_property
+    def _category_numbers(self) -> dict[str | None, int]:
+        return {label: i for i, label in enumerate(self.categories)} | {None: -1}
 
     def with_unknown(self, unknown: "POITable") -> Self:
         """Return this table followed by another, at a cost that follows the other's."""
@@ -363,10 +399,8 @@ class POITable(Frozen):
         """Return the table with some POIs' ``category`` or ``name`` replaced."""
         if name != "category":
             return self.with_attribute(name, codes, labels)
-        known = self.categories.to_numpy(object)
-        numbers, distinct = pd.factorize(np.concatenate([known, labels]))
-        table = replace(self, categories=pd.Index(distinct, dtype=object))
-        return table.with_values("category", codes, numbers[len(known) :])
+        categories, numbers = self._numbered(labels)
+        return replace(self, categories=categories).with_values(name, codes, numbers)
 
     def with_attribute(self, name: str, codes: np.ndarray, values: np.ndarray) -> Self:
         """Return the table with some entries of an attribute replaced, or a new one."""

@@ -31,7 +31,9 @@ class RecordTable(CheckinTable):
         where: str | None = None,
     ) -> None:
         keys = {key: None for row in records for key in row if row[key] is not None}
-        self.cells = {key: [row.get(key) for row in records] for key in keys}
+        self.cells: dict[str, list[Any]] = {
+            key: [row.get(key) for row in records] for key in keys
+        }
         self._describe(self.cells, len(records), columns, where)
 
     @cached_property

@@ -1,6 +1,7 @@
 """Encoded rows, and the one way to add them to their users' histories."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -96,7 +97,7 @@ class Rows:
 
         A row that they have counts once, but can bring its end or mark a home.
         """
-        copy, updated = self.matches(past), {}
+        copy, updated = self.matches(past), dict[str, Any]()
         for name in ("end", "marks_home"):
             if (values := getattr(self.checkins, name)) is not None:
                 brings = (copy >= 0) & (values != OPTIONAL[name])

@@ -12,6 +12,7 @@ import pandas as pd
 from poiest._primitives.ids import Ids, as_ids
 from poiest._primitives.people import ONE_PERSON, Trace, find_suspects
 from poiest._primitives.shapes import centres
+from poiest._primitives.text import TEXT
 from poiest._primitives.time import MINUTE, NO_TIME
 from poiest._primitives.time_parsing import parse_times
 from poiest._primitives.warn import warn
@@ -135,6 +136,7 @@ class CheckinTable:
         where: str | None,
     ) -> None:
         self._labels, self._length = set(labels) - {None}, length
+        self._ids: dict[str, tuple[np.ndarray, pd.Index]] = {}
         self.mapped, self.where = dict(columns or {}), where
         if unknown := [role for role in self.mapped if role not in ROLES]:
             raise InputError(
@@ -232,9 +234,25 @@ class CheckinTable:
 
     def ids(self, role: str) -> tuple[np.ndarray, pd.Index]:
         """Return each row's position among the distinct ids, and those ids."""
+        if role not in self._ids:
+            self._ids[role] = self._read_ids(role)
+        return self._ids[role]
+
+    def _read_ids(self, role: str) -> tuple[np.ndarray, pd.Index]:
         column = self.column(role)
+        if 0 < len(self) <= _FEW_ROWS:  # one user's history needs no grouping
+            cells = column.array
+            first, *others = np.asarray(cells).tolist()
+            is_plain = cells.dtype == TEXT or isinstance(column.dtype, np.dtype)
+            if (
+                is_plain
+                and isinstance(first, str | int)
+                and first != ""
+                and {*others} <= {first}
+            ):
+                return np.zeros(len(self), dtype=np.int64), pd.Index(cells[:1])
         plain = isinstance(column.dtype, np.dtype) and column.dtype.kind != "M"
-        codes, distinct = _factorize(column.to_numpy() if plain else column.array)
+        codes, distinct = pd.factorize(column.to_numpy() if plain else column.array)
         values = np.asarray(distinct)
         blank = codes < 0
         if values.dtype == object and (empty := np.flatnonzero(values == "")).size:
@@ -251,6 +269,12 @@ class CheckinTable:
             texts = column.astype(object).map(_as_label, na_action="ignore")
             codes, distinct = texts.mask(texts == "").factorize()
         return codes, as_labels(distinct)
+
+    def labels_at(self, role: str, rows: np.ndarray) -> np.ndarray:
+        """Return some cells of a column as text, with None for gaps."""
+        cells = self.values(role) if len(self) <= _FEW_ROWS else self.column(role).array
+        cells = np.asarray(cells[rows])
+        return np.where(pd.isna(cells), None, as_labels(cells.tolist()))
 
     def codes(self, role: str, known: Ids) -> np.ndarray:
         """Return the code of each row's id among known ids, or -1."""
@@ -303,7 +327,12 @@ class CheckinTable:
     @cached_property
     def times(self) -> tuple[np.ndarray, bool]:
         """Microseconds, and whether they are instants rather than clock readings."""
-        return parse_times(self.column("time"), partial(self.refuse, "time"))
+        column = self.column("time")
+        if column.dtype.kind == "M" and isinstance(times := column.values, np.ndarray):
+            micros = times.astype("M8[us]", copy=False).view(np.int64)
+            if micros.min(initial=0) != NO_TIME:
+                return micros, hasattr(column.dtype, "tz")
+        return parse_times(column, partial(self.refuse, "time"))
 
     def ends(self) -> np.ndarray | None:
         """Return when visits ended, in the kind of `times`; `NO_TIME` marks a gap."""
@@ -402,12 +431,3 @@ class CheckinTable:
             role, flags < 0, "is neither true nor false.", "Give True or False."
         )
         return flags > 0
-
-
-def _factorize(values: Any) -> tuple[np.ndarray, Any]:
-    """Like `pandas.factorize`, but quick for the usual history of one user."""
-    if 0 < len(values) <= _FEW_ROWS:
-        few = np.asarray(values).tolist()
-        if isinstance(few[0], str | int) and set(few) == {few[0]}:
-            return np.zeros(len(few), dtype=np.int64), values[:1]
-    return pd.factorize(values)

@@ -36,6 +36,9 @@ class Candidates:
     weighs_near : bool, default=None
         Whether the scores have ``near`` in them as evidence; if not, ranking adds it.
         None means that log probabilities have it, and other scores do not.
+    unvisited : ndarray of shape (n_queries,), default=None
+        If a POI outside the shortlist scores in proportion to one more than its
+        visitors, the log score of one with none. ``novelty`` then lowers the ceiling too.
     novelty_penalty : callable, default=None
         From (n_queries, 1) novelties and each query's codes to what they take from a
         log score, which is never negative. None is in proportion to the log visitors.
@@ -60,6 +63,7 @@ class Candidates:
     in_logs: bool = False
     are_counts: bool = False
     weighs_near: bool | None = None
+    unvisited: np.ndarray | None = None
     novelty_penalty: Callable[[np.ndarray, np.ndarray], np.ndarray] | None = None
 
     @classmethod
@@ -116,6 +120,7 @@ def popularity_plus(
         np.full(n, ceiling),
         score_all,
         are_counts=True,
+        unvisited=np.full(n, -np.log(max(pois.known.n_checkins, 1))),
     )
 
 

@@ -161,6 +161,9 @@ def _best(
             merit = log_counts(X.pois, merit)
             ceiling = None if ceiling is None else log_counts(X.pois, ceiling)
         merit -= penalty
+        if ceiling is not None and candidates.unvisited is not None:
+            lifted = np.maximum(ceiling - candidates.unvisited, 0)
+            ceiling = ceiling - np.where(lifted < np.inf, lifted, 0) * novelty[:, 0]
         if ceiling is not None:
             merit[merit <= ceiling[:, None]] = -np.inf
     return pick(X.pois, queries.shaping, poi, merit, k)

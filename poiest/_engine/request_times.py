@@ -12,7 +12,7 @@ from poiest._primitives.moments import now
 from poiest._primitives.time import DAY, MINUTE, NO_TIME, spell_time
 from poiest._primitives.warn import warn
 from poiest._primitives.zones import Zones
-from poiest.exceptions import Argument, InputWarning
+from poiest.exceptions import Argument, InputWarning, Text
 
 # How fast a phone's clock may run, in a question about the present.
 CLOCK_SKEW = 10 * MINUTE
@@ -125,10 +125,10 @@ def _mended(
         reject([row], "at", problem, "Ask about a later time, or cut the history.")
         timed[i] = False
     if n := np.count_nonzero(stop < queries.stop):
-        problem = [
+        passed: Text = [
             f"{n:,} answer(s) pass over remembered check-ins that are dated after ",
             Argument("at"),
             ".",
         ]
-        warn(InputWarning(problem, "Check those phones' clocks.", parameter="at"))
+        warn(InputWarning(passed, "Check those phones' clocks.", parameter="at"))
     return replace(queries, stop=stop), rows[timed], time[timed]

@@ -9,13 +9,15 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from poiest._primitives.frames import as_text_column
 from poiest._primitives.layers import should_merge
 from poiest._primitives.stacked import stack
+from poiest._primitives.text import TEXT
 from poiest.exceptions import Argument, InputError
 
 _INTEGER = re.compile(r"(0|-?[1-9][0-9]{0,19})(\.0)?")
 _FEWEST_REHASHED = 5_000
-_FEW = 32
+_FEW, _MOST_IN_A_DICT = 500, 200_000
 
 
 def as_ids(values: ArrayLike, what: str) -> pd.Index:
@@ -83,18 +85,13 @@ class Ids:
     [1, -1]
     """
 
-    def __init__(self, values: np.ndarray, dtype: Any, hashed: pd.Index | None = None):
+    def __init__(self, values: np.ndarray, dtype: Any, hashed: "_Hashed | None" = None):
         self.values, self.dtype = values, dtype
-        if hashed is not None:
-            self._hashed = hashed
+        self._hashed = _Hashed(values) if hashed is None else hashed
 
     @cached_property
-    def _hashed(self) -> pd.Index:
-        return _plain_index(np.asarray(self.values))
-
-    @cached_property
-    def _recent(self) -> pd.Index:
-        return _plain_index(self.values[len(self._hashed) :])
+    def _recent(self) -> "_Hashed":
+        return _Hashed(self.values[len(self._hashed) :])
 
     @classmethod
     def of(cls, ids: pd.Index) -> "Ids":
@@ -120,6 +117,8 @@ class Ids:
         """Return some of the ``values`` as a column's, in the caller's type."""
         if isinstance(self.dtype, np.dtype):
             return values
+        if self.dtype == TEXT:
+            return as_text_column(values)
         return pd.array(values, dtype=self.dtype)
 
     def take(self, codes: Any) -> pd.Index:
@@ -180,7 +179,8 @@ class Ids:
             value = int(text.removesuffix(".0"))
         elif not (isinstance(value, str) and self.values.dtype == object):
             return None
-        return self._hashed.get_loc(value) if value in self._hashed else None
+        code = self._hashed.position(value)
+        return None if code < 0 else code
 
     def extended(self, ids: pd.Index, what: str) -> tuple["Ids", np.ndarray]:
         """Return these ids followed by the new ones among ``ids``, and each one's code."""
@@ -217,9 +217,9 @@ class Ids:
             # pandas would compare signed with unsigned integers as floats.
             exact = (values >= np.iinfo(kind).min) & (values <= np.iinfo(kind).max)
             values = values.astype(kind)
-        codes = _positions(self._hashed, values)
+        codes = self._hashed.positions(values)
         if len(self._recent):
-            later = _positions(self._recent, values)
+            later = self._recent.positions(values)
             codes = np.where(later < 0, codes, later + len(self._hashed))
         return codes if exact is None else np.where(exact, codes, -1)
 
@@ -288,12 +288,36 @@ def _plain_index(values: np.ndarray) -> pd.Index:
     return pd.Index(values, dtype=values.dtype, tupleize_cols=False, copy=False)
 
 
-def _positions(index: pd.Index, values: np.ndarray) -> np.ndarray:
-    """Return each value's position, or -1. A few are quicker found one by one."""
-    if len(values) > _FEW or values.dtype != index.dtype:
-        return index.get_indexer(_plain_index(values))
-    found = (index.get_loc(v) if v in index else -1 for v in values.tolist())
-    return np.fromiter(found, np.int64, len(values))
+class _Hashed:
+    """Distinct values, which are hashed when the first is looked up."""
+
+    def __init__(self, values: np.ndarray) -> None:
+        self.values = values
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    @cached_property
+    def _index(self) -> pd.Index:
+        return _plain_index(np.asarray(self.values))
+
+    @cached_property
+    def _dict(self) -> dict[Any, int]:
+        return {value: i for i, value in enumerate(self.values.tolist())}
+
+    def position(self, value: Any) -> int:
+        """Return a value's position, or -1."""
+        if len(self) <= _MOST_IN_A_DICT:
+            return self._dict.get(value, -1)
+        return self._index.get_loc(value) if value in self._index else -1
+
+    def positions(self, values: np.ndarray) -> np.ndarray:
+        """Return each value's position, or -1. A dict is quicker for a few."""
+        is_few = len(values) <= _FEW and len(self) <= _MOST_IN_A_DICT
+        if not is_few or values.dtype != self.values.dtype:
+            return self._index.get_indexer(_plain_index(values))
+        find = self._dict.get
+        return np.array([find(value, -1) for value in values.tolist()], dtype=np.int64)
 
 
 def _kind(values: np.ndarray) -> str:

@@ -4,7 +4,6 @@ Fitted values are immutable, so a shallow copy of each step is a snapshot. A cha
 made to such a copy, and adopted once it has succeeded.
 """
 
-import copy
 import os
 import threading
 from collections.abc import Iterator
@@ -42,7 +41,8 @@ def snapshot(model: Model) -> Model:
     if not isinstance(model, BaseEstimator):
         return model
     with _SWAP:
-        copied = copy.copy(model)
+        copied = object.__new__(type(model))  # `copy.copy` takes ten times as long
+        vars(copied).update(vars(model))
         if isinstance(copied, Pipeline):
             copied.steps = [(name, snapshot(step)) for name, step in copied.steps]
     return copied
