@@ -220,7 +220,10 @@ def _warn_of_private_places(
     own = np.bincount(
         query[np.append(hidden, False)[poi.clip(max=len(pois))]], minlength=len(queries)
     )
-    if ((own < hidden.sum()) & (n_public + own < k)).any():
+    short = (own < hidden.sum()) & (n_public + own < k)
+    if (conditions := queries.conditions) is not None:  # which may be the cause instead
+        short &= ~conditions.has_subset & np.isinf(conditions.radius_km)
+    if short.any():
         warning = InputWarning(
             f"Some answers have fewer than {k:,} POIs: {hidden.sum():,} of the model's "
             f"{len(pois):,} are private, and shown only to people who have been there.",

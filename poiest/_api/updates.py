@@ -76,6 +76,7 @@ def fit(pipeline: Any, X: Any, y: None, params: dict[str, Any]) -> None:
 def update(pipeline: Any, X: Any, pois: Any) -> None:
     """Take in new rows, and changes to the catalogue."""
     steps, found = own_steps(pipeline), {}
+    pois = steps.sequencer._without_unlisted(pois)
     with one_catalogue(pipeline):
         for step in steps.before:
             if isinstance(step, VisitFinder):
@@ -89,16 +90,27 @@ def update(pipeline: Any, X: Any, pois: Any) -> None:
 
 def forget(pipeline: Any, users: Any) -> None:
     """Remove people from every step."""
-    steps = own_steps(pipeline)
-    for step in steps.before:
-        if hasattr(step, "forget"):
-            step.forget(users)
-    if finder := finder_of(pipeline):
-        steps.sequencer._update(None, None, withheld=_withheld(finder))
-        # The centre of a shared place was partly theirs.
-        steps.sequencer._move(finder.places_[finder.places_["found"]])
-    if removal := steps.sequencer._forget(users):
-        _follow(steps, removal)
+    steps, finder, theirs = own_steps(pipeline), finder_of(pipeline), None
+    was_private = finder and _withheld(finder)
+    with one_catalogue(pipeline):
+        for step in steps.before:
+            if hasattr(step, "forget"):
+                step.forget(users)
+        if finder is not None and was_private is not None:
+            places = finder.places_.set_index("poi")
+            theirs = was_private.index.difference(places.index)
+            # No home of theirs may become public for having lost its regular.
+            exposed = (
+                was_private.reindex(places.index, fill_value=False) & ~places["private"]
+            )
+            if exposed.any():
+                stated = pd.DataFrame({"poi": places.index[exposed], "private": True})
+                update(pipeline, None, stated)
+            steps.sequencer._update(None, None, withheld=_withheld(finder))
+            # The centre of a shared place was partly theirs.
+            steps.sequencer._move(finder.places_[finder.places_["found"]])
+        if removal := steps.sequencer._forget(users, theirs):
+            _follow(steps, removal)
 
 
 def anonymize(pipeline: Any, min_people: int) -> None:
@@ -116,6 +128,7 @@ def anonymize(pipeline: Any, min_people: int) -> None:
 def catch_up(pipeline: Any) -> None:
     """Bring in step the parts of a format 2 model that its updates did not reach."""
     steps = own_steps(pipeline)
+    steps.sequencer._drop_columns_of_visits()
     sequencer, memory = steps.sequencer, steps.sequencer.memory_
     sequencer._keep_changes(
         changes_since(sequencer.pois, sequencer.columns, memory.pois)

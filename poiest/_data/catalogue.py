@@ -186,6 +186,21 @@ def report_held_back(pois: POITable, among: np.ndarray) -> None:
         warn(warning)
 
 
+def report_published(before: POITable, after: POITable) -> None:
+    """Say how many private places became public by being listed, and for nothing else."""
+    n = len(before)
+    listed = (after.listed & (after.listed_private == UNSTATED) & ~after.private)[:n]
+    few = after.visitors[:n] < after.min_visitors
+    if n := np.count_nonzero(before.private & ~before.listed & listed & few):
+        warning = InputWarning(
+            f"{n:,} place(s) with few visitors and no regular were private, and are "
+            "public now that the catalogue lists them.",
+            ["Give homes private=True in ", Argument("pois"), "."],
+            parameter="pois",
+        )
+        warn(warning)
+
+
 def _with_labels(pois: POITable, table: CheckinTable, codes: np.ndarray) -> POITable:
     for role in ("category", "name"):
         if role not in table:

@@ -19,7 +19,7 @@ def _nothing() -> np.ndarray:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Forgotten(Frozen):
-    """Salted hashes of users' ids, each with the time up to which their rows are old.
+    """Salted hashes of ids, each with the time up to which their rows are old.
 
     Examples
     --------

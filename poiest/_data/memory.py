@@ -44,7 +44,10 @@ class Memory(Frozen):
     fingerprint: int = 0
     span: Span | None = None  # None if it remembers no check-in
     with_strays: tuple[int, ...] = ()  # the users who have rows outside the span
-    forgotten: Forgotten = field(default_factory=Forgotten)
+    forgotten: Forgotten = field(default_factory=Forgotten)  # users
+    unlisted: Forgotten = field(
+        default_factory=Forgotten
+    )  # their homes in the catalogue
 
     @classmethod
     def of(cls, X: Sequences, n_fitted_pois: int) -> Self:
@@ -166,9 +169,14 @@ class Memory(Frozen):
         )
         sizes = len(memory.recent.poi), len(self.settled.poi)
         if should_merge(*sizes, fewest=_FEWEST_MERGED, share=2):
-            merged = Memory.of(memory.whole, self.n_fitted_pois)
-            return replace(merged, users=self.users, forgotten=self.forgotten)
+            return self.holding(memory.whole)
         return memory
+
+    def holding(self, X: Sequences) -> Self:
+        """Return the memory with all of the same users' check-ins replaced."""
+        kept = ("users", "min_people", "forgotten", "unlisted")
+        settings = {name: getattr(self, name) for name in kept}
+        return replace(self.of(X, self.n_fitted_pois), **settings)
 
     def without_histories(self) -> Self:
         """Return the memory with its POIs alone."""
@@ -183,6 +191,7 @@ class Memory(Frozen):
             span=None,
             with_strays=(),
             forgotten=Forgotten(),
+            unlisted=Forgotten(),
         )
 
 

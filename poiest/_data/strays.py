@@ -16,7 +16,7 @@ _FEWEST_CHECKINS = 50  # a smaller table says too little of what is usual
 WITNESSES = 3  # people whose check-ins after a silence show that the data resumes
 _SHORTEST_SILENCE = 2 * DAY
 _USUAL_GAPS = 50  # between check-ins, that make a silence in a sparse table
-_SHORTEST_EARLY_SILENCE = 365 * DAY
+_CROWD = 30  # users, among whom not even a busy one speaks for all
 
 
 class Span(NamedTuple):
@@ -38,7 +38,8 @@ class Span(NamedTuple):
         In a summary of a table, each row stands for ``weight`` check-ins.
         """
         n_checkins = len(time) if weight is None else int(weight.sum())
-        ends = [_few(n_checkins), n_checkins - 1 - _few(n_checkins)]
+        early, late = _most_strays(n_checkins, n_users)
+        ends = [early, n_checkins - 1 - late]
         if weight is None:
             bulk = np.partition(time, ends)[ends]
         else:
@@ -63,26 +64,30 @@ class Span(NamedTuple):
         The rows include all of a table's that lie outside the span; the table has
         ``n_checkins`` of ``n_users``.
         """
-        length = self.last - self.first
+        length, most = self.last - self.first, _most_strays(n_checkins, n_users)
 
-        def is_many(rows: np.ndarray) -> bool:
-            n = len(rows) if weight is None else weight[rows].sum()
-            return bool(n > _few(n_checkins))
+        def size(rows: np.ndarray) -> int:
+            return len(rows) if weight is None else int(weight[rows].sum())
 
         def resumes(rows: np.ndarray) -> bool:
             witnesses = len(np.unique(user[rows]))
-            return is_many(rows) or witnesses >= min(WITNESSES, n_users)
+            return size(rows) > most[1] or witnesses >= min(WITNESSES, n_users)
 
-        # Phones without a time all say 1970, so witnesses prove nothing of the past.
-        early = _reach(self.first - time, max(_SHORTEST_EARLY_SILENCE, length), is_many)
         silence = max(_SHORTEST_SILENCE, _USUAL_GAPS * (length // n_checkins))
         late = _reach(time - self.last, silence, resumes)
+        # Data often begins sparsely. Phones without a time all say 1970, so witnesses
+        # prove nothing of the past.
+        silence = max(silence, length // 10)
+        early = _reach(self.first - time, silence, lambda rows: size(rows) > most[0])
         return type(self)(self.first - early, self.last + late)
 
 
-def _few(n_checkins: int) -> int:
-    """Return how many check-ins can be strays together."""
-    return max(n_checkins // 100, 2) if n_checkins >= _FEWEST_CHECKINS else 0
+def _most_strays(n_checkins: int, n_users: int) -> tuple[int, int]:
+    """Return how many check-ins can be strays together, before the data and after it."""
+    if n_checkins < _FEWEST_CHECKINS:
+        return 0, 0
+    few = max(n_checkins // 100, 2)
+    return few, n_checkins // 10 if n_users >= _CROWD else few
 
 
 def _reach(

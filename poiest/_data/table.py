@@ -328,10 +328,12 @@ class CheckinTable:
     def times(self) -> tuple[np.ndarray, bool]:
         """Microseconds, and whether they are instants rather than clock readings."""
         column = self.column("time")
-        if column.dtype.kind == "M" and isinstance(times := column.values, np.ndarray):
-            micros = times.astype("M8[us]", copy=False).view(np.int64)
+        if isinstance(times := column.array, pd.arrays.DatetimeArray):
+            micros = (
+                times.asi8.view(f"M8[{times.unit}]").astype("M8[us]").view(np.int64)
+            )
             if micros.min(initial=0) != NO_TIME:
-                return micros, hasattr(column.dtype, "tz")
+                return micros, times.tz is not None
         return parse_times(column, partial(self.refuse, "time"))
 
     def ends(self) -> np.ndarray | None:

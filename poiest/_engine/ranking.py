@@ -166,7 +166,8 @@ def _best(
             ceiling = ceiling - np.where(lifted < np.inf, lifted, 0) * novelty[:, 0]
         if ceiling is not None:
             merit[merit <= ceiling[:, None]] = -np.inf
-    return pick(X.pois, queries.shaping, poi, merit, k)
+    is_all = ceiling is None or bool((ceiling == -np.inf).all())
+    return pick(X.pois, queries.shaping, poi, merit, k, is_all=is_all)
 
 
 def rank_among(scores: np.ndarray, target: int) -> float:

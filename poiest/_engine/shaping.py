@@ -4,12 +4,17 @@ from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
+from scipy import sparse
+from scipy.optimize import LinearConstraint, milp
 
 from poiest._data.pois import POITable
 from poiest._data.queries import Shaping
 from poiest._engine.columns import Column, column_of
 from poiest._primitives.arrays import is_among
-from poiest._primitives.selection import best_in_rows
+from poiest._primitives.selection import best_in_group, best_in_rows
+
+_MOST_RIVALS = 2_000
+_EFFORT = {"node_limit": 200}
 
 
 def novelty_penalty(novelty: np.ndarray, popularity: np.ndarray) -> np.ndarray:
@@ -18,12 +23,19 @@ def novelty_penalty(novelty: np.ndarray, popularity: np.ndarray) -> np.ndarray:
 
 
 def pick(
-    pois: POITable, shaping: Shaping, poi: np.ndarray, merit: np.ndarray, k: int
+    pois: POITable,
+    shaping: Shaping,
+    poi: np.ndarray,
+    merit: np.ndarray,
+    k: int,
+    *,
+    is_all: bool = True,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return the row and column of each row's k best entries that its shaping allows.
 
     ``poi`` and ``merit`` have a row for each query; a merit of -inf is never picked.
-    Excluded entries get that merit, in place.
+    Excluded entries get that merit, in place. If ``poi`` ``is_all`` that qualify, a
+    list that the caps cut short is searched for a longer one.
     """
     for line, codes, excluded in zip(merit, poi, shaping.excluded, strict=True):
         if excluded is not None:
@@ -35,7 +47,10 @@ def pick(
             order = np.flatnonzero(line > -np.inf)
             order = order[np.argsort(-line[order], kind="stable")]
             limits = [(columns[name], most) for name, most in caps]
-            taken = order[_within_caps(codes[order], limits, k)]
+            chosen = _within_caps(codes[order], limits, k)
+            if is_all and len(chosen) < min(k, len(order)):
+                chosen = _longest_within_caps(codes[order], limits, k, chosen)
+            taken = order[chosen]
             kept = line[taken]
             line[:], line[taken] = -np.inf, kept
     return best_in_rows(merit, min(k, max(merit.shape[1], 1)))
@@ -63,3 +78,38 @@ def _within_caps(
         rest = possible[at + 1 :]
         at += 1 + (int(rest.argmax()) if rest.any() else len(rest))
     return taken
+
+
+def _longest_within_caps(
+    poi: np.ndarray, limits: Sequence[tuple[Column, int]], k: int, greedy: list[int]
+) -> list[int]:
+    """Return a longer list than the greedy one, if there is one, with early POIs.
+
+    A POI that counts for several values can stand in the way of two others.
+    """
+    cells = np.column_stack([column.cell[poi] for column, _ in limits])
+    alike = np.unique(cells, axis=0, return_inverse=True)[1].ravel()
+    rivals = np.sort(best_in_group(alike, -np.arange(len(poi), dtype=float), k))
+    rivals = rivals[:_MOST_RIVALS]
+    numbers: dict[tuple[int, str], int] = {}
+    uses = [
+        (numbers.setdefault((i, value), len(numbers)), j)
+        for j, at in enumerate(rivals)
+        for i, (column, _) in enumerate(limits)
+        for value in column.values_of(cells[at, i])
+    ]
+    if len(uses) == len({j for _, j in uses}):  # each counts once, so greed is best
+        return greedy
+    counts = sparse.coo_array(
+        (np.ones(len(uses)), tuple(np.transpose(uses))), (len(numbers), len(rivals))
+    )
+    within = [
+        LinearConstraint(counts, ub=[limits[i][1] for i, _ in numbers]),
+        LinearConstraint(np.ones(len(rivals)), ub=k),
+    ]
+    cost = np.arange(len(rivals)) / (len(rivals) * k) - 1  # length counts before rank
+    best = milp(
+        cost, constraints=within, integrality=1, bounds=(0, 1), options=_EFFORT
+    ).x
+    longest = [] if best is None else rivals[best > 0.5].tolist()
+    return longest if len(longest) > len(greedy) else greedy

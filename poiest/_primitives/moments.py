@@ -17,6 +17,7 @@ _PLAIN_ISO = re.compile(
     r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d(:\d\d(\.\d{1,6})?)?(Z|[+-]\d\d:\d\d)?"
 )
 _EPOCHS = datetime(1970, 1, 1), datetime(1970, 1, 1, tzinfo=UTC)
+_OUT_OF_RANGE = "is not within the years 1679 to 2260.", "Check the year."
 _MICROSECOND = timedelta(microseconds=1)
 
 
@@ -54,6 +55,8 @@ def read_time(value: Any, parameter: str) -> tuple[int, bool]:
         return now(), True
     if plain := plain_time(value):
         return plain
+    if isinstance(value, str) and (year := re.match(r"\d{4}(?=-)", value)):
+        refuse(not 1679 <= int(year[0]) <= 2260, *_OUT_OF_RANGE)
     if isinstance(value, datetime) and value is not pd.NaT:
         stamp = pd.Timestamp(value)
         micros, aware = stamp.asm8.astype("M8[us]").view(np.int64), stamp.tz is not None
@@ -62,5 +65,5 @@ def read_time(value: Any, parameter: str) -> tuple[int, bool]:
         refuse(is_list_like(value), "is not one time.", f"Give one{or_by_user}.")
         (micros,), aware = parse_times(pd.Series([value]), refuse)
     if abs(micros) > MAX_SECONDS * SECOND:
-        refuse(True, "is not within the years 1679 to 2260.", "Check the year.")
+        refuse(True, *_OUT_OF_RANGE)
     return int(micros), aware

@@ -12,8 +12,14 @@ from poiest.exceptions import InputError
 from poiest.preprocessing._update import with_strays_marked
 
 
-def remove_users(memory: Memory, codes: np.ndarray) -> tuple[Memory, Removal]:
-    """Return the memory as it would be had some users never been in it."""
+def remove_users(
+    memory: Memory, codes: np.ndarray, places: np.ndarray
+) -> tuple[Memory, Removal]:
+    """Return the memory without some users, and ``places`` that are known to be theirs.
+
+    It is as if they had never been in it, except that no home of theirs becomes public
+    for having lost its regular.
+    """
     users = np.setdiff1d(np.arange(len(memory.users)), codes)
     if not len(users):
         raise InputError(
@@ -26,6 +32,11 @@ def remove_users(memory: Memory, codes: np.ndarray) -> tuple[Memory, Removal]:
     unvisited = np.bincount(X.poi, minlength=len(pois)) == 0
     gone = unvisited & ~pois.listed
     gone[theirs.poi] |= (unvisited & pois.private)[theirs.poi]
+    gone[places] |= unvisited[places]
+    unlisted = memory.unlisted
+    if (gone & pois.listed).any():
+        unlisted = unlisted.with_users(pois.ids[gone & pois.listed], 0)
+    held_back = pois.listed & pois.private & ~pois.lived_in
     unmarked = np.setdiff1d(*(S.poi[S.filled("marks_home")] for S in (theirs, X)))
     pois = pois.with_values("home", unmarked, False)
     kept = np.flatnonzero(~gone)
@@ -39,10 +50,12 @@ def remove_users(memory: Memory, codes: np.ndarray) -> tuple[Memory, Removal]:
         X, poi=new_code[X.poi], pois=pois.take(kept), user_codes=np.arange(len(users))
     )
     X = with_strays_marked(counted(X))
+    exposed = np.flatnonzero(held_back[kept] & ~X.pois.private)
+    X = replace(X, pois=X.pois.with_values("listed_private", exposed, 1))
     # Their rows are old up to the end of the data, which says nothing of their own last.
     until = max(memory.last_time or NO_TIME, theirs.time.max(initial=NO_TIME))
     forgotten = memory.forgotten.with_users(theirs.users, until)
-    memory = replace(Memory.of(X, n_fitted), forgotten=forgotten)
+    memory = replace(Memory.of(X, n_fitted), forgotten=forgotten, unlisted=unlisted)
     return memory, Removal(memory.everything, kept, users)
 
 

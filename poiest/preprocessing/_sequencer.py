@@ -17,6 +17,7 @@ from poiest._data.catalogue import (
     columns_of_visits,
     merged_catalogue,
     report_held_back,
+    report_published,
 )
 from poiest._data.encode import encode_for_fit, encode_for_query, fingerprint
 from poiest._data.memory import Memory
@@ -153,7 +154,7 @@ class CheckinSequencer(SequenceTransformer):
     def partial_fit(self, X: Any = None, y: None = None, *, pois: Any = None) -> Self:
         """Add check-ins to those remembered, or changes to the catalogue."""
         if hasattr(self, "memory_"):
-            self._update(X, pois)
+            self._update(X, self._without_unlisted(pois))
             return self
         self._keep_changes(pois)
         return self.fit(X)
@@ -263,6 +264,7 @@ class CheckinSequencer(SequenceTransformer):
             changed = np.zeros(len(memory.pois), dtype=bool)
             changed[changes.codes("poi", memory.pois.id_codes)] = True
             report_held_back(memory.pois, changed)
+            report_published(self.memory_.pois, memory.pois)
             self._keep_changes(catalogue)
         earlier = replace(self.memory_.with_users(memory.users), pois=memory.pois)
         before, after = (m.histories(touched).without_strays for m in (earlier, memory))
@@ -296,10 +298,7 @@ class CheckinSequencer(SequenceTransformer):
         X = replace(memory.whole, pois=_withholding(pois, withheld))
         marks = X.filled("marks_home") & pois.home[X.poi]
         X = replace(X, marks_home=marks if marks.any() else None)
-        rebuilt = Memory.of(X, memory.n_fitted_pois)
-        self.memory_ = replace(
-            rebuilt, min_people=memory.min_people, forgotten=memory.forgotten
-        )
+        self.memory_ = memory.holding(X)
 
     def _move(self, places: pd.DataFrame) -> None:
         """Give remembered POIs the ``lat`` and ``lon`` of a table, without listing them."""
@@ -308,6 +307,32 @@ class CheckinSequencer(SequenceTransformer):
         moved = (codes >= 0) & ~pois.listed[codes]
         pois = pois.with_coordinates(codes[moved], lat[moved], lon[moved])
         self.memory_ = replace(self.memory_, pois=pois)
+
+    def _drop_columns_of_visits(self) -> None:
+        """Drop what a stored model kept of a catalogue that was cut from check-ins."""
+        pois, of_visits = self.memory_.pois, columns_of_visits(self.columns)
+        if of_visits[0] in pois.attributes:
+            kept = {k: v for k, v in pois.attributes.items() if k not in of_visits}
+            self.memory_ = replace(self.memory_, pois=replace(pois, attributes=kept))
+
+    def _without_unlisted(self, catalogue: Any) -> Any:
+        """Pass over the rows of a catalogue that would bring a forgotten home back."""
+        if catalogue is None or not len(self.memory_.unlisted):
+            return catalogue
+        table = catalogue_table(catalogue, self.columns)
+        row, ids = table.ids("poi")
+        again = self.memory_.unlisted.covers(ids, np.zeros(len(ids)))[row]
+        if "private" in table:
+            again &= table.column("private").isna().to_numpy() | table.flags("private")
+        if again.any():
+            warning = InputWarning(
+                f"Passed over {again.sum():,} private place(s) of forgotten users, first "
+                f"{table.row_label(int(again.argmax()))} of the catalogue.",
+                "Delete them from it, or vouch for public venues with private=False.",
+                parameter="pois",
+            )
+            warn(warning)
+        return table.frame[~again]
 
     def _heeds_marks(self) -> bool:
         return (self.columns or {}).get("private", "private") is not None
@@ -320,7 +345,7 @@ class CheckinSequencer(SequenceTransformer):
             or (X := with_strays_marked(memory.whole)).stray is None
         ):
             return None
-        self.memory_ = Memory.of(X, memory.n_fitted_pois)
+        self.memory_ = memory.holding(X)
         return Removal(self.memory_.everything, np.arange(len(X.pois)), X.user_codes)
 
     def _keep_changes(self, catalogue: Any) -> None:
@@ -328,8 +353,8 @@ class CheckinSequencer(SequenceTransformer):
         if catalogue is not None:
             self.pois = merged_catalogue(self.pois, catalogue, self.columns)
 
-    def _forget(self, users: Any) -> Removal | None:
-        """Remove users; return what is left, or None if it had none of them."""
+    def _forget(self, users: Any, places: pd.Index | None = None) -> Removal | None:
+        """Remove users and any ``places`` of theirs; return what is left, if that changed."""
         memory, given = self._remembered(), as_id_list(users, "users")
         codes = memory.users.find_users(given, "users=")
         if len(unknown := given[codes < 0]):
@@ -341,7 +366,11 @@ class CheckinSequencer(SequenceTransformer):
             warn(warning)
         if len(unknown) == len(given):
             return None
-        return self._keep(*remove_users(memory, np.unique(codes[codes >= 0])))
+        theirs = (
+            _NO_ONE if places is None else memory.pois.id_codes.find(places, "places")
+        )
+        removed = np.unique(codes[codes >= 0]), theirs[theirs >= 0]
+        return self._keep(*remove_users(memory, *removed))
 
     def _anonymize(self, min_people: int) -> Removal | None:
         """Become fit to hand on; return what is left, or None if it already was."""
@@ -363,11 +392,12 @@ class CheckinSequencer(SequenceTransformer):
             table = catalogue_table(self.pois, self.columns)
             kept = np.isin(table.codes("poi", self.memory_.pois.id_codes), removal.pois)
             self.pois = catalogue_of(self.pois, self.columns, kept)
-        # A stored model may have taken these for columns of the catalogue.
-        attributes = memory.pois.attributes
-        if (of_visits := columns_of_visits(self.columns))[0] in attributes:
-            attributes = {k: v for k, v in attributes.items() if k not in of_visits}
-            memory = replace(memory, pois=replace(memory.pois, attributes=attributes))
+        stated = (
+            memory.pois.listed_private != self.memory_.pois.listed_private[removal.pois]
+        )
+        if stated.any():
+            changes = {"poi": memory.pois.ids[stated], "private": True}
+            self._keep_changes(pd.DataFrame(changes))
         self.memory_ = memory
         return removal
 

@@ -1,6 +1,7 @@
 """Shaping a list, for every kind of model, against sorting and counting by hand."""
 
 from collections import Counter
+from itertools import combinations
 
 import numpy as np
 import pandas as pd
@@ -149,3 +150,24 @@ def test_near_is_evidence_for_every_model(model):
 def test_a_time_that_can_change_nothing_is_reported(popular):
     with pytest.warns(InputWarning, match="at= changes nothing"):
         popular.predict_topk(users=["ann"], k=1, at="2025-01-01")
+
+
+@given(
+    st.lists(st.sets(st.sampled_from("wxyz")), min_size=2, max_size=6),
+    st.integers(1, 4),
+)
+def test_max_per_gives_k_rows_whenever_k_can_be_had(cells, k):
+    pois = list("abcdef"[: len(cells)])
+    venues = pd.DataFrame({"poi": pois, "category": [sorted(c) for c in cells]})
+    venues.loc[len(venues)] = ["g", ["w"]]
+    cells = dict(zip(venues["poi"], venues["category"], strict=True))
+    model = make_baseline("popular", pois=venues.assign(private=False)).fit(table(pois))
+    shown = model.predict_topk(k=k, max_per={"category": 1})["poi"].tolist()
+
+    def keeps_caps(some):
+        values = [value for poi in some for value in cells[poi]]
+        return len(values) == len(set(values))
+
+    lengths = (n for n in range(k + 1) if any(map(keeps_caps, combinations(cells, n))))
+    assert keeps_caps(shown)
+    assert len(shown) == max(lengths)

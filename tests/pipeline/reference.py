@@ -72,6 +72,7 @@ class Reference:
         self.home = None if from_fixes else HOME  # fixes have no category
         self.visits = {}  # by user and hour
         self.catalogue = {}  # by place: what is stated of it
+        self.unlisted = set()  # forgotten users' private places
         self.forgotten = {}  # by user: the hour up to which their rows are old
 
     @property
@@ -88,14 +89,26 @@ class Reference:
                 self.visits.setdefault((visit.user, visit.hour), visit)
 
     def change(self, place, stated):
-        self.catalogue[place] = self.catalogue.get(place, {}) | stated
+        if place not in self.unlisted or stated.get("private") is False:
+            self.catalogue[place] = self.catalogue.get(place, {}) | stated
 
     def forget(self, user):
         self.forgotten[user] = self.last_hour
-        for place in self.places_of(user):
-            if self.is_private(place) and set(self.visitors(place)) == {user}:
-                self.catalogue.pop(place, None)
+        listed = self.places_of(user) & set(self.catalogue)
+        private = {
+            place: self.is_home(place) for place in listed if self.is_private(place)
+        }
         self.visits = {key: v for key, v in self.visits.items() if v.user != user}
+        for place, was_home in private.items():
+            if not self.visitors(place):
+                del self.catalogue[place]
+                self.unlisted.add(place)
+            elif not was_home and not self.is_private(place):
+                self.catalogue[place]["private"] = True
+
+    def is_home(self, place):
+        marks = (v.marks_home for v in self.visits.values() if v.place == place)
+        return place == self.home or any(marks)
 
     def places_of(self, user):
         return {v.place for v in self.visits.values() if v.user == user}
@@ -114,9 +127,7 @@ class Reference:
         visitors = self.visitors(place)
         if "private" in self.catalogue.get(place, {}):
             return self.catalogue[place]["private"]
-        if place == self.home or any(
-            v.marks_home for v in self.visits.values() if v.place == place
-        ):
+        if self.is_home(place):
             return True
         if len(visitors) >= self.min_visitors:
             return False

@@ -174,6 +174,7 @@ class LifeCycle(RuleBasedStateMachine):
     def fit_again(self):
         self.model = clone(self.model).fit(self.table(self.reference.visits.values()))
         self.reference.forgotten.clear()
+        self.reference.unlisted.clear()
         self.batches = [list(self.reference.visits.values())]
 
     @rule()

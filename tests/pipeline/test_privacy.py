@@ -417,3 +417,20 @@ def test_a_shared_place_keeps_nothing_of_where_a_forgotten_visitor_stood():
         model.fit(fixes.head(2))
     ranked = model.fit(fixes).forget(["x"]).predict_topk(k=1)
     assert ranked["lat"].tolist() == [pytest.approx(48.0001, abs=1e-7)]
+
+
+@pytest.mark.filterwarnings("ignore:1 place", "ignore:Passed over")
+@pytest.mark.parametrize("has_guest", [False, True])
+def test_forgetting_someone_does_not_publish_their_listed_home(has_guest, tmp_path):
+    rows = pd.concat([FLAT, FLAT.head(int(has_guest)).assign(user="v!")])
+    venues = pd.DataFrame({"poi": ["a", "b"], "name": ["Flat 4b!", "Bakery"]})
+    model = make_baseline("popular", pois=venues).fit(rows).forget(["owner!"])
+    save(model, tmp_path / "model")
+    model = load(tmp_path / "model").partial_fit(rows, pois=venues)
+    assert shown(model, "w!") == {"b"}
+    assert (b"Flat 4b!" in pickle.dumps(model)) == has_guest
+    assert shown(clone(model).fit(rows[rows["user"] != "owner!"]), "w!") == {"b"}
+    assert shown(model.partial_fit(pois=venues.assign(private=False)), "w!") == {
+        "a",
+        "b",
+    }

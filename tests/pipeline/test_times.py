@@ -46,7 +46,8 @@ def row_of(checkins, user, time):
 @pytest.mark.filterwarnings("ignore:at= changes nothing", "ignore:.*pass over")
 @pytest.mark.parametrize("name", ["markov", "mobility"])
 @pytest.mark.parametrize(
-    "time", [pd.Timestamp(0, tz="UTC"), NOW + pd.Timedelta("365D")]
+    "time",
+    [pd.Timestamp(0, tz="UTC"), NOW + pd.Timedelta("365D"), NOW - pd.Timedelta("365D")],
 )
 def test_a_stray_time_changes_no_one_elses_answer(name, time, live, tmp_path):
     model, at = small(name).fit(live), pd.Timestamp.now("UTC")
@@ -69,6 +70,15 @@ def test_a_fit_sets_strays_aside_as_an_update_does(live):
         model = small("mobility").fit(pd.concat([live, stray]))
     assert model[0].sequences_.pois.count.sum() == len(live)
     assert len(model.predict_topk(users=[99], k=3)) == 3
+
+
+def test_one_busy_phone_with_a_wrong_year_moves_no_ones_clock(live):
+    own = live[live["user"] == live["user"].mode()[0]].tail(100)
+    ahead = own.assign(time=own["time"] + pd.Timedelta("365D"))
+    updated = make_baseline("markov").fit(live)
+    with pytest.warns(InputWarning, match=f"{len(own)} check-in.*far from everyone"):
+        updated.partial_fit(ahead)
+    assert updated[0].memory_.last_time == live["time"].max().value // 1000
 
 
 def test_data_that_resumes_is_counted_once_others_come(live):

@@ -55,7 +55,7 @@ def _build_pois(ids: pd.Index, **fields: Any) -> POITable:
 
 def _memory_fields(memory: Memory) -> dict[str, Any]:
     X = memory.whole
-    settings = "pois aware max_len n_fitted_pois min_people forgotten"
+    settings = "pois aware max_len n_fitted_pois min_people forgotten unlisted"
     return {
         "users": X.users,
         "sizes": np.diff(X.offsets),
@@ -104,7 +104,6 @@ def _memory_from_format_2(memory: Record) -> None:
     pois["withheld"] = np.zeros(len(count), dtype=bool)
     _raise_min_visitors(pois)
     checkins["marks_home"] = pois["home"][poi] if pois["home"].any() else None
-    memory.fields["forgotten"] = Record("Forgotten", {})
 
 
 def _raise_min_visitors(fields: dict[str, Any]) -> None:
