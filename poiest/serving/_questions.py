@@ -7,6 +7,7 @@ from pydantic import BaseModel
 
 from poiest._api.records import busiest, records
 from poiest._api.windows import read_windows
+from poiest.exceptions import InputError
 from poiest.plotting import plot_map
 from poiest.serving import _schema as schema
 from poiest.serving._people import asked_histories, only_user
@@ -30,13 +31,21 @@ def similar(model: ServedModel, body: schema.FindSimilar) -> dict[str, Any]:
 def audience(model: ServedModel, body: schema.FindAudience) -> dict[str, Any]:
     """Rank the users who are likeliest to come to a POI for the first time."""
     with answered(model, body) as answer:
+        whose: dict[str, Any] = {"users": _as_text(model, body.users, "users")}
+        if body.history is not None:
+            named = body.users or [
+                row.user for row in body.history if row.user is not None
+            ]
+            if not named:
+                raise Refusal("An audience's check-ins need their users.", "history")
+            whose = _whose(model, schema.Histories(history=body.history), named)
         people = model.pipeline.predict_audience(
             _pois(model, body, body.k),
             body.k,
-            users=_as_text(body.users),
-            exclude=_as_text(body.exclude),
+            exclude=_as_text(model, body.exclude, "exclude"),
             radius_km=body.radius_km,
             at=body.at,
+            **whose,
         )
         answer["results"] = records(people)
     return answer
@@ -140,12 +149,21 @@ def _whose(
 ) -> dict[str, Any]:
     """Return the keyword that says whose check-ins an answer rests on."""
     if body.history is None and not body.recent:
-        return {"users": _as_text(users)}
+        return {"users": _as_text(model, users, "user")}
     return {"history": asked_histories(model, body, users)}
 
 
-def _as_text(users: list[Any] | None) -> list[str] | None:
-    return None if users is None else list(map(str, users))
+def _as_text(model: ServedModel, users: list[Any] | None, field: str) -> Any:
+    """Return users' ids as text, which the model matches with its own of either kind."""
+    if users is None:
+        return None
+    ids = pd.Index(map(str, users), dtype=object)
+    try:
+        model.sequencer.memory_.users.find_users(ids, field)
+    except InputError:
+        problem = "The ids are not all of the kind that the model was fitted on."
+        raise Refusal(problem, field) from None
+    return ids
 
 
 def _as_spelled(rows: list[dict[str, Any]], users: list[Any]) -> list[dict[str, Any]]:

@@ -48,9 +48,13 @@ def _are_values(values: Any) -> bool:
     return all(map(_is_value, _as_list(values)))
 
 
+def _is_number(value: Any) -> bool:
+    return not isinstance(value, str) and _is_plain(value, int, float)
+
+
 def _is_spot(spot: Any) -> bool:
     if isinstance(spot, list):
-        return len(spot) == 2 and all(type(x) in (int, float) for x in spot)
+        return len(spot) == 2 and all(_is_number(x) for x in spot)
     return _is_plain(spot, int)
 
 
@@ -244,6 +248,7 @@ class FindAudience(AboutPOIs):
     """Whom to choose among. Both `users` and `exclude` list users."""
 
     k: K = 50
+    history: Checkins | None = None
     users: Ids | None = None
     exclude: Ids | None = None
     radius_km: Kilometres | None = None

@@ -5,6 +5,7 @@ import json
 import logging
 from functools import partial
 from itertools import product
+from pathlib import Path
 
 import pandas as pd
 import pytest
@@ -360,7 +361,7 @@ def test_a_forecasters_file(client, checkins, tmp_path):
         places = model.predict_whereabouts(times, history=history, k=2)
         assert_equal([row | {"at": pd.Timestamp(row["at"])} for row in got], places)
     assert forecast("visits", users=list(range(40)), freq="1min") == "k"
-    assert forecast("visits") == "user"
+    assert forecast("visits") == forecast("visits", users=[3, "007"]) == "user"
     assert forecast("visits", user=3, start="2001-01-01") == "start"
     assert forecast("footfall", by="colour") == "by"
     assert served.post("/recommend", json={"user": 3}).status_code == 404
@@ -382,6 +383,11 @@ def test_similar_places_and_an_audience_need_the_token_like_all_else(city, tmp_p
     assert_same(audience, expected)
     assert [row["user"] for row in audience["results"]] == expected["user"].tolist()
     _schema.Similar.model_validate(similar), _schema.Audience.model_validate(audience)
+    history = city[city["user"].isin(expected["user"][:3])][["user", "poi", "time"]]
+    few = client.post(
+        "/audience", json={"poi": poi, "history": rows_of(history)}
+    ).json()
+    assert_same(few, model.predict_audience([poi], history=history))
     home = int(city.loc[city["category"] == "Home", "poi"].iloc[0])
     for path, body in product(["/similar", "/audience"], [{"poi": home}, {}]):
         assert client.post(path, json=body).json()["error"]["field"] == "poi"
@@ -396,7 +402,9 @@ def test_a_trip_and_its_map(city, tmp_path):
     )
     stranger = min({*range(40)} - {*city.loc[city["poi"] == home, "user"]})
     body = {"start": home, "end": [48, 11], "at": LATER, "n_stops": 2}
-    assert client.post("/trip", json=body).json()["error"]["field"] == "start"
+    for start in (home, [10**400, 0], ["48", 11]):
+        error = client.post("/trip", json=body | {"start": start}).json()["error"]
+        assert error["field"] == "start"
     for other in [
         {"user": stranger},
         {"user": "new", "recent": [VISIT | {"poi": home}]},
@@ -412,6 +420,15 @@ def test_a_trip_and_its_map(city, tmp_path):
     assert plan["name"][1] in client.post("/trip/map", json=body | {"user": user}).text
     anyones = client.post("/trip", json={"start": [48, 11], "max_per": {"category": 1}})
     assert len({stop["category"] for stop in anyones.json()["results"][1:]}) == 3
+
+
+@pytest.mark.parametrize(
+    "name", ["forecaster", "mobility_handed_on", "frequency_from_fixes"]
+)
+def test_a_released_file_can_be_served(name):
+    path = Path(__file__).parents[1] / "released" / "format2" / f"{name}.poiest"
+    client = TestClient(create_app(ModelFile(path), Access(None, None)))
+    assert client.get("/health").json()["model"]["version"] in str(path.read_bytes())
 
 
 def test_a_model_without_histories(city, tmp_path):

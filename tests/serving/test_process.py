@@ -9,6 +9,7 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from pathlib import Path
 
 import httpx
 import pytest
@@ -18,8 +19,10 @@ from poiest import make_baseline, save
 from poiest.cli import main
 from poiest.serving._http import MAX_HEADER_BYTES
 from poiest.serving._schema import MAX_BODY_BYTES
+from tests.cli.own_model import Faint
 from tests.models import table
 
+ROOT = Path(__file__).parents[2]
 USER, TOKEN = "someone-secret", "a-token-of-enough-length"
 
 
@@ -37,12 +40,19 @@ def wait_for(condition):
 
 @contextmanager
 def serving(folder, *options, **environment):
-    save(fitted("aab"), folder / "model")
+    model = fitted("aab")
+    if "--trust" in options:
+        model.set_params(model=Faint()).fit(table("aab", user=USER))
+    save(model, folder / "model")
     command = [sys.executable, "-m", "poiest", "serve", folder / "model", "--port", "0"]
     inherited = {k: v for k, v in os.environ.items() if k != "POIEST_TOKEN"}
     with (folder / "log").open("w") as log:
         process = subprocess.Popen(
-            [*command, *options], stdout=log, stderr=log, env=inherited | environment
+            [*command, *options],
+            stdout=log,
+            stderr=log,
+            env=inherited | environment,
+            cwd=ROOT,
         )
 
     def address():
@@ -159,6 +169,7 @@ def test_neither_the_log_nor_the_referer_names_anyone(client, folder):
 
 def test_workers_ask_for_the_token_and_count_together(tmp_path):
     options = ["--workers", "2", "--allow-host", "api.test"]
+    options += ["--trust", "tests.cli.own_model:Faint"]
     with serving(tmp_path, *options, POIEST_TOKEN=TOKEN) as client:
         assert client.get("/health").status_code == 200
         for wrong in [
