@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Hashable, Sequence
-from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -18,7 +17,7 @@ from poiest.exceptions import InputError
 from poiest.plotting import plot_map
 from poiest.serving._people import People, histories, only_user, people_of
 from poiest.serving._problems import Refusal, answered
-from poiest.serving._schema import MAX_LISTED, MAX_ROWS, Recommend, Request
+from poiest.serving._schema import MAX_LISTED, MAX_ROWS, Checkin, Recommend, Request
 from poiest.serving._served import ServedModel
 
 _KEYS = frozenset(Request.model_fields)
@@ -46,24 +45,24 @@ def call_shared_by(body: Recommend) -> Hashable | None:
     """Return what bodies must have in common to be answered in one call, or None.
 
     They are small single requests whose check-ins are read as they would be alone:
-    those have the same keys, and times that leave nothing to guess from other rows.
+    those have the same keys and types, and times that leave nothing to guess from other rows.
     """
     rows = body.history or body.recent or []
     if body.requests is not None or body.on_bad_requests == "skip":
         return None
     if max(body.k, len(rows), _n_listed(_cells(body))) > _SMALL:
         return None
-    kinds = set()
-    for row in rows:
-        time = _ISO_TIME.fullmatch(str(row.time))
-        if (
-            not time
-            or row.poi is None
-            or not _ISO_TIME.fullmatch(str(row.end or time[0]))
-        ):
-            return None
-        kinds.add((frozenset(row.model_fields_set), time["zone"] is None))
-    return body.k, body.explain, frozenset(kinds)
+    kinds = frozenset(map(_kind, rows))
+    return None if None in kinds else (body.k, body.explain, kinds)
+
+
+def _kind(row: Checkin) -> Hashable | None:
+    time = _ISO_TIME.fullmatch(str(row.time))
+    ends_plainly = row.end is None or _ISO_TIME.fullmatch(str(row.end))
+    if row.poi is None or not (time and ends_plainly):
+        return None
+    others = frozenset((key, type(v)) for key, v in (row.model_extra or {}).items())
+    return time["zone"] is None, row.end is None, row.lat is None, others
 
 
 def recommend_together(
@@ -82,16 +81,17 @@ def recommend_together(
         for i, body in enumerate(bodies)
         if codes[i] >= 0 or body.user is None or body.history or body.recent
     ]
-    with suppress(InputError, Refusal), collected_notices() as notices:
-        if len(kept) > 1:
+    if len(kept) < 2:
+        return {}
+    try:
+        with collected_notices() as notices:
             *_, (request, columns) = _rank(model, [bodies[i] for i in kept])
-            rows, ends = records(columns), request.searchsorted(range(len(kept) + 1))
-            return {
-                i: model.answer(rows[ends[n] : ends[n + 1]])
-                for n, i in enumerate(kept)
-                if not notices
-            }
-    return {}
+    except (InputError, Refusal):
+        return {}
+    if notices:
+        return {}
+    rows, ends = records(columns), request.searchsorted(range(len(kept) + 1))
+    return {i: model.answer(rows[ends[n] : ends[n + 1]]) for n, i in enumerate(kept)}
 
 
 def draw_map(model: ServedModel, body: Recommend, **options: Any) -> str:
@@ -109,38 +109,43 @@ def _rank(
     model: ServedModel, bodies: Sequence[Recommend]
 ) -> tuple[Sequences, RequestCells, Answer]:
     """Rank for all requests of some bodies, which have their options in common."""
-    first, everyone = bodies[0], list[People]()
-    requests: list[dict[str, Any]] = []
-    person: list[int] = []  # of each request
-    problems: dict[int, tuple[Any, Any]] = {}  # with its user, by request
+    cells, everyone, person = _read(model, bodies)
+    X = model.steps.finish(histories(model, everyone))
+    cells.users, queries = X.users, X.queries
+    if person != list(range(len(X.users))):
+        cells.users, queries = X.users.take(person), queries[np.array(person)]
+    warn_of_newcomers(cells, queries)
+    from_memory = all(people.from_memory and not people.rows for people in everyone)
+    k, explain = bodies[0].k, bodies[0].explain
+    answer = ranked(
+        model.steps.model, X, queries, cells, k, explain, from_memory=from_memory
+    )
+    return X, cells, answer
+
+
+def _read(
+    model: ServedModel, bodies: Sequence[Recommend]
+) -> tuple[RequestCells, list[People], list[int]]:
+    """Return all requests, each body's people, and each request's person among all."""
+    requests, everyone, person, problems = [], [], list[int](), {}
     n_people = 0
     for body in bodies:
         own = _requests(model, body)
         people = people_of(model, body, [request.pop("user") for request in own])
-        for i, asked in enumerate(people.asked, len(requests)):
+        for asked in people.asked:
             if asked in people.errors:
-                problems[i] = people.errors[asked].parts
-            elif people.users[asked] is None and max(people.asked):
-                problems[i] = "It has no user.", "Fill it in."
-        person += [n_people + asked for asked in people.asked]
+                problems[len(person)] = people.errors[asked].parts
+            elif people.users[asked] is None and len(people.users) > 1:
+                problems[len(person)] = "It has no user.", "Fill it in."
+            person.append(n_people + asked)
         n_people += len(people.users)
         requests += own
         everyone.append(people)
     table = RecordTable(requests, where="the requests")
-    cells = RequestCells(table, Keywords(), first.on_bad_requests)
+    cells = RequestCells(table, Keywords(), bodies[0].on_bad_requests)
     for i, problem in problems.items():
         cells.reject([i], "user", *problem)
-    X = model.steps.finish(histories(model, everyone))
-    cells.users, queries = X.users, X.queries
-    if person != list(range(n_people)):
-        cells.users, queries = X.users.take(person), queries[np.array(person)]
-    warn_of_newcomers(cells, queries)
-    from_memory = all(people.from_memory and not people.rows for people in everyone)
-    options = first.k, first.explain
-    answer = ranked(
-        model.steps.model, X, queries, cells, *options, from_memory=from_memory
-    )
-    return X, cells, answer
+    return cells, everyone, person
 
 
 def _requests(model: ServedModel, body: Recommend) -> list[dict[str, Any]]:

@@ -11,6 +11,8 @@ import pandas as pd
 import pytest
 from fastapi import FastAPI
 from fastapi.testclient import TestClient
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
@@ -185,6 +187,40 @@ def test_waiting_requests_are_answered_together_as_if_alone(
         pd.testing.assert_frame_equal(
             *(pd.DataFrame(a["results"]) for a in (got, expected)), rtol=1e-4
         )
+
+
+RECENT = st.fixed_dictionaries(
+    {
+        "poi": st.integers(0, 130),  # some are private, and some unknown
+        "time": st.sampled_from([LATER, "2025-01-03T12:00"]),
+        "lat": st.sampled_from([48.0, 49.0]),
+        "lon": st.just(11.0),
+        "name": st.sampled_from(["Mine", "Yours"]),
+    }
+)
+BODIES = st.fixed_dictionaries(
+    {"user": st.integers(0, 2), "recent": st.lists(RECENT, min_size=1, max_size=3)},
+    optional={
+        "at": st.just("2025-01-04T09:00"),
+        "radius_km": st.just(2.0),
+        "exclude_visited": st.booleans(),
+        "novelty": st.just(0.5),
+    },
+)
+
+
+@settings(max_examples=20, deadline=None, derandomize=True, database=None)
+@given(st.lists(BODIES, min_size=2, max_size=5))
+def test_no_caller_changes_anothers_answer(client, bodies):
+    served = client.app.state.file.model
+    bodies = [_schema.Recommend(**body, explain=True) for body in bodies]
+    together = _worker.recommend_together(served, bodies)
+    assert len(together) == len(bodies)
+    for i, body in enumerate(bodies):
+        alone = _worker.recommend(served, body)
+        for got, expected in zip(together[i]["results"], alone["results"], strict=True):
+            score = pytest.approx(expected["score"], rel=1e-4)
+            assert got == expected | {"score": score}
 
 
 def test_lists_are_shaped_as_in_python(client, model):
