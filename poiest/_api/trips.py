@@ -1,5 +1,6 @@
 """The answer to "what should they see on the way?"."""
 
+from dataclasses import astuple
 from numbers import Integral
 from typing import Any
 
@@ -244,6 +245,8 @@ def _via(
     def refusal(problem: Text, cure: Text = "Leave it out.") -> InputError:
         return InputError([Argument("via"), *problem], cure, parameter="via")
 
+    if is_list_like(via) and any(map(is_list_like, via := list(via))):
+        raise refusal([" takes the ids of POIs, not points."], "Name a POI there.")
     ids = [] if via is None else as_id_list(via, "via").unique().tolist()
     if n_stops is not None and len(ids) > n_stops:
         problem: Text = [
@@ -294,7 +297,7 @@ def _table(
 ) -> pd.DataFrame:
     ends = [] if request.end is None else [request.end]
     spots = [request.start, *(Spot.of(X.pois, poi) for poi in plan.poi), *ends]
-    lat, lon, poi = map(np.array, zip(*spots, strict=True))
+    lat, lon, poi = map(np.array, zip(*map(astuple, spots), strict=True))
     km, arrive, stay = (np.append(0, values)[: len(spots)] for values in plan[1:])
     described = X.pois.describe(poi.clip(min=0))
     del described["lat"], described["lon"]

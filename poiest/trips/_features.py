@@ -8,7 +8,9 @@ import numpy as np
 from poiest._data.pois import POITable
 from poiest._data.queries import Queries
 from poiest._data.sequences import Sequences
+from poiest._primitives.arrays import pad_runs, run_offsets
 from poiest._primitives.geo import distance_km
+from poiest._primitives.selection import best_in_runs
 from poiest._primitives.tally import Tally
 from poiest.trips._counts import TripCounts
 
@@ -24,6 +26,7 @@ STOP_FEATURES = {
     "moves from and to the ends": 0.2,
     "trips shared with the ends": 0.2,
     "share of the ends' travellers": 0.2,
+    "nearness to other likely stops": 0.0,
     "own visits": 0.3,
     "own taste for the category": 0.5,
     "trips shared with own places": 0.3,
@@ -40,7 +43,7 @@ _RECENT, _MOST_RECENT = 1_000, 50  # check-ins that are read for taste, and for 
 _PRIOR_PLACES = 10  # of the crowd's taste, in a person's
 _PRIOR_PEOPLE, _SMALL_SHARE = 5, 0.02
 _LONG_TRIP = 6  # stops; too few trips are longer to tell how they differ
-_ANCHOR_CHOICES = 16
+_ANCHOR_CHOICES, _N_LIKELY = 16, 8
 
 
 @dataclass(frozen=True)
@@ -86,7 +89,7 @@ def stop_features(
     trip: np.ndarray,
     poi: np.ndarray,
 ) -> np.ndarray:
-    """Return `STOP_FEATURES` of (trip, POI) pairs, then each times the trip's length."""
+    """Return `STOP_FEATURES` of pairs, sorted by trip, then each times its length."""
     start, end, xyz = outlines.start, outlines.end, X.pois.xyz[poi]
     out, back = distance_km(start.xyz[trip], xyz), distance_km(xyz, end.xyz[trip])
     direct = distance_km(start.xyz, end.xyz)[trip]
@@ -98,9 +101,10 @@ def stop_features(
         n / (travellers.get(a, 0) + _PRIOR_PEOPLE)
         for a, n in zip(anchors, shared, strict=True)
     )
+    n_travellers = travellers.get(poi, 0)
     columns = [
         np.log1p(counts.travelled.people.get(poi, 0)),
-        np.log1p(travellers.get(poi, 0)),
+        np.log1p(n_travellers),
         np.log1p(counts.stopped.total.get(poi, 0)),
         np.log(detour + _NEAR_KM),
         np.log1p(detour),
@@ -109,11 +113,23 @@ def stop_features(
         sum(np.log1p(moves.get(a, poi) + moves.get(poi, a)) for a in anchors),
         sum(map(np.log1p, shared)),
         np.log1p(share / _SMALL_SHARE),
+        _nearness(xyz, trip, (n_travellers + 1) / (detour + _NEAR_KM)),
         *_personal(X, counts, outlines.histories, trip, poi),
     ]
     features = np.column_stack(columns)
     length = (np.log(outlines.n_stops.clip(max=_LONG_TRIP)) - 0.5) / 2
     return np.hstack([features, features * length[trip, None]])
+
+
+def _nearness(xyz: np.ndarray, trip: np.ndarray, odds: np.ndarray) -> np.ndarray:
+    """Return how near each option lies to the others of its trip with the best odds."""
+    n_trips = trip.max(initial=-1) + 1
+    best = best_in_runs(run_offsets(trip, n_trips), odds, _N_LIKELY)
+    likely = pad_runs(run_offsets(trip[best], n_trips), best, -1)[trip]
+    weight = np.where(likely >= 0, odds[likely], 0)
+    near = weight * np.exp(-distance_km(xyz[:, None], xyz[likely]))
+    near[likely == np.arange(len(trip))[:, None]] = 0
+    return np.log(near.sum(axis=1) / weight.sum(axis=1) + 0.01)
 
 
 def _personal(

@@ -1,7 +1,6 @@
 """Planning held-out trips from their ends and their length, and scoring the plans."""
 
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import replace
 from itertools import combinations
 
 import numpy as np
@@ -9,8 +8,8 @@ import numpy as np
 from poiest._data.queries import Queries
 from poiest._data.sequences import Sequences
 from poiest._primitives.geo import distance_km
+from poiest.trips._chooser import Chooser
 from poiest.trips._features import popular_nearby
-from poiest.trips._options import Chooser
 from poiest.trips._plan import make_plan
 from poiest.trips._request import Spot, TripRequest
 from poiest.trips._trips import Trips
@@ -27,22 +26,18 @@ def held_out_trips(X: Sequences, targets: Queries, gap: int) -> Trips:
 def planned_stops(trips: Trips, choose: Choose) -> Iterator[np.ndarray]:
     """Yield the stops of the planner's plan for each trip."""
     for chooser in _choosers(trips, choose):
-        request = chooser.request
-        n_stops = min(request.n_stops or 0, len(chooser.qualified()))
-        yield make_plan(replace(chooser, request=replace(request, n_stops=n_stops))).poi
+        n_stops = min(chooser.request.n_stops or 0, len(chooser.qualified()))
+        yield make_plan(chooser.asked_for(n_stops=n_stops)).poi
 
 
 def popular_stops(trips: Trips, choose: Choose) -> Iterator[np.ndarray]:
     """Yield the stops by the rule "popular, with a small detour", in order of progress."""
     pois = trips.X.pois
     for chooser in _choosers(trips, choose):
-        start, end, poi = (
-            chooser.request.start.xyz,
-            chooser.end.xyz,
-            chooser.qualified(),
-        )
+        request, poi = chooser.request, chooser.qualified()
+        start, end = request.start.xyz, request.goal.xyz
         best = np.argsort(-popular_nearby(pois, start, end, poi), kind="stable")
-        poi = poi[best[: chooser.request.n_stops]]
+        poi = poi[best[: request.n_stops]]
         progress = distance_km(start, pois.xyz[poi]) - distance_km(end, pois.xyz[poi])
         yield poi[np.argsort(progress, kind="stable")]
 

@@ -16,13 +16,31 @@ _STAY_STEP = 5
 # A share of regulars, or of rides onward, marks routine from the larger of a least value
 # and so many times the crowd's share. At as many times that again, there is no doubt.
 _LEAST_REGULAR, _LEAST_RODE_ON, _TIMES_THE_CROWD = 0.15, 0.3, 1.3
-# Check-ins tell neither a hotel from a bar nor that two restaurants make two meals.
-_LODGING = re.compile(r"\b(hotel|hostel|motel|lodging)s?$", re.IGNORECASE)
-_MEAL = re.compile(
-    r"\b(restaurant|joint|diner|bistro|steakhouse|gastropub|pizzeria|fast food"
-    r"|(pizza|burrito|taco|sandwich|salad) place|noodle house|breakfast spot)s?\b",
-    re.IGNORECASE,
+
+NO_KIND, MEAL, SHOP = 0, -1, -2  # any other kind is a category's code, plus 1
+
+
+def _ending_in(words: str) -> re.Pattern[str]:
+    """Match a name, or a part of one such as "Deli / Bodega", by its last words."""
+    return re.compile(rf"\b({words})s?($| ?[/&(]| and )", re.IGNORECASE)
+
+
+# What check-ins cannot tell is read from the category's English words: that a hotel is
+# no bar and a supermarket no sight, and that two restaurants make two meals.
+_NO_OUTING = _ending_in(
+    "hotel|hostel|motel|lodging|office|school|parking|fuel|garage|(gas|charging) station"
+    "|supermarket|grocery|convenience|bodega|drugstore|pharmacy|chemist|doityourself"
+    "|(grocery|food (&|and) drink|convenience|liquor|pet|hardware|automotive"
+    "|supplies|mobile phone) (shop|store)|hardware|car (wash|repair)|bank|atm"
+    "|laundry( service)?|laundromat|dry clean(er|ing)|barbershop|hairdresser|hair salon"
+    "|hospital|clinic|doctor|dentist|veterinar(y|ian)|medical center|funeral home"
 )
+_MEAL = _ending_in(
+    "restaurant|joint|diner|bistro|steakhouse|gastropub|pizzeria|fast food"
+    "|(pizza|burrito|taco|sandwich|salad) place|noodle house|breakfast spot"
+)
+_SHOP = _ending_in(r"\w*store|shop|mall|boutique")
+_SNACK = _ending_in("(coffee|tea|bagel|cupcake|dessert|donut|ice cream) shop")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -30,8 +48,10 @@ class Places(Frozen):
     """An entry for each known POI, and a last one for any other."""
 
     stay: np.ndarray  # minutes
-    routine: np.ndarray  # from 0, a place to go out to, to 1: a home, office or station
-    serves_meals: np.ndarray
+    routine: np.ndarray  # from 0, a place to go out to, to 1: a home, station or errand
+    kind: (
+        np.ndarray
+    )  # of which a plan should not have two: a category, a meal or a shop
 
     @classmethod
     def of(cls, counts: TripCounts, pois: POITable) -> Self:
@@ -45,26 +65,28 @@ class Places(Frozen):
         rode_on, usually_rode_on = _smoothed(counts.rode_on, kind, 0, 1, 10, 100)
         # Where everyone is a regular is no one's workplace.
         regular *= 1 - np.append(pois.visitors, 0) / (counts.n_people + 5)
-        sleeps = np.append(False, is_home(pois.categories) | _named(pois, _LODGING))
+        no_outing = _named(pois, _NO_OUTING)
+        no_outing[1:] |= is_home(pois.categories)
         routine = np.maximum.reduce(
             [
                 _excess(regular, usually_regular, _LEAST_REGULAR),
                 _excess(rode_on, usually_rode_on, _LEAST_RODE_ON),
-                sleeps[kind] | np.append(pois.home, False),
+                no_outing[kind] | np.append(pois.home, False),
             ]
         )
-        serves_meals = np.append(False, _named(pois, _MEAL))[kind]
-        return cls(stay.astype(np.int64), routine, serves_meals)
+        is_shop = _named(pois, _SHOP) & ~_named(pois, _SNACK)
+        kind = np.select([_named(pois, _MEAL)[kind], is_shop[kind]], [MEAL, SHOP], kind)
+        return cls(stay.astype(np.int64), routine, kind)
 
     def index(self, poi: np.ndarray) -> np.ndarray:
-        """Return the entries of POIs."""
+        """Return the entries of POIs; -1, for a point, is the last too."""
         return np.minimum(poi, len(self.stay) - 1)
 
 
 def _named(pois: POITable, words: re.Pattern[str]) -> np.ndarray:
-    """Mark the categories whose main part has some words."""
-    main = (name.partition(";")[0].replace("_", " ") for name in pois.categories)
-    return np.array([bool(words.search(name)) for name in main], dtype=bool)
+    """Mark the categories whose main part has some words, after an entry for none."""
+    main = (re.split("[;,]", name)[0].replace("_", " ") for name in pois.categories)
+    return np.array([False, *(bool(words.search(name.strip())) for name in main)])
 
 
 def _smoothed(

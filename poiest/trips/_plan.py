@@ -1,19 +1,16 @@
 """A plan for a request, or the limit that stands in its way."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from poiest._primitives.time import spell_time
 from poiest._primitives.warn import warn
 from poiest.exceptions import Argument, InputError, InputWarning, Text
-from poiest.trips._options import Chooser
-from poiest.trips._request import Plan
-from poiest.trips._search import best_route
+from poiest.trips._chooser import Chooser
+from poiest.trips._request import Plan, TripRequest
+from poiest.trips._rewards import problem_of
+from poiest.trips._search import any_route, best_route
 from poiest.trips._trips import MAX_STOPS
 from poiest.trips._walking import walk_minutes
-
-_NO_STOPS = np.empty(0, dtype=np.int64)
 
 
 def make_plan(chooser: Chooser) -> Plan:
@@ -32,35 +29,35 @@ def make_plan(chooser: Chooser) -> Plan:
     return _direct(chooser)
 
 
-def _best_plan(chooser: Chooser, poi: np.ndarray, hurry: bool = False) -> Plan | None:
+def _best_plan(chooser: Chooser, qualified: np.ndarray) -> Plan | None:
+    """Search among the most promising POIs, and then more thoroughly among more."""
     request = chooser.request
     if request.n_stops == 0:
         return _direct(chooser)
-    poi, score = chooser.shortlist(poi)
-    fewest = request.n_stops or 1
-    if len(poi) < fewest:
-        return None
-    problem = chooser.problem(poi, score)
-    searched = problem.hurried() if hurry else problem
-    route = best_route(searched, fewest, request.n_stops or MAX_STOPS)
-    if route is None:
-        return None
-    km = chooser.legs(poi[route])
-    legs = km[np.arange(-1, len(route)), np.arange(len(route) + 1)]
-    return Plan(poi[route], legs, *problem.times(route))
+    for search, with_quickest in (best_route, False), (any_route, True):
+        poi, score = chooser.shortlist(qualified, with_quickest)
+        if len(poi) < (request.n_stops or 1):
+            continue
+        problem = problem_of(chooser, poi, score)
+        route = search(problem, request.n_stops or 1, request.n_stops or MAX_STOPS)
+        if route is not None:
+            km = request.legs(chooser.X.pois.xyz[poi[route]])
+            km = np.roll(km, 1, axis=0).diagonal()  # the start's row first
+            return Plan(poi[route], km, *problem.times(route))
+    return None
 
 
 def _direct(chooser: Chooser) -> Plan:
-    km = chooser.legs(_NO_STOPS)[0]
+    km = chooser.request.legs(np.empty((0, 3)))[0]
     arrive = walk_minutes(km, chooser.request.speed_kmh).astype(np.int64)
-    return Plan(_NO_STOPS, km, arrive, np.zeros_like(arrive))
+    return Plan(np.empty(0, dtype=np.int64), km, arrive, np.zeros_like(arrive))
 
 
 def _check_the_direct_walk(chooser: Chooser) -> None:
     direct = _direct(chooser)
-    if direct.arrive[-1] > chooser.minutes:
+    if direct.arrive[-1] > chooser.request.time_limit:
         what = f"The walk of {direct.km[-1]:,.1f} km from the start to the end"
-        raise _too_long(chooser, what, direct, "")
+        raise _too_long(chooser.request, what, direct.arrive[-1], "")
 
 
 def _check_enough(chooser: Chooser, n_qualified: int) -> None:
@@ -99,41 +96,42 @@ def _check_enough(chooser: Chooser, n_qualified: int) -> None:
 
 
 def _obstacle(chooser: Chooser, qualified: np.ndarray) -> InputError:
-    """Find the limit at fault by lifting the opening hours, and then the time too."""
+    """Find the limit at fault, from the quickest plan without hours or a duration."""
     request = chooser.request
     n_stops = request.n_stops or max(len(request.via), 1)
     what = f"{n_stops} stop(s)" + (" that include via" if len(request.via) else "")
-    always_open = replace(request, n_stops=n_stops, clock=None, minutes=chooser.minutes)
-    if request.clock is not None and _best_plan(
-        replace(chooser, request=always_open), qualified
-    ):
+    free = chooser.asked_for(n_stops=n_stops, clock=None, minutes=None)
+    problem = problem_of(free, *free.shortlist(qualified, with_quickest=True))
+    route = any_route(problem.hurried(), n_stops, n_stops)
+    if route is None:
         return InputError(
-            [
-                f"The opening hours leave no plan with {what} from ",
-                Argument("at", spell_time(request.clock[0], is_instant=False)),
-                ".",
-            ],
-            "Start at another time, or ask for other stops.",
-            parameter="at",
+            [f"No plan with {what} was found within ", Argument("max_per"), "."],
+            "Allow more of a kind, or ask for fewer stops.",
+            parameter="max_per",
         )
-    endless = replace(chooser, request=replace(always_open, minutes=2**61))
-    if quickest := _best_plan(endless, qualified, hurry=True):
-        return _too_long(
-            chooser, f"The quickest plan with {what}", quickest, "ask for fewer stops, "
-        )
+    minutes = problem.times(route)[0][-1]
+    if request.clock is None or minutes > request.time_limit:
+        quickest = f"The quickest plan found with {what}"
+        return _too_long(request, quickest, minutes, "ask for fewer stops, ")
     return InputError(
-        [Argument("max_per"), f" leaves no plan with {what}."],
-        "Allow more of a kind, or ask for fewer stops.",
-        parameter="max_per",
+        [
+            f"No plan with {what} was found within the opening hours from ",
+            Argument("at", spell_time(request.clock[0], is_instant=False)),
+            ".",
+        ],
+        "A plan never waits. Start at another time, or ask for other stops.",
+        parameter="at",
     )
 
 
-def _too_long(chooser: Chooser, what: str, plan: Plan, other_cure: str) -> InputError:
-    limit: Text = [Argument("duration"), f" allows {_spelled(chooser.minutes)}."]
-    if chooser.request.minutes is None:
+def _too_long(
+    request: TripRequest, what: str, minutes: int, other_cure: str
+) -> InputError:
+    limit: Text = [Argument("duration"), f" allows {_spelled(request.time_limit)}."]
+    if request.minutes is None:
         limit = ["a trip with ", Argument("at"), " lasts a day at most."]
     return InputError(
-        [f"{what} takes {_spelled(plan.arrive[-1])}, but ", *limit],
+        [f"{what} takes {_spelled(minutes)}, but ", *limit],
         [f"Allow more time, {other_cure}or raise ", Argument("speed_kmh"), "."],
         parameter="duration",
     )

@@ -17,9 +17,9 @@ from poiest._primitives.parameters import (
 )
 from poiest._primitives.warn import warn
 from poiest.exceptions import Argument, InputError, InputWarning
+from poiest.trips._chooser import Chooser
 from poiest.trips._counts import TripCounts
 from poiest.trips._judging import held_out_trips, judge, planned_stops
-from poiest.trips._options import Chooser
 from poiest.trips._places import Places
 from poiest.trips._request import SPEED_KMH, TripRequest
 from poiest.trips._training import Weights
@@ -43,8 +43,8 @@ class TripPlanner(SequenceEstimator):
         user's last starts a trip.
     avoid_routine : bool, default=True
         Leave out, while others qualify, the places that people do not go out to: homes,
-        hotels, those with many regulars, such as offices, and those that people ride on
-        from, such as stations.
+        hotels, errands, such as supermarkets, those with many regulars, such as offices,
+        and those that people ride on from, such as stations.
     random_state : int, RandomState or None, default=None
         Draws the trips that the weights are fitted on.
 

@@ -1,7 +1,8 @@
 """Finding the best route: a beam search that inserts one stop at a time.
 
 Every route on the way leads from the start to the end, so its value and its time are
-exact. The search is exhaustive while the routes fit in the beam.
+exact. But closing time can make a route possible though none with a stop less is, so
+`any_route` also tries routes one by one.
 """
 
 from dataclasses import dataclass, replace
@@ -14,6 +15,7 @@ from poiest._primitives.compiled import kernel
 _BEAM = 32
 _MOST_ROUNDS = 20  # of exchanging one stop for another
 _HOPELESS = 3.0  # routes that fall so far behind a shorter one are not extended
+_MOST_STEPS = 10_000_000  # enough for every route through nine places
 _HASHES = np.random.default_rng(0).integers(2**64, size=256, dtype=np.uint64)
 
 
@@ -61,14 +63,17 @@ class Problem:
 
 
 def best_route(problem: Problem, fewest: int, most: int) -> np.ndarray | None:
-    """Return the best route with a number of stops in a range, or None.
+    """Return the best route that the beam reaches, with a number of stops in a range."""
+    route = _search(problem, max(fewest, problem.n_via), most)
+    return None if route is None else _improved(problem, route)
 
-    Where the best beginnings lead to no whole route, it begins with the quickest.
-    """
+
+def any_route(problem: Problem, fewest: int, most: int) -> np.ndarray | None:
+    """Return a route where `best_route` has none: the quickest, or else the first of all."""
     fewest = max(fewest, problem.n_via)
-    route = _search(problem, fewest, most)
+    route = _search(problem.hurried(), fewest, most)
     if route is None:
-        route = _search(problem.hurried(), fewest, most)
+        route = _depth_first(problem, fewest, most)
     return None if route is None else _improved(problem, route)
 
 
@@ -114,9 +119,8 @@ def _inserted(problem: Problem, stops: np.ndarray, only_open: bool = False) -> R
     tables = problem.reward, problem.stay, problem.walk, problem.move
     _try_insertions(stops, allowed, *tables, problem.minutes, value, is_open)
     with_others = has @ problem.pair
-    value += ((with_others * has).sum(axis=1, keepdims=True) / 2 + with_others)[
-        ..., None
-    ]
+    pairs = (with_others * has).sum(axis=1, keepdims=True) / 2 + with_others
+    value += pairs[..., None]
     if only_open:
         value[~is_open] = -np.inf
 
@@ -148,6 +152,71 @@ def _varied(stops: np.ndarray) -> np.ndarray:
         [np.flatnonzero(new_set), np.flatnonzero(distinct & ~new_set)]
     )
     return np.sort(turn[:_BEAM])
+
+
+def _depth_first(problem: Problem, fewest: int, most: int) -> np.ndarray | None:
+    """Return the first route that keeps to every limit, if the steps suffice."""
+    stay = problem.stay
+    if not stay[: problem.n_via].any(axis=1).all():
+        return None
+    route, now = np.full((2, most + 1), -1)
+    length = _try_routes(
+        stay,
+        problem.walk,
+        problem.groups,
+        problem.most.copy(),
+        np.zeros(len(stay), dtype=bool),
+        problem.n_via,
+        fewest,
+        problem.minutes,
+        route,
+        now,
+    )
+    return route[:length] if length else None
+
+
+@kernel
+def _try_routes(
+    stay: np.ndarray,
+    walk: np.ndarray,
+    groups: np.ndarray,
+    room: np.ndarray,
+    taken: np.ndarray,
+    n_via: int,
+    fewest: int,
+    minutes: int,
+    route: np.ndarray,
+    now: np.ndarray,
+) -> int:
+    """Extend and backtrack until ``route`` is whole; return its length, or 0.
+
+    ``room`` is what is left of each group, and ``now[i]`` when the walk to stop i begins.
+    """
+    n, last_minute, most = len(stay), stay.shape[1] - 1, len(route) - 1
+    length, n_missing, now[0] = 0, n_via, 0
+    for _ in range(_MOST_STEPS):
+        route[length] += 1
+        stop, step = route[length], 1
+        if stop == n or length == most:  # nothing more to try here: take a stop back
+            if length == 0:
+                break
+            route[length], stop, step = -1, route[length - 1], -1
+        else:
+            arrive = now[length] + walk[route[length - 1] if length else n, stop]
+            now[length + 1] = leave = arrive + stay[stop, min(arrive, last_minute)]
+            fits = arrive < leave and leave + walk[stop, n] <= minutes
+            fits &= not taken[stop] and (stop < n_via or n_missing < most - length)
+            for group in range(len(room)):
+                fits &= groups[stop, group] <= room[group]
+            if not fits:
+                continue
+        length, taken[stop] = length + step, step > 0
+        n_missing -= step * (stop < n_via)
+        for group in range(len(room)):
+            room[group] -= step * groups[stop, group]
+        if length >= fewest and n_missing == 0:
+            return length
+    return 0
 
 
 @kernel

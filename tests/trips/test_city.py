@@ -10,6 +10,7 @@ from poiest import make_trip_planner
 
 NO_OUTING = (
     "Office|Subway|Train Station|Bus Station|Airport|Road|Hotel|Home \\(|Residential"
+    "|Food & Drink Shop|Pet Store|Hardware|Drugstore|Bank"
 )
 
 

@@ -19,8 +19,10 @@ from poiest import (
     make_trip_planner,
     save,
 )
+from poiest._primitives.geo import unit_vectors
 from poiest._primitives.time import HOUR
 from poiest.trips import judge
+from poiest.trips._features import _nearness
 from poiest.trips._logit import fit_logit
 from poiest.trips._trips import Trips
 from tests.trips.conftest import SATURDAY
@@ -109,6 +111,40 @@ def test_meals_do_not_follow_each_other(catalogue, checkins):
     meal = planner.plan_trip("park0", duration="8h").category.isin(names)
     assert meal.any()
     assert not (meal & meal.shift(fill_value=False)).any()
+
+
+def test_errands_are_left_out_and_shops_are_of_one_kind(catalogue, checkins):
+    errands = ["supermarket", "Pet Store", "Drugstore / Pharmacy", "hardware_store"]
+    shops = [f"{kind} Store" for kind in "ABCDEFGH"]
+    others = ["Coffee Shop", "Park", "Museum", "Zoo", "Plaza", "Bar"]
+    names = [*errands, *shops, *others]
+    planner = make_trip_planner(pois=catalogue.assign(category=names), random_state=0)
+    stops = planner.fit(checkins).plan_trip((48.2, 16.37), duration="7h").category
+    assert not stops.isin(errands).any()
+    assert stops.isin(shops).sum() <= 2 < stops.isin(others).sum()
+    assert not (stops.isin(shops) & stops.shift().isin(shops)).any()
+    wanted = planner.plan_trip("park0", duration="3h", where={"category": "Pet Store"})
+    assert wanted.category[1] == "Pet Store"
+
+
+def test_a_trip_from_a_restaurant_does_not_begin_with_a_meal(catalogue, checkins):
+    menu = catalogue.assign(category=catalogue.category.replace("Cafe", "Restaurant"))
+    planner = make_trip_planner(pois=menu, random_state=0).fit(checkins)
+    for start in menu.poi[12:]:
+        assert planner.plan_trip(start, n_stops=2).category[1] != "Restaurant"
+
+
+def test_nearness_is_to_the_likely_stops_of_the_same_trip():
+    xyz = unit_vectors(np.array([0, 1, 3, 0]) / 111.195, np.zeros(4))  # km north
+    found = _nearness(xyz, np.array([0, 0, 0, 2]), np.array([1.0, 2, 7, 5]))
+    e = np.exp(-np.arange(4))
+    near = [
+        0.2 * e[1] + 0.7 * e[3],
+        0.1 * e[1] + 0.7 * e[2],
+        0.1 * e[3] + 0.2 * e[2],
+        0,
+    ]
+    np.testing.assert_allclose(np.exp(found) - 0.01, near, atol=1e-4)
 
 
 def by_id(planner):

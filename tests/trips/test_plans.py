@@ -1,6 +1,9 @@
 """What a plan keeps to, and what is said when there is none."""
 
+from collections import Counter
+from copy import deepcopy
 from datetime import timedelta
+from itertools import permutations
 
 import numpy as np
 import pandas as pd
@@ -107,6 +110,23 @@ def test_a_stay_ends_at_closing_time(planner):
     assert plan.leave[1] == pd.Timestamp("2025-05-03 17:00")
 
 
+def test_a_stay_that_closing_time_cuts_short_fits_a_short_trip(planner):
+    plan = planner.plan_trip(
+        CENTRE, at="2025-05-03 16:15", duration="1h", where={"category": "Museum"}
+    )
+    assert plan.leave.iloc[-1] == pd.Timestamp("2025-05-03 17:00")
+
+
+def test_the_one_place_that_is_open_at_night_is_found(catalogue, checkins):
+    galleries = pd.DataFrame(
+        {"poi": [f"gallery{i}" for i in range(1200)], "lat": 48.2, "lon": 16.37}
+    ).assign(opening_hours="10:00-18:00")
+    diner = pd.DataFrame([{"poi": "diner", "lat": 48.23, "lon": 16.37}])
+    pois = pd.concat([catalogue.assign(opening_hours="10:00-18:00"), galleries, diner])
+    planner = make_trip_planner(pois=pois.reset_index(drop=True)).fit(checkins)
+    assert planner.plan_trip(CENTRE, at="2025-05-03 02:00", n_stops=1).poi[1] == "diner"
+
+
 def test_an_instant_is_answered_in_the_zone_of_the_start(planner):
     local = planner.plan_trip(CENTRE, at="2025-05-03 13:00")
     plan = planner.plan_trip(CENTRE, at="2025-05-03 11:00Z")
@@ -125,12 +145,12 @@ def test_a_night_on_which_the_clocks_go_forward(planner):
     ("asked", "parameter", "words"),
     [
         ({"duration": "2min"}, "duration", "walk of .* km from the start to the end"),
-        ({"duration": "1h", "n_stops": 4}, "duration", "quickest plan with 4"),
+        ({"duration": "1h", "n_stops": 4}, "duration", "quickest plan found with 4"),
         ({"duration": "1h", "via": ["museum0"]}, "duration", "include via"),
         ({"duration": "25h"}, "duration", "24h"),
         ({"at": "2025-05-05 11:00", "via": ["museum0"]}, "at", "opening hours"),
         ({"at": "2025-05-03 01:00", "n_stops": 5}, "at", "opening hours"),
-        ({"n_stops": 4, "max_per": {"category": 1}}, "max_per", "no plan with 4"),
+        ({"n_stops": 4, "max_per": {"category": 1}}, "max_per", "No plan with 4"),
         ({"via": ["cafe1", "cafe2"], "max_per": {"category": 1}}, "max_per", "via"),
         ({"n_stops": 7, "where": {"category": "Cafe"}}, "where", "6 place"),
         ({"n_stops": 2, "radius_km": 0.001}, "radius_km", "0 place"),
@@ -140,6 +160,7 @@ def test_a_night_on_which_the_clocks_go_forward(planner):
         ({"via": ["park0"]}, "via", "starts or ends"),
         ({"via": ["cafe1"], "exclude": ["cafe1"]}, "via", "exclude"),
         ({"via": ["nowhere"]}, "via", "no public POI"),
+        ({"via": [CENTRE]}, "via", "not points"),
         ({"near": CENTRE}, "near", "radius_km"),
         ({"user": [1, 2]}, "user", "one person"),
         ({"speed_kmh": 0}, "speed_kmh", "at least 0.1"),
@@ -236,3 +257,56 @@ def test_max_per_counts_each_category_of_a_cell(catalogue, checkins):
     planner = make_trip_planner(pois=both).fit(checkins)
     with pytest.raises(InputError, match="max_per"):
         planner.plan_trip(CENTRE, n_stops=3, max_per={"category": 1})
+
+
+def exists(minutes, stay, hours, category, via, n_stops, duration):
+    """Try every order of every choice. Place 0 is both ends, and times count from 0."""
+
+    def keeps_to_the_limits(route):
+        here, now = 0, 0
+        for stop in route:
+            now += minutes[here, stop]
+            opens, closes = hours[stop]
+            least = 1 if stop in via else min(stay[stop], 15)
+            if not opens <= now <= closes - least:
+                return False
+            here, now = stop, min(now + stay[stop], closes)
+        varied = max(Counter(category[list(route)]).values()) <= 2
+        return varied and set(via) <= set(route) and now + minutes[here, 0] <= duration
+
+    sizes = [n_stops] if n_stops else range(1, len(stay))
+    routes = (r for n in sizes for r in permutations(range(1, len(stay)), n))
+    return any(map(keeps_to_the_limits, routes))
+
+
+def test_a_small_request_is_refused_only_if_no_plan_exists(planner, catalogue):
+    rng, planner, refused = np.random.default_rng(0), deepcopy(planner), []
+    for _ in range(25):
+        some = catalogue.sample(7, random_state=rng).reset_index(drop=True)
+        opens = rng.choice([0, 0, 20, 45, 80, 120], 7)
+        hours = np.column_stack([opens, opens + rng.integers(20, 90, 7)])
+        texts = ["-".join(f"{9 + m // 60:02}:{m % 60:02}" for m in h) for h in hours]
+        planner.partial_fit(pois=some[["poi"]].assign(opening_hours=texts))
+        km = 1.3 * 6371.0088 * haversine_distances(np.radians(some[["lat", "lon"]]))
+        known = np.ceil(km / 9 * 60), some.category.map(STAYS).to_numpy(), hours
+        for n_stops in (None, 1, 2, 3, 4):
+            via = [1, 2][: min(rng.integers(n_stops is None, 3), n_stops or 2)]
+            duration = int(rng.integers(40, 220))
+            try:
+                planner.plan_trip(
+                    some.poi[0],
+                    some.poi[0],
+                    n_stops=n_stops,
+                    at="2025-05-03 09:00",
+                    duration=f"{duration}min",
+                    via=some.poi[via],
+                    candidates=some.poi,
+                    max_per={"category": 2},
+                    speed_kmh=9,
+                )
+                refused.append(False)
+            except InputError:
+                refused.append(True)
+            category = some.category.to_numpy()
+            assert refused[-1] != exists(*known, category, via, n_stops, duration)
+    assert 0.2 < np.mean(refused) < 0.8

@@ -1,12 +1,13 @@
 """The route against brute force."""
 
 from collections import Counter
+from dataclasses import replace
 from itertools import combinations, permutations
 
 import numpy as np
 import pytest
 
-from poiest.trips._search import Problem, best_route
+from poiest.trips._search import Problem, _depth_first, any_route, best_route
 
 
 def random_problem(seed, n):
@@ -28,7 +29,7 @@ def random_problem(seed, n):
         move=-walk / 30 + rng.normal(0, 0.1, walk.shape),
         pair=-0.5 * (kind[:, None] == kind) * (1 - np.eye(n)),
         groups=np.eye(3)[kind],
-        most=np.full(3, rng.integers(2, 4)),
+        most=np.full(3, rng.integers(2, 4), float),
         n_via=rng.integers(3),
         minutes=rng.integers(100, minutes),
     )
@@ -58,6 +59,8 @@ def shortfall(problem, fewest, most):
     values = [v for route in routes if (v := value_of(problem, route)) is not None]
     found = best_route(problem, fewest, most)
     if found is None:
+        found = any_route(problem, fewest, most)
+    if found is None:
         return np.inf if values else 0
     assert fewest <= len(set(found)) == len(found) <= most
     return max(values) - value_of(problem, found.tolist())
@@ -67,6 +70,37 @@ def shortfall(problem, fewest, most):
 def test_a_small_case_gets_the_best_route(seed):
     fewest = 1 + 2 * (seed % 2)
     assert shortfall(random_problem(seed, 6), fewest, 3) == pytest.approx(0, abs=1e-9)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_a_route_that_threads_narrow_hours_is_found(seed):
+    rng, problem = np.random.default_rng(seed), random_problem(seed, 60)
+    planted, usual = rng.permutation(8), rng.integers(10, 60, (60, 1))
+    arrive = replace(problem, stay=usual).times(planted)[0]
+    opens = rng.integers(0, arrive[-1], (60, 1))
+    opens[planted, 0] = arrive[:-1] - rng.integers(0, 10, 8)
+    since = np.arange(arrive[-1] + 1) - opens
+    is_open = (since >= 0) & (since < 10)
+    problem = replace(
+        problem,
+        stay=usual * is_open,
+        reward=np.where(is_open, 1.0, -20.0),
+        most=np.full(3, 8.0),
+        n_via=2,
+        minutes=arrive[-1],
+    )
+    route = any_route(problem, 8, 8).tolist()
+    assert len(set(route)) == 8
+    assert value_of(problem, route) is not None
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_trying_every_route_finds_one_if_there_is_one(seed):
+    problem = replace(random_problem(seed, 6), most=np.full(3, 2.0))
+    exists = any(value_of(problem, r) is not None for r in permutations(range(6), 4))
+    route = _depth_first(problem, 4, 4)
+    assert (route is not None) == exists
+    assert not exists or value_of(problem, route.tolist()) is not None
 
 
 def test_past_the_beam_the_route_is_nearly_always_the_best():

@@ -11,7 +11,7 @@ AREA = Area(
             "n_people moves together travelled stopped regular rode_on log_stay",
         ),
         "TripMeans": attributes(Means, "people total"),
-        "TripPlaces": attributes(Places, "stay routine serves_meals"),
+        "TripPlaces": attributes(Places, "stay routine kind"),
         "TripWeights": attributes(Weights, "between around move"),
     },
 )
