@@ -1,15 +1,17 @@
 """Fit a forecaster on the first 90% of a file of check-ins, and test it on the rest.
 
     python examples/forecast.py nyc.parquet
+    python examples/forecast.py nyc.parquet --new-venues
 
 Without a file it simulates a city. It also writes reliability.png, for whole days, and
-footfall.html, for the week after the fitted check-ins.
+footfall.html, footfall_by_hour.png and whereabouts.png, for the days after the fit.
 """
 
 import argparse
 import time
 
 import pandas as pd
+from sklearn.metrics import mean_poisson_deviance
 
 import poiest
 
@@ -19,35 +21,89 @@ WINDOWS = {
     "weeks, two days ahead": {"length": "7D", "lead": "2D"},
 }
 
+
+def fit(train):
+    started = time.process_time()
+    model = poiest.make_forecaster(random_state=0).fit(train)
+    seconds = time.process_time() - started
+    print(f"Fitted {len(train):,} check-ins in {seconds:.0f} s of CPU.")
+    return model
+
+
+def show(title, table):
+    print(f"{title}\n{table.round(3).to_string(index_names=False)}")
+
+
+def save(ax, name, size):
+    ax.figure.set_size_inches(size)
+    ax.figure.savefig(name, dpi=90)
+
+
+def judge_windows(model, test, every):
+    for name, window in WINDOWS.items():
+        report = poiest.evaluate_forecasts(model, test, every=every, **window)
+        loss = report.visits["log_loss"]
+        visits = report.visits.assign(log_loss=loss / loss["decayed rates"])
+        show(f"\nVisits in {name}; the log loss is relative to decayed rates", visits)
+        show("Footfall", report.footfall)
+        show("Whereabouts", report.whereabouts)
+        if name == "days":
+            save(poiest.plot_reliability(report), "reliability.png", (5, 4.2))
+
+
+def draw(model, train):
+    start = train["time"].max().ceil("D")
+    footfall = model.predict_footfall(start, start + pd.Timedelta("7D"))
+    if "lat" in train:
+        poiest.plot_footfall(footfall.head(1_000)).save("footfall.html")
+    hours = pd.date_range(start, periods=73, freq="h")
+    busiest = footfall["poi"].head(2)
+    hourly = model.predict_footfall(*hours[[0, -1]], freq="1h", candidates=busiest)
+    save(poiest.plot_footfall_over_time(hourly), "footfall_by_hour.png", (8, 2.6))
+    day = model.predict_whereabouts(hours[:25], users=train["user"].mode()[:1], k=10)
+    save(poiest.plot_whereabouts(day), "whereabouts.png", (8, 2.6))
+
+
+def judge_new_venues(train, test):
+    """Fit without a twelfth of the venues, add them to the catalogue, and forecast them."""
+    columns = train.columns.intersection(["poi", "lat", "lon", "category"])
+    venues = train.drop_duplicates("poi")[columns].sample(frac=1 / 12, random_state=0)
+    model = fit(train[~train["poi"].isin(venues["poi"])]).partial_fit(pois=venues)
+    start = train["time"].max()
+    end = min(start + pd.Timedelta("27D"), test["time"].max())
+    footfall = model.predict_footfall(start, end).set_index("poi")
+    is_new = footfall.index.isin(venues["poi"])
+    new, others = footfall[is_new], footfall[~is_new]
+    mean = pd.Series(others["expected"].mean(), new.index)
+    if "category" in footfall:
+        by_category = others.groupby("category")["expected"].mean()
+        mean = new["category"].map(by_category).fillna(mean)
+    came = (
+        test["poi"][test["time"] < end].value_counts().reindex(new.index, fill_value=0)
+    )
+    scores = {
+        name: {
+            "deviance": mean_poisson_deviance(came, said),
+            "said_over_came": said.sum() / came.sum(),
+        }
+        for name, said in {"model": new["expected"], "category's mean": mean}.items()
+    }
+    show(f"Footfall at {len(new):,} new venues", pd.DataFrame(scores).T)
+
+
 parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
 parser.add_argument("file", nargs="?")
 parser.add_argument("--every", default="1D", help="the time between windows' starts")
+parser.add_argument("--new-venues", action="store_true", help="test on held-out venues")
 options = parser.parse_args()
 
 checkins = (
     poiest.read_checkins(options.file) if options.file else poiest.make_checkins()
 )
 train, test = poiest.split_by_time(checkins, test_size=0.1)
-started = time.process_time()
-model = poiest.make_forecaster(random_state=0).fit(train)
-print(
-    f"Fitted {len(train):,} check-ins in {time.process_time() - started:.0f} s of CPU."
-)
-
-reports = {}
-for name, window in WINDOWS.items():
-    report = poiest.evaluate_forecasts(model, test, every=options.every, **window)
-    reports[name], loss = report, report.visits["log_loss"]
-    visits = report.visits.assign(log_loss=loss / loss["decayed rates"])
-    print(f"\nVisits in {name}; the log loss is relative to decayed rates")
-    print(visits.round(3).to_string(index_names=False))
-    print(f"Footfall in {name}")
-    print(report.footfall.round(3).to_string(index_names=False))
-
-figure = poiest.plot_reliability(reports["days"]).figure
-figure.set_size_inches(5, 4.2)
-figure.savefig("reliability.png", dpi=90)
-start = train["time"].max()
-footfall = model.predict_footfall(start, start + pd.Timedelta("7D"))
-if "lat" in checkins:
-    poiest.plot_footfall(footfall.head(1_000)).save("footfall.html")
+if options.new_venues:
+    judge_new_venues(train, test)
+else:
+    forecaster = fit(train)
+    judge_windows(forecaster, test, options.every)
+    draw(forecaster, train)
