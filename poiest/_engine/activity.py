@@ -26,6 +26,8 @@ _SHORTEST_OUTAGE = 12  # hours
 _FEWEST_MISSING = 50  # people, summed over an outage's hours
 _DAYS_COMPARED, _FEWEST_DAYS = 21, 3  # on each side of a step in volume
 _SMALLEST_STEP, _LEAST_DEVIANCE = 1.5, 16
+_MOST_AN_HOUR = 5  # so that no one account makes the volume
+_WITNESSES, _UNUSUAL_SILENCE, _MOST_DOUBTED = 3, 8, 3 * DAY  # people, people, time
 _WIDEST_ZONES = 26 * HOUR
 
 
@@ -55,6 +57,7 @@ class Activity(Frozen):
     """Everyone's activity through time. Its counts are sums over users."""
 
     people: Tally  # (0, _HOUR_ZERO + hour): users who checked in
+    daily: Tally  # (0, DAY_ZERO + day): check-ins, up to five of a user's in an hour
     weekly: np.ndarray  # (SLOTS,) check-ins by the local hour of the week
     first_day: int  # when the day of the first check-in began
     end: int  # the time of the last check-in
@@ -66,10 +69,12 @@ class Activity(Frozen):
     def of(cls, X: Sequences, min_people: int = 1) -> Self:
         """Count the check-ins of ``X``, keeping no count that rests on too few people."""
         hour = X.time // HOUR + _HOUR_ZERO
-        hour = hour[starts_run(hour) | starts_run(X.owner)]
+        first = np.flatnonzero(starts_run(hour) | starts_run(X.owner))
+        hour, checkins = hour[first], np.diff(first, append=len(hour))
         end = int(X.time.max(initial=NO_TIME))
         activity = cls(
             Tally.count(np.zeros_like(hour), hour),
+            Tally.of(np.zeros_like(hour), hour // 24, checkins.clip(max=_MOST_AN_HOUR)),
             np.bincount(slot_of(X.clock[X.poi < X.n_known]), minlength=SLOTS),
             int(X.time.min(initial=-1 - NO_TIME)) // DAY * DAY,
             end,
@@ -90,7 +95,12 @@ class Activity(Frozen):
         hidden = X.places.code[X.places.code >= X.n_known]
         summary = Summary(self.collection, shares, len(hidden) + len(np.unique(hidden)))
         return replace(
-            self, people=Tally(), end=end, last_instant=instant, summary=summary
+            self,
+            people=Tally(),
+            daily=Tally(),
+            end=end,
+            last_instant=instant,
+            summary=summary,
         )
 
     def updated(self, change: Change) -> "Activity":
@@ -98,6 +108,7 @@ class Activity(Frozen):
         before, after = Activity.of(change.before), Activity.of(change.after)
         return Activity(
             self.people + (after.people - before.people),
+            self.daily + (after.daily - before.daily),
             self.weekly + after.weekly - before.weekly,
             min(self.first_day, after.first_day),
             *max((self.end, self.utc_offset), (after.end, after.utc_offset)),
@@ -117,6 +128,25 @@ class Activity(Frozen):
         """
         if self.summary is not None and self.summary.collection is not None:
             return self.summary.collection
+        hour, exposure, silent, missing = self._hours
+        out = (missing >= _FEWEST_MISSING) & (np.diff(hour) > _SHORTEST_OUTAGE)
+        outages = np.column_stack([hour[:-1] + 1, hour[1:]])[out] - _HOUR_ZERO
+        days, day = np.unique(hour // 24, return_inverse=True)
+        exposure = 7 * np.bincount(
+            day, exposure + np.append(0, silent * ~out)[: len(day)]
+        )
+        if self.summary is not None:  # from format 2, whose daily counts tell no volume
+            return Collection(outages * HOUR, hour[:0], np.ones(1))
+        count = np.maximum(self.daily.get(np.zeros_like(days), days), 1)
+        steps, levels = _steps(count, exposure)
+        return Collection(outages * HOUR, (days[steps] - DAY_ZERO) * DAY, levels)
+
+    @cached_property
+    def _hours(self) -> tuple[np.ndarray, ...]:
+        """The hours that have check-ins, and their shares of a usual week.
+
+        Then, for the silences between them, their shares and the people who are missing.
+        """
         _, hour, people = self.people.items()
         share = np.bincount(hour % SLOTS, people, SLOTS) / max(people.sum(), 1)
         weeks = hour // SLOTS + share.cumsum()[hour % SLOTS]  # at each hour's end
@@ -124,21 +154,34 @@ class Activity(Frozen):
         back = np.maximum(np.arange(len(hour)) - 2 * SLOTS, 0)
         total = people.cumsum()
         level = (total - total[back]) / np.maximum(weeks - weeks[back], 1)
-        out = level[:-1] * silent >= _FEWEST_MISSING
-        out &= np.diff(hour) > _SHORTEST_OUTAGE
-        outages = np.column_stack([hour[:-1] + 1, hour[1:]])[out] - _HOUR_ZERO
-        exposure = share[hour % SLOTS]
-        exposure[1:] += silent * ~out
-        days, day = np.unique(hour // 24, return_inverse=True)
-        steps, levels = _steps(np.bincount(day, people), 7 * np.bincount(day, exposure))
-        return Collection(outages * HOUR, (days[steps] - DAY_ZERO) * DAY, levels)
+        return hour, share[hour % SLOTS], silent, level[:-1] * silent
+
+    @cached_property
+    def _witnessed(self) -> int:
+        """The position among `_hours` of the last, since which several have checked in."""
+        people = self.people.items()[2]
+        return int(np.count_nonzero(people[::-1].cumsum() >= _WITNESSES)) - 1
+
+    @cached_property
+    def believed_end(self) -> int:
+        """The end, unless only a row or two follow a silence that is too long for chance."""
+        hour, _, _, missing = self._hours
+        for i in range(max(self._witnessed, 0), len(missing)):
+            silent_from = int(hour[i] + 1 - _HOUR_ZERO) * HOUR
+            if (
+                missing[i] >= _UNUSUAL_SILENCE
+                and self.end - silent_from < _MOST_DOUBTED
+            ):
+                return silent_from - 1
+        return self.end
 
     @cached_property
     def surely_until(self) -> int:
         """A time that the data has reached, even if its last few clocks are hours fast."""
-        _, hour, people = self.people.items()
-        witnessed = hour[people[::-1].cumsum()[::-1] >= 3] - _HOUR_ZERO
-        return max(int(witnessed.max(initial=-_HOUR_ZERO)) * HOUR, self.end - 2 * DAY)
+        if self._witnessed < 0:
+            return self.end
+        since = int(self._hours[0][self._witnessed] - _HOUR_ZERO) * HOUR
+        return max(since, self.end - _MOST_DOUBTED)
 
     def in_outage(self, start: Any, end: Any, shortest: int) -> np.ndarray:
         """Return how much of each period lay in outages of at least some length."""
@@ -168,7 +211,7 @@ class Activity(Frozen):
     @cached_property
     def days_collected(self) -> float:
         """The length of the data, as `days_between` counts it."""
-        return float(self._reading(self.end))
+        return float(self._reading(self.believed_end))
 
     def days_between(self, earlier: Any, later: Any) -> Any:
         """Return the days that passed, at the present volume and outside outages."""

@@ -100,7 +100,8 @@ class Intensities:
     ) -> np.ndarray:
         """Return (n, n_windows, n_shapes, n_leads) the visits that each would bring.
 
-        Nothing accrues while a venue is shut, or in a long outage of ``activity``.
+        Nothing accrues while a venue is shut, or in a long outage of ``activity``. Its
+        steps in volume cannot be foreseen either, so training is told of them.
         """
         n_shapes = self.shapes.row.shape[1]
         if not len(self.poi):
@@ -125,6 +126,7 @@ class Intensities:
         hours = _open_hours(self.pois.schedules, schedule - 1, zone, clock, length)
         if activity is not None:
             hours *= activity.in_outage(edges[:-1], edges[1:], LONG_OUTAGE) < length
+            hours *= activity.level(edges[:-1]) / activity.level(self.origin[0])
         origins, origin = numbered(self.origin)
         knots = np.full((len(origins), len(LEADS)), len(length))
         onward = np.empty((len(origins), len(length)))

@@ -63,18 +63,19 @@ class Origin:
     @property
     def time(self) -> int:
         """The end of the data: nothing is known of what happened since."""
-        return self.activity.end
+        return self.activity.believed_end
 
     @property
     def doubt(self) -> int:
         """How much of the data's end rests on a few people, whose clocks may be fast."""
-        return self.time - self.activity.surely_until
+        return max(self.time - self.activity.surely_until, 0)
 
     def time_by(self, clocks: Clocks) -> np.ndarray:
         """Return the end of the data for each item; on local times, zones differ in it."""
         if (instant := self.activity.last_instant) == NO_TIME:
             return np.full(len(clocks.code), self.time)
-        return clocks.on_timeline(np.array([instant]), True)[clocks.code, 0]
+        instants = np.array([instant - (self.activity.end - self.time)])
+        return clocks.on_timeline(instants, True)[clocks.code, 0]
 
     def users_clocks(self, queries: Queries) -> Clocks:
         """Return the clock at each query's last check-in, or else at the busiest POI."""
@@ -269,7 +270,7 @@ class People(Retriever):
         With ``own_shapes``, those of each pair's own visits come before the others.
         """
         origin, histories = self.origin, self.histories
-        batch = self.batch(query, poi, OriginBatch, age=self.age)
+        batch = self.batch(query, poi, OriginBatch, age=self.age, end=origin.time)
         features, context = origin.features.transform(batch)
         if (summary := origin.activity.summary) is not None:
             estimate_withheld(

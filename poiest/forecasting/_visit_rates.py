@@ -10,6 +10,7 @@ import numpy as np
 
 from poiest._engine.activity import RECENT_DAYS
 from poiest._engine.batch import CandidateBatch
+from poiest._engine.counts import DAY_ZERO
 from poiest._engine.feature_group import (
     ScaledGroup,
     columns,
@@ -36,6 +37,7 @@ class OriginBatch(CandidateBatch):
     """Candidates whose queries have the origin of a forecast as their time."""
 
     age: np.ndarray  # (n_visits,) days before the origin, as `Activity` counts them
+    end: int  # of the model's data
 
 
 def visit_rates(
@@ -136,8 +138,9 @@ class RecentCheckins(ScaledGroup):
 
     names = tuple(f"trending/last {days} days" for days in RECENT_DAYS)
 
-    def transform(self, batch: CandidateBatch) -> np.ndarray:
-        tomorrow = max(batch.crowd.last_day + 1, *RECENT_DAYS)
+    def transform(self, batch: OriginBatch) -> np.ndarray:  # type: ignore[override]
+        today = min(batch.crowd.last_day, batch.end // DAY + DAY_ZERO)
+        tomorrow = max(today + 1, *RECENT_DAYS)
         days = tomorrow - np.array([0, *RECENT_DAYS])
         so_far = batch.crowd.counts.daily.below(batch.poi[:, None], days)
         return self.scaled(so_far[:, :1] - so_far[:, 1:])

@@ -138,14 +138,15 @@ def test_a_stray_time_changes_no_forecast(model, fitted, past, time):
     assert_close(chances(model, *WEEK), chances(fitted, *WEEK))
 
 
-def test_a_clock_that_is_hours_fast_blocks_no_one(model, fitted, past):
-    model.partial_fit(past.tail(1).assign(time=CUT + pd.Timedelta("9h")))
+@pytest.mark.parametrize("hours", [9, 40])
+def test_a_clock_that_is_hours_fast_harms_no_one(model, fitted, past, hours):
+    model.partial_fit(past.tail(1).assign(time=CUT + pd.Timedelta(hours=hours)))
     window = CUT, WEEK[1]
     with pytest.warns(InputWarning, match="1 user.* after the window starts"):
         said = chances(model, *window).sum()
-    assert said == pytest.approx(chances(fitted, *window).sum(), rel=0.1)
+    assert said == pytest.approx(chances(fitted, *window).sum(), rel=0.05)
     said = expected(model, *window).sum()
-    assert said == pytest.approx(expected(fitted, *window).sum(), rel=0.1)
+    assert said == pytest.approx(expected(fitted, *window).sum(), rel=0.05)
 
 
 def test_data_that_resumes_after_a_gap(model, rows):

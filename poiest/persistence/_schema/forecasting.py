@@ -33,6 +33,14 @@ def _from_forecaster(record: Record) -> None:
     if not (state := record.fields["state"]):
         return
     state["activity_"], state["whereabouts_net_"] = state.pop("pulse_"), None
+    at_pois = state["crowd_"].fields["counts"].fields["daily"].fields
+    days, day = np.unique(at_pois["second"], return_inverse=True)
+    daily = {
+        "first": 0 * days,
+        "second": days,
+        "values": np.bincount(day, at_pois["values"]),
+    }
+    state["activity_"].fields["daily"] = Record("Tally", daily)
     features = state["features_"].fields
     for kind in ("names", "context_names"):
         features[kind] = tuple(
@@ -55,7 +63,8 @@ AREA = Area(
     modules=(nn.RateModule,),
     layouts={
         "Activity": attributes(
-            Activity, "people weekly first_day end utc_offset last_instant summary"
+            Activity,
+            "people daily weekly first_day end utc_offset last_instant summary",
         ),
         "Summary": attributes(Summary, "collection recent_shares first_visits"),
         "Collection": attributes(Collection, "outages steps levels"),
