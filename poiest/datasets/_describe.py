@@ -8,7 +8,12 @@ import pandas as pd
 
 from poiest._data.strays import Span
 from poiest._data.table import CheckinTable
-from poiest._primitives.arrays import pair_key, sorted_distinct, split_key
+from poiest._primitives.arrays import (
+    expand_ranges,
+    pair_key,
+    sorted_distinct,
+    starts_run,
+)
 from poiest._primitives.geo import distance_km, unit_vectors
 from poiest._primitives.people import MAX_KM_AN_HOUR
 from poiest._primitives.time import HOUR
@@ -19,22 +24,30 @@ _POI_RADIUS_KM = 1
 _KM_A_DEGREE = 112  # at most
 
 
-class _Rows(NamedTuple):
-    """Codes, microseconds and degrees."""
+class _Points(NamedTuple):
+    """The codes and degrees of POIs, row by row."""
 
-    user: np.ndarray
     poi: np.ndarray
-    time: np.ndarray
     lat: np.ndarray
     lon: np.ndarray
-    end: np.ndarray | None
 
-    def take(self, rows: np.ndarray) -> "_Rows":
-        columns: Any = (None if column is None else column[rows] for column in self)
-        return _Rows(*columns)
+    def where(self, mask: np.ndarray) -> "_Points":
+        return self if mask.all() else _Points(*(column[mask] for column in self))
 
-    def where(self, mask: np.ndarray) -> "_Rows":
-        return self if mask.all() else self.take(mask)
+
+class _Histories(NamedTuple):
+    """The table's rows in order of user and time, with those two of each."""
+
+    row: np.ndarray
+    user: np.ndarray
+    time: np.ndarray
+
+    def where(self, mask: np.ndarray) -> "_Histories":
+        """Keep the rows that a mask in the table's own order marks."""
+        if mask.all():
+            return self
+        kept = mask[self.row]
+        return _Histories(*(column[kept] for column in self))
 
 
 def describe_checkins(
@@ -81,28 +94,32 @@ def describe_checkins(
     {'rows with a far-off date': 1, 'POIs without coordinates': 2}
     """
     table = CheckinTable(checkins, columns)
-    rows = _read_rows(table)
-    lengths, visits = np.bincount(rows.user), np.bincount(rows.poi)
-    repeated, tied = _ties(rows)
-    far = far_off(rows.time)
-    strays = Span.of(rows.time, rows.user, len(lengths)).excludes(rows.time)
+    table.check_mapped()
+    (poi, _), (user, _), (time, aware) = table.ids("poi"), table.users(), table.times
+    points = _Points(poi, *table.coordinates(required=False))
+    lengths, visits = np.bincount(user), np.bincount(poi)
+    histories = _in_order(user, time, lengths)
+    repeated, n_tied = _ties(histories, poi)
+    far = far_off(time)
+    strays = Span.of(time, user, len(lengths)).excludes(time)
+    n_overlaps = _count_overlaps(histories, repeated, table.ends())
     problems = {
         "repeated rows": repeated.sum(),
-        "other rows tied in time with one of their user": tied.sum() - repeated.sum(),
+        "other rows tied in time with one of their user": n_tied - repeated.sum(),
         "users with one check-in": (lengths == 1).sum(),
         "POIs with one check-in": (visits == 1).sum(),
         "rows with a far-off date": far.sum(),
         "other rows with a stray time": (strays & ~far).sum(),
-        "rows that end after their user's next one starts": _overlaps(rows, repeated),
-    } | _place_problems(rows, len(visits))
-    n_pairs = len(sorted_distinct(pair_key(rows.user, rows.poi)))
-    zone = "UTC" if table.times[1] else None
+        "rows that end after their user's next one starts": n_overlaps,
+    } | _place_problems(points, histories, len(visits))
+    n_pairs = len(sorted_distinct(pair_key(user, poi)))
+    zone = "UTC" if aware else None
     summary = {
         "checkins": len(table),
         "users": len(lengths),
         "pois": len(visits),
-        "first": pd.Timestamp(rows.time.min(), unit="us", tz=zone),
-        "last": pd.Timestamp(rows.time.max(), unit="us", tz=zone),
+        "first": pd.Timestamp(time.min(), unit="us", tz=zone),
+        "last": pd.Timestamp(time.max(), unit="us", tz=zone),
         "median_history": float(np.median(lengths)),
         "revisit_share": (len(table) - n_pairs) / len(table),
         "problems": {name: int(count) for name, count in problems.items() if count},
@@ -110,67 +127,83 @@ def describe_checkins(
     return pd.Series(summary, dtype=object)
 
 
-def _read_rows(table: CheckinTable) -> _Rows:
-    """Return the rows in order of user and time."""
-    table.check_mapped()
-    (poi, _), (user, _), (time, _) = table.ids("poi"), table.users(), table.times
-    rows = _Rows(user, poi, time, *table.coordinates(required=False), table.ends())
-    if np.where(
-        user[1:] == user[:-1], time[1:] >= time[:-1], user[1:] > user[:-1]
-    ).all():
-        return rows
-    by_time = np.argsort(time, kind="stable")
-    # numpy sorts plain numbers several times faster than it finds their order.
-    _, order = split_key(np.sort(pair_key(user[by_time], np.arange(len(user)))))
-    return rows.take(by_time[order])
+def _in_order(user: np.ndarray, time: np.ndarray, lengths: np.ndarray) -> _Histories:
+    """Sort the rows by user and time, keeping the table's order among ties."""
+    same_user = user[1:] == user[:-1]
+    if np.where(same_user, time[1:] >= time[:-1], user[1:] > user[:-1]).all():
+        return _Histories(np.arange(len(user)), user, time)
+    # numpy sorts plain numbers ten times faster than it finds their order. So a key
+    # is the user and as much of the time as fits, with the row below them.
+    row_bits, user_bits = len(user).bit_length(), len(lengths).bit_length()
+    key = time - time.min()
+    time_bits = 63 - user_bits - row_bits
+    key >>= max(int(key.max()).bit_length() - time_bits, 0)
+    key |= user.astype(np.int64, copy=False) << time_bits
+    key <<= row_bits
+    key |= np.arange(len(key))
+    key.sort()
+    row = key & (2**row_bits - 1)
+    time, user = time[row], np.arange(len(lengths)).repeat(lengths)
+    # Only times that are too close for the key to tell apart can be out of order.
+    if len(early := np.flatnonzero((time[1:] < time[:-1]) & (user[1:] == user[:-1]))):
+        key >>= row_bits
+        close = np.unique(key[early])
+        _, at = expand_ranges(key.searchsorted(close), key.searchsorted(close, "right"))
+        order = at[np.lexsort((time[at], key[at]))]
+        row[at], time[at] = row[order], time[order]
+    return _Histories(row, user, time)
 
 
-def _ties(rows: _Rows) -> tuple[np.ndarray, np.ndarray]:
-    """Mark the rows that repeat an earlier one, and all at the time of an earlier one."""
-    tied = np.append(
-        False, (rows.time[1:] == rows.time[:-1]) & (rows.user[1:] == rows.user[:-1])
-    )
-    among = np.flatnonzero(tied | np.roll(tied, -1))
-    repeated = np.zeros_like(tied)
-    keys = pair_key(np.cumsum(~tied[among]), rows.poi[among])
-    repeated[among] = pd.Index(keys).duplicated()
-    return repeated, tied
+def _ties(histories: _Histories, poi: np.ndarray) -> tuple[np.ndarray, int]:
+    """Mark the histories' repeats of an earlier row; count all at the time of one."""
+    row, user, time = histories
+    tied = ~(starts_run(time) | starts_run(user))
+    if not tied.any():
+        return tied, 0
+    poi = poi[row]
+    repeated = tied & ~starts_run(poi)
+    # Other repeats have another POI between them.
+    rest = np.flatnonzero(~repeated & (tied | np.roll(tied, -1)))
+    keys = pair_key(np.cumsum(~tied[rest]), poi[rest])
+    repeated[rest] = pd.Index(keys).duplicated()
+    return repeated, int(tied.sum())
 
 
-def _overlaps(rows: _Rows, repeated: np.ndarray) -> int:
-    if rows.end is None:
+def _count_overlaps(
+    histories: _Histories, repeated: np.ndarray, end: np.ndarray | None
+) -> int:
+    if end is None:
         return 0
-    user, time, end = (column[~repeated] for column in (rows.user, rows.time, rows.end))
-    return int(((user[:-1] == user[1:]) & (end[:-1] > time[1:])).sum())
+    row, user, time = (column[~repeated] for column in histories)
+    return int(((user[:-1] == user[1:]) & (end[row[:-1]] > time[1:])).sum())
 
 
-def _place_problems(rows: _Rows, n_pois: int) -> dict[str, int]:
-    located = rows.where(~np.isnan(rows.lat))
-    lat, lon, several = (
-        np.full(n_pois, np.nan),
-        np.empty(n_pois),
-        np.zeros(n_pois, bool),
-    )
+def _place_problems(
+    points: _Points, histories: _Histories, n_pois: int
+) -> dict[str, int]:
+    has_place, zero = ~np.isnan(points.lat), (points.lat == 0) & (points.lon == 0)
+    located, is_real = points.where(has_place), has_place & ~zero
+    lat, lon = np.full((2, n_pois), np.nan)
     lat[located.poi], lon[located.poi] = located.lat, located.lon
     differs = (lat[located.poi] != located.lat) | (lon[located.poi] != located.lon)
-    several[located.poi[differs]] = True
-    zero = (located.lat == 0) & (located.lon == 0)
-    real = located.where(~zero)
+    several = np.bincount(located.poi[differs], minlength=n_pois) > 0
+    varying = points.where(is_real & several[points.poi])
+    too_fast = _count_too_fast(points, histories.where(is_real), is_real)
     return {
         "POIs without coordinates": np.isnan(lat).sum(),
         "POIs with several coordinates": several.sum(),
-        "POIs whose rows lie far apart": _count_scattered(real, lat, lon),
+        "POIs whose rows lie far apart": _count_scattered(varying, lat, lon),
         "rows at latitude 0 and longitude 0": zero.sum(),
-        "rows reached at an impossible speed": _count_too_fast(real),
+        "rows reached at an impossible speed": too_fast,
     }
 
 
-def _count_scattered(rows: _Rows, lat: np.ndarray, lon: np.ndarray) -> int:
+def _count_scattered(rows: _Points, lat: np.ndarray, lon: np.ndarray) -> int:
     """Count the POIs with a row far from their centre, given one point of each."""
     degrees = np.abs(rows.lat - lat[rows.poi]) + np.abs(rows.lon - lon[rows.poi])
     wide = np.zeros(len(lat), dtype=bool)
     wide[rows.poi[2 * _KM_A_DEGREE * degrees > _POI_RADIUS_KM]] = True
-    rows = rows.take(np.flatnonzero(wide[rows.poi]))
+    rows = rows.where(wide[rows.poi])
     xyz = unit_vectors(rows.lat, rows.lon)
     centre = np.column_stack([np.bincount(rows.poi, axis) for axis in xyz.T])[rows.poi]
     length = np.linalg.norm(centre, axis=1, keepdims=True)
@@ -178,11 +211,18 @@ def _count_scattered(rows: _Rows, lat: np.ndarray, lon: np.ndarray) -> int:
     return len(np.unique(rows.poi[distance_km(xyz, centre) > _POI_RADIUS_KM]))
 
 
-def _count_too_fast(rows: _Rows) -> int:
-    # Only steps of many degrees are worth their trigonometry.
-    degrees = np.abs(np.diff(rows.lat)) + np.abs(np.diff(rows.lon))
+def _count_too_fast(points: _Points, histories: _Histories, is_real: np.ndarray) -> int:
+    """Count the impossible steps of the histories, which hold the real rows."""
+    (row, user, time), (_, lat, lon) = histories, points
+    if not len(row):
+        return 0
+    # Only steps that are short in time and long in degrees are worth their trigonometry.
+    widest_km = _KM_A_DEGREE * sum(map(np.ptp, points.where(is_real)[1:]))
+    elapsed = np.diff(time)
+    longest = (widest_km - _SLACK_KM) / MAX_KM_AN_HOUR * HOUR
+    step = np.flatnonzero((elapsed < int(longest)) & (user[1:] == user[:-1]))
+    a, b = row[step], row[step + 1]
+    degrees = np.abs(lat[a] - lat[b]) + np.abs(lon[a] - lon[b])
     long = np.flatnonzero(degrees > _SLACK_KM / _KM_A_DEGREE)
-    a, b = rows.take(long), rows.take(long + 1)
-    reach_km = _SLACK_KM + MAX_KM_AN_HOUR * ((b.time - a.time) / HOUR)
-    km = distance_km(unit_vectors(a.lat, a.lon), unit_vectors(b.lat, b.lon))
-    return int(((km > reach_km) & (a.user == b.user)).sum())
+    km = distance_km(*(unit_vectors(lat[at[long]], lon[at[long]]) for at in (a, b)))
+    return int((km > _SLACK_KM + MAX_KM_AN_HOUR * (elapsed[step[long]] / HOUR)).sum())

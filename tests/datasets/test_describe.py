@@ -123,3 +123,23 @@ def test_visits_that_overlap():
     checkins = table("ababa", user=[1, 1, 1, 1, 2], hours=[0, 1, 2, 3, 0])
     checkins["end"] = checkins["time"] + pd.to_timedelta([60, 61, None, 90, 5], "min")
     assert count(checkins, "rows that end after their user's next one starts") == 1
+
+
+@pytest.mark.parametrize("years", [0, 200])
+def test_shuffled_rows_are_counted_as_pandas_counts_them(years):
+    """Over centuries, times a few microseconds apart share their key in the sort."""
+    rng, n = np.random.default_rng(0), 3000
+    micros = rng.integers(0, 30, n) - years * 365 * 86_400 * 10**6 * (np.arange(n) == 0)
+    time = START + pd.to_timedelta(micros, "us")
+    checkins = table(rng.integers(0, 3, n), [0] * n, user=rng.integers(0, 40, n))
+    checkins = checkins.assign(time=time, end=time + pd.Timedelta("2us"))
+    problems = describe_checkins(checkins)["problems"]
+    distinct = checkins.drop_duplicates().sort_values(["user", "time"])
+    following = distinct.groupby("user")["time"].shift(-1)
+    assert problems["repeated rows"] == n - len(distinct)
+    assert problems["other rows tied in time with one of their user"] == sum(
+        following == distinct["time"]
+    )
+    assert problems["rows that end after their user's next one starts"] == sum(
+        following < distinct["end"]
+    )
