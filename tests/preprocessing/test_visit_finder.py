@@ -423,6 +423,18 @@ def test_a_private_venue_is_neither_handed_out_nor_made_public():
     assert finder.transform(nameless)["poi"][0] not in set(finder.places_["poi"])
 
 
+def test_a_closed_venue_does_not_come_back_as_a_public_place():
+    finder = VisitFinder(pois=catalogue({"gym": 0}, closed=True))
+    assert finder.fit_transform(crowd(9, 10))["private"].all()
+
+
+def test_forget_takes_a_home_that_no_one_else_stayed_at():
+    homes = catalogue({"ann's": 0, "shared": 900, "other": 5000}, category="Home")
+    finder = VisitFinder(pois=homes).fit(stays(ann=[10, 910], bob=[880]))
+    assert finder.forget("ann").pois["poi"].tolist() == ["shared", "other"]
+    assert "ann's" not in finder.places_["poi"].tolist()
+
+
 def test_one_persons_private_venues_are_theirs():
     finder = VisitFinder(pois=catalogue({"home": 0}, private=True))
     visits = finder.fit_transform(stays(me=[10]).drop(columns="user"))

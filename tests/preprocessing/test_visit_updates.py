@@ -13,6 +13,7 @@ from sklearn.base import clone
 from poiest import InputWarning, Pipeline, VisitFinder, load, make_baseline, save
 from tests.preprocessing.traces import (
     START,
+    assert_same_state,
     catalogue,
     crowd,
     north,
@@ -274,3 +275,38 @@ def test_a_newcomers_own_numbers_name_no_one_elses_home():
     assert not {0, 900, 1800} & set(
         north(Pipeline(model.steps[1:]).predict_topk(own, k=9))
     )
+
+
+def test_batches_of_some_among_many_users_give_what_the_whole_gives(tmp_path):
+    fixes = pd.concat(
+        trace([900 * (i % 7)] * 4 + [9000 + 900 * i] * 4, user=f"u{i:02}")
+        for i in range(70)
+    )
+    whole = VisitFinder().fit(fixes)
+    model = Pipeline([("visits", VisitFinder()), *make_baseline("frequency").steps])
+    model.fit(fixes.loc[[0, 1, 2]])
+    rest = fixes.drop([0, 1, 2])
+    for batch in rest[:30], rest[-50:], rest[20:-40]:
+        save(model.partial_fit(batch), tmp_path / "model.poiest")
+        model = load(tmp_path / "model.poiest")
+    finder = model["visits"]
+    for name in "n_visitors", "private":
+        assert sorted(finder.places_[name]) == sorted(whole.places_[name])
+    ours, theirs = (f.log_.stays[f.log_.stays.order()] for f in (finder, whole))
+    assert_same_state(ours, theirs)
+    assert len(finder.log_.traces.fixes) == len(fixes)
+
+
+@pytest.mark.parametrize(
+    ("metres", "expected"),
+    [
+        ([0] * 9, [(0, 80)]),  # the stay goes on, and is no second visit
+        ([0, 0, 0, 0, 900, 900, 900], [(40, 60)]),  # neither part is long enough
+    ],
+)
+def test_fixes_in_a_question_continue_the_remembered_ones(metres, expected):
+    fixes = trace(metres)
+    finder = VisitFinder().fit(fixes[:6])
+    before = copy.deepcopy(finder)
+    assert spans(finder._continued(fixes[6:])) == expected
+    assert_same_state(finder, before)

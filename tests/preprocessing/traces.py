@@ -59,9 +59,13 @@ def quietly(method, *args):
 def assert_same_state(one, other):
     if isinstance(one, pd.DataFrame):
         assert_frame_equal(one, other, check_exact=True)
+    elif isinstance(one, dict):
+        assert one.keys() == other.keys()
+        for name, value in one.items():
+            assert_same_state(value, other[name])
+    elif isinstance(one, tuple):
+        assert_same_state(dict(enumerate(one)), dict(enumerate(other)))
     elif isinstance(one, pd.Index) or not hasattr(one, "__dict__"):
         np.testing.assert_array_equal(one, other)
     else:
-        assert vars(one).keys() == vars(other).keys()
-        for name, value in vars(one).items():
-            assert_same_state(value, getattr(other, name))
+        assert_same_state(vars(one), vars(other))

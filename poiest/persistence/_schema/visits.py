@@ -25,7 +25,7 @@ AREA = Area(
     estimators={VisitFinder: "places_ visitors_ log_ key_ one_person_ has_utc_offset_"},
     layouts={
         "Log": attributes(Log, "aware users stays poi traces forgotten"),
-        "Traces": attributes(Traces, "fixes seen open_since"),
+        "Traces": attributes(Traces, "fixes seen open_since", Traces.of),
         "Fixes": attributes(Fixes, "user time lat lon accuracy device utc_offset"),
         "Stays": attributes(Stays, "user time end xyz n_fixes utc_offset"),
         "Spans": attributes(Spans, "user time end"),

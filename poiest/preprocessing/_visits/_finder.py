@@ -193,7 +193,7 @@ class VisitFinder(TransformerMixin, Step):
     def fit_transform(self, X: Any, y: None = None) -> pd.DataFrame:
         """Return ``fit(X).transform(X)``, detecting the stays only once."""
         zone = self._fit(X)
-        return self._as_checkins(self.log_.stays, self.log_.users, zone)
+        return self._as_checkins(self._places(), self.log_.stays, self.log_.users, zone)
 
     def partial_fit(self, X: Any = None, y: None = None, *, pois: Any = None) -> Self:
         """Take in more fixes and changes to the catalogue. Known places keep their ids.
@@ -245,7 +245,7 @@ class VisitFinder(TransformerMixin, Step):
             )
             batch.report_absent_users(stays := found.stays)
         report_far_off(stays, stays[:0], batch.aware)
-        return self._as_checkins(stays, batch.users, batch.zone)
+        return self._as_checkins(self._places(), stays, batch.users, batch.zone)
 
     def forget(self, users: Any) -> Self:
         """Remove users, their fixes and stays, and private places only they went to.
@@ -264,7 +264,7 @@ class VisitFinder(TransformerMixin, Step):
         """
         places, users = self._places(), as_id_list(users, "users")
         log = self.log_.without_users(users)
-        places = places.without_users(users).judged(log.visits)
+        places = log.judging(places.without_users(users))
         return self._keep(log, places, catalogue_of_places(self.pois, places.table))
 
     def anonymize(self, min_people: int) -> Self:
@@ -297,22 +297,33 @@ class VisitFinder(TransformerMixin, Step):
 
     def _update(self, X: Any, pois: Any) -> tuple[pd.DataFrame, pd.DataFrame]:
         """Do `partial_fit`; return the check-ins to add, and the earlier ones to withdraw."""
-        window, places, log = self._window(), self._places(), self.log_
+        check_parameters(self)
+        places, log = self._places(), self.log_
         catalogue, revision, zone = self.pois, None, "UTC" if log.aware else None
         if pois is not None:
             catalogue = merged_catalogue(catalogue, venue_table(pois).frame, None)
-            places = places.with_venues(read_venues(catalogue)).judged(log.visits)
+            places = log.judging(places.with_venues(read_venues(catalogue)))
             catalogue = catalogue_of_places(catalogue, places.table)
             report_unplaced(places.table[len(self.places_) :])
         if X is not None and len((batch := self._read(X)).rows):
-            batch = batch.on_timeline(log.aware) if len(log.users) else batch
-            log, revision = log.taking(batch, window, self.open_days)
-            revision.left_out.pop(REPEATED, None)  # as after any retry
-            batch.report_left_out(revision.left_out)
-            report_far_off(revision.added, log.stays, log.aware)
-            self._report_late(revision)
-            zone = batch.zone
+            log, revision, zone = self._revision(batch)
         return self._adopt(log.revised(places, revision), catalogue, zone)
+
+    def _continued(self, X: Any) -> pd.DataFrame:
+        """Return the stays that fixes begin or change after the known ones; learn nothing."""
+        log, revision, zone = self._revision(self._read(X))
+        added = revision.added[revision.added.order()]
+        return self._as_checkins(self._places(), added, log.users, zone)
+
+    def _revision(self, batch: Batch) -> tuple[Log, Revision, Any]:
+        """Return the log with a batch, how that changes the stays, and its times' zone."""
+        batch = batch.on_timeline(self.log_.aware) if len(self.log_.users) else batch
+        log, revision = self.log_.taking(batch, self._window(), self.open_days)
+        revision.left_out.pop(REPEATED, None)  # as after any retry
+        batch.report_left_out(revision.left_out)
+        report_far_off(revision.added, log.stays, log.aware)
+        self._report_late(revision)
+        return log, revision, batch.zone
 
     def _catch_up(self, X: Sequences) -> tuple[pd.DataFrame, pd.DataFrame]:
         """Learn from the sequencer what a format 2 file lacks, and return as `_update`."""
@@ -389,7 +400,8 @@ class VisitFinder(TransformerMixin, Step):
         self._keep(update.log, update.places, catalogue)
         users, gone = update.log.users, update.withdrawn
         withdrawn = {"user": users[gone.user], "time": _as_times(gone.time, zone)}
-        return self._as_checkins(update.added, users, zone), pd.DataFrame(withdrawn)
+        added = self._as_checkins(update.places, update.added, users, zone)
+        return added, pd.DataFrame(withdrawn)
 
     def _keep(self, log: Log, places: Places, catalogue: Any, **more: Any) -> Self:
         self.__dict__.update(  # in one step, which an interrupt cannot split
@@ -403,19 +415,19 @@ class VisitFinder(TransformerMixin, Step):
         )
         return self
 
-    def _as_checkins(self, stays: Stays, users: pd.Index, zone: Any) -> pd.DataFrame:
-        checkins = (
-            self._places()
-            .describe(stays, users)
-            .assign(
-                user=users[stays.user],
-                time=_as_times(stays.time, zone),
-                end=_as_times(stays.end, zone),
-                n_fixes=stays.n_fixes,
-                utc_offset=stays.utc_offset.astype(float),
-            )
-        )
-        return checkins[self.get_feature_names_out()].reset_index(drop=True)
+    def _as_checkins(
+        self, places: Places, stays: Stays, users: pd.Index, zone: Any
+    ) -> pd.DataFrame:
+        at = places.describe(stays, users)
+        own = {
+            "user": users[stays.user],
+            "time": _as_times(stays.time, zone),
+            "end": _as_times(stays.end, zone),
+            "n_fixes": stays.n_fixes,
+            "utc_offset": stays.utc_offset.astype(float),
+        }
+        names = self.get_feature_names_out()
+        return pd.DataFrame({n: own[n] if n in own else at[n].array for n in names})
 
 
 def group_stops(

@@ -34,7 +34,7 @@ class Log:
     users: pd.Index = field(default_factory=lambda: pd.Index([], dtype=str))
     stays: Stays = field(default_factory=Stays.empty)
     poi: np.ndarray = field(default_factory=lambda: np.empty(0, dtype=np.int64))
-    traces: Traces = field(default_factory=Traces.empty)
+    traces: Traces = field(default_factory=Traces)
     forgotten: Forgotten = field(default_factory=Forgotten)
 
     @classmethod
@@ -48,9 +48,9 @@ class Log:
         seen = Spans(user, X.time, np.maximum(X.time, end)).united(~NO_TIME)
         open_since = np.full(len(X.users), NO_TIME)
         open_since[seen.user] = seen.end + 1
-        traces = Traces(Fixes.empty(), seen, open_since)
+        traces = Traces.of(Fixes.empty(), seen, open_since)
         log = cls(X.aware, X.users, stays, poi, traces)
-        ours = places.counts(log.visits)
+        ours = places.counts(log.visits())
         return replace(log, stays=stays[ours], poi=poi[ours])
 
     def taking(
@@ -72,7 +72,8 @@ class Log:
         rows = replace(rows, user=code[rows.user])
         traces = self.traces.with_users(len(users))
         if isinstance(rows, Stays):
-            restated = np.isin(self.stays.key, rows.key)
+            restated = np.isin(self.stays.user, rows.user)
+            restated[restated] = np.isin(self.stays[restated].key, rows.key)
             rows = rows[np.unique(rows.key, return_index=True)[1]]
             revision = Revision(*changes(self.stays, restated, rows), {})
         else:
@@ -88,21 +89,30 @@ class Log:
         self, places: Places, revision: Revision | None = None, *, serial: bool = False
     ) -> Update:
         """Place a revision's stays, and those whose venue has become someone's own."""
-        withdrawn = places.turns_away(self.poi)
-        added = self.stays[withdrawn]
+        withdrawn = _is_in(self.poi, places.turned_away)
+        added = self.stays[np.flatnonzero(withdrawn)]
         if revision is not None:
-            added = revision.added + self.stays[withdrawn & ~revision.withdrawn]
+            added = revision.added + added[~revision.withdrawn[withdrawn]]
             withdrawn = withdrawn | revision.withdrawn
-        added = added[added.order()]
+        added, gone = added[added.order()], np.flatnonzero(withdrawn)
         places = places.learn(added, self.users, serial=serial)
         poi = places.describe(added, self.users)["poi"].to_numpy()
-        if not withdrawn.all():
-            poi = np.concatenate([self.poi[~withdrawn], poi])
-        log = replace(self, stays=self.stays[~withdrawn] + added, poi=poi)
-        lost = replace(self, stays=self.stays[withdrawn], poi=self.poi[withdrawn])
-        visits = log.visits
-        places = places.after_withdrawal(lost.visits, visits).judged(visits)
-        return Update(log, places, added, lost.stays)
+        touched = pd.unique(np.concatenate([poi, self.poi[gone]]) if len(gone) else poi)
+        if len(kept := np.flatnonzero(~withdrawn)):
+            poi = np.concatenate([self.poi[kept], poi])
+        log = replace(self, stays=self.stays[kept] + added, poi=poi)
+        if len(gone):
+            theirs = np.isin(log.stays.user, self.stays.user[gone])
+            places = places.after_withdrawal(self.visits(gone), log.visits(theirs))
+        places = log.judging(places, None if serial or revision is None else touched)
+        return Update(log, places, added, self.stays[gone])
+
+    def judging(self, places: Places, touched: np.ndarray | None = None) -> Places:
+        """Decide which places are private; of the listed ones, only those ``touched``."""
+        listed = places.table["listed"].to_numpy()
+        due = listed if touched is None else listed & places.ids.isin(touched)
+        visits = self.visits(_is_in(self.poi, places.ids[due]))
+        return places.judged(np.flatnonzero(due | ~listed), visits)
 
     def without_users(self, users: pd.Index) -> Self:
         """Remove users, and keep their old fixes from being taken again."""
@@ -122,7 +132,14 @@ class Log:
             forgotten=self.forgotten.with_users(self.users[gone], last[gone]),
         )
 
-    @property
-    def visits(self) -> pd.DataFrame:
-        """The ``poi`` and ``user`` of each stay."""
-        return pd.DataFrame({"poi": self.poi, "user": self.users[self.stays.user]})
+    def visits(self, rows: np.ndarray | slice = slice(None)) -> pd.DataFrame:
+        """Return the ``poi`` and ``user`` of some stays."""
+        users = self.users[self.stays.user[rows]]
+        return pd.DataFrame({"poi": self.poi[rows], "user": users})
+
+
+def _is_in(poi: np.ndarray, ids: pd.Index) -> np.ndarray:
+    """Mark the items that are one of some ids, without inferring a type for them."""
+    if not len(ids):
+        return np.zeros(len(poi), dtype=bool)
+    return pd.Index(poi, dtype=poi.dtype, copy=False).isin(ids)

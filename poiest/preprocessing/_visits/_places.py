@@ -6,7 +6,8 @@ found place only through a personal place of its own user.
 """
 
 from dataclasses import dataclass, replace
-from typing import Self
+from functools import cached_property
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -48,10 +49,15 @@ class Places:
     share_radius_km: float
     min_visitors: int
 
-    @property
+    @cached_property
     def ids(self) -> pd.Index:
         """The places' ids."""
         return pd.Index(self.table["poi"])
+
+    def rows_of(self, ids: Any) -> np.ndarray:
+        """Return the positions of some ids, without hashing all the others."""
+        rows = np.flatnonzero(self.ids.isin(ids))
+        return np.append(rows, -1)[self.ids[rows].get_indexer(ids)]
 
     def describe(self, stays: Stays, users: pd.Index) -> pd.DataFrame:
         """Return each stay's row of ``table``; an unknown place is new and private."""
@@ -77,13 +83,13 @@ class Places:
         personal = pd.DataFrame(
             {"poi": grown.ids[place], "user": users[leaders.user]} | degrees_of(xyz)
         )
-        return grown._with_visitors(_stack(grown.visitors, personal))
+        return grown._with_more(personal)
 
     def after_withdrawal(self, withdrawn: pd.DataFrame, visits: pd.DataFrame) -> Self:
         """Remove the visitors whom only ``withdrawn`` visits made so, and emptied places."""
         if not len(gone := withdrawn[~_among(withdrawn, visits)]):
             return self
-        left = self._with_visitors(self.visitors[~_among(self.visitors, gone)])
+        left = self._with_fewer(_among(self.visitors, gone))
         return left._without((left._array("n_visitors") == 0) & ~left._array("listed"))
 
     def without_users(self, users: pd.Index) -> Self:
@@ -92,8 +98,10 @@ class Places:
         position = Ids.of(known).find_users(users, "The list of users")
         gone = self.visitors["user"].isin(known[position[position >= 0]])
         theirs = self.ids.isin(self.visitors["poi"][gone])
-        left = self._with_visitors(self.visitors[~gone])._recentred(theirs)
+        left = self._with_fewer(gone.to_numpy())._recentred(theirs)
         unvouched = self._array("private") | ~self._array("listed")
+        theirs |= self._reserved_at(self.visitors[gone])
+        theirs &= ~self._reserved_at(left.visitors)
         left = left._without(theirs & unvouched & (left._array("n_visitors") == 0))
         return replace(left, one_person=self.one_person and ONE_PERSON not in users)
 
@@ -112,31 +120,37 @@ class Places:
         table = _stack(others, venues).sort_index().assign(poi=ids.index)
         return replace(self, table=table)
 
-    def judged(self, visits: pd.DataFrame) -> Self:
-        """Decide which places are private."""
-        listed, found = self._array("listed"), self._array("found")
-        at_venues = visits[visits["poi"].isin(self.ids[listed])]
-        sizes = at_venues.groupby(["poi", "user"], sort=False).size()
-        regular = sizes.index[sizes >= REGULAR_VISITS].get_level_values("poi")
-        home = self._array("home").copy()
-        home[found] |= self._near_reserved_venue(xyz_of(self.table)[found])
-        private = is_private(
-            stated=self._array("stated"),
+    def judged(self, rows: np.ndarray, visits: pd.DataFrame) -> Self:
+        """Decide which of some places are private, from all visits to their venues."""
+        regulars = np.zeros(len(self.table), dtype=int)
+        if len(visits):
+            sizes = visits.groupby(["poi", "user"], sort=False).size()
+            regular = sizes.index[sizes >= REGULAR_VISITS].get_level_values("poi")
+            np.add.at(regulars, self.rows_of(regular), 1)
+        home, found = self._array("home")[rows], self._array("found")[rows]
+        if self._barred.any():
+            home[found] |= self._near_barred_venue(self._xyz(rows[found]))
+        private = self._array("private").copy()
+        private[rows] = is_private(
+            stated=self._array("stated")[rows],
             home=home,
-            visitors=self._array("n_visitors"),
-            listed=listed,
-            regulars=np.bincount(self.ids.get_indexer(regular), minlength=len(listed)),
+            visitors=self._array("n_visitors")[rows],
+            listed=self._array("listed")[rows],
+            regulars=regulars[rows],
             min_visitors=self.min_visitors,
         )
+        if np.array_equal(private, self._array("private")):
+            return self
         return replace(self, table=self.table.assign(private=private))
 
     def counts(self, visits: pd.DataFrame) -> np.ndarray:
         """Mark the visits whose user is a known visitor of their place."""
         return _among(visits, self.visitors)
 
-    def turns_away(self, poi: np.ndarray) -> np.ndarray:
-        """Mark the ids of venues that cannot be given out, since no one knows whose they are."""
-        return pd.Index(poi).isin(self.ids[self._reserved & (not self.one_person)])
+    @property
+    def turned_away(self) -> pd.Index:
+        """The venues that cannot be given out, since no one knows whose they are."""
+        return self.ids[self._reserved & (not self.one_person)]
 
     def only(self, ids: pd.Index) -> Self:
         """Keep some of the places, which have no known visitors."""
@@ -158,14 +172,23 @@ class Places:
         )
 
     def _array(self, name: str) -> np.ndarray:
-        return self.table[name].to_numpy()
+        if name not in self._arrays:
+            self._arrays[name] = self.table[name].to_numpy()
+        return self._arrays[name]
+
+    @cached_property
+    def _arrays(self) -> dict[str, np.ndarray]:
+        return {}
+
+    def _xyz(self, rows: np.ndarray) -> np.ndarray:
+        return unit_vectors(self._array("lat")[rows], self._array("lon")[rows])
 
     @property
     def _public(self) -> np.ndarray:
         """Mark the found places that anyone may be given."""
         return self._array("found") & ~self._array("private")
 
-    @property
+    @cached_property
     def _reserved(self) -> np.ndarray:
         """Mark the venues that no number of visitors makes public."""
         venue, crowd = ~self._array("found"), np.ones(len(self.table))
@@ -178,6 +201,11 @@ class Places:
             min_visitors=1,
         )
 
+    @property
+    def _barred(self) -> np.ndarray:
+        """Mark the venues that no public place may stand in for: reserved or closed."""
+        return self._reserved | (self._array("closed") & ~self._array("found"))
+
     def _without(self, dropped: np.ndarray) -> Self:
         return replace(self, table=self.table[~dropped].reset_index(drop=True))
 
@@ -186,10 +214,8 @@ class Places:
         venue = self._venue(stays, users)
         at_private = np.flatnonzero(np.append(self._array("private"), False)[venue])
         if len(at_private):
-            known = pd.Index(self.visitors["user"]).unique()
-            user = Ids.of(known).find_users(users, "The user column")[stays.user]
-            place = self.ids.get_indexer(self.visitors["poi"])
-            been = pair_key(place, known.get_indexer(self.visitors["user"]))
+            user, theirs, owner = self._visitors_among(stays, users)
+            been = pair_key(self.rows_of(theirs["poi"]), owner)
             stranger = ~np.isin(pair_key(venue, user), been) & ~self._owns(stays, users)
             venue[at_private[stranger[at_private]]] = -1
         place = _first_of(venue, self._own_place(stays, users))
@@ -201,8 +227,7 @@ class Places:
         """Return the nearest of the marked places within a distance of each point."""
         # One history needs a tree of its surroundings, not of a whole catalogue.
         rows = np.flatnonzero(among & in_latitudes(self._array("lat"), xyz, km))
-        targets = unit_vectors(self._array("lat")[rows], self._array("lon")[rows])
-        return np.append(rows, -1)[nearest(targets, xyz, km)]
+        return np.append(rows, -1)[nearest(self._xyz(rows), xyz, km)]
 
     def _venue(self, stays: Stays, users: pd.Index) -> np.ndarray:
         """Return each stay's nearest open venue, unless that is reserved for others."""
@@ -217,18 +242,35 @@ class Places:
 
     def _own_place(self, stays: Stays, users: pd.Index) -> np.ndarray:
         """Return the found place of the personal place that each stay falls in."""
-        owner, known = pd.factorize(self.visitors["user"])
-        user = Ids.of(known).find_users(users, "The user column")[stays.user]
-        theirs = np.flatnonzero(np.isin(owner, user))
-        found = np.flatnonzero(self._array("found"))
-        among_found = self.ids[found].get_indexer(self.visitors["poi"].take(theirs))
-        theirs, place = theirs[among_found >= 0], found[among_found[among_found >= 0]]
-        personal = per_user(xyz_of(self.visitors.take(theirs)), owner[theirs])
+        user, theirs, owner = self._visitors_among(stays, users)
+        place = self.rows_of(theirs["poi"])
+        found = self._array("found")[place]
+        personal = per_user(xyz_of(theirs), owner)[found]
         points = per_user(stays.xyz, user)
-        return np.append(place, -1)[earliest(personal, points, self.radius_km)]
+        return np.append(place[found], -1)[earliest(personal, points, self.radius_km)]
 
-    def _near_reserved_venue(self, xyz: np.ndarray) -> np.ndarray:
-        return self._nearest(self._reserved, xyz, self.radius_km) >= 0
+    def _visitors_among(
+        self, stays: Stays, users: pd.Index
+    ) -> tuple[np.ndarray, pd.DataFrame, np.ndarray]:
+        """Return codes for the stays' users, their rows of ``visitors``, and whose each is."""
+        owner, known = self._owners
+        present, position = np.unique(stays.user, return_inverse=True)
+        user = known.find_users(users[present], "The user column")[position]
+        theirs = np.flatnonzero(np.isin(owner, user))
+        return user, self.visitors.take(theirs), owner[theirs]
+
+    @cached_property
+    def _owners(self) -> tuple[np.ndarray, Ids]:
+        owner, known = pd.factorize(self.visitors["user"])
+        return owner, Ids.of(known)
+
+    def _reserved_at(self, visitors: pd.DataFrame) -> np.ndarray:
+        """Mark the private venues whose stays went to the own places of some visitors."""
+        venue = self._nearest(self._reserved, xyz_of(visitors), self.radius_km)
+        return np.isin(np.arange(len(self.table)), venue)
+
+    def _near_barred_venue(self, xyz: np.ndarray) -> np.ndarray:
+        return self._nearest(self._barred, xyz, self.radius_km) >= 0
 
     def _with_guests(
         self, venue: np.ndarray, user: np.ndarray, users: pd.Index
@@ -238,7 +280,7 @@ class Places:
             return self
         venue, user = split_key(np.unique(pair_key(venue, user)))
         guests = self.table.take(venue)[["poi", "lat", "lon"]].assign(user=users[user])
-        return self._with_visitors(_stack(self.visitors, guests[~self.counts(guests)]))
+        return self._with_more(guests[~self.counts(guests)])
 
     def _join_or_found(
         self, leaders: Stays, users: pd.Index, xyz: np.ndarray, serial: bool
@@ -265,17 +307,27 @@ class Places:
         label, centres = cluster(xyz, self.share_radius_km)
         spot, _ = split_key(np.unique(pair_key(label, user)))
         popular = np.bincount(spot) >= self.min_visitors
-        public = centres[popular & ~self._near_reserved_venue(centres)]
+        public = centres[popular & ~self._near_barred_venue(centres)]
         hub = nearest(cluster(public, self.radius_km)[1], xyz, self.radius_km)
         return pd.factorize(np.where(hub < 0, label, len(centres) + hub))[0]
 
     def _count(self, visitors: pd.DataFrame) -> np.ndarray:
         pairs = visitors.drop_duplicates(["poi", "user"])
-        return np.bincount(self.ids.get_indexer(pairs["poi"]), minlength=len(self.ids))
+        return np.bincount(self.rows_of(pairs["poi"]), minlength=len(self.ids))
 
-    def _with_visitors(self, visitors: pd.DataFrame) -> Self:
-        """Replace the visitors. Counts change by the difference, as some are nameless."""
-        change = self._count(visitors) - self._count(self.visitors)
+    def _with_more(self, visitors: pd.DataFrame) -> Self:
+        if not len(visitors):
+            return self
+        newcomers = self._count(visitors[~self.counts(visitors)])
+        return self._with_visitors(_stack(self.visitors, visitors), newcomers)
+
+    def _with_fewer(self, gone: np.ndarray) -> Self:
+        """Remove visitors, each with all their rows at a place."""
+        leavers = self._count(self.visitors[gone])
+        return self._with_visitors(self.visitors[~gone], -leavers)
+
+    def _with_visitors(self, visitors: pd.DataFrame, change: np.ndarray) -> Self:
+        """Counts change by a difference, since some visitors are nameless."""
         table = self.table.assign(n_visitors=self._array("n_visitors") + change)
         return replace(self, table=table, visitors=visitors.reset_index(drop=True))
 
@@ -310,9 +362,13 @@ def _among(these: pd.DataFrame, those: pd.DataFrame) -> np.ndarray:
     """Mark the rows whose ``poi`` and ``user`` a row of another table has too."""
     if not (len(these) and len(those)):
         return np.zeros(len(these), dtype=bool)
-    those = those[those["user"].isin(these["user"])]
-    pairs = [pd.MultiIndex.from_frame(rows[["poi", "user"]]) for rows in (these, those)]
-    return pairs[0].isin(pairs[1])
+    those = those[those["user"].isin(these["user"].unique())]
+    poi, user = (
+        pd.factorize(pd.concat([these[name], those[name]]))[0]
+        for name in ("poi", "user")
+    )
+    pair = pair_key(poi, user)
+    return np.isin(pair[: len(these)], pair[len(these) :])
 
 
 def _stack(first: pd.DataFrame, *others: pd.DataFrame) -> pd.DataFrame:

@@ -3,6 +3,7 @@
 ``user`` holds positions in an index of ids, and times are microseconds.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -25,10 +26,21 @@ class Rows:
         return type(self)(*(column[rows] for column in vars(self).values()))
 
     def __add__(self, other: Self) -> Self:
-        if not (len(self) and len(other)):  # no rows have no say in the types
-            return self if len(self) else other
-        pairs = zip(vars(self).values(), vars(other).values(), strict=True)
-        return type(self)(*map(np.concatenate, pairs))
+        return self.followed_by([other])
+
+    def followed_by(self, others: Sequence[Self]) -> Self:
+        """Return these rows, and then those of others."""
+        parts = [rows for rows in (self, *others) if len(rows)]
+        if len(parts) < 2:  # no rows have no say in the types
+            return (parts or [self])[0]
+        columns = zip(*(vars(rows).values() for rows in parts), strict=True)
+        return type(self)(*map(np.concatenate, columns))
+
+    def grouped(self, label: np.ndarray) -> dict[int, Self]:
+        """Return a copy of the rows of each label."""
+        order = np.argsort(label, kind="stable")
+        groups = np.split(order, np.flatnonzero(starts_run(label[order])))[1:]
+        return {int(label[rows[0]]): self[rows] for rows in groups}
 
     @property
     def key(self) -> np.ndarray:
@@ -98,6 +110,11 @@ class Spans(Rows):
     """Stretches of users' time, from ``time`` to ``end``."""
 
     end: np.ndarray
+
+    @classmethod
+    def empty(cls) -> Self:
+        """Return no spans."""
+        return cls(*(np.empty(0, kind) for kind in (np.int32, np.int64, np.int64)))
 
     @classmethod
     def of_moments(cls, user: np.ndarray, time: np.ndarray, gap: int) -> Self:

@@ -4,7 +4,8 @@ A user's latest days are *open*: their fixes are kept, and their stays are found
 with each batch. Of the *settled* days before, it keeps only when there were fixes.
 """
 
-from dataclasses import dataclass, replace
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -25,6 +26,8 @@ from poiest.preprocessing._visits._stays import (
     read_only,
 )
 
+_BLOCK_USERS = 32
+
 
 class Revision(NamedTuple):
     """How a batch changes the stays. ``left_out`` holds positions in the batch."""
@@ -37,17 +40,27 @@ class Revision(NamedTuple):
 
 @dataclass(frozen=True)
 class Traces:
-    """The fixes of the open days, from the last fresh start before those."""
+    """Everyone's traces, in blocks of users, so that a batch copies only its own."""
 
-    fixes: Fixes
-    seen: Spans  # when each user has had fixes, with no gap in which a stay fits
-    open_since: np.ndarray  # for each user
+    blocks: dict[int, tuple[Fixes, Spans]] = field(default_factory=dict)
+    open_since: np.ndarray = field(default_factory=lambda: np.empty(0, np.int64))
 
     @classmethod
-    def empty(cls) -> Self:
-        """Return the traces of no one."""
-        none = Stays.empty()
-        return cls(Fixes.empty(), Spans(none.user, none.time, none.end), none.time)
+    def of(cls, fixes: Fixes, seen: Spans, open_since: np.ndarray) -> Self:
+        """Divide traces into blocks."""
+        kept, spans = (r.grouped(r.user // _BLOCK_USERS) for r in (fixes, seen))
+        blocks = {n: (kept.get(n) or Fixes.empty(), spans[n]) for n in spans}
+        return cls(blocks, open_since)
+
+    @property
+    def fixes(self) -> Fixes:
+        """Everyone's fixes of the open days."""
+        return self._part(self.blocks).fixes
+
+    @property
+    def seen(self) -> Spans:
+        """When everyone has had fixes."""
+        return self._part(self.blocks).seen
 
     def with_users(self, n_users: int) -> Self:
         """Make room for new users."""
@@ -56,13 +69,40 @@ class Traces:
 
     def without_users(self, gone: np.ndarray) -> Self:
         """Drop the users whom ``gone`` marks."""
-        fixes, seen = self.fixes.without_users(gone), self.seen.without_users(gone)
-        return type(self)(fixes, seen, self.open_since[~gone])
+        fixes, seen, open_since = self._part(self.blocks)
+        fixes, seen = fixes.without_users(gone), seen.without_users(gone)
+        return self.of(fixes, seen, open_since[~gone])
 
     def extended(
         self, batch: Fixes, stays: Stays, window: Window, open_days: int
     ) -> tuple[Self, Revision]:
         """Take in a batch of fixes, and say how it changes the known ``stays``."""
+        numbers = np.flatnonzero(np.bincount(batch.user)) // _BLOCK_USERS
+        part = self._part(self.blocks.keys() & numbers.tolist())
+        part, revision = part.extended(batch, stays, window, open_days)
+        changed = self.of(*part)
+        return replace(changed, blocks=self.blocks | changed.blocks), revision
+
+    def _part(self, numbers: Iterable[int]) -> "_Part":
+        blocks = [self.blocks[number] for number in sorted(numbers)]
+        return _Part(
+            Fixes.empty().followed_by([fixes for fixes, _ in blocks]),
+            Spans.empty().followed_by([seen for _, seen in blocks]),
+            self.open_since,
+        )
+
+
+class _Part(NamedTuple):
+    """The traces of some users."""
+
+    fixes: Fixes  # of the open days, from the last fresh start before those
+    seen: Spans  # when each user has had fixes, with no gap in which a stay fits
+    open_since: np.ndarray  # for each of all users
+
+    def extended(
+        self, batch: Fixes, stays: Stays, window: Window, open_days: int
+    ) -> tuple[Self, Revision]:
+        """Do `Traces.extended` with a batch of these users."""
         if not len(self.seen):  # so that `fit` copies no fix that it does not keep
             traces, found, origin = self._reopened(batch, window, open_days)
             left_out = {why: origin[rows] for why, rows in found.left_out.items()}
@@ -80,7 +120,7 @@ class Traces:
 
         active = np.bincount(batch.user[timely], minlength=len(kept_since)) > 0
         theirs = active[self.fixes.user]
-        others = replace(self, fixes=self.fixes[~theirs])
+        others = self._replace(fixes=self.fixes[~theirs])
         traces, found, origin = others._reopened(
             batch[timely] + self.fixes[theirs], window, open_days
         )
@@ -143,7 +183,7 @@ class Traces:
         stays, _ = joined(stays, follows, window.place_radius_km)
         overlapped = np.flatnonzero(follows_within(stays, 0)) - 1
         stays.end[overlapped] = stays.time[overlapped + 1]
-        return replace(self, seen=self._with_seen(late, window)), stays, found.left_out
+        return self._replace(seen=self._with_seen(late, window)), stays, found.left_out
 
 
 @kernel
@@ -186,10 +226,11 @@ def in_order(fixes: Fixes) -> tuple[Fixes, pd.Index]:
 def changes(stays: Stays, old: np.ndarray, new: Stays) -> tuple[np.ndarray, Stays]:
     """Compare the ``old`` among ``stays`` with ``new``; return what only each side has."""
     both = stays[old] + new
-    facts = pd.DataFrame(both.xyz).assign(
-        user=both.user, time=both.time, end=both.end, n_fixes=both.n_fixes
-    )
-    differs, n_old = ~facts.duplicated(keep=False).to_numpy(), old.sum()
+    numbers = [both.xyz.view(np.int64), both.user, both.time, both.end, both.n_fixes]
+    facts = np.ascontiguousarray(np.column_stack(numbers))
+    as_bytes = facts.view(f"V{facts.itemsize * facts.shape[1]}").ravel()
+    _, kind, count = np.unique(as_bytes, return_inverse=True, return_counts=True)
+    differs, n_old = count[kind] == 1, old.sum()
     withdrawn = old.copy()
     withdrawn[old] = differs[:n_old]
     return withdrawn, new[differs[n_old:]]
