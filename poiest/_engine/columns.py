@@ -1,6 +1,5 @@
 """The POIs' columns, as ``where`` and ``max_per`` read them."""
 
-import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
@@ -30,7 +29,7 @@ class Column:
 
     cell: np.ndarray  # (n_pois,) positions in ``texts``, or `GAP`
     texts: list[str]
-    separators: str  # between a cell's values
+    separators: str  # the first of these that a cell has stands between its values
 
     @classmethod
     def of(cls, pois: POITable, name: str, start: int = 0) -> Self:
@@ -52,7 +51,8 @@ class Column:
         if cell == GAP:
             return []
         text = self.texts[cell]
-        parts = re.split(f"[{self.separators}]", text) if self.separators else [text]
+        separator = next((mark for mark in self.separators if mark in text), None)
+        parts = [text] if separator is None else text.split(separator)
         return list(dict.fromkeys(filter(None, map(str.strip, parts))))
 
     @cached_property

@@ -22,7 +22,7 @@ VENUES = pd.DataFrame(
             ["Bars", "Museum"],
             "Subway",
             None,
-            "Museums, Zoos, and Parks",
+            "Museums, Zoos, and Parks; Sights",
         ],
         "price": [1, 2, 3, None, 4, 2],
         "private": False,
