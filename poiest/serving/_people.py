@@ -1,6 +1,6 @@
 """Whom bodies ask about, and the histories that their check-ins make."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -119,16 +119,19 @@ def _rows(
             RecordTable(rows).check_one_person(model.sequencer.memory_.users)
     if model.finder is not None and "poi" not in keys:
         user = next(iter(users))
-        return _visits(model, [{"user": user} | row for row in rows])
+        # Recent fixes may go on with a stay that the remembered ones began.
+        find = model.finder.transform if body.history else model.finder._continued
+        return _visits(find, [{"user": user} | row for row in rows])
     if model.has_text_pois:
         return [row | {"poi": str(row["poi"])} if "poi" in row else row for row in rows]
     return rows
 
 
-def _visits(model: ServedModel, fixes: list[dict[str, Any]]) -> list[dict[str, Any]]:
-    assert model.finder is not None
+def _visits(
+    find: Callable[[pd.DataFrame], pd.DataFrame], fixes: list[dict[str, Any]]
+) -> list[dict[str, Any]]:
     table = pd.DataFrame(fixes)
     if table["user"].isna().all():
-        visits = model.finder.transform(table.drop(columns="user"))
+        visits = find(table.drop(columns="user"))
         return records(visits.drop(columns="user", errors="ignore"))
-    return records(model.finder.transform(table.astype({"user": str})))
+    return records(find(table.astype({"user": str})))

@@ -70,28 +70,21 @@ def recommend_together(
 ) -> dict[int, dict[str, Any]]:
     """Answer bodies that can share a call, by their positions.
 
-    A call that meets an error or a notice answers none, since it is not known whose that
-    is. So those who are sure of a notice, as they have no check-ins, are left out.
+    Those that may have caused an error or a notice are left out, to be asked alone. That
+    is all of them, except for the usual notice that a history has no known POI.
     """
-    codes, _ = model.sequencer.memory_.users.find_each_user(
-        [None if body.user is None else str(body.user) for body in bodies]
-    )
-    kept = [
-        i
-        for i, body in enumerate(bodies)
-        if codes[i] >= 0 or body.user is None or body.history or body.recent
-    ]
-    if len(kept) < 2:
-        return {}
     try:
         with collected_notices() as notices:
-            *_, (request, columns) = _rank(model, [bodies[i] for i in kept])
+            X, _, (request, columns) = _rank(model, bodies)
     except (InputError, Refusal):
         return {}
-    if notices:
+    if not all(
+        notice.parameter == "users" or notice.column == "poi" for notice in notices
+    ):
         return {}
-    rows, ends = records(columns), request.searchsorted(range(len(kept) + 1))
-    return {i: model.answer(rows[ends[n] : ends[n + 1]]) for n, i in enumerate(kept)}
+    clear = np.unique(X.owner[X.poi < X.n_known]) if notices else range(len(bodies))
+    rows, ends = records(columns), request.searchsorted(range(len(bodies) + 1))
+    return {int(i): model.answer(rows[ends[i] : ends[i + 1]]) for i in clear}
 
 
 def draw_map(model: ServedModel, body: Recommend, **options: Any) -> str:

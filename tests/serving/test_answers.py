@@ -36,6 +36,7 @@ from poiest.serving._reloading import ModelFile
 from poiest.serving._routes import QUESTIONS
 from tests.cli.own_model import Faint
 from tests.models import small, table
+from tests.preprocessing.traces import trace
 
 LATER = "2025-01-03 19:00"
 VISIT = {"poi": 1, "time": LATER}
@@ -155,7 +156,7 @@ def test_a_warning_reaches_its_caller_every_time(client, body, field):
 
 @pytest.mark.parametrize(
     ("odd_one", "n_alone"),
-    [({}, 2), ({"where": {"category": "Zoo"}}, 8), ({"at": "x"}, 8)],
+    [({}, 3), ({"where": {"category": "Zoo"}}, 9), ({"at": "x"}, 9)],
 )
 def test_waiting_requests_are_answered_together_as_if_alone(
     client, monkeypatch, odd_one, n_alone
@@ -166,6 +167,7 @@ def test_waiting_requests_are_answered_together_as_if_alone(
     bodies += [{"user": 999}, {"user": 1, "recent": [VISIT | {"time": 1735930800}]}]
     bodies += [{"user": 1, "recent": [VISIT | {"poi": poi}]} for poi in (2, "3", 9999)]
     bodies += [{"history": [VISIT]}, {"user": 1, "history": [VISIT]}]
+    bodies += [{"history": [VISIT | {"poi": 9999}]}]  # who gets a warning
     alone = [client.post("/recommend", json=body).json() for body in bodies]
     singles, recommend = [], _worker.recommend
     monkeypatch.setattr(
@@ -531,6 +533,18 @@ def test_a_model_that_finds_visits_takes_fixes_and_check_ins(tmp_path):
     for recent in [rows_of(later), [{"poi": "place-1", "time": LATER}]]:
         assert ask(client, user="ann", recent=recent)["results"][0]["poi"] == "place-1"
     assert ask(client, user="ann")["results"][0]["poi"] == "place-2"
+
+
+@pytest.mark.parametrize("user", ["ann", 7])
+def test_recent_fixes_go_on_with_the_remembered_ones(tmp_path, user):
+    fixes = trace([0, 0, 0, 0, 900, 900, 900, 900], user=user)
+    steps = [VisitFinder(), CheckinSequencer(), CountingRecommender("recency")]
+    for n in (6, 7):  # the second stay is too short so far, or has begun
+        model = Pipeline(list(zip("abc", steps, strict=True))).fit(fixes[:n])
+        client = client_of(model, tmp_path / "model")
+        got = ask(client, user=user, recent=rows_of(fixes[n:]), explain=True)["results"]
+        assert [row["visits"] for row in got] == [1, 1]
+        assert got[0]["lat"] == pytest.approx(fixes["lat"].iloc[-1])
 
 
 @pytest.mark.parametrize(
