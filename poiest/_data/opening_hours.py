@@ -37,6 +37,16 @@ _EPOCH = datetime(1970, 1, 1)
 _WEEKS_CACHED = 64
 _DAY, _WEEK = 24 * 60, 7 * 24 * 60  # in minutes
 
+
+def _as_clock(time: re.Match[str]) -> str:
+    """Write 9h, 9.30 or 9:30pm as a clock time."""
+    hour, minute, half = [*time.groups(), None][:3]
+    hours = int(hour or 0)
+    if half and hours <= 12:
+        hours = hours % 12 + 12 * (half in "pP")
+    return f"{hours:02}:{minute or '00'}"
+
+
 _WEEKDAY = r"(?:Mo|Tu|We|Th|Fr|Sa|Su)"
 _DAY_OR_HOLIDAY = rf"(?:{_WEEKDAY}|PH|SH)"
 _SLIPS = [
@@ -47,6 +57,10 @@ _SLIPS = [
         (r"^[ ;]+|[ ;,.]+$|;(?= ?;)", ""),
         (r"\b(?:(mo)n|(tu)es?|(we)d(?:nes)?|(th)u(?:rs?)?)(?:days?)?\b", r"\1\2\3\4"),
         (r"\b(?:(fr)i|(sa)t(?:ur)?|(su)n)(?:days?)?\b", r"\1\2\3"),
+        (r"(?<=\w) to (?=\w)", "-"),
+        (r"\b(\d\d?)(?:[.h]([0-5]\d)\b(?![.:]\d)|h\b)", _as_clock),
+        (r"\b(\d\d?)(?::(\d\d))? ?([ap])\.?m\b\.?", _as_clock),
+        (r"(-\d\d?:\d\d) (?=\d\d?:\d\d-)", r"\1,"),
         (r"\bph\b", "PH"),
         (r"\bsh\b", "SH"),
         (rf"\b({_DAY_OR_HOLIDAY}), (?={_DAY_OR_HOLIDAY}\b)", r"\1,"),
@@ -161,7 +175,8 @@ def read_schedules(
 
 def _doubt(schedule: Schedule) -> str | None:
     text, country, point = _rule_of(schedule)
-    if not all(_has_calendar(country, kind) for kind in _HOLIDAYS.findall(text)):
+    # Of school holidays the library knows a few single days at most.
+    if any(kind == "SH" or not country for kind in _HOLIDAYS.findall(text)):
         return "name holidays of an unknown calendar, which count as ordinary days"
     if point is None and _SUN.search(text):
         return "follow the sun without coordinates, so it shines from 07:00 to 19:00"
@@ -209,7 +224,7 @@ def _rule_of(schedule: Schedule) -> _Rule:
     country = _countries().get(zone_at(*point)) if point and has_holidays else None
     return _Rule(
         text,
-        country if _has_calendar(country, "PH") else None,
+        country if _has_calendar(country) else None,
         point if _SUN.search(text) else None,
     )
 
@@ -223,10 +238,10 @@ def _countries() -> dict[str, str]:
 
 
 @cache
-def _has_calendar(country: str | None, kind: str) -> bool:
-    """Tell whether the library knows a country's public or school holidays."""
+def _has_calendar(country: str | None) -> bool:
+    """Tell whether the library knows a country's public holidays."""
     try:
-        return bool(country and OpeningHours(kind, country=country).next_change())
+        return bool(country and OpeningHours("PH", country=country).next_change())
     except UnknownCountryError:
         return False
 

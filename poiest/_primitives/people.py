@@ -103,6 +103,11 @@ class Trace:
         """How often the rows, as one person's, are in two places at once."""
         return int(self.clashes(self.order).sum())
 
+    @property
+    def is_crowded(self) -> bool:
+        """Whether that happens too often to be a few wild fixes."""
+        return self.n_clashes >= max(2, len(self.time) / 20)
+
 
 class Suspects(NamedTuple):
     """The columns that may be the user."""
@@ -210,7 +215,7 @@ def _describes_places(group: np.ndarray, trace: Trace) -> bool:
 
 def _settles_clashes(group: np.ndarray, trace: Trace) -> bool:
     """Tell whether the rows are often in two places at once, but no group's are."""
-    if trace.n_clashes < max(2, len(group) / 20) or 2 * (group.max() + 1) > len(group):
+    if not trace.is_crowded or 2 * (group.max() + 1) > len(group):
         return False
     rows = trace.order[np.argsort(group[trace.order], kind="stable")]
     within = trace.clashes(rows) & (np.diff(group[rows]) == 0)

@@ -122,6 +122,10 @@ class Table:
             at_fault = pd.Series(index=self.cells.index) if cells is None else cells
             self.rejections.append(Rejection(at_fault[bad], problem, cure))
 
+    def warn(self, problem: Text, cure: Text, **fields: Any) -> None:
+        """Record a warning, to be given if the table is read to the end."""
+        self.warnings.append(InputWarning(problem, cure, **fields))
+
     def leave_out(self, rows: np.ndarray, kind: str) -> None:
         """Drop and count the rows that a mask marks, which are not bad."""
         self.left_out[kind] += int(rows.sum())
@@ -171,9 +175,7 @@ def numbered_cells(
         count += len(chunk)
         check_limit(source.name, count, MAX_ROWS, "entries")
         found = {number: row for number, row in chunk.items() if row is not None}
-        with unreadable(
-            source.name, (UnicodeError,), "Correct the escape in the file."
-        ):
+        with unreadable(source.name, (UnicodeError,), "Correct that escape."):
             frames.append(text_cells(list(found.values()), list(found), columns))
     cells = pd.concat(frames or [text_cells([], [], columns)]).astype(TEXT)
     return cells, count - len(cells)

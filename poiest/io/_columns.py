@@ -17,6 +17,7 @@ from poiest.io._options import Options, as_list
 from poiest.io._zones import holds_offsets
 
 _CLOCK = r"^\d\d?(:\d\d|\s*[AaPp]\.?[Mm])"
+_DATE = r"^(\d+[./-]\d+[./-]\d+|\d{8})([T ]00:00(:00)?)?$"
 _A_TIME = r"\d\D+\d|\d{5}|\d\s*[AaPp]\.?[Mm]"
 
 
@@ -115,18 +116,14 @@ class Roles:
         named = ([i for i in keys if keys[i] in tier] for tier in tiers)
         fitting = ([i for i in tier if self._fits(role, i)] for tier in named)
         found: list[int] = next(filter(None, fitting), [])
-        if role in ("time", "end") and self.table.cells.empty:
-            return found[:1]
-        if role in ("time", "end") and (
-            pair := self._date_and_clock(role, found, keys)
-        ):
-            return pair
-        if (
-            role == "time"
-        ):  # a column of days, as a partition is, adds nothing to a time
-            found = [
-                i for i in found if keys[i] not in DATES or _has_clocks(self._column(i))
-            ] or found
+        if role in ("time", "end"):
+            if self.table.cells.empty:
+                return found[:1]
+            if pair := self._date_and_clock(role, found, keys):
+                return pair
+        if role == "time":  # a column of days, as a partition is, adds nothing
+            days = [i for i in found if keys[i] in DATES and _is_date(self._column(i))]
+            found = [i for i in found if i not in days] or found
         return self._only(role, found)
 
     def _date_and_clock(
@@ -192,10 +189,8 @@ def _repeats(column: pd.Series, other: pd.Series, role: str) -> bool:
     return as_text(column).equals(as_text(other))
 
 
-def _has_clocks(cells: pd.Series) -> bool:
-    return not matches(
-        sample(cells), r"^(\d+[./-]\d+[./-]\d+|\d{8})([T ]00:00(:00)?)?$"
-    ).all()
+def _is_date(cells: pd.Series) -> bool:
+    return bool(matches(sample(cells), _DATE).all())
 
 
 def is_clock(cells: pd.Series) -> bool:

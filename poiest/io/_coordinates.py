@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from poiest._primitives.text import as_numbers, as_text, extract, matches, sample
-from poiest.exceptions import Argument, InputWarning
+from poiest.exceptions import Argument
 from poiest.io._columns import Roles
 from poiest.io._geometry import parse_geometry
 from poiest.io._names import FIXES, key
@@ -14,15 +14,14 @@ from poiest.io._values import without_gaps
 
 _DEGREES = {"lat": ("latitude", 90, "NS"), "lon": ("longitude", 180, "EW")}
 _NUMBER = r"\d+(?:[.,]\d+)?"
+_FRACTIONS = ("minutes", "seconds")
 # As in 31.5S, S 31.5° and 31°30'05"S.
 _SPELLED = (
     f"(?i)^(?P<before>[NSEW]?) *(?P<degrees>[+\u2212-]?{_NUMBER}) *[°º]? *"
     f"(?:(?P<minutes>{_NUMBER}) *['\u2032\u2019] *)?"
     f"(?:(?P<seconds>{_NUMBER}) *(?:[\"\u2033\u201d]|'') *)?(?P<after>[NSEW]?)$"
 )
-_HEMISPHERE = re.compile(
-    r"^(ns|ew|north|east|\d*$)|hemi|lat|lon|lng"
-)  # a column's name
+_HEMISPHERE = re.compile(r"^(ns|ew|north|east|\d*$)|hemi|lat|lon|lng")  # in a header
 _MAYBE_COORDINATES = re.compile(
     r"^[xy]$|lat(itud.*|e7)?$|^lat(l[on]|itud)|^coord|easting|northing|breitengrad"
 )
@@ -73,9 +72,7 @@ def _spelled(text: pd.Series, letters: str) -> np.ndarray:
     parts = extract(text, _SPELLED)
     letter = parts["before"] + parts["after"]
     degrees = as_numbers(parts["degrees"])
-    minutes, seconds = (
-        np.nan_to_num(as_numbers(parts[p])) for p in ("minutes", "seconds")
-    )
+    minutes, seconds = np.nan_to_num([as_numbers(parts[p]) for p in _FRACTIONS])
     size = np.abs(degrees) + minutes / 60 + seconds / 3600
     negative = np.signbit(degrees) | matches(letter, f"(?i){letters[1]}")
     valid = matches(letter, f"(?i)^[{letters}]?$") & (np.maximum(minutes, seconds) < 60)
@@ -102,12 +99,10 @@ def warn_of_unread_coordinates(roles: Roles) -> None:
     header = [roles.table.cells.columns[i] for i in roles.unused()]
     if names := [name for name in header if _MAYBE_COORDINATES.search(key(name))]:
         naming = Argument("columns", {"lat": "your_column", "lon": "your_column"})
-        roles.table.warnings.append(
-            InputWarning(
-                f"{roles.table.source} is read without coordinates, but {names} may "
-                "hold them.",
-                ["If they are degrees, name them with ", naming, "."],
-                column=names[0],
-                parameter="columns",
-            )
+        roles.table.warn(
+            f"{roles.table.source} is read without coordinates, but {names} may "
+            "hold them.",
+            ["If they are degrees, name them with ", naming, "."],
+            column=names[0],
+            parameter="columns",
         )

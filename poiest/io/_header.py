@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from poiest._primitives.text import as_text
-from poiest.exceptions import Argument, InputError, InputWarning
+from poiest.exceptions import Argument, InputError
 from poiest.io._cells import Table
 from poiest.io._errors import UnrelatedFileError, counted, mention
 from poiest.io._names import KNOWN, key
@@ -67,20 +67,16 @@ def apply_header(table: Table, label: int) -> None:
     position = cells.index.get_loc(label)
     start = _first_data_row(cells.iloc[:position], cells.iloc[position + 1 :])
     if start < position:
-        table.warnings.append(
-            InputWarning(
-                f"{table.locate(label)}: the header is in mid-file, and the "
-                f"{counted(position - start, 'row')} above it must be data too.",
-                "If that is wrong, delete what is above the header.",
-                row=table.place(label)[1],
-            )
+        table.warn(
+            f"{table.locate(label)}: the header is in mid-file, and the "
+            f"{counted(position - start, 'row')} above it must be data too.",
+            "If that is wrong, delete what is above the header.",
+            row=table.place(label)[1],
         )
     cells = cells.iloc[start:]
     rows = ~_is_header(table, cells, header)
-    is_first_only = rows[1:].all()
-    table.cells = (cells.iloc[1:] if is_first_only else cells[rows]).set_axis(
-        header, axis=1
-    )
+    cells = cells.iloc[1:] if rows[1:].all() else cells[rows]  # a slice copies nothing
+    table.cells = cells.set_axis(header, axis=1)
 
 
 def _first_data_row(above: pd.DataFrame, below: pd.DataFrame) -> int:

@@ -7,7 +7,8 @@ from dataclasses import dataclass
 Tiers = list[set[str]]
 
 _PLACES = ("poi", "venue", "place", "location", "loc", "spot", "item", "business")
-_NESTS = ("venuelocation", "placelocation", "position", "coords", "coordinates", "gps")
+_NESTS = ("position", "coords", "coordinates", "gps")
+_NESTED_PLACES = ("venuelocation", "placelocation", "geometrylocation")
 
 
 def key(name: object) -> str:
@@ -21,7 +22,7 @@ def _of_place(*words: str, owners: tuple[str, ...] = _PLACES) -> set[str]:
 
 
 def _degrees(hemispheres: str, *words: str) -> Tiers:
-    names = _of_place(*words, owners=_PLACES + _NESTS)
+    names = _of_place(*words, owners=_PLACES + _NESTS + _NESTED_PLACES)
     endings = (hemispheres, "e7", "e6")  # as in LATITUDE N/S and latitudeE7
     return [names, {name + ending for name in names for ending in endings}]
 

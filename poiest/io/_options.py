@@ -2,7 +2,7 @@
 
 import re
 import zoneinfo
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -11,6 +11,7 @@ import pandas as pd
 from poiest._primitives.parameters import BOOLEAN, check_parameter
 from poiest._primitives.time_numbers import UNITS
 from poiest.exceptions import Argument, InputError
+from poiest.io._errors import mention
 from poiest.io._names import Schema
 
 FORMATS = {"snap", "tsmc2014", "yuan", "getnext", "recbole", "libcity"}
@@ -47,9 +48,12 @@ class Options:
             check_parameter(name, getattr(self, name), [str, None])
         _check_columns(self.columns, self.schema)
         _check_keep(self.kept, self.schema)
-        _check_time_format(self.time_format)
-        _check_timezone(self.timezone)
-        _check_encoding(self.encoding)
+        for name, (attempt, cure) in _TRIALS.items():
+            try:
+                if (value := getattr(self, name)) is not None:
+                    attempt(value)
+            except (LookupError, ValueError, OSError, re.error) as error:
+                raise _not_allowed(name, value, cure) from error
 
     @property
     def chosen(self) -> list[Any]:
@@ -78,20 +82,15 @@ def _not_allowed(name: str, value: object, cure: Any) -> InputError:
 
 def _check_columns(columns: Mapping[str, Any], schema: Schema) -> None:
     if not isinstance(columns, Mapping) or not set(columns) <= set(schema.names):
-        raise InputError(
-            [
-                Argument("columns"),
-                f" must map some of {', '.join(schema.names)} to columns.",
-            ],
-            ["Write it as ", Argument("columns", {"lat": "your_column"}), "."],
-            parameter="columns",
-        )
+        problem = f" must map some of {', '.join(schema.names)} to columns."
+        cure = mention("Write it as {}.", Argument("columns", {"lat": "your_column"}))
+        raise InputError([Argument("columns"), problem], cure, parameter="columns")
     for role, choice in columns.items():
         names = as_list(choice)
         plain = all(isinstance(name, str | int) for name in names)
         if not plain or len(names) > (2 if role in _PAIRS else 1):
-            cure = "Give one column or, for a time, a date column and a clock column."
-            raise _not_allowed("columns", {role: choice}, cure)
+            advice = "Give one column or, for a time, a date column and a clock column."
+            raise _not_allowed("columns", {role: choice}, advice)
 
 
 def _check_keep(kept: list[Any], schema: Schema) -> None:
@@ -103,30 +102,24 @@ def _check_keep(kept: list[Any], schema: Schema) -> None:
             raise _not_allowed("keep", [name], cure)
 
 
-def _check_time_format(time_format: str | None) -> None:
-    if time_format is None or time_format in UNITS:
-        return
-    cure = f"Give one of {list(UNITS)}, or a strptime pattern such as '%d/%m/%Y %H:%M'."
-    if "%" not in time_format:
-        raise _not_allowed("time_format", time_format, cure)
-    try:
-        pd.to_datetime(["0"], format=time_format, errors="coerce")
-    except (ValueError, re.error) as error:
-        raise _not_allowed("time_format", time_format, cure) from error
+def _try_pattern(pattern: str) -> object:
+    if "%" not in pattern:
+        raise ValueError(pattern)
+    return pd.to_datetime(["0"], format=pattern, errors="coerce")
 
 
-def _check_timezone(timezone: str | None) -> None:
-    try:
-        if timezone not in (None, "local"):
-            zoneinfo.ZoneInfo(str(timezone))
-    except (KeyError, ValueError, OSError) as error:
-        cure = "Give 'UTC', 'local' or a name such as 'America/Chicago'."
-        raise _not_allowed("timezone", timezone, cure) from error
-
-
-def _check_encoding(encoding: str | None) -> None:
-    try:
-        b"a".decode(encoding or "ascii", "ignore")
-    except (LookupError, ValueError) as error:
-        cure = "Give a name such as 'utf-8', 'cp1252', 'gbk' or 'shift_jis'."
-        raise _not_allowed("encoding", encoding, cure) from error
+# The options that a library judges, by raising, and the cure for each.
+_TRIALS: dict[str, tuple[Callable[[str], object], str]] = {
+    "time_format": (
+        lambda value: value in UNITS or _try_pattern(value),
+        f"Give one of {list(UNITS)}, or a strptime pattern such as '%d/%m/%Y %H:%M'.",
+    ),
+    "timezone": (
+        lambda name: name == "local" or zoneinfo.ZoneInfo(name),
+        "Give 'UTC', 'local' or a name such as 'America/Chicago'.",
+    ),
+    "encoding": (
+        lambda name: b"a".decode(name, "ignore"),
+        "Give a name such as 'utf-8', 'cp1252', 'gbk' or 'shift_jis'.",
+    ),
+}

@@ -1,9 +1,10 @@
 """Open the files that belong together, and pass over those that do not."""
 
+import re
 from collections import defaultdict
 from dataclasses import dataclass, field
 from itertools import chain
-from pathlib import PurePath, PurePosixPath
+from pathlib import PurePosixPath
 from urllib.parse import unquote
 
 import pandas as pd
@@ -18,6 +19,12 @@ from poiest.io._names import POIS
 from poiest.io._options import Options
 from poiest.io._sources import Paths, Source, find_sources
 from poiest.io._users import FILE
+
+# The folders in which GeoLife and OwnTracks' Recorder keep each user's files.
+_FOLDERS = [
+    r"(?P<user>[^/]+)/trajectory/[^/]+\.plt[^/]*$",
+    r"/rec/(?P<user>[^/]+)/(?P<device>[^/]+)/[^/]+\.rec[^/]*$",
+]
 
 
 @dataclass
@@ -49,15 +56,12 @@ def read_parts(
                 table.pois = open_table(other, Options(POIS, encoding=options.encoding))
                 used.add(other.path)
     sources.sort(key=lambda source: source.number)
+    others = [s for s in sources if not {s.path, s.path.with_suffix(".shp")} & used]
     return Parts(
         _merge([tables[source] for source in sources if source in tables]),
-        [s for s in sources if s.path not in used and not _is_beside_shapes(s, used)],
+        others,
         {source.name: error.problem for source, error in damaged.items()},
     )
-
-
-def _is_beside_shapes(source: Source, used: set[PurePath]) -> bool:
-    return source.path.with_suffix(".shp") in used
 
 
 def _open_related(
@@ -111,19 +115,21 @@ def _open(source: Source, options: Options) -> Table:
 
 
 def _add_columns_from_path(table: Table, source: Source, options: Options) -> None:
-    """Add the partitions of a Parquet folder, as in ``user=7/``, and the file's name."""
+    """Add what the folders say, as ``user=7/`` does, and the file's name."""
     path = PurePosixPath(source.name)
     pairs = (unquote(folder).partition("=") for folder in path.parent.parts)
     columns = {name: value for name, equals, value in pairs if equals}
+    for pattern in _FOLDERS:
+        if found := re.search(pattern, source.path.as_posix(), re.IGNORECASE):
+            columns |= found.groupdict()
     if FILE in options.chosen + options.kept:
         unpacked = path.with_suffix("") if source.compression else path
         columns[FILE] = str(unpacked.with_suffix(""))
     for name, value in columns.items():
         if not find_column(table, name):
             cell = None if value == "__HIVE_DEFAULT_PARTITION__" else value
-            table.cells = table.cells.assign(
-                **{name: pd.Series(cell, table.cells.index, TEXT)}
-            )
+            column = pd.Series(cell, table.cells.index, TEXT)
+            table.cells = table.cells.assign(**{name: column})
 
 
 def _merge(tables: list[Table]) -> list[Table]:
@@ -152,13 +158,9 @@ def _nothing_to_read(
     if refusal := next(filter(None, chain(refusals, others)), None):
         return refusal
     names = [source.name for source in sources]
-    among = (
-        f" among its {counted(len(names), 'file')}, such as {names[:5]}"
-        if names
-        else ""
-    )
+    among = f" among its {counted(len(names), 'file')}, such as {names[:5]}"
     return InputError(
-        f"{paths} has no file of {options.schema.noun}{among}.",
+        f"{paths} has no file of {options.schema.noun}{among if names else ''}.",
         "Name the file itself, or give it its usual extension.",
         parameter="path",
     )

@@ -10,7 +10,7 @@ from scipy.spatial import KDTree
 
 from poiest._primitives.geo import EARTH_RADIUS_KM, unit_vectors
 from poiest._primitives.text import TEXT, as_text, matches
-from poiest.exceptions import InputWarning
+from poiest.io._cells import Table
 from poiest.io._columns import Roles
 from poiest.io._coordinates import parse_coordinates
 from poiest.io._errors import counted
@@ -34,25 +34,17 @@ def parse_places(roles: Roles) -> dict[str, Any]:
         if role in roles:
             cells = as_closures(roles[role]) if role == "closed" else roles[role]
             places[role] = parse_flags(table, cells, role, keep_gaps=is_catalogue)
-    may_be_marked = not (
-        is_catalogue or "private" in places or "private" in roles.named
-    )
-    if may_be_marked and "category" in places:
+    is_settled = is_catalogue or "private" in places or "private" in roles.named
+    if "category" in places and not is_settled:
         homes = (places["category"] == HOME_CATEGORY).to_numpy(dtype=bool)
         places |= {"private": homes} if homes.any() else {}
-    if (
-        "lat" in places
-        and "poi" in roles
-        and key(roles["poi"].name).endswith(("name", "title"))
-    ):
-        places["poi"] = _split_namesakes(
-            roles, places["poi"], places["lat"], places["lon"]
-        )
-    if table.conventions.points_are_places or "poi" not in roles:
-        places["poi"] = _or_points(places["poi"], places.get("lat"), places.get("lon"))
-    if (
-        "private" in places and table.conventions.from_device
-    ):  # one mark is for all visits
+    lat, lon, conventions = places.get("lat"), places.get("lon"), table.conventions
+    by_name = "poi" in roles and key(roles["poi"].name).endswith(("name", "title"))
+    if lat is not None and (by_name or conventions.row_per_category):
+        places["poi"] = _split_namesakes(table, places["poi"], lat, places["lon"])
+    if conventions.points_are_places or "poi" not in roles:
+        places["poi"] = _or_points(places["poi"], lat, lon)
+    if "private" in places and conventions.from_device:  # one mark is for all visits
         marked = places["poi"][places.pop("private")].dropna()
         places |= {"private": places["poi"].isin(marked)} if len(marked) else {}
     return places
@@ -80,13 +72,9 @@ def with_places(stops: pd.DataFrame) -> pd.DataFrame:
     """Return stops with the id and the centre of a place, as `VisitFinder` finds it."""
     from poiest.preprocessing import group_stops  # which loads scikit-learn
 
-    user = (
-        pd.factorize(stops["user"])[0] if "user" in stops else np.zeros(len(stops), int)
-    )
-    time = stops["time"].array.as_unit("us").asi8
-    place, lat, lon = group_stops(
-        user, time, stops["lat"].to_numpy(), stops["lon"].to_numpy()
-    )
+    user = pd.factorize(stops.get("user", np.zeros(len(stops))))[0]
+    time, points = stops["time"].array.as_unit("us").asi8, stops[["lat", "lon"]]
+    place, lat, lon = group_stops(user, time, *points.to_numpy().T)
     visitors = pd.Series(user).groupby(place).transform("nunique").to_numpy()
     return stops.assign(
         poi=_or_points(pd.Series(index=stops.index, dtype=TEXT), lat, lon),
@@ -97,12 +85,10 @@ def with_places(stops: pd.DataFrame) -> pd.DataFrame:
 
 
 def _split_namesakes(
-    roles: Roles, names: pd.Series, lat: np.ndarray, lon: np.ndarray
+    table: Table, names: pd.Series, lat: np.ndarray, lon: np.ndarray
 ) -> pd.Series:
     """Add coordinates to each name that stands for several places."""
-    rows = pd.DataFrame(
-        {"name": as_text(names), "lat": lat.round(3), "lon": lon.round(3)}
-    )
+    rows = pd.DataFrame({"name": as_text(names), "lat": lat, "lon": lon}).round(3)
     usable = (np.abs(lat) <= 90) & (np.abs(lon) <= 180)
     points = rows[usable].dropna().drop_duplicates().sort_values(["lat", "lon"])
     points = points[points["name"].duplicated(keep=False)]
@@ -113,17 +99,13 @@ def _split_namesakes(
     if points.empty:
         return names
     corner = points.groupby("place")[["name", "lat", "lon"]].transform("first")
-    points["id"] = [
-        f"{n} ({y:.3f}, {x:.3f})" for n, y, x in corner.itertuples(index=False)
-    ]
-    roles.table.warnings.append(
-        InputWarning(
-            f"{roles.table.source} tells POIs by name, and has "
-            f"{counted(points['name'].nunique(), 'name')} in several places. Those get "
-            f"ids such as {points['id'].iloc[0]!r}.",
-            "Add a column of ids to choose your own.",
-            column=names.name,
-        )
+    points["id"] = list(map("{} ({:.3f}, {:.3f})".format, *corner.to_numpy().T))
+    table.warn(
+        f"{table.source} tells POIs by {names.name!r}, and has "
+        f"{counted(points['name'].nunique(), 'name')} in several places. Those get ids "
+        f"such as {points['id'].iloc[0]!r}.",
+        "Add a column of ids to choose your own.",
+        column=names.name,
     )
     ids = rows.merge(points, how="left")["id"].set_axis(rows.index)
     return ids.astype(TEXT).fillna(rows["name"])

@@ -9,7 +9,6 @@ import pandas as pd
 
 from poiest._data.table import as_pandas
 from poiest._primitives.text import TEXT, as_text, matches
-from poiest.exceptions import InputWarning
 from poiest.io._cells import Table, typed_cells
 from poiest.io._columns import Roles, check_named
 from poiest.io._coordinates import warn_of_unread_coordinates
@@ -197,15 +196,13 @@ class Lookup:
 
     def _warn_of_unlisted(self, table: Table, ids: pd.Series) -> None:
         if len(unlisted := ids[~ids.isin(self.details.index)]):
-            table.warnings.append(
-                InputWarning(
-                    f"{self.parts.tables[0].source} lacks "
-                    f"{counted(unlisted.nunique(), 'POI')} of {table.source}, such as "
-                    f"{unlisted.iloc[0]!r}. Their check-ins have no coordinates.",
-                    "List them, and check that both tables spell ids alike.",
-                    row=table.place(unlisted.index[0])[1],
-                    parameter="pois",
-                )
+            table.warn(
+                f"{self.parts.tables[0].source} lacks "
+                f"{counted(unlisted.nunique(), 'POI')} of {table.source}, such as "
+                f"{unlisted.iloc[0]!r}. Their check-ins have no coordinates.",
+                "List them, and check that both tables spell ids alike.",
+                row=table.place(unlisted.index[0])[1],
+                parameter="pois",
             )
 
 

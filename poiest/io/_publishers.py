@@ -7,7 +7,7 @@ import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
-from itertools import chain
+from itertools import chain, product
 from typing import Any
 
 import numpy as np
@@ -46,13 +46,8 @@ class _Columns:
         self.named = {_plain(name): column for name, column in cells.items()}
 
     def all(self, *patterns: str) -> list[pd.Series]:
-        named = self.named.items()
-        return [
-            cells
-            for p in patterns
-            for name, cells in named
-            if re.fullmatch(_plain(p), name)
-        ]
+        pairs = product(map(_plain, patterns), self.named)
+        return [self.named[name] for sign, name in pairs if re.fullmatch(sign, name)]
 
     def first(self, *patterns: str) -> pd.Series:
         """Return the first text that each row has in some columns."""
@@ -64,11 +59,16 @@ class _Columns:
     def unpack(self, name: str) -> None:
         """Add ``name.key`` for the objects that a flat file holds as text."""
         for column in self.all(name):
-            objects = per_value(column, decoded)
-            members = [o if isinstance(o, dict) else {} for o in objects]
-            for member, cells in pd.DataFrame(members, self.index).iloc[:, :20].items():
-                label = _plain(f"{name}.{member}")
-                self.named.setdefault(label, cells.rename(label))
+            objects = pd.json_normalize(per_value(column, _as_object), max_level=1)
+            for member, cells in objects.iloc[:, :20].set_axis(self.index).items():
+                self.named.setdefault(_plain(f"{name}.{member}"), cells)
+
+
+def _as_object(cell: Any) -> dict[str, Any]:
+    """Return a cell's object. In a list such as ``["Monday 9:0-17:0"]``, keys come first."""
+    if isinstance(cell := decoded(cell), list | np.ndarray):
+        return dict(str(item).partition(" ")[::2] for item in cell)
+    return cell if isinstance(cell, dict) else {}
 
 
 _Recipe = Callable[[_Columns], pd.Series]
@@ -115,30 +115,45 @@ def _week(name: str) -> _Recipe:
         return "; ".join(rules) if any(week) else None
 
     def recipe(columns: _Columns) -> pd.Series:
-        days = (columns.first(rf"{name}\.{day.lower()}\w+") for day in _DAYS)
+        names = (rf"{name}\.{day.lower()}\w+" for day in _DAYS)
+        first = columns.first
+        days = (
+            first(n, rf"{n}\.open") + " " + first(rf"{n}\.close").fillna("")
+            for n in names
+        )
         weeks = map(expression, *(per_value(day, spans) for day in days))
         return pd.Series(list(weeks), columns.index, TEXT)
 
     return recipe
 
 
-def _closures(columns: _Columns) -> pd.Series:
-    closed = as_closures(columns.all(_CLOSURES)[0])
+def _closures(pattern: str, columns: _Columns) -> pd.Series:
+    closed = as_closures(next(iter(columns.all(pattern)), columns.first()))
     return closed.where(matches(closed, "^(true|false)$"))
 
 
 def _osm_id(columns: _Columns) -> pd.Series:
     """Return the ids, as ``way/7`` where a node and a way share a number."""
     ids = columns.first("@id", "osm_id", "id")
-    kind = columns.first("@?type", "osm_type")
+    kind = columns.first("osm_type|element(_type)?", "@?type")
     return ids.mask(ids.duplicated(keep=False) & kind.notna(), kind + "/" + ids)
 
 
 def _osm_degrees(axis: str, columns: _Columns) -> pd.Series:
-    """Return a node's coordinate, or that of the centre of a way or of its bounds."""
+    """Return a node's coordinate, or else the middle of a way's bounds or nodes."""
     names = rf"{axis}|center\.{axis}", rf"bounds\.min{axis}", rf"bounds\.max{axis}"
     given, low, high = (as_numbers(columns.first(name)) for name in names)
-    return pd.Series(np.where(np.isnan(given), (low + high) / 2, given), columns.index)
+    degrees = pd.Series(
+        np.where(np.isnan(given), (low + high) / 2, given), columns.index
+    )
+    of_node = (
+        degrees[columns.first("type") == "node"].groupby(columns.first("id")).first()
+    )
+    nodes = (
+        columns.first("nodes")[degrees.isna()].dropna().str.findall(r"\d+").explode()
+    )
+    corners = nodes.map(of_node).astype(float).groupby(level=0)
+    return degrees.fillna((corners.min() + corners.max()) / 2)
 
 
 def _osm_closed(columns: _Columns) -> pd.Series:
@@ -165,6 +180,8 @@ class Publisher:
 _TAG = r"(tags\.)?"
 _USES = "amenity|shop|tourism|leisure|historic|craft|healthcare|office"
 _CLOSURES = "is_open|date_closed|closed_on|(operating|business)_status"
+# Yelp puts a comma between its categories, and within a few of them.
+_YELP_COMMA = ";|,(?! (?:Mags|Music & Video|Wine & Sp|Vintage & Con|Trusts|& Probates))"
 
 # Where several fit a table, the first to supply a role has it.
 PUBLISHERS = {
@@ -196,7 +213,7 @@ PUBLISHERS = {
             "name": _first(r"names\.primary"),
             "category": _labels(
                 r"(taxonomy|categories)\.(primary|main)",
-                "basic_category",
+                r"basic_category|taxonomy\.hierarchy",
                 r"(taxonomy|categories)\.alternates?",
             ),
         },
@@ -212,7 +229,8 @@ PUBLISHERS = {
     "Yelp": Publisher(
         ("business_id", "categories"),
         {
-            "category": _labels("categories", separator=","),
+            "category": _labels("categories", separator=_YELP_COMMA),
+            "closed": partial(_closures, f"open|{_CLOSURES}"),
             "opening_hours": _week("hours"),
         },
         objects=("hours",),
@@ -220,12 +238,14 @@ PUBLISHERS = {
     "SafeGraph": Publisher(
         ("placekey|safegraph_place_id", "location_name"),
         {
-            "category": _labels("sub_category", "top_category"),
+            "category": _labels(
+                "sub_category", "top_category", "category_tags", separator=r",(?=\S)"
+            ),
             "opening_hours": _week("open_hours"),
         },
         objects=("open_hours",),
     ),
-    "any catalogue": Publisher((_CLOSURES,), {"closed": _closures}),
+    "any catalogue": Publisher((_CLOSURES,), {"closed": partial(_closures, _CLOSURES)}),
     # A check-in's own `private` only says that friends were not told of it.
     "Swarm": Publisher(
         ("created_at", "time_zone_offset"),
@@ -250,6 +270,8 @@ PUBLISHERS = {
         ("geometry", "timestamp", "horizontal_accuracy", "device_id|battery_state"),
         {"time": "timestamp"},
         FIXES,
+        # A visit is sent after it has ended, with the time of sending.
+        rows=lambda columns: columns.first("action").fillna("") != "visit",
         conventions={"may_be_people": ("device_id", "unique_id")},
     ),
 }
@@ -275,11 +297,12 @@ def _apply(
             continue
         if not callable(source):
             named[role] = source if find_column(table, source) else None
-        elif not _has_own(columns, role):
-            cells = source(columns)
-            if role in _FLAGS or cells.notna().any():
+        elif (own := _own_column(columns, role)) is None:
+            if (cells := source(columns)).notna().any() or role in _FLAGS:
                 named[role] = f"{role} from {name}"
                 made[named[role]] = cells
+        elif role != "poi" and (text := as_text(own)).hasnans:
+            made[own.name] = text.fillna(source(columns))
     table.cells = table.cells.assign(**made)
     table.conventions = replace(
         table.conventions, columns=named, **publisher.conventions
@@ -290,8 +313,8 @@ def _apply(
         )
 
 
-def _has_own(columns: _Columns, role: str) -> bool:
-    """Tell whether the table has a column by our name, as if its owner had added it."""
+def _own_column(columns: _Columns, role: str) -> pd.Series | None:
+    """Return the table's column by our name, whose cells overrule the publisher's."""
     names = NAMES["poi"][0] if role == "poi" else {key(role)} - {"lat", "lon"}
-    own = [column for name, column in columns.named.items() if key(name) in names]
-    return bool(own) and (role not in _FLAGS or are_flags(own[0]))
+    own = (column for name, column in columns.named.items() if key(name) in names)
+    return next((c for c in own if role not in _FLAGS or are_flags(c)), None)

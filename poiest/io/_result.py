@@ -13,9 +13,9 @@ from poiest._primitives.warn import warn
 from poiest.exceptions import Argument, InputError, InputWarning
 from poiest.io._cells import NO_PLACE, UNTIMED, Rejection, Table
 from poiest.io._columns import check_named, find_column
-from poiest.io._errors import counted
+from poiest.io._errors import counted, mention
 from poiest.io._formats import unread
-from poiest.io._options import Options
+from poiest.io._options import Options, as_list
 from poiest.io._own_columns import with_own_types
 from poiest.io._parts import Parts
 from poiest.io._users import check_one_person
@@ -70,11 +70,9 @@ def _is_wanted(frame: pd.DataFrame, role: str) -> bool:
     """Tell whether a column holds anything, or shows the shape of a table of no rows."""
     if role not in frame or role == "geometry":
         return False
-    return (
-        role not in ("utc_offset", "device")
-        if frame.empty
-        else bool(frame[role].notna().any())
-    )
+    if frame.empty:
+        return role not in ("utc_offset", "device")
+    return bool(frame[role].notna().any())
 
 
 def with_user(frame: pd.DataFrame) -> pd.DataFrame:
@@ -100,14 +98,11 @@ def _check_one_kind_of_time(
 ) -> None:
     aware = [frame["time"].dt.tz is not None for frame in frames]
     if any(aware) and not all(aware):
+        zone = Argument("timezone")
         raise InputError(
             f"The times of {tables[aware.index(True)].source} have a time zone, but "
             f"those of {tables[aware.index(False)].source} have none.",
-            [
-                "Read the files one at a time, and give the zone with ",
-                Argument("timezone"),
-                ".",
-            ],
+            mention("Read the files one at a time, and give the zone with {}.", zone),
             column="time",
             parameter="timezone",
         )
@@ -138,24 +133,18 @@ def report(
 
 def _report_files(result: pd.DataFrame, parts: Parts) -> list[InputWarning]:
     notes = []
-    if damaged := [
-        {"file": file, "line": None, "reason": why}
-        for file, why in parts.damaged.items()
-    ]:
+    reasons = parts.damaged.items()
+    if damaged := [{"file": f, "line": None, "reason": why} for f, why in reasons]:
         skipped = [*damaged, *result.attrs["skipped"]][:_MAX_LISTED]
         result.attrs.update(n_skipped_files=len(damaged), skipped=skipped)
         problem = f"Skipped {counted(len(damaged), 'damaged file')}."
         notes.append(InputWarning(f"{problem} {damaged[0]['reason']}"))
     if files := [source.name for source in parts.passed_over]:
         result.attrs.update(n_passed_over=len(files), passed_over=files[:_MAX_LISTED])
-        problem = (
-            f"Passed over {counted(len(files), 'other file')}, such as {files[:3]}."
-        )
+        problem = f"Passed over {counted(len(files), 'other file')}, such as"
         kinds = (unread.refusal(s, by_content=False) for s in parts.passed_over)
-        advice = next((f" {kind}" for kind in kinds if kind), "")
-        notes.append(
-            InputWarning(problem, f"If you want one of them, name it.{advice}")
-        )
+        cure = ["If you want one of them, name it.", *filter(None, kinds)][:2]
+        notes.append(InputWarning(f"{problem} {files[:3]}.", " ".join(map(str, cure))))
     return notes
 
 
@@ -197,14 +186,9 @@ def _report_bad_rows(
     if not count:
         return []
     table, label, (cells, _, own_cure) = listed[0]
-    first, rows = (
-        f"{table.locate(label)}: {listed[0].reason()}",
-        counted(count, "bad row"),
-    )
+    first = f"{table.locate(label)}: {listed[0].reason()}"
     where: dict[str, Any] = {"column": cells.name, "row": table.place(label)[1]}
-    cure: list[str | Argument] = (
-        [own_cure] if isinstance(own_cure, str) else [*own_cure]
-    )
+    rows, cure = counted(count, "bad row"), as_list(own_cure)
     if result.empty:
         first += f", and no row of {tables[-1].source} is usable"
     elif options.on_bad_rows == "skip":

@@ -6,13 +6,8 @@ import numpy as np
 import pandas as pd
 
 from poiest._primitives.text import as_text
-from poiest._primitives.time_column import (
-    NO_TIME,
-    SECOND,
-    Cause,
-    TimeColumn,
-    are_centuries_away,
-)
+from poiest._primitives.time import DAY, NO_TIME
+from poiest._primitives.time_column import Cause, TimeColumn, are_centuries_away
 from poiest._primitives.time_parsing import read_times
 from poiest._primitives.time_text import written_offsets
 from poiest.exceptions import Argument, InputError, Text
@@ -30,7 +25,6 @@ from poiest.io._zones import (
     zone_of_header,
 )
 
-_DAY = 86_400 * SECOND
 _UNIT = mention(
     "Say what the numbers are: {} for a spreadsheet's serials, {} for seconds, or a "
     "pattern such as {}.",
@@ -65,7 +59,8 @@ def parse_time_columns(
     if "utc_offset" in roles:
         offsets = parse_offsets(table, roles["utc_offset"], lon)
 
-    said, implied = _said(roles), _implied(table, cells)
+    said = _said(roles)
+    implied = "UTC" if table.conventions.naive_is_utc else zone_of_header(cells.name)
     if not times.aware and said is None and implied is None and _any(offsets):
         raise _zone_in_doubt(table, cells, roles["utc_offset"])
     start = apply_zone(table, times, cells, said, implied)
@@ -120,9 +115,8 @@ def _read(
         if cause in _CURES:
             option = "dayfirst" if cause is Cause.DATE_ORDER else "time_format"
             raise table.error(cells, rows, f"{problem}.", _CURES[cause], option)
-        table.reject(
-            rows, problem, cells, cure if cause is Cause.UNREADABLE else "Correct it"
-        )
+        own_cure = cure if cause is Cause.UNREADABLE else "Correct it"
+        table.reject(rows, problem, cells, own_cure)
     far = are_centuries_away(times.micros)
     table.reject(far, "is centuries away", cells)
     times.micros = np.where(far, NO_TIME, times.micros) if far.any() else times.micros
@@ -135,20 +129,13 @@ def _said(roles: Roles) -> str | None:
     if not conventions.true_zones:
         return zone or conventions.timezone
     if zone not in (None, "UTC"):
+        problem = f"{roles.table.source} has exact times, which "
         raise InputError(
-            [
-                f"{roles.table.source} has exact times, which ",
-                Argument("timezone", zone),
-                " would move.",
-            ],
+            [problem, Argument("timezone", zone), " would move."],
             "Leave it out: local clocks come from the file's offsets or coordinates.",
             parameter="timezone",
         )
     return None
-
-
-def _implied(table: Table, cells: pd.Series) -> Zone:
-    return "UTC" if table.conventions.naive_is_utc else zone_of_header(cells.name)
 
 
 def _zone_in_doubt(table: Table, times: pd.Series, offsets: pd.Series) -> InputError:
@@ -181,9 +168,8 @@ def _parse_ends(
     given = (end.micros != NO_TIME) & (start.micros != NO_TIME)
     problem = f"has {'a' if end.aware else 'no'} time zone, unlike the start"
     table.reject(given & (end.aware != start.aware), problem, cells, cure)
-    table.reject(
-        given & (end.micros < start.micros), "is before the start", cells, cure
-    )
+    early = given & (end.micros < start.micros)
+    table.reject(early, "is before the start", cells, cure)
     return Zoned(end.micros, start.aware)
 
 
@@ -192,7 +178,7 @@ def _on_the_same_day(table: Table, clocks: pd.Series, starts: TimeColumn) -> Tim
     dated = ("1970-01-01 " + as_text(clocks)).rename(clocks.name)
     ends = _read(table, dated, None, None, or_leave_out("end"))
     known = (ends.micros != NO_TIME) & (starts.micros != NO_TIME)
-    micros = starts.micros + (ends.micros - starts.micros) % _DAY
+    micros = starts.micros + (ends.micros - starts.micros) % DAY
     return TimeColumn(np.where(known, micros, NO_TIME), ends.aware, written=dated)
 
 

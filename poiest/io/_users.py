@@ -8,7 +8,7 @@ import pandas as pd
 
 from poiest._primitives.people import Trace, find_suspects, overlapping
 from poiest._primitives.text import as_text
-from poiest.exceptions import Argument, InputError, InputWarning
+from poiest.exceptions import Argument, InputError
 from poiest.io._cells import Table, file_numbers
 from poiest.io._columns import Roles, find_column
 from poiest.io._errors import mention
@@ -33,7 +33,8 @@ def parse_users(roles: Roles, found: dict[str, Any]) -> dict[str, pd.Series]:
         users = parse_ids(table, roles["user"])
         table.reject(users.isna().to_numpy(), "is not an id", roles["user"])
         return {"user": users}
-    if roles.options.one_person or not (columns := _candidates(roles)):
+    names = table.conventions.may_be_people
+    if roles.options.one_person or names == ():
         return {}
     nowhere = np.full(len(table.cells), np.nan)
     trace = Trace(
@@ -42,15 +43,19 @@ def parse_users(roles: Roles, found: dict[str, Any]) -> dict[str, pd.Series]:
         found.get("lon", nowhere),
         pd.factorize(found["poi"])[0] if "poi" in roles else None,
     )
+    columns = _candidates(roles, None if trace.is_crowded else names)
     likely, possible = find_suspects(columns, trace)
     if likely:
         problem = f"No user column in {table.source}, but {likely[0]!r} may tell "
         raise InputError(problem + "several people apart.", **_choice(likely[0]))
     used = [*roles.options.kept, *(roles[role].name for role in roles.positions)]
     unused = [name for name in possible if name not in used]
-    if unused and table.conventions.may_be_people is None:
-        problem = f"{table.source} is read as one person's, though {unused[0]!r} could "
-        table.warnings.append(InputWarning(problem + "be an id.", **_choice(unused[0])))
+    doubt = f"{table.source} is read as one person's, though"
+    if unused and names is None:
+        table.warn(f"{doubt} {unused[0]!r} could be an id.", **_choice(unused[0]))
+    elif trace.is_crowded:
+        problem = f"{doubt} it is in two places at once {trace.n_clashes:,} times."
+        table.warn(problem, ["Add a user column. ", *_ONE_PERSON], column="user")
     return {}
 
 
@@ -60,9 +65,9 @@ def _choice(name: Any) -> dict[str, Any]:
     return {"cure": cure, "column": name, "parameter": "columns"}
 
 
-def _candidates(roles: Roles) -> list[pd.Series]:
+def _candidates(roles: Roles, names: tuple[str, ...] | None) -> list[pd.Series]:
     """Return the columns that may tell people apart, with the types that they show."""
-    table, names = roles.table, roles.table.conventions.may_be_people
+    table = roles.table
     if names is not None:
         positions = [i for name in names for i in find_column(table, name)]
     else:

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from poiest._primitives.text import TEXT, as_numbers, as_text, has_any, matches
+from poiest._primitives.text import TEXT, as_numbers, as_text, extract, has_any, matches
 from poiest.exceptions import Argument
 from poiest.io._cells import Table
 from poiest.io._names import key
@@ -22,6 +22,7 @@ _WHOLE = r"-?(?:0|[1-9]\d*)"
 _SHUT = r"(?i)^(permanently|temporarily)?[ _]?closed[ _]?(permanently|temporarily)?$"
 _OPEN = r"(?i)^(open|operational|operating|active)$"
 _MAX_LITERAL = 10_000  # characters of a Python list or dict in a cell
+_ITEM = re.compile(r"'(.{1,200}?)'(?=,|$)|([^, ][^,]*)")
 _ROUNDED_ID = r"^\d[.,]\d+[eE]\+\d+$"
 
 
@@ -40,9 +41,8 @@ def parse_ids(table: Table, cells: pd.Series) -> pd.Series:
         return parse_ids(table, cells.astype(object)).astype(object).astype("category")
     kind = pd.api.types.infer_dtype(cells)
     if kind in ("floating", "mixed-integer-float"):
-        ids, rounded = _from_floats(
-            cells if cells.dtype.kind == "f" else cells.astype(float)
-        )
+        floats = cells if cells.dtype.kind == "f" else cells.astype(float)
+        ids, rounded = _from_floats(floats)
     elif kind in ("string", "mixed", "mixed-integer", "decimal", "empty"):
         ids, rounded = _from_text(as_text(cells))
     else:
@@ -83,9 +83,8 @@ def parse_flags(table: Table, cells: pd.Series, role: str, *, keep_gaps: bool) -
 
 def are_flags(cells: pd.Series) -> bool:
     """Tell whether a column has nothing but true, false and gaps."""
-    return bool(
-        matches(as_text(without_gaps(cells)).dropna(), f"{_TRUE}|{_FALSE}").all()
-    )
+    given = as_text(without_gaps(cells)).dropna()
+    return bool(matches(given, f"{_TRUE}|{_FALSE}").all())
 
 
 def as_closures(cells: pd.Series) -> pd.Series:
@@ -100,12 +99,15 @@ def as_closures(cells: pd.Series) -> pd.Series:
     true, false = true | matches(text, _SHUT), false | matches(text, _OPEN)
     if re.search("date|closed(on|at)", name) or matches(text, r"^\d{4}-\d\d").any():
         dated = matches(text, r"\d") & ~false
-        is_iso = matches(text, r"^\d{4}-")
-        ahead = is_iso & (text.str[:10] > f"{pd.Timestamp.now():%Y-%m-%d}").to_numpy(
-            bool
-        )
+        later = text.str[:10] > f"{pd.Timestamp.now():%Y-%m-%d}"
+        ahead = matches(text, r"^\d{4}-") & later.to_numpy(bool)
         true, false = true | (dated & ~ahead), false | ahead | text.isna().to_numpy()
     return text.mask(true, "true").mask(false, "false")
+
+
+def split_point(text: pd.Series) -> dict[str, pd.Series]:
+    """Return the two halves of ``lat,lon``."""
+    return dict(extract(text, r"(?s)^(?P<lat>[^,]*),?(?P<lon>.*)").items())
 
 
 def per_value(cells: pd.Series, read: Callable[[Any], Any]) -> list[Any]:
@@ -120,20 +122,13 @@ def per_value(cells: pd.Series, read: Callable[[Any], Any]) -> list[Any]:
 def decoded(cell: Any) -> Any:
     """Return the list or dict that a cell spells in JSON or in Python, or else the cell."""
     cell = cell.strip() if isinstance(cell, str) else cell
-    if (
-        isinstance(cell, str)
-        and cell.startswith(("[", "{"))
-        and len(cell) < _MAX_LITERAL
-    ):
+    if not isinstance(cell, str) or cell[:1] not in "[{" or len(cell) > _MAX_LITERAL:
+        return cell
+    with suppress(ValueError, RecursionError):
+        return json.loads(cell)
+    with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
         # numpy prints arrays without commas, and Python would join their strings.
-        for parse, text in [
-            (json.loads, cell),
-            (ast.literal_eval, re.sub(r"""(['"])\s+(['"])""", r"\1, \2", cell)),
-        ]:
-            with suppress(
-                ValueError, SyntaxError, TypeError, RecursionError, MemoryError
-            ):
-                return parse(text)  # type: ignore[operator]
+        return ast.literal_eval(re.sub(r"""(['"])\s+(['"])""", r"\1, \2", cell))
     return cell
 
 
@@ -149,9 +144,10 @@ def labels_in(cell: Any, separator: str = ";") -> list[str]:
     if isinstance(cell, list | tuple | np.ndarray):
         return [label for item in cell for label in labels_in(item)]
     text = "" if cell is None else str(cell)
-    labels = (
-        text[1:-1].split(",") if text[:1] + text[-1:] == "[]" else text.split(separator)
-    )
+    if text[:1] + text[-1:] == "[]":  # DuckDB quotes only the items that need it
+        labels = [quoted or bare for quoted, bare in _ITEM.findall(text[1:-1])]
+    else:
+        labels = re.split(separator, text)
     steps = (step.strip() for label in labels for step in label.split(" > ")[::-1])
     return [step for step in steps if step]
 
@@ -173,7 +169,5 @@ def parse_categories(cells: pd.Series) -> pd.Series:
 
 def or_leave_out(role: str) -> list[str | Argument]:
     """Return the cure for a bad cell in a column that check-ins can do without."""
-    return [
-        "Correct it or leave the column out with ",
-        Argument("columns", {role: None}),
-    ]
+    leave_out = Argument("columns", {role: None})
+    return ["Correct it or leave the column out with ", leave_out]

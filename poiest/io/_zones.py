@@ -12,7 +12,7 @@ from poiest._primitives.time import DAY, MINUTE, NO_TIME
 from poiest._primitives.time_column import TimeColumn
 from poiest._primitives.time_text import offset_minutes, written_offsets
 from poiest._primitives.zones import Zones
-from poiest.exceptions import Argument, InputError, InputWarning
+from poiest.exceptions import Argument
 from poiest.io._cells import Table
 from poiest.io._errors import counted, mention
 from poiest.io._values import or_leave_out, without_gaps
@@ -22,6 +22,11 @@ Zone = str | float | None  # a name, LOCAL, a fixed offset in minutes, or unknow
 
 _UTC = r"(?:^|[^a-z]|time|date|stamp)(?:utc|gmt|zulu)(?=$|[^a-z]|time|date|stamp)"
 _OFFSET = rf"(?:{_UTC}|[(\[])\s*([+-])\s*(\d\d?(?::?\d\d)?|\d\d?\.\d+)(?![\d.])"
+_KEEP_INSTANTS = mention(
+    "Leave {} out, or keep just the clock times with {}.",
+    Argument("timezone"),
+    Argument("timezone", LOCAL),
+)
 _LARGEST = 14 * 60
 _AS_CLOCK = r"^[+-](\d\d?:\d\d|(0\d|1[0-4])(00|30|45))$"
 
@@ -42,7 +47,7 @@ def zone_of_header(name: object) -> Zone:
         sign, size = found.groups()
         minutes = offset_minutes(pd.Series([sign + size]))[0]
         minutes = float(sign + size) * 60 if "." in size else minutes
-        if abs(minutes) <= 14 * 60:
+        if abs(minutes) <= _LARGEST:
             return float(minutes)
     if (found := re.search(r"[A-Z]\w+/[\w/-]+", header)) and (
         found[0] in zoneinfo.available_timezones()
@@ -67,7 +72,18 @@ def apply_zone(
         return Zoned(times.micros, True)
     offsets = np.nan_to_num(written_offsets(times))
     if said is None:
-        table.warnings += [] if offsets.any() else [_local_but_marked(table, cells)]
+        if not offsets.any():
+            table.warn(
+                f"{table.source}: column {cells.name!r} is called local, but is marked "
+                "as UTC.",
+                [
+                    "If the mark is false, say so with ",
+                    Argument("timezone", LOCAL),
+                    ".",
+                ],
+                column=cells.name,
+                parameter="timezone",
+            )
     elif said == LOCAL:
         return Zoned(shift(times.micros, offsets), False)
     elif not offsets.any() and times.written is not None:
@@ -75,7 +91,9 @@ def apply_zone(
     else:  # real offsets and epochs are never false
         moved = (_offsets_at(times.micros, said) != offsets) & (times.micros != NO_TIME)
         if moved.any():
-            raise _contradiction(table, cells, moved, said)
+            zone = Argument("timezone", said)
+            problem = mention("is already an exact instant, which {} would move.", zone)
+            raise table.error(cells, moved, problem, _KEEP_INSTANTS, "timezone")
     return Zoned(times.micros, True)
 
 
@@ -107,37 +125,15 @@ def _localize(table: Table, clocks: np.ndarray, cells: pd.Series, zone: Zone) ->
     twice = given & (later < offsets)
     if (twice := twice & (_offsets_at(shift(clocks, -later), zone) == later)).any():
         label = cells.index[twice.argmax()]
-        table.warnings.append(
-            InputWarning(
-                f"Clocks in {zone} show {counted(int(twice.sum()), 'time')} twice, as at "
-                f"{table.locate(label)}. Without an offset, the earlier is taken.",
-                "Write such times with their offsets to choose.",
-                column=cells.name,
-                row=table.place(label)[1],
-            )
+        table.warn(
+            f"Clocks in {zone} show {counted(int(twice.sum()), 'time')} twice, as at "
+            f"{table.locate(label)}. Without an offset, the earlier is taken.",
+            "Write such times with their offsets to choose.",
+            column=cells.name,
+            row=table.place(label)[1],
         )
     instants[~given | skipped], offsets[~given | skipped] = NO_TIME, np.nan
     return Zoned(instants, True, offsets)
-
-
-def _local_but_marked(table: Table, cells: pd.Series) -> InputWarning:
-    return InputWarning(
-        f"{table.source}: column {cells.name!r} is called local, but is marked as UTC.",
-        ["If the mark is false, say so with ", Argument("timezone", LOCAL), "."],
-        column=cells.name,
-        parameter="timezone",
-    )
-
-
-def _contradiction(
-    table: Table, cells: pd.Series, rows: np.ndarray, zone: str
-) -> InputError:
-    problem = mention(
-        "is already an exact instant, which {} would move.", Argument("timezone", zone)
-    )
-    words = "Leave {} out, or keep just the clock times with {}."
-    cure = mention(words, Argument("timezone"), Argument("timezone", LOCAL))
-    return table.error(cells, rows, problem, cure, "timezone")
 
 
 def holds_offsets(cells: pd.Series) -> bool:

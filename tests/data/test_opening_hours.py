@@ -49,6 +49,9 @@ def moments(text):
             "Fr 9:00",
         ),
         ("Fr, Sa 10:00-12:00,Su 14:00-15:00", "Fr 11:00, Su 14:00", "Fr 13:00"),
+        ("Mon to Fri 9am - 5:30 PM", "Mo 9:00, Fr 17:29", "Mo 8:59, Mo 17:30"),
+        ("Fr 12pm-12am", "Fr 12:00, Fr 23:59", "Fr 11:59, Sa 0:01"),
+        ("Mo 9h-12h30 14.00-18.00", "Mo 12:29, Mo 14:00", "Mo 13:00, Mo 18:00"),
         ("Su off", "Mo 12:00", "Su 12:00"),
         ("Mo-Su 10:00-12:00; easter -2 days off", "Fr 11:00", "Fr 13:00"),
         ("Fr 16:00-02:00; Sa 12:00-02:00", "Sa 0:30, Su 1:59", "Sa 2:00, Fr 0:30"),
@@ -82,6 +85,7 @@ def test_doubt_counts_as_open_and_is_reported_once():
         ("24/7; PH off", BANGKOK, "unknown calendar"),
         ("24/7; PH off", NOWHERE, "unknown calendar"),
         ("24/7; SH off", PARIS, "unknown calendar"),
+        ("24/7; SH off", (52.37, 4.9), "unknown calendar"),  # two days are listed
         ("sunrise-sunset", NOWHERE, "without coordinates"),
     ],
 )

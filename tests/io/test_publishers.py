@@ -68,6 +68,62 @@ def test_yelp(tmp_path, flat):
     assert named["closed"].tolist() == [False, True, False]
 
 
+@pytest.mark.parametrize("flat", [False, True])
+@pytest.mark.parametrize(
+    ("flag", "hours"),
+    [
+        ("open", {"Monday": {"close": "17:00", "open": "08:00"}}),
+        ("is_open", ["Monday 8:0-17:0"]),
+    ],
+)
+def test_yelps_earlier_releases(tmp_path, flag, hours, flat):
+    frame = pd.DataFrame({"business_id": IDS[:2], flag: [True, False]}).assign(
+        hours=[hours, None], categories=["Food, Beer, Wine & Spirits", "Bars;Pubs"]
+    )
+    frame.to_json(tmp_path / "y.json", orient="records", lines=True)
+    frame.to_csv(tmp_path / "y.csv", index=False)
+    pois = read_pois(tmp_path / ("y.csv" if flat else "y.json"))
+    assert pois["closed"].tolist() == [False, True]
+    assert pois["opening_hours"][0].startswith("Mo 08:00-17:00; Tu off")
+    assert pois["category"].tolist() == ["Food; Beer, Wine & Spirits", "Bars; Pubs"]
+
+
+@pytest.mark.parametrize(
+    ("columns", "expected"),
+    [
+        (
+            {"fsq_place_id": "a", "fsq_category_labels": "['A > B, C, and D', E > F]"},
+            "B, C, and D; A; F; E",
+        ),
+        (
+            {"placekey": "a", "location_name": "b", "top_category": "A, B, and C"}
+            | {"category_tags": "Thai Food,Lunch"},
+            "A, B, and C; Thai Food; Lunch",
+        ),
+        (
+            {"id": "a", "names.primary": "b", "taxonomy.primary": "pub"}
+            | {"taxonomy.hierarchy": '["food_and_drink", "bar", "pub"]'},
+            "pub; food_and_drink; bar",
+        ),
+    ],
+)
+def test_every_category_is_read_whole(tmp_path, columns, expected):
+    pd.DataFrame([columns]).to_csv(tmp_path / "p.csv", index=False)
+    assert read_pois(tmp_path / "p.csv")["category"].tolist() == [expected]
+
+
+def test_a_node_and_a_way_with_one_number(tmp_path):
+    path = tmp_path / "p.csv"
+    path.write_text("element,id,amenity,category\nnode,1,cafe,\nway,1,pub,own\n")
+    assert read_pois(path)[["poi", "category"]].to_numpy().tolist() == [
+        ["node/1", "cafe"],  # another row's own category does not empty this one's
+        ["way/1", "own"],
+    ]
+    path.write_text("osm_id,fclass,lat,lon\n1,cafe,1,2\n1,bar,1,2\n1,park,3,4\n")
+    with pytest.warns(InputWarning, match="in several places"):
+        assert read_pois(path)["category"].tolist() == ["cafe; bar", "park"]
+
+
 @pytest.mark.parametrize("suffix", [".parquet", ".csv"])
 def test_overture_and_foursquare_with_nested_columns(tmp_path, suffix):
     overture = {
@@ -148,13 +204,15 @@ def test_overpass_itself(tmp_path, suffix):
             "bounds": bounds,
             "tags": {"leisure": "pitch", "access": "private", "private": "residents"},
         },
-        {"type": "node", "id": 3, "lat": 1, "lon": 2},
+        {"type": "way", "id": 4, "nodes": [1, 3], "tags": {"shop": "books"}},
+        {"type": "node", "id": 3, "lat": 2, "lon": 3},
     ]
 
     def xml(tag, entry):
         inner = [xml("tag", {"k": k, "v": v}) for k, v in entry.get("tags", {}).items()]
         inner += [xml(k, entry[k]) for k in ("center", "bounds") if k in entry]
-        own = (f' {k}="{v}"' for k, v in entry.items() if not isinstance(v, dict))
+        inner += [xml("nd", {"ref": node}) for node in entry.get("nodes", [])]
+        own = (f' {k}="{v}"' for k, v in entry.items() if isinstance(v, int | str))
         return f"<{tag}{''.join(own)}>{''.join(inner)}</{tag}>"
 
     (path := tmp_path / f"export{suffix}").write_text(
@@ -165,13 +223,13 @@ def test_overpass_itself(tmp_path, suffix):
     with pytest.warns(InputWarning, match="1 entry that is no POI"):
         pois = read_pois(path)
     assert {name: values(column) for name, column in pois.iloc[:, :7].items()} == {
-        "poi": ["node/1", "way/1", "2"],
-        "lat": [1, 3, 5],
-        "lon": [2, 4, 6],
-        "category": ["pub; wine", None, "pitch"],
-        "name": ["Owl", None, None],
-        "closed": [None, True, None],
-        "private": [None, None, True],
+        "poi": ["node/1", "way/1", "2", "4"],
+        "lat": [1, 3, 5, 1.5],
+        "lon": [2, 4, 6, 2.5],
+        "category": ["pub; wine", None, "pitch", "books"],
+        "name": ["Owl", None, None, None],
+        "closed": [None, True, None, None],
+        "private": [None, None, True, None],
     }
 
 

@@ -239,3 +239,49 @@ def test_a_table_without_roles(write):
     assert (rows.loc[1, "where"], unit) == ({"price": [1, 2]}, "entry")
     with pytest.raises(InputError, match="line 2: more than 1 fields"):
         read_table(write("k\n1,2\n1\n1\n"))
+
+
+def test_owntracks_recorder_keeps_a_folder_for_each_user(tmp_path):
+    for name in "ann/phone/2023-04", "ann/watch/2023-04", "bob/phone/2023-05":
+        (path := tmp_path / "rec" / f"{name}.rec").parent.mkdir(parents=True)
+        shutil.copy(CASES / "owntracks.rec", path)
+    fixes = read_positions(tmp_path)[["user", "device"]].drop_duplicates()
+    assert list(map("/".join, fixes.to_numpy())) == [
+        "ann/phone",
+        "ann/watch",
+        "bob/phone",
+    ]
+
+
+def test_overlands_report_of_a_visit_is_no_fix(write):
+    batch = json.loads((CASES / "overland.json").read_text())
+    visit = next(entry for entry in batch["locations"] if entry.get("geometry"))
+    visit["properties"]["action"] = "visit"
+    fixes = read_positions(write(json.dumps(batch), "log.json"))
+    assert (len(fixes), fixes.attrs["n_not_fixes"]) == (1, 1)
+
+
+def placemarks(*people):
+    """Return KML with five fixes of each person, who are a degree apart."""
+    marks = (
+        f"<Placemark><name>{name}</name><TimeStamp><when>2023-04-17T09:0{minute}:00Z"
+        "</when></TimeStamp><ExtendedData><Data name='Accuracy'><value>900</value></Data>"
+        "<Data name='Time'><value>4/17/2023 4:00 AM</value></Data></ExtendedData>"
+        f"<Point><coordinates>2,{lat}</coordinates></Point></Placemark>"
+        for lat, name in enumerate(people)
+        for minute in range(5)
+    )
+    return f"<kml>{''.join(marks)}</kml>"
+
+
+def test_a_placemarks_own_data_is_read(write):
+    fixes = read_positions(write(placemarks("ann"), "log.kml"))
+    assert fixes["accuracy"].tolist() == [900] * 5
+    assert fixes["time"][0] == pd.Timestamp("2023-04-17 09:00Z")
+
+
+def test_rows_in_two_places_at_once_are_not_silently_one_persons(write):
+    with pytest.raises(InputError, match="'name' may tell several people apart"):
+        read_positions(write(placemarks("ann", "bob"), "log.kml"))
+    with pytest.warns(InputWarning, match="in two places at once 9 times"):
+        read_positions(write(placemarks("", ""), "log.kml"))

@@ -5,7 +5,6 @@ Google's files can be gigabytes long, so their entries are parsed one at a time.
 
 import io
 import re
-from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
@@ -29,6 +28,7 @@ from poiest.io._limits import check_depth
 from poiest.io._names import CHECKINS, FIXES, HOME_CATEGORY, POIS
 from poiest.io._options import Options
 from poiest.io._sources import Source
+from poiest.io._values import split_point
 
 _HOME = "(?i)^(type_|inferred[ _])?home$"
 _CURES = {
@@ -96,9 +96,7 @@ def _epochs_as_iso(text: pd.Series, unit: str, mark: str = "") -> pd.Series:
     """Rewrite the epochs among ISO times, as an app's older entries have them."""
     epochs = text[matches(text, r"^\d+$")]
     micros = read_times(epochs, time_format=unit).micros
-    iso = (
-        pd.Series(micros.view("datetime64[us]").astype(str), epochs.index, TEXT) + mark
-    )
+    iso = pd.Series(micros.view("M8[us]").astype(str), epochs.index, TEXT) + mark
     return iso[micros != NO_TIME].reindex(text.index).fillna(text) if len(iso) else text
 
 
@@ -118,8 +116,7 @@ def _read_google(kinds: list[_Entries], source: Source, options: Options) -> Tab
         cells = cells.drop(columns=["start", "minutes"])
     if "point" in cells:  # as in "geo:41.1,-87.9" and "41.1°, -87.9°"
         point = cells.pop("point").str.replace("^geo:|°", "", regex=True)
-        cells["lat"] = point.str.replace(",.*", "", regex=True)
-        cells["lon"] = point.str.replace("^[^,]*,?", "", regex=True)
+        cells = cells.assign(**split_point(point))
     if "label" in cells:
         cells["private"] = matches(cells.pop("label"), _HOME) | cells["poi"].isin(homes)
     nested = _are_nested(cells) if "level" in cells else np.zeros(len(cells), bool)
@@ -127,19 +124,15 @@ def _read_google(kinds: list[_Entries], source: Source, options: Options) -> Tab
         PHONE_EXPORT, points_are_places=True, supplement=_EDITS in kinds
     )
     table = Table.of(source, cells, unit="entry", conventions=conventions)
-    table.warnings, table.left_out = (
-        warnings,
-        Counter({options.schema.others: n_others}),
-    )
+    table.warnings, table.left_out[options.schema.others] = warnings, n_others
     table.leave_out(nested, options.schema.others)
     return table
 
 
 def _homes(data: bytes) -> list[str]:
     places = ijson.items(io.BytesIO(data), "userLocationProfile.frequentPlaces.item")
-    return [
-        str(dig(p, "placeId")) for p in places if re.match(_HOME, str(dig(p, "label")))
-    ]
+    homes = (place for place in places if re.match(_HOME, str(dig(place, "label"))))
+    return [str(dig(place, "placeId")) for place in homes]
 
 
 def _after(start: Any, minutes: Any) -> str | None:
@@ -184,9 +177,8 @@ def _read_swarm(source: Source, options: Options) -> Table:
     rows = map(_SWARM.row, checkins(entries))
     cells, _ = numbered_cells(source, rows, list(_SWARM.paths))
     cells["time"] = _epochs_as_iso(cells["time"], "s")
-    cells["private"] = (cells["private"] == "True") | (
-        cells["category"] == HOME_CATEGORY
-    )
+    is_home = cells["category"] == HOME_CATEGORY
+    cells["private"] = is_home | (cells["private"] == "True")
     cells = cells.drop(columns="user") if cells["user"].isna().all() else cells
     return Table.of(
         source, cells, unit="entry", conventions=PHONE_EXPORT, warnings=warnings
@@ -194,15 +186,11 @@ def _read_swarm(source: Source, options: Options) -> Table:
 
 
 def _read_geolife(source: Source, options: Options) -> Table:
-    """Read one trip, from a folder that is named after its user."""
     data, _ = source.read_utf8(options.encoding or "latin-1")
     title_lines, names = 6, {0: "lat", 1: "lon", 3: "altitude", 5: "date", 6: "time"}
     body = b"".join(data.split(b"\n", title_lines)[title_lines:])
     fields = drop_blank(split_fields(source.name, body, Dialect(",", False), 7)[0])
     columns = {name: fields[position].array for position, name in names.items()}
-    if source.path.parent.name.lower() == "trajectory":
-        user = pd.array([source.path.parent.parent.name], dtype=TEXT)
-        columns["user"] = user.repeat(len(fields))
     cells = pd.DataFrame(columns, fields.index + title_lines, copy=False)
     return Table.of(source, cells, conventions=PHONE_EXPORT)
 

@@ -21,9 +21,7 @@ from poiest.io._sources import Source
 SUFFIXES = (".json", ".jsonl", ".ndjson", ".geojson", ".geojsonl", ".rec")
 
 _RECORDED = re.compile(rb"(?m)^[^\t\n]*\t[^\t\n]*\t")  # OwnTracks' prefix to each line
-_BATCHES = re.compile(
-    rb'[\s[]*\{\s*"locations"\s*:\s*\['
-)  # as Overland sends its fixes
+_BATCHES = re.compile(rb'[\s[]*\{\s*"locations"\s*:\s*\[')  # as Overland sends fixes
 # Numbers stay as they are written, since any of them may be an id.
 _DECODER = json.JSONDecoder(
     parse_int=str, parse_float=str, parse_constant=lambda _: None
@@ -55,9 +53,8 @@ def read(source: Source, options: Options) -> Table:
         fixes = (fix for _, e in entries for fix in objects(dig(e, "locations")) or [e])
         entries, unit = enumerate(fixes, 1), "entry"
     cells, broken = to_cells(source, entries, len(data))
-    cells = (
-        text_cells([], [], options.schema.required) if cells.shape == (0, 0) else cells
-    )
+    if cells.shape == (0, 0):
+        cells = text_cells([], [], options.schema.required)
     conventions = Conventions(crs=crs if crs and isinstance(crs, str) else None)
     table = Table.of(
         source, cells, unit=unit, warnings=warnings, conventions=conventions
@@ -71,9 +68,8 @@ def is_json_lines(source: Source, data: bytes) -> bool:
     first, *rest = list(islice(filter(bytes.strip, io.BytesIO(data)), 2)) or [b""]
     if rest and rest[0].startswith(b"{") and isinstance(_on_line(first), dict):
         return True
-    return source.suffix.endswith(("jsonl", "ndjson", "rec")) and not first.startswith(
-        b"["
-    )
+    is_named_so = source.suffix.endswith(("jsonl", "ndjson", "rec"))
+    return is_named_so and not first.startswith(b"[")
 
 
 def parse(

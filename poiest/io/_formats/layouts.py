@@ -9,6 +9,7 @@ import pandas as pd
 
 from poiest._primitives.text import TEXT, as_numbers
 from poiest.io._cells import Conventions, Table
+from poiest.io._values import split_point
 
 # Research code expects these sets to give the same few columns.
 _PLAIN = {"utc_offset": None, "private": None}
@@ -32,11 +33,8 @@ def _prepare_yuan(table: Table) -> None:
     valid = (days >= 0) & (days <= 100_000) & (days % 1 == 0)
     table.reject(~valid, "is not a day number", cells["day"])
     dates = np.where(valid, days, 0).astype(np.int64).astype("datetime64[D]")
-    table.cells = cells.assign(
-        lat=cells["lat,lon"].str.replace(r",.*", "", regex=True),
-        lon=cells["lat,lon"].str.replace(r"^[^,]*,?", "", regex=True),
-        day=pd.array(dates.astype(str), dtype=TEXT),
-    )
+    day = pd.array(dates.astype(str), dtype=TEXT)
+    table.cells = cells.assign(day=day, **split_point(cells["lat,lon"]))
 
 
 def _prepare_libcity(table: Table) -> None:
@@ -84,7 +82,5 @@ LAYOUTS = {
 
 def recognise(first_line: str) -> Layout | None:
     """Return the layout that a file's first line gives away, if any."""
-    for layout in LAYOUTS.values():
-        if re.fullmatch(layout.first_line, first_line.strip()):
-            return layout
-    return None
+    line = first_line.strip()
+    return next((x for x in LAYOUTS.values() if re.fullmatch(x.first_line, line)), None)

@@ -7,6 +7,7 @@ from poiest.io._errors import UnrelatedFileError
 from poiest.io._sources import Source
 
 _OGR = "Convert it with GDAL: ogr2ogr out.geojson FILE"
+_OSMIUM = "Extract its venues: osmium tags-filter FILE amenity shop tourism -o out.osm"
 _PARQUET = "Load it with pandas, and save it as Parquet or CSV."
 _FROM_THE_PHONE = (
     "Google keeps Timeline on the phone now, so export it from the phone: look for "
@@ -29,7 +30,8 @@ def _gpsbabel(code: str) -> str:
 _KINDS = [
     _Kind("a FIT file", ".fit", rb"(?s).{1,8}\.FIT", _gpsbabel("garmin_fit")),
     _Kind("an NMEA log", ".nmea", rb"\s*\$G[A-Z]{4},", _gpsbabel("nmea")),
-    _Kind("OpenStreetMap's PBF", ".pbf", None, f"{_OGR} points"),
+    _Kind("a flight log", ".igc", None, _gpsbabel("igc")),
+    _Kind("OpenStreetMap's PBF", ".pbf", None, _OSMIUM),
     _Kind("a GIS layer", ".gpkg .fgb .gml", None, _OGR),
     _Kind("an SQLite database", ".sqlite", rb"SQLite format 3", _PARQUET),
     _Kind("a stored table", ".feather .arrow .orc .avro .pkl .h5", None, _PARQUET),

@@ -1,7 +1,7 @@
 """GPX, KML, TCX and OpenStreetMap's XML, which hold places and the fixes of tracks."""
 
 import io
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from functools import cache, partial
 from itertools import zip_longest
@@ -9,9 +9,10 @@ from typing import Any
 from xml.etree import ElementTree
 
 import defusedxml.ElementTree
+import pandas as pd
 
-from poiest._primitives.text import as_text
-from poiest.io._cells import PHONE_EXPORT, UNTIMED, Table, numbered_cells
+from poiest._primitives.text import TEXT, as_text
+from poiest.io._cells import PHONE_EXPORT, UNTIMED, Table
 from poiest.io._errors import FIND_VISITS, UnrelatedFileError, unreadable
 from poiest.io._formats.json_tables import to_cells
 from poiest.io._names import CHECKINS, FIXES
@@ -19,15 +20,21 @@ from poiest.io._options import Options
 from poiest.io._sources import Source
 
 Element = ElementTree.Element
-Row = list[Any]
+Row = dict[str, Any]
 
-_COLUMNS = ["kind", "lat", "lon", "time", "end", "name", "category", "ele", "track"]
+_COLUMNS = ["kind", "lat", "lon", "time", "name", "track"]  # that every table has
 _PLACE, _FIX, _OTHER = "place", "fix", "other"
 _TRACKS = ("trk", "Activity", "Course", "Placemark")
+_TRACK_PARTS = ("{*}when", "{*}coord")
+# Our names for the elements within a point.
+_GPX = {"time": "time", "name": "name", "type": "category", "ele": "ele"}
+_KML = {"when": "time", "begin": "time", "end": "end", "name": "name"}
+_TCX = {"Time": "time", "LatitudeDegrees": "lat", "LongitudeDegrees": "lon"}
+_TCX["AltitudeMeters"] = "ele"
 # The standards say UTC, but some loggers write the local clock with a Z.
 _CONVENTIONS = replace(
     PHONE_EXPORT,
-    columns={"poi": "waypoint_name"},
+    columns={"poi": "waypoint_name", "lat": "lat", "lon": "lon", "time": "time"},
     true_zones=False,
     may_be_people=("track",),
     points_are_places=True,
@@ -39,44 +46,35 @@ def _local(tag: str) -> str:
     return tag.rpartition("}")[2]
 
 
-def _texts(element: Element) -> dict[str, Any]:
-    """Return the text of the first descendant of each name."""
-    return {_local(child.tag): child.text for child in reversed(list(element.iter()))}
+def _texts(elements: Iterable[Element], names: dict[str, str]) -> Row:
+    """Return the text of the first of some elements with each name, under ours."""
+    found = ((names.get(_local(e.tag)), e.text) for e in reversed(list(elements)))
+    return {name: text for name, text in found if name}
 
 
 def _gpx_point(kind: str, element: Element) -> list[Row]:
-    get = {_local(child.tag): child.text for child in element}.get
-    lat, lon = element.get("lat"), element.get("lon")
-    return [[kind, lat, lon, get("time"), None, get("name"), get("type"), get("ele")]]
-
-
-def _tcx_point(element: Element) -> list[Row]:
-    get = _texts(element).get
-    point = get("LatitudeDegrees"), get("LongitudeDegrees")
-    return [[_FIX, *point, get("Time"), None, None, None, get("AltitudeMeters")]]
+    point = {"kind": kind, "lat": element.get("lat"), "lon": element.get("lon")}
+    return [point | _texts(element, _GPX)]
 
 
 def _placemark(element: Element) -> list[Row]:
     """Return the fixes of a ``gx:Track``, or a point. A line has no times."""
 
-    def located(kind: str, coordinates: str | None, *details: Any) -> Row:
-        lon, lat, ele = [*(coordinates or "").replace(",", " ").split(), "", "", ""][:3]
-        return [kind, lat, lon, *details, ele]
+    def located(coordinates: str | None, **details: Any) -> Row:
+        numbers = (coordinates or "").replace(",", " ").split()
+        return details | dict(zip(["lon", "lat", "ele"], numbers, strict=False))
 
     if tracks := element.findall(".//{*}Track"):
-        return [
-            located(
-                _FIX, getattr(at, "text", ""), getattr(when, "text", ""), *[None] * 3
-            )
-            for track in tracks
-            for when, at in zip_longest(
-                track.iterfind("{*}when"), track.iterfind("{*}coord")
-            )
-        ]
-    get, point = _texts(element).get, element.findtext(".//{*}Point/{*}coordinates")
-    category = element.findtext(".//{*}Data[@name='Category']/{*}value")
-    details = get("begin") or get("when"), get("end"), get("name"), category
-    return [located(_PLACE if point else _OTHER, point, *details)]
+        texts = (
+            [[e.text for e in t.iterfind(n)] for n in _TRACK_PARTS] for t in tracks
+        )
+        pairs = (pair for columns in texts for pair in zip_longest(*columns))
+        return [located(at, kind=_FIX, time=when) for when, at in pairs]
+    data = (e for e in element.iter() if _local(e.tag) in ("Data", "SimpleData"))
+    own = {e.get("name", ""): e.findtext("{*}value", e.text) for e in data}
+    point = element.findtext(".//{*}Point/{*}coordinates")
+    kind = _PLACE if point else _OTHER
+    return [own | _texts(element.iter(), _KML) | located(point, kind=kind)]
 
 
 # The rows that each element gives.
@@ -84,29 +82,33 @@ _ROWS: dict[str, Callable[[Element], list[Row]]] = {
     "wpt": partial(_gpx_point, _PLACE),
     "trkpt": partial(_gpx_point, _FIX),
     "rtept": partial(_gpx_point, _OTHER),
-    "Trackpoint": _tcx_point,
+    "Trackpoint": lambda element: [{"kind": _FIX} | _texts(element.iter(), _TCX)],
     "Placemark": _placemark,
 }
 
 
 def read_points(source: Source, options: Options) -> Table:
     """Read the points of the kind that the reader wants, and count the others."""
-    points, _ = numbered_cells(source, _rows(_elements(source, options)), _COLUMNS)
+    data = source.read()
+    rows = enumerate(_rows(_elements(source, data, options)), 1)
+    points, _ = to_cells(source, rows, len(data))
+    points = points.assign(
+        **{n: pd.Series(dtype=TEXT) for n in _COLUMNS if n not in points}
+    )
     kind, timed = points.pop("kind"), as_text(points["time"]).notna()
     if options.schema is FIXES and (kind == _FIX).any():
         wanted = kind == _FIX
     elif options.schema is FIXES:
-        wanted, points = (
-            timed & as_text(points["lat"]).notna(),
-            points.drop(columns="track"),
-        )
+        wanted = timed & as_text(points["lat"]).notna()
+        points = points.drop(columns="track")
     else:
         wanted = (kind == _PLACE) & (timed | (options.schema is not CHECKINS))
         points = points.drop(columns="track").assign(waypoint_name=points["name"])
         if options.schema is CHECKINS and timed.any() and not wanted.any():
             problem = f"{source.name} holds GPS fixes, and no waypoints with times."
             raise UnrelatedFileError(problem, f"To find visits, {FIND_VISITS}")
-    points = points.drop(columns="end") if points["end"].isna().all() else points
+    if "time" not in options.schema.names and not timed.any():
+        points = points.drop(columns="time")
     table = Table.of(source, points, unit="point", conventions=_CONVENTIONS)
     table.leave_out(~wanted.to_numpy(dtype=bool), options.schema.others)
     if options.schema is FIXES:
@@ -120,7 +122,7 @@ def _rows(elements: Iterator[Element]) -> Iterator[Row]:
     for element in elements:
         tag = _local(element.tag)
         if tag in _ROWS:
-            yield from ([*row, f"{track}"] for row in _ROWS[tag](element))
+            yield from (row | {"track": f"{track}"} for row in _ROWS[tag](element))
             element.clear()
         track += tag in _TRACKS
 
@@ -128,23 +130,32 @@ def _rows(elements: Iterator[Element]) -> Iterator[Row]:
 def read_osm(source: Source, options: Options) -> Table:
     """Read nodes, ways and relations into the columns of Overpass's JSON."""
 
+    data = source.read()
+
     def objects() -> Iterator[dict[str, Any]]:
-        for element in _elements(source, options):
+        for element in _elements(source, data, options):
             if element.tag in ("node", "way", "relation"):
                 entry = {child.tag: child.attrib for child in element}
                 entry = {k: dict(entry[k]) for k in ("center", "bounds") if k in entry}
                 tags = {tag.get("k", ""): tag.get("v") for tag in element.iter("tag")}
                 own = {name: element.get(name) for name in ("id", "lat", "lon")}
-                yield {"type": element.tag, **own, **entry, "tags": tags}
+                nodes = " ".join(nd.get("ref", "") for nd in element.iter("nd")) or None
+                yield {
+                    "type": element.tag,
+                    **own,
+                    **entry,
+                    "nodes": nodes,
+                    "tags": tags,
+                }
                 element.clear()
 
-    cells, _ = to_cells(source, enumerate(objects(), 1), source.size)
+    cells, _ = to_cells(source, enumerate(objects(), 1), len(data))
     return Table.of(source, cells, unit="element")
 
 
-def _elements(source: Source, options: Options) -> Iterator[Element]:
+def _elements(source: Source, data: bytes, options: Options) -> Iterator[Element]:
     """Yield each element once it has been read whole."""
-    data = source.read().lstrip()
+    data = data.lstrip()
     text = None if options.encoding is None else source.decode(data, options.encoding)
 
     def file() -> Any:
