@@ -12,7 +12,7 @@ import pandas as pd
 from poiest._primitives.text import TEXT
 from poiest.exceptions import InputError, InputWarning, Text
 from poiest.io._errors import unreadable
-from poiest.io._limits import MAX_ROWS, check_limit
+from poiest.io._limits import check_shape
 from poiest.io._sources import Source
 
 NO_PLACE, UNTIMED = "n_without_place", "n_without_time"
@@ -167,15 +167,19 @@ def text_cells(
 
 
 def numbered_cells(
-    source: Source, rows: Iterable[Any], columns: Sequence[str] | None = None
+    source: str,
+    rows: Iterable[tuple[int, Any]],
+    n_bytes: int,
+    columns: Sequence[Any] | None = None,
 ) -> tuple[pd.DataFrame, int]:
-    """Return `text_cells` of a stream, by their place in it, and how many were None."""
-    numbered, frames, count = enumerate(rows, 1), [], 0
-    while chunk := dict(islice(numbered, _CHUNK_ROWS)):
+    """Return `text_cells` of a stream of numbered rows, and how many were None."""
+    rows, frames, count, names = iter(rows), [], 0, set(columns or ())
+    while chunk := dict(islice(rows, _CHUNK_ROWS)):
         count += len(chunk)
-        check_limit(source.name, count, MAX_ROWS, "entries")
         found = {number: row for number, row in chunk.items() if row is not None}
-        with unreadable(source.name, (UnicodeError,), "Correct that escape."):
+        names.update(*() if columns else found.values())
+        check_shape(source, count, len(names), n_bytes)
+        with unreadable(source, (UnicodeError,), "Correct that escape."):
             frames.append(text_cells(list(found.values()), list(found), columns))
     cells = pd.concat(frames or [text_cells([], [], columns)]).astype(TEXT)
     return cells, count - len(cells)

@@ -20,6 +20,7 @@ _POINT = (
     rf'(?i)^(?:POINT\s*Z?M?\s*\(|\[)[\s"]*(?P<x>{_NUMBER})[\s",]+(?P<y>{_NUMBER})'
     r'[\s",\d.eE+-]*[)\]]$'
 )
+_EMPTY = r"(?i)EMPTY$|^(\[\]|na|null|none)$"
 _SRID = r"(?i)^SRID=(?P<code>\d+);\s*"
 _WKT = r"(?i)^(SRID=\d+;\s*)?(MULTI)?(POINT|LINESTRING|POLYGON)\s*Z?M?\s*\([\s(]*[\d+-]"
 _DEGREES = re.compile(r"(CRS84|EPSG:*4326)$", re.IGNORECASE)
@@ -44,9 +45,7 @@ def parse_geometry(
         shapes = cells
     else:
         shapes, crs = _without_srid(table, as_text(cells), crs)
-        given = shapes.notna().to_numpy() & ~matches(
-            shapes, r"(?i)EMPTY$|^(\[\]|na|null|none)$"
-        )
+        given = shapes.notna().to_numpy() & ~matches(shapes, _EMPTY)
         point = extract(shapes, _POINT)
         x, y = as_numbers(point["x"]), as_numbers(point["y"])
     in_degrees = crs is None or bool(_DEGREES.search(crs))

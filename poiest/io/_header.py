@@ -51,13 +51,12 @@ def find_header(source: str, rows: Sequence[Sequence[str]], options: Options) ->
 
 def drop_blank(cells: pd.DataFrame) -> pd.DataFrame:
     """Return the rows that have any text."""
-    blank = np.arange(len(cells))
+    blank: pd.Index = pd.RangeIndex(len(cells))  # positions
     for i in range(cells.shape[1]):
-        if not len(blank):
-            return cells
         column = cells.iloc[:, i] if i == 0 else cells.iloc[blank, i]
-        blank = blank[as_text(column).isna().to_numpy()]
-    return cells.drop(cells.index[blank]) if len(blank) else cells
+        if (blank := blank[np.flatnonzero(as_text(column).isna())]).empty:
+            return cells
+    return cells.drop(cells.index[blank])
 
 
 def apply_header(table: Table, label: int) -> None:

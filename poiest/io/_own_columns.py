@@ -37,13 +37,8 @@ def decimal_mark(tables: Sequence[Table]) -> str | None:
     """Return the point or the comma, if the first rows clearly use just one."""
     heads = [table.cells.head(100) for table in tables]
     columns = [c for head in heads for _, c in head.items() if c.dtype == TEXT]
-    marks = [
-        mark
-        for mark in _THOUSANDS
-        if any(
-            matches(c, rf"^\s*-?\d+[{mark}](\d\d?|\d{{4,}})\s*$").any() for c in columns
-        )
-    ]
+    decimals = {mark: rf"^\s*-?\d+[{mark}](\d\d?|\d{{4,}})\s*$" for mark in _THOUSANDS}
+    marks = [m for m in decimals if any(matches(c, decimals[m]).any() for c in columns)]
     return marks[0] if len(marks) == 1 else None
 
 

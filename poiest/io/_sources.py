@@ -118,9 +118,8 @@ class Source:
         with unreadable(self.name, (ValueError, LookupError), _NAME_IT, "encoding"):
             if label == "UTF-8":  # Arrow checks the rest without a copy
                 ends = pa.py_buffer(np.array([0, len(data)]))
-                pa.LargeStringArray.from_buffers(1, ends, pa.py_buffer(data)).validate(
-                    full=True
-                )
+                whole = pa.LargeStringArray.from_buffers(1, ends, pa.py_buffer(data))
+                whole.validate(full=True)
                 return data, []
             text, found = webencodings.decode(data, label, "strict")
         if (codec := found.codec_info.name).startswith("utf"):

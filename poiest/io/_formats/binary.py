@@ -43,16 +43,14 @@ def read_parquet(source: Source, options: Options) -> Table:
     cells = typed_cells(_with_plain_types(frame))
     if about is not None and name != "geometry" and "geometry" not in cells:
         cells = cells.rename(columns={name: "geometry"})
-    return Table.of(
-        source, cells, unit="row", conventions=Conventions(typed=True, crs=_crs(about))
-    )
+    conventions = Conventions(typed=True, crs=_crs(about))
+    return Table.of(source, cells, unit="row", conventions=conventions)
 
 
 def _read_columns(source: Source) -> pa.Table:
     """Read in batches, since repeated values can unpack to any size."""
-    file = pq.ParquetFile(
-        pa.BufferReader(source.read()), coerce_int96_timestamp_unit="us"
-    )
+    data = pa.BufferReader(source.read())
+    file = pq.ParquetFile(data, coerce_int96_timestamp_unit="us")
     n_rows, n_columns = file.metadata.num_rows, file.metadata.num_columns
     check_limit(source.name, n_rows, MAX_ROWS, "rows")
     check_limit(source.name, n_columns, MAX_COLUMNS, "columns")

@@ -103,9 +103,11 @@ def _epochs_as_iso(text: pd.Series, unit: str, mark: str = "") -> pd.Series:
 def _read_google(kinds: list[_Entries], source: Source, options: Options) -> Table:
     data, warnings = source.read_utf8(options.encoding)
     check_depth(source.name, data)
-    rows = (row for kind in kinds for row in kind.rows(data))
+    rows = enumerate((row for kind in kinds for row in kind.rows(data)), 1)
     with unreadable(source.name, (ijson.JSONError, UnicodeError)):
-        cells, n_others = numbered_cells(source, rows, list(kinds[0].paths))
+        cells, n_others = numbered_cells(
+            source.name, rows, len(data), list(kinds[0].paths)
+        )
         homes = _homes(data) if b'"frequentPlaces"' in data else []
     for role in {"time", "end"}.intersection(cells):
         cells[role] = _epochs_as_iso(cells[role], "ms", mark="Z")
@@ -174,8 +176,8 @@ def _read_swarm(source: Source, options: Options) -> Table:
 
     data, warnings = source.read_utf8(options.encoding)
     entries = [entry for _, entry in json_tables.parse(source, data)]
-    rows = map(_SWARM.row, checkins(entries))
-    cells, _ = numbered_cells(source, rows, list(_SWARM.paths))
+    rows = enumerate(map(_SWARM.row, checkins(entries)), 1)
+    cells, _ = numbered_cells(source.name, rows, len(data), list(_SWARM.paths))
     cells["time"] = _epochs_as_iso(cells["time"], "s")
     is_home = cells["category"] == HOME_CATEGORY
     cells["private"] = is_home | (cells["private"] == "True")

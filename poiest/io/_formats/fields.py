@@ -4,7 +4,6 @@ import csv
 import io
 import re
 from collections.abc import Iterator
-from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,10 +13,9 @@ import pyarrow.csv
 
 from poiest._primitives.text import TEXT, matches
 from poiest.exceptions import InputError
-from poiest.io._cells import text_cells
+from poiest.io._cells import numbered_cells
 from poiest.io._limits import MAX_LINE_BYTES, check_lines, check_shape, count_byte
 
-_CHUNK_CELLS = 500_000  # held as Python objects at a time
 # A field that is a whole date, epoch or coordinate.
 _MEASURE = r"\d+[-/.]\d+[-/.]\d+[^a-y\n{0}]*|\d{{9,}}|[+-]?\d+[.,]\d{{3,}}"
 
@@ -97,17 +95,12 @@ def _split_any_rows(
             row[width - 1] = dialect.delimiter.join(row[width - 1 :])
         return row[:width] + [""] * (width - len(row))
 
-    rows = _rows(source, data, dialect)
-    frames = [text_cells([], [], range(width))]
+    rows = ((line, fit(line, row)) for line, row in _rows(source, data, dialect))
     usual_limit = csv.field_size_limit(MAX_LINE_BYTES)
     try:
-        while chunk := {
-            n: fit(n, row) for n, row in islice(rows, _CHUNK_CELLS // width)
-        }:
-            frames.append(text_cells(list(chunk.values()), list(chunk)))
+        return numbered_cells(source, rows, len(data), range(width))[0], too_long
     finally:
         csv.field_size_limit(usual_limit)
-    return pd.concat(frames[1:] or frames), too_long
 
 
 def _rows(

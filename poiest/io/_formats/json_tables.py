@@ -169,17 +169,14 @@ def to_cells(
     source: Source, entries: Iterable[tuple[int, Any]], n_bytes: int
 ) -> tuple[pd.DataFrame, list[int]]:
     """Return a row for each entry, and the numbers of those that are no objects."""
-    numbers, broken, names = [], [], set[str]()
+    broken = []
 
-    def rows() -> Iterator[dict[str, Any]]:
+    def rows() -> Iterator[tuple[int, dict[str, Any]]]:
         for number, entry in entries:
-            numbers.append(number)
             broken.extend([] if isinstance(entry, dict) else [number])
-            names.update(row := _row(entry) if isinstance(entry, dict) else {})
-            check_shape(source.name, len(numbers), len(names), n_bytes)
-            yield row
+            yield number, _row(entry) if isinstance(entry, dict) else {}
 
-    cells = numbered_cells(source, rows())[0].set_axis(numbers)
-    if numbers and not names:
+    cells, _ = numbered_cells(source.name, rows(), n_bytes)
+    if len(cells) and cells.columns.empty:
         raise _no_table(source)
     return cells.loc[drop_blank(cells).index.union(broken)], broken

@@ -60,9 +60,8 @@ def _unpacked_size(source: Source, data: bytes) -> int:
             for cell in _FILLED_CELL.finditer(xml):
                 letters.add(cell[1])
                 height = max(height, int(cell[2]))
-            check_shape(
-                source.name, height, max(map(_column, letters), default=0), size
-            )
+            width = max(map(_column, letters), default=0)
+            check_shape(source.name, height, width, size)
     return size
 
 

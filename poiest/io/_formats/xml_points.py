@@ -1,7 +1,7 @@
 """GPX, KML, TCX and OpenStreetMap's XML, which hold places and the fixes of tracks."""
 
 import io
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import cache, partial
 from itertools import zip_longest
@@ -12,7 +12,7 @@ import defusedxml.ElementTree
 import pandas as pd
 
 from poiest._primitives.text import TEXT, as_text
-from poiest.io._cells import PHONE_EXPORT, UNTIMED, Table
+from poiest.io._cells import PHONE_EXPORT, UNTIMED, Table, numbered_cells
 from poiest.io._errors import FIND_VISITS, UnrelatedFileError, unreadable
 from poiest.io._formats.json_tables import to_cells
 from poiest.io._names import CHECKINS, FIXES
@@ -46,10 +46,11 @@ def _local(tag: str) -> str:
     return tag.rpartition("}")[2]
 
 
-def _texts(elements: Iterable[Element], names: dict[str, str]) -> Row:
+def _texts(elements: Any, names: dict[str, str]) -> Row:
     """Return the text of the first of some elements with each name, under ours."""
-    found = ((names.get(_local(e.tag)), e.text) for e in reversed(list(elements)))
-    return {name: text for name, text in found if name}
+    found = {names.get(_local(e.tag), ""): e.text for e in reversed(elements)}
+    found.pop("", None)
+    return found
 
 
 def _gpx_point(kind: str, element: Element) -> list[Row]:
@@ -74,7 +75,7 @@ def _placemark(element: Element) -> list[Row]:
     own = {e.get("name", ""): e.findtext("{*}value", e.text) for e in data}
     point = element.findtext(".//{*}Point/{*}coordinates")
     kind = _PLACE if point else _OTHER
-    return [own | _texts(element.iter(), _KML) | located(point, kind=kind)]
+    return [own | _texts([*element.iter()], _KML) | located(point, kind=kind)]
 
 
 # The rows that each element gives.
@@ -82,7 +83,7 @@ _ROWS: dict[str, Callable[[Element], list[Row]]] = {
     "wpt": partial(_gpx_point, _PLACE),
     "trkpt": partial(_gpx_point, _FIX),
     "rtept": partial(_gpx_point, _OTHER),
-    "Trackpoint": lambda element: [{"kind": _FIX} | _texts(element.iter(), _TCX)],
+    "Trackpoint": lambda element: [{"kind": _FIX} | _texts([*element.iter()], _TCX)],
     "Placemark": _placemark,
 }
 
@@ -91,7 +92,7 @@ def read_points(source: Source, options: Options) -> Table:
     """Read the points of the kind that the reader wants, and count the others."""
     data = source.read()
     rows = enumerate(_rows(_elements(source, data, options)), 1)
-    points, _ = to_cells(source, rows, len(data))
+    points, _ = numbered_cells(source.name, rows, len(data))
     points = points.assign(
         **{n: pd.Series(dtype=TEXT) for n in _COLUMNS if n not in points}
     )
@@ -122,7 +123,9 @@ def _rows(elements: Iterator[Element]) -> Iterator[Row]:
     for element in elements:
         tag = _local(element.tag)
         if tag in _ROWS:
-            yield from (row | {"track": f"{track}"} for row in _ROWS[tag](element))
+            for row in _ROWS[tag](element):
+                row["track"] = f"{track}"
+                yield row
             element.clear()
         track += tag in _TRACKS
 

@@ -48,7 +48,8 @@ class Traces:
     @classmethod
     def of(cls, fixes: Fixes, seen: Spans, open_since: np.ndarray) -> Self:
         """Divide traces into blocks."""
-        kept, spans = (r.grouped(r.user // _BLOCK_USERS) for r in (fixes, seen))
+        kept = fixes.grouped(fixes.user // _BLOCK_USERS)
+        spans = seen.grouped(seen.user // _BLOCK_USERS)
         blocks = {n: (kept.get(n) or Fixes.empty(), spans[n]) for n in spans}
         return cls(blocks, open_since)
 
