@@ -35,8 +35,8 @@ def by_folds(visits, n_folds):
 
 
 def afternoons(planner, checkins, n_plans):
-    """Plan five hours from 13:00 on a Saturday, from and to where someone has been."""
-    rng, seconds = np.random.default_rng(0), []
+    """Plan five hours from 13:00 on a Saturday; return lines to print and the median ms."""
+    rng, lines, seconds = np.random.default_rng(0), [], []
     for number, row in enumerate(checkins.sample(n_plans, random_state=0).itertuples()):
         start = np.array([row.lat, row.lon])
         end = start + rng.normal(0, 0.01, 2)
@@ -48,8 +48,15 @@ def afternoons(planner, checkins, n_plans):
         seconds.append(time.process_time() - began)
         label = plan.filter(["name", "category", "poi"]).astype(str).bfill(axis=1)
         stops = (plan.arrive.dt.strftime("%H:%M ") + label.iloc[:, 0])[1:-1]
-        print(f"{user or 'anyone'}, {plan.km.sum():.1f} km: {', '.join(stops)}")
-    print(f"The median plan took {1000 * np.median(seconds):.1f} ms of CPU.")
+        lines.append(f"{user or 'anyone'}, {plan.km.sum():.1f} km: {', '.join(stops)}")
+    return lines, 1000 * np.median(seconds)
+
+
+def simulated_hours(pois):
+    """Return a catalogue in which each of some venues has opening hours."""
+    quarters = np.random.default_rng(0).integers([24, 68], [60, 96], (len(pois), 2))
+    times = [[f"{q // 4:02}:{q % 4 * 15:02}" for q in pair] for pair in quarters]
+    return pd.DataFrame({"poi": pois, "opening_hours": map("-".join, times)})
 
 
 parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
@@ -76,4 +83,11 @@ else:
         planner.fit(train)
         print(f"{avoid_routine=}, fitted in {time.process_time() - began:.1f} s of CPU")
         print(poiest.evaluate_trips(planner, test).round(3))
-    afternoons(planner, train, options.plans)
+    lines, ms = afternoons(planner, train, options.plans)
+    visitors = train.groupby("poi").user.nunique()
+    planner.partial_fit(pois=simulated_hours(visitors.index[visitors >= 3]))
+    ms_with_hours = afternoons(planner, train, options.plans)[1]
+    print(*lines, sep="\n")
+    print(
+        f"A plan took {ms:.1f} ms of CPU, and {ms_with_hours:.1f} ms with opening hours."
+    )

@@ -231,7 +231,7 @@ def _code(X: Sequences, traveller: Queries, poi: Any, parameter: str) -> int:
     if np.isnan(X.pois.lat[codes[0]]):
         raise InputError(
             [Argument(parameter), f" names {poi!r}, which has no coordinates."],
-            ["Give them in a catalogue, as ", Argument("pois"), "."],
+            ["Give them in the history, or in a catalogue, as ", Argument("pois"), "."],
             parameter=parameter,
         )
     return int(codes[0])
@@ -274,6 +274,8 @@ class _Timeline:
 
     def __init__(self, at: Any, start: Spot) -> None:
         given, self.aware = read_time(at, "at")
+        if isinstance(at, str) and at == "now":
+            given += -given % MINUTE  # a timetable has no microseconds
         self.zone = zone_at(start.lat, start.lon)
         self.zones = Zones.named(self.zone, 1)
         self.begin = (

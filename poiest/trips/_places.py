@@ -67,11 +67,14 @@ class Places(Frozen):
         regular *= 1 - np.append(pois.visitors, 0) / (counts.n_people + 5)
         no_outing = _named(pois, _NO_OUTING)
         no_outing[1:] |= is_home(pois.categories)
+        # Without a category, a home is a private place that someone keeps going to.
+        has_regular = counts.regular.total.get(np.arange(len(pois)), 0) > 0
+        is_own = pois.home | (pois.private & has_regular)
         routine = np.maximum.reduce(
             [
                 _excess(regular, usually_regular, _LEAST_REGULAR),
                 _excess(rode_on, usually_rode_on, _LEAST_RODE_ON),
-                no_outing[kind] | np.append(pois.home, False),
+                no_outing[kind] | np.append(is_own, False),
             ]
         )
         is_shop = _named(pois, _SHOP) & ~_named(pois, _SNACK)

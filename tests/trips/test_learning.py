@@ -221,6 +221,16 @@ def test_one_persons_data_needs_no_user(checkins):
     assert plan.poi.isin(own.poi).all()
 
 
+def test_a_home_that_no_category_names_fills_no_spare_time(checkins):
+    own = checkins[checkins.user == 0].drop(columns=["user", "end"])
+    nights = pd.date_range(end="2025-05-02 23:00", periods=28)
+    flat = pd.DataFrame({"poi": "flat", "time": nights, "lat": 48.2, "lon": 16.37})
+    planner = make_trip_planner().fit(pd.concat([own, flat]))
+    plan = planner.plan_trip((48.2, 16.37), duration="6h")
+    assert len(plan) > 2
+    assert "flat" not in plan.poi.tolist()
+
+
 def test_a_planner_that_has_seen_no_trip_takes_what_is_on_the_way():
     east = {"a": 0, "b": 0.01, "c": 0.02, "d": 0.03, "far": 0.2}
     pois = pd.DataFrame({"poi": list(east), "lat": 48.2, "lon": list(east.values())})

@@ -133,6 +133,13 @@ def test_an_instant_is_answered_in_the_zone_of_the_start(planner):
     assert plan.arrive.equals(local.arrive.dt.tz_localize("Europe/Vienna"))
 
 
+def test_now_is_the_next_whole_minute(planner):
+    before = pd.Timestamp.now("UTC")
+    begins = planner.plan_trip(CENTRE, at="now", n_stops=1).arrive[0].tz_convert("UTC")
+    assert before.ceil("min") <= begins <= pd.Timestamp.now("UTC").ceil("min")
+    assert begins == begins.floor("min")
+
+
 def test_a_night_on_which_the_clocks_go_forward(planner):
     plan = planner.plan_trip("park0", at="2025-03-30 01:50", n_stops=1)
     minutes = np.ceil(plan.km[1] / 4.5 * 60) + STAYS["Park"]
