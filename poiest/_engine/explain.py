@@ -36,14 +36,6 @@ def explained_top_k(
     return Ranking(query, poi, score), facts | {"reasons": text}
 
 
-def explain_ranking(
-    model: Any, X: Sequences, queries: Queries, ranking: Ranking
-) -> dict[str, np.ndarray]:
-    """Return the columns of `explained_top_k` for a ranking."""
-    k = int(np.bincount(ranking.query).max(initial=1))
-    return explained_top_k(model, X, queries, k)[1]
-
-
 def _own_places(pois: POITable, because_of: np.ndarray) -> dict[str, np.ndarray]:
     """Return the ids and names of POIs from the users' own histories, or None."""
     given = because_of >= 0

@@ -64,6 +64,8 @@ class FeatureGroup(Step):
     # Whether its results are float32 matrices of small numbers, to be read as they are.
     # Those of any other group are checked, and compressed by arcsinh.
     _is_scaled: ClassVar[bool] = False
+    # If so, it is fitted again without the check-ins that a ranker is trained on.
+    _reads_checkins: ClassVar[bool] = True
 
     def fit(self, X: Sequences) -> Self:
         """Learn from check-ins, into attributes whose names end in an underscore."""

@@ -18,7 +18,6 @@ from poiest._engine.eligibility import log_likelihood
 from poiest._engine.reasons import Reasons, strongest
 from poiest._engine.retrieval import log_weight, shortlist
 from poiest._engine.softmax import as_candidates, softmax
-from poiest._engine.softmax import log_total as log_total
 from poiest._primitives.arrays import pair_key
 from poiest._primitives.tally import Tally
 from poiest._primitives.time import DAY, HOUR, is_weekend
@@ -30,7 +29,8 @@ _PRIOR_VISITORS, _PRIOR_TREND = (
     16,
     2,
 )  # people who keep to the category, and to no trend
-_FEWEST_TRENDING = 2  # people, for "trending" to be said
+# "Trending" is said of so many people, where check-ins are not mostly regulars'.
+_FEWEST_TRENDING, _LEAST_PEOPLE_IN_A_CHECKIN = 3, 0.2
 
 
 def score_newcomers(X: Sequences, queries: Queries, crowd: Crowd) -> Candidates:
@@ -40,7 +40,7 @@ def score_newcomers(X: Sequences, queries: Queries, crowd: Crowd) -> Candidates:
     lists = shortlist(X, queries, [proposals], None, n_popular=len(popular))
     log_odds = log_weight(X, queries, lists.query, lists.poi)
     if queries.time is not None:
-        log_odds += _suits_the_time(X.pois, queries, crowd, lists.query, lists.poi)
+        log_odds += suits_the_time(X.pois, queries, crowd, lists.query, lists.poi)
         log_odds += _trend(X.pois, queries, crowd, lists.query, lists.poi)[0]
     return as_candidates(X, queries, [softmax(lists, log_odds)])
 
@@ -57,13 +57,14 @@ def newcomers_reasons(
             queries.conditions.spread_km[query] < np.inf
         )
     if queries.time is not None:
-        lifts["the time asked"] = _suits_the_time(X.pois, queries, crowd, query, poi)
+        lifts["the time asked"] = suits_the_time(X.pois, queries, crowd, query, poi)
         trend, people = _trend(X.pois, queries, crowd, query, poi)
-        lifts["trending"] = trend * (people >= _FEWEST_TRENDING)
+        is_shared = _people_in_a_checkin(X.pois, poi) >= _LEAST_PEOPLE_IN_A_CHECKIN
+        lifts["trending"] = trend * (is_shared & (people >= _FEWEST_TRENDING))
     return strongest(lifts, {})
 
 
-def _suits_the_time(
+def suits_the_time(
     pois: POITable, queries: Queries, crowd: Crowd, query: np.ndarray, poi: np.ndarray
 ) -> np.ndarray:
     """Return the log of how much more of a POI's people come at the time asked."""

@@ -66,19 +66,21 @@ class _Pools:
 
 
 class PoolSearch:
-    """Takes the best POIs of each query's pool that its list does not have yet."""
+    """Takes the best POIs that are not ``listed`` from the pools of some ``rows``."""
 
     def __init__(
         self,
         X: Sequences,
         queries: Queries,
+        rows: np.ndarray,
         listed: np.ndarray,
         similarity: Similarity | None,
     ) -> None:
         self.X, self.queries, self.similarity = X, queries, similarity
         self.conditions = queries.conditions or Conditions.of(len(queries))
         # A pool holds what a stranger may see. The user's own places can differ.
-        visitor, own = X.visited(queries)
+        line, own = X.visited(queries[rows])
+        self.rows, visitor = rows, rows[line]
         keys, eligible = pair_key(visitor, own), is_eligible(X, queries, visitor, own)
         self.listed, self.ruled_out = listed, keys[~eligible]
         personal = keys[eligible & ~X.pois.public[own]]
@@ -87,9 +89,9 @@ class PoolSearch:
         stop = np.where(self.has_own_pool, queries.stop, queries.start)
         self.strangers = replace(queries, stop=stop)
 
-    def take(self, rows: np.ndarray) -> Iterator[Taken]:
-        """Yield some queries' POIs. A pool with too few is widened, and comes again."""
-        radius = self.conditions.radius_km
+    def __iter__(self) -> Iterator[Taken]:
+        """Yield the queries' POIs. A pool with too few is widened, and comes again."""
+        rows, radius = self.rows, self.conditions.radius_km
         reach = _reach_km(self.X.pois, self.conditions, rows)
         while len(rows):
             short = []

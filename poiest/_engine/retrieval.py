@@ -60,7 +60,7 @@ def shortlist(
         pooled |= has_pool(X.pois, queries.conditions)
     if len(rows := pooled.nonzero()[0]):
         added = [keys]
-        for taken in PoolSearch(X, queries, keys, similarity).take(rows):
+        for taken in PoolSearch(X, queries, rows, keys, similarity):
             added.append(taken.keys)
             log_rest[taken.rows], bound[taken.rows] = (
                 taken.log_rest,

@@ -54,7 +54,7 @@ def as_candidates(
     is_real = np.arange(sizes.max()) < sizes[:, None]
     pois, scores = np.zeros(is_real.shape, np.int64), np.full(is_real.shape, -np.inf)
     pois[is_real], scores[is_real] = poi, score
-    return Candidates(pois, scores, ceiling, score_all, in_logs=True)
+    return Candidates(pois, scores, ceiling, score_all, in_logs=True, unvisited=shift)
 
 
 def _log_weights(X: Sequences, queries: Queries) -> np.ndarray:
@@ -66,9 +66,3 @@ def _log_weights(X: Sequences, queries: Queries) -> np.ndarray:
         for i in range(distinct)
     ]
     return np.broadcast_to(lines, (len(queries), len(X.pois)))
-
-
-def log_total(logs: np.ndarray) -> np.ndarray:
-    """Return the log of each row's summed exponentials, or 0 if there is nothing."""
-    total, _ = log_sum_and_max(np.arange(len(logs) + 1) * logs.shape[1], logs.ravel())
-    return np.where(total > -np.inf, total, 0)

@@ -9,6 +9,7 @@ from poiest._engine.batch import Similarity
 from poiest._engine.crowd import Crowd
 from poiest._engine.histories import Histories
 from poiest._primitives.arrays import pair_key, run_offsets
+from poiest._primitives.distinct import DistinctInRuns
 from poiest._primitives.frozen import per_object
 from poiest._primitives.selection import best_labels
 
@@ -82,9 +83,12 @@ def popular_near(
     pois: POITable, query: np.ndarray, centre: np.ndarray, n: int
 ) -> np.ndarray:
     """Propose n of the 3n POIs nearest to each centre, by visitors over distance."""
-    known, points = pois.known, pois.xyz.take(centre, axis=0)
-    placed = ~np.isnan(points[:, 0])
-    km, poi = known.spatial.nearest(points[placed], 3 * n, ordered=False)
+    placed = ~np.isnan(pois.lat[centre])
+    centres = DistinctInRuns(np.array([0, np.count_nonzero(placed)]), centre[placed])
+    known, points = pois.known, pois.xyz.take(centres.code, axis=0)
+    km, poi = known.spatial.nearest(points, 3 * n, ordered=False)
     score = (known.visitors[poi] + 1) / (km + GRAVITY_KM) * known.public[poi]
-    keys, offsets = pair_key(query[placed, None], poi), np.arange(len(poi) + 1)
-    return best_labels(offsets * poi.shape[1], score.ravel(), keys.ravel(), n)
+    offsets = np.arange(len(poi) + 1) * poi.shape[1]
+    best = best_labels(offsets, score.ravel(), poi.ravel(), n)
+    near = best.reshape(len(poi), min(n, poi.shape[1])).take(centres.entry, axis=0)
+    return pair_key(query[placed, None], near).ravel()

@@ -34,6 +34,7 @@ def helper(function: Callable[..., Any]) -> Callable[..., Any]:
 
 def plain(array: np.ndarray, dtype: type) -> np.ndarray:
     """Return an array of one exact type, so that a kernel is compiled only once."""
-    if array.dtype == dtype and array.flags.carray:  # contiguous and writeable
+    # Asking a broadcast array whether it is writeable warns, so that is asked last.
+    if array.dtype == dtype and 0 not in array.strides and array.flags.carray:
         return array
     return array.astype(dtype, order="C")

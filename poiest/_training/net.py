@@ -1,6 +1,7 @@
 """The skorch net that every learned model trains with."""
 
 import logging
+import math
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, Protocol, Self
 
@@ -189,23 +190,25 @@ class Net(NeuralNet):
             self.history.record(f"{name}_best", best)
 
     def _train_epoch(self, data: TrainingSet, average: MovingAverage) -> None:
+        self.module_.train()
         for done, batch in data.batches(self.device):
             self.history.new_batch()
             self.notify("on_batch_begin", batch=batch, training=True)
             step = self.train_step(batch, data=data)
-            if not step["loss"].isfinite():
+            if not math.isfinite(loss := step["loss"].item()):
                 raise FloatingPointError(
-                    f"The loss became {step['loss'].item()} in epoch {len(self.history)}. "
+                    f"The loss became {loss} in epoch {len(self.history)}. "
                     f"Lower learning_rate, which is {self.lr}."
                 )
-            self.history.record_batch("train_loss", step["loss"].item())
+            self.history.record_batch("train_loss", loss)
             self.history.record_batch("train_batch_size", 1)
             self.notify("on_batch_end", batch=batch, training=True, **step)
             average.update(done)
         self.history.record("train_batch_count", len(self.history[-1]["batches"]))
 
     def train_step_single(self, batch: Any, *, data: TrainingSet) -> dict[str, Any]:
-        self.module_.train()
+        if not self.module_.training:  # as after a callback that scored it
+            self.module_.train()
         loss = data.loss(self, batch)
         loss.backward()
         return {"loss": loss.detach(), "y_pred": None}

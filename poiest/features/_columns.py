@@ -106,6 +106,8 @@ class POIColumn(_Column):
     ['price/rank', 'price/your visits', 'price/your share']
     """
 
+    _reads_checkins = False
+
     @property
     def names(self) -> list[str]:  # type: ignore[override]
         own = [f"{self.column}/your visits", f"{self.column}/your share"]
@@ -195,7 +197,8 @@ class UserColumn(_Column):
                 parameter="features",
             )
         # Training hides each user's latest rows, and must find the same levels.
-        self._learn_levels(self._values(X, X.offsets[:-1]), _FEWEST_PEOPLE)
+        first = X.offsets[:-1][np.diff(X.offsets) > 0]
+        self._learn_levels(self._values(X, first), _FEWEST_PEOPLE)
         self.refresh(X)
         return self
 

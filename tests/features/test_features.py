@@ -14,10 +14,10 @@ from scipy.special import log_softmax
 
 from poiest import CheckinSequencer, POIColumn, UserColumn
 from poiest._data.queries import Queries
-from poiest._engine.batch import CandidateBatch, Similarity
 from poiest._engine.crowd import Crowd
 from poiest._engine.feature_set import FeatureSet
 from poiest._engine.histories import Histories
+from poiest._engine.retriever import Retriever
 from poiest.features import MOBILITY_GROUPS, SequenceScore
 from tests.features.oracle import (
     DAY,
@@ -178,20 +178,9 @@ def every_candidate(X, queries, fitted, scores):
         for poi in sorted({*range(X.n_known), *X.poi[X.owner == user]})
     ]
     query, poi = np.array(pairs).T.copy()
-    histories, crowd = Histories(X, queries), Crowd.of(fitted)
-    place, similarity = histories.places.find(query, poi), Similarity(histories, crowd)
-    return CandidateBatch(
-        X,
-        queries,
-        query,
-        poi,
-        place,
-        histories,
-        crowd,
-        similarity,
-        scores,
-        histories.by_departure(),
-    )
+    retriever = Retriever(X, queries, Crowd.of(fitted))
+    departures = retriever.histories.by_departure()
+    return retriever.batch(query, poi, sequence_scores=scores, departures=departures)
 
 
 @cache
@@ -360,3 +349,12 @@ def test_five_people_share_each_level_of_a_number(ages):
     X = CheckinSequencer(user_columns=["age"]).fit_transform(table)
     levels = UserColumn("age").fit(X).levels_
     assert min(Counter(level_of(age, levels) for age in ages).values()) >= 5
+
+
+def test_a_user_with_no_rows_has_no_level():
+    ages = {"user": range(12), "poi": 1, "time": 0, "age": range(12)}
+    X = CheckinSequencer(user_columns=["age"]).fit_transform(pd.DataFrame(ages))
+    rest = X.without(np.array([0, 11]))
+    assert UserColumn("age").fit(rest).levels_.tolist() == [
+        np.median(rest.user_columns["age"])
+    ]

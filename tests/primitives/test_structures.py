@@ -13,9 +13,16 @@ from poiest import CheckinSequencer
 from poiest._engine.counts import DAY_ZERO, Counts
 from poiest._engine.covisits import count_covisits
 from poiest._primitives.arrays import offsets_of
+from poiest._primitives.distances import paired_km
 from poiest._primitives.distinct import DistinctInRuns
-from poiest._primitives.geo import EARTH_RADIUS_KM, unit_vectors
-from poiest._primitives.selection import best_in_group, best_in_rows, best_in_runs
+from poiest._primitives.geo import EARTH_RADIUS_KM, distance_km, unit_vectors
+from poiest._primitives.selection import (
+    best_in_group,
+    best_in_rows,
+    best_in_runs,
+    best_labels,
+    log_sum_and_max,
+)
 from poiest._primitives.spatial import SpatialIndex
 from poiest._primitives.tally import Tally
 from tests.features.oracle import covisits
@@ -213,6 +220,36 @@ def test_best_in_runs(rng, n):
     assert best_in_group(group, score, n).tolist() == sum(best, [])  # noqa: RUF017
 
 
+@pytest.mark.parametrize("n", [1, 3, 100])
+def test_best_labels(rng, n):
+    offsets = offsets_of(rng.permutation([0, 0, 1, 2, 3, 4, 30, 200, 900]))
+    score = random_scores(rng, offsets[-1], [-np.inf, np.nan, np.inf])
+    label = rng.permutation(len(score))
+    found = best_labels(offsets, score, label, n).tolist()
+    for run in pairwise(offsets):
+        expected = label[plain_best(range(*run), score, n, label)]
+        assert sorted(found[: len(expected)]) == sorted(expected)
+        found = found[len(expected) :]
+    assert not found
+
+
+def test_log_sum_and_max(rng):
+    logs = np.append(rng.normal(-900, 5, 40), [-np.inf] * 3)
+    offsets = np.array([0, 0, 1, 41, 43])
+    runs = [np.append(logs[a:b], -np.inf) for a, b in pairwise(offsets)]
+    expected = [[np.logaddexp.reduce(run) for run in runs], [*map(max, runs)]]
+    np.testing.assert_allclose(log_sum_and_max(offsets, logs), expected, rtol=1e-14)
+
+
+def test_paired_km(rng):
+    spread = 10 ** rng.uniform(-6, 2, 300)
+    xyz = unit_vectors(*rng.normal(0, spread, (2, 300)))
+    xyz[::50] = np.nan
+    row, point = rng.integers(0, 300, (2, 2_000))
+    expected = distance_km(xyz[row], xyz[point])
+    np.testing.assert_allclose(paired_km(xyz, row, xyz, point), expected, rtol=1e-13)
+
+
 @pytest.mark.parametrize("gap", [-np.inf, np.nan])
 @pytest.mark.parametrize(
     ("width", "n"), [(0, 3), (1, 3), (50, 7), (50, 300), (4_097, 10), (5_000, 300)]
@@ -262,3 +299,10 @@ def test_spatial_index_as_it_grows_and_points_move(rng, n):
         check_index(index, xyz, rng)
         check_index(*earlier, rng)
     check_index(pickle.loads(pickle.dumps(index)), xyz, rng)
+
+
+def test_of_equally_near_points_the_lower_codes_are_found(rng):
+    spot = rng.integers(0, 3, 500)
+    xyz = unit_vectors(spot, 0 * spot)
+    _, codes = SpatialIndex(xyz).nearest(unit_vectors([0.9], [0]), 20, ordered=False)
+    assert sorted(codes[0]) == np.flatnonzero(spot == 1)[:20].tolist()

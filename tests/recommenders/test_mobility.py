@@ -1,8 +1,12 @@
 """What is particular to MobilityRecommender."""
 
+import copy
+from itertools import pairwise
+
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.base import clone
@@ -20,7 +24,10 @@ from poiest import (
     split_last,
 )  # fmt: skip
 from poiest._api.steps import steps_of
+from poiest._engine.corrections import corrections
 from poiest._primitives.selection import best_in_group
+from poiest.nn import RankerModule
+from poiest.recommenders._mobility._questions import make_folds
 from poiest.recommenders._mobility._sequence_model import fit_inner, score_inner
 from tests.models import small, table
 
@@ -176,3 +183,166 @@ def test_a_signal_scores_as_the_same_pipeline_fitted_alone(signal, train):
     inside = score_inner(fit_inner(signal, X, seed=0), X, X.queries_after())
     X = steps_of(alone).finish(alone[0].sequences_)
     np.testing.assert_array_equal(inside, alone[-1].score_pois(X, X.queries_after()))
+
+
+def crowd_at(poi, users, hour, days=range(1, 11)):
+    """Rows of some users at one POI, at an hour of each of some days."""
+    rows = [(user, day) for user in users for day in days]
+    return pd.DataFrame(
+        {
+            "user": [user for user, _ in rows],
+            "poi": poi,
+            "time": [pd.Timestamp(2024, 4, day, hour) for _, day in rows],
+            "lat": 40.7,
+            "lon": -74.0,
+        }
+    )
+
+
+@pytest.fixture(scope="module")
+def town():
+    """A cafe and a bar with many visitors, and a kiosk that one regular dominates."""
+    rows = [
+        crowd_at("cafe", range(30), 8, [2]),
+        crowd_at("bar", range(28), 22, [2]),
+        crowd_at("kiosk", range(3), 13, [2]),
+        crowd_at("kiosk", [0], 8, range(3, 29)),
+        crowd_at("kiosk", [0], 22, range(3, 29)),
+        crowd_at("flat", [0, 1], 23),
+    ]
+    return make_mobility(max_epochs=1, random_state=0).fit(pd.concat(rows))
+
+
+@pytest.mark.filterwarnings("ignore::poiest.exceptions.InputWarning")
+def test_a_newcomers_list_counts_people(town):
+    ranked = town.predict_topk(users=[99])
+    assert ranked["poi"].tolist() == ["cafe", "bar", "kiosk"]
+    np.testing.assert_allclose(ranked["score"], np.array([31, 29, 4]) / 64)
+
+
+@pytest.mark.filterwarnings("ignore::poiest.exceptions.InputWarning")
+@pytest.mark.parametrize(("hour", "best"), [(8, "cafe"), (22, "bar")])
+def test_a_newcomers_list_suits_the_time(town, hour, best):
+    ranked = town.predict_topk(users=[99], at=f"2024-04-29 {hour}:00", explain=True)
+    assert ranked["poi"][0] == best
+    assert "the time asked" in ranked["reasons"][0]
+    assert "trending" not in ranked["reasons"].sum()  # the kiosk is one person's habit
+    assert ranked["score"].sum() == pytest.approx(1)
+
+
+def test_a_newcomers_list_does_not_read_the_days_to_come():
+    rows = [crowd_at(poi, range(20), 12, [day]) for poi, day in [("a", 2), ("b", 16)]]
+    model = make_mobility(max_epochs=1, random_state=0).fit(pd.concat(rows))
+    history = rows[0].iloc[:0]
+    before, after = (
+        model.predict_topk(history, 2, at=f"2024-04-{day} 12:00").set_index("poi").score
+        for day in ("02", "17")
+    )
+    assert before["a"] == pytest.approx(before["b"])
+    assert after["b"] > 2 * after["a"]
+
+
+def test_a_history_of_one_visit_is_calibrated():
+    # No one checks in twice in a row, and everyone's history is long.
+    checkins = make_checkins(200, 300, 12_000)
+    checkins = checkins[checkins.poi != checkins.groupby("user").poi.shift()]
+    model = make_mobility(random_state=0).fit(checkins[checkins.user >= 40])
+    first = checkins[checkins.user < 40].groupby("user").head(1)
+    stays = model.predict_topk(first, k=50).merge(first[["user", "poi"]])
+    assert stays["score"].sum() / len(first) < 0.05
+
+
+def test_folds_hide_their_targets_and_all_that_follows_a_beginning(split):
+    X = CheckinSequencer().fit_transform(split[0])
+    folds = make_folds(X, 1_000, np.random.default_rng(0))
+    targets = np.concatenate([fold.targets for fold in folds])
+    assert 900 < len(targets) == len(set(targets)) <= 1_000
+    assert (X.queries_for(targets).length == 1).any()
+    for fold in folds:
+        assert set(fold.targets) <= set(fold.hidden) - set(X.offsets)
+        for user in set(X.owner[fold.targets]):
+            first = fold.targets[X.owner[fold.targets] == user].min()
+            assert set(range(first, X.offsets[user + 1])) <= set(fold.hidden)
+
+
+def test_reasons_rest_on_the_users_own_places(model, split):
+    ranked = model.predict_topk(exclude_visited=True, explain=True)
+    led = ranked.dropna(subset="because_of")
+    assert len(led) > len(ranked) / 4
+    own = split[0].drop_duplicates(["user", "poi"]).set_index(["user", "poi"])["name"]
+    names = own.loc[list(zip(led["user"], led["because_of"], strict=True))]
+    assert names.tolist() == led["because_of_name"].tolist()
+    needs_one = ranked["reasons"].str.contains("similar places|near your")
+    assert ranked["because_of"][needs_one].notna().all()
+    assert not ranked["reasons"].str.contains("opening hours").any()
+
+
+def test_now_is_said_only_of_a_fresh_checkin(model, split):
+    last = split[0].groupby("user")["time"].max()
+    fresh, old = (
+        model.predict_topk(at=last + pd.Timedelta(gap), explain=True)
+        for gap in ("30min", "9D")
+    )
+    near = fresh[fresh["reasons"].str.contains("near you now")]
+    assert len(near) > 20
+    assert near["distance_km"].max() <= 2
+    assert not old["reasons"].str.contains("now|from here|busy hours|trending").any()
+    assert old["reasons"].str.contains("your last check-in").any()
+
+
+def test_explaining_changes_no_answer(model):
+    options = {"at": "2024-12-06 19:00", "radius_km": 3, "k": 5}
+    plain = model.predict_topk(**options)
+    explained = model.predict_topk(**options, explain=True)
+    pd.testing.assert_frame_equal(explained[plain.columns], plain)
+    alone = model.predict_topk(users=[140], **options, explain=True)
+    assert alone["reasons"].tolist() == explained.query("user == 140").reasons.tolist()
+
+
+@pytest.mark.filterwarnings("ignore:Some answers have fewer")
+@pytest.mark.parametrize("exclude_visited", [False, True])
+def test_a_shared_pool_answers_as_each_users_own(model, split, exclude_visited):
+    pipe = copy.deepcopy(model).set_params(model__max_history=5)
+    near = tuple(split[0][["lat", "lon"]].median())
+    options = {"near": near, "exclude_visited": exclude_visited, "k": 400}
+    together = pipe.predict_topk(users=range(12), radius_km=50, **options)
+    alone = [pipe.predict_topk(users=[u], radius_km=50, **options) for u in range(12)]
+    pd.testing.assert_frame_equal(together, pd.concat(alone, ignore_index=True))
+    np.testing.assert_allclose(together.groupby("user")["score"].sum(), 1)
+
+
+@pytest.mark.parametrize("hidden", [2, 7, 64])
+def test_the_compiled_ranker_equals_the_module(model, split, hidden):
+    X = model[0].transform_history(split[0][split[0]["user"] < 5])
+    lists, features = model[-1]._lists(X, X.queries)
+    features.of_pairs[3, ::7] = np.nan
+    n_features, n_context = features.layout.width, features.layout.context_width
+    module, generator = RankerModule(n_features, n_context, hidden), torch.Generator()
+    for weights in module.state_dict().values():
+        weights.normal_(0, 0.3, generator=generator)
+    offsets, mean = lists.found.offsets, module.mean.numpy()
+    of_pairs, of_rest = corrections(module, features, offsets)
+    matrix = torch.from_numpy(features.matrix(mean[:n_features]))
+    context = torch.from_numpy(features.context(mean[n_features:]))
+    for i, (start, stop) in enumerate(pairwise(offsets)):
+        with torch.no_grad():
+            scores, rest = module(matrix[None, start:stop], context[[i]])
+        np.testing.assert_allclose(of_pairs[start:stop], scores[0], atol=2e-4)
+        np.testing.assert_allclose(of_rest[i], rest[0], atol=2e-4)
+
+
+def test_naming_a_strangers_home_tells_nothing_of_its_resident(split):
+    # The resident always goes from home to a quiet place.
+    train = split[0][split[0]["user"] < 40]
+    quiet = train.groupby("poi")["user"].nunique().loc[lambda n: n >= 3].idxmin()
+    time = pd.date_range("2024-06-01", periods=60, freq="5h")
+    resident = pd.DataFrame({"user": 999, "poi": [10**6, quiet] * 30, "time": time})
+    resident.loc[resident.poi == 10**6, ["lat", "lon"]] = 40.75, -73.95
+    model = make_mobility(max_epochs=2, random_state=0).fit(
+        pd.concat([train, resident])
+    )
+    home, nowhere = (
+        model.predict_topk(resident.iloc[:1, 1:3].assign(poi=poi), exclude_visited=True)
+        for poi in (10**6, 10**6 + 1)
+    )
+    pd.testing.assert_frame_equal(home, nowhere)

@@ -4,6 +4,7 @@ import copy
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import chain
 from numbers import Integral
 from typing import Any, Self
 
@@ -22,7 +23,7 @@ from poiest._engine.feature_group import FeatureGroup
 from poiest._engine.feature_set import Features
 from poiest._engine.newcomers import newcomers_reasons, score_newcomers
 from poiest._engine.population import IN_MEMORY, Population
-from poiest._engine.ranking import chunks, dense_chunks
+from poiest._engine.ranking import dense_chunks
 from poiest._engine.reasons import Reasons
 from poiest._engine.softmax import Softmax, as_candidates
 from poiest._primitives.arrays import is_among, pair_key
@@ -44,18 +45,22 @@ from poiest.recommenders._base import BaseRecommender
 from poiest.recommenders._mobility import _sequence_model as inner
 from poiest.recommenders._mobility._lists import ListMaker, Lists
 from poiest.recommenders._mobility._questions import (
-    choose_targets,
+    Fold,
+    make_folds,
     questions_about,
     with_open_visits,
 )
 from poiest.recommenders._mobility._reasons import reasons_of
-from poiest.recommenders._mobility._training_set import Examples, ListSet, make_examples
+from poiest.recommenders._mobility._training_set import (
+    Examples,
+    ListSet,
+    join,
+    make_examples,
+)
 
-_FOLDS = 4
-_RECOUNTED_CHECKINS = 2_000_000  # a larger table loses little to one fold
 _FEWEST_LISTS = 100
 _LISTS_SHOWN = 160_000  # over all epochs, by default
-_LISTS_IN_A_TASK = 128
+_LISTS_IN_A_TASK, _VISITS_IN_A_TASK = 128, 2**20
 
 _KeptLists = dict[int, tuple[Lists, Features]]  # by the first query of their task
 
@@ -88,7 +93,7 @@ class MobilityRecommender(CrowdEstimator, BaseRecommender):
         Adam's step size.
     max_epochs : int, default=None
         Passes over the queries, at most; training stops early on a tenth of them. None
-        is 4 for a large table, and up to 16 for a small one.
+        is 5 for a large table, and up to 16 for a small one.
     callbacks : list, default=None
         skorch callbacks for the ranker. They can monitor ``train_loss``,
         ``valid_loss`` and ``valid_ndcg``.
@@ -180,14 +185,15 @@ class MobilityRecommender(CrowdEstimator, BaseRecommender):
     def _fit(self, X: Sequences, population: Population = IN_MEMORY) -> None:
         seed = draw_seed(self.random_state)
         rng = np.random.default_rng(seed)
-        targets = choose_targets(X, self.n_queries, rng)
+        folds = make_folds(X, self.n_queries, rng)
         self.features_ = population.features(self._groups(), X)
         self.sequence_model_ = None
         if self.sequence_model is not None:
+            targets = np.concatenate([np.empty(0, int), *(f.targets for f in folds)])
             self.sequence_model_ = inner.fit_inner(
                 self.sequence_model, X.without(targets), seed
             )
-        self.net_ = self._train(self._training_set(X, targets, population, rng), seed)
+        self.net_ = self._train(self._training_set(X, folds, population, rng), seed)
         self.crowd_ = population.crowd(X)
         if self.sequence_model_ is not None:
             self.sequence_model_ = inner.refreshed(self.sequence_model_, X)
@@ -202,39 +208,35 @@ class MobilityRecommender(CrowdEstimator, BaseRecommender):
     def _training_set(
         self,
         X: Sequences,
-        targets: np.ndarray,
+        folds: list[Fold],
         population: Population,
         rng: np.random.Generator,
     ) -> ListSet | None:
         """Make lists from counts, features and POIs that have not seen their targets.
 
-        Otherwise the ranker would learn to trust whatever includes the answer. Each
-        fold of users hides only its own targets, so that most of the data still counts.
+        Otherwise the ranker would learn to trust whatever includes the answer.
         """
-        queries = questions_about(X, targets, rng)
-        n_folds = np.clip(_RECOUNTED_CHECKINS // len(X.poi), 1, _FOLDS)
-        fold = rng.permutation(len(X.users))[queries.user] % n_folds
-        parts: list[Examples] = []
-        with tqdm(desc="candidates", total=len(fold), disable=not self.verbose) as bar:
-            for number in np.unique(fold):
-                parts += self._fold_lists(X, queries[fold == number], population, rng)
-                bar.update(np.count_nonzero(fold == number))
-        return ListSet(parts, self.features_, rng) if parts else None
+        bar = tqdm(folds, desc="candidates", unit="fold", disable=not self.verbose)
+        parts = (self._fold_lists(X, fold, population, rng) for fold in bar)
+        lists = join(chain.from_iterable(parts))
+        return None if lists is None else ListSet(lists, self.features_, rng)
 
     def _fold_lists(
         self,
         X: Sequences,
-        queries: Queries,
+        fold: Fold,
         population: Population,
         rng: np.random.Generator,
     ) -> Iterable[Examples]:
-        rest = X.without(queries.stop)
+        queries, rest = questions_about(X, fold.targets, rng), X.without(fold.hidden)
         # A POI that only these targets went to is as unknown as it is in use.
         hidden = replace(with_open_visits(X, rng), pois=rest.pois)
         rows, target = np.arange(len(queries)), X.poi[queries.stop]
         queries = queries[is_eligible(hidden, queries, rows, target)]
         maker = self._fold_maker(rest, population)
-        tasks = [c[part] for _, c in chunks(queries) for part in self._tasks(X, c)]
+        # A user's queries stay together, since they share most of what is looked up.
+        queries = queries[np.argsort(queries.user, kind="stable")]
+        tasks = [queries[rows] for rows in self._tasks(X, queries)]
         return map_threads(
             lambda task: make_examples(maker, hidden, *task),
             list(zip(tasks, rng.spawn(len(tasks)), strict=True)),
@@ -242,9 +244,10 @@ class MobilityRecommender(CrowdEstimator, BaseRecommender):
         )
 
     def _fold_maker(self, rest: Sequences, population: Population) -> ListMaker:
-        features = replace(
-            self.features_, groups=population.features(self._groups(), rest).groups
-        )
+        kept = [group for group in self.features_.groups if not group._reads_checkins]
+        again = [group for group in self._groups() if group._reads_checkins]
+        groups = (*population.features(again, rest).groups, *kept)
+        features = replace(self.features_, groups=groups)
         model = self.sequence_model_
         scorer = model and partial(inner.score_inner, inner.refreshed(model, rest))
         return ListMaker(population.crowd(rest), features, self.max_history, scorer)
@@ -255,7 +258,7 @@ class MobilityRecommender(CrowdEstimator, BaseRecommender):
             "n_context": len(self.features_.context_names),
             "hidden": int(self.hidden),
         }
-        enough = np.clip(_LISTS_SHOWN // max(len(data or ()), 1), 4, 16)
+        enough = np.clip(_LISTS_SHOWN // max(len(data or ()), 1), 5, 16)
         with seeded_torch(seed, "cpu"):
             net = Net.build(
                 RankerModule,
@@ -293,7 +296,8 @@ class MobilityRecommender(CrowdEstimator, BaseRecommender):
 
     def _tasks(self, X: Sequences, queries: Queries) -> list[slice]:
         """Split queries into the parts that one thread takes at a time."""
-        size = _LISTS_IN_A_TASK
+        longest = min(queries.length.max(initial=1), self.max_history)
+        size = min(_LISTS_IN_A_TASK, _VISITS_IN_A_TASK // longest)
         if self.sequence_model_ is not None:
             size = len(next(dense_chunks(X, np.arange(size))))
         return [slice(start, start + size) for start in range(0, len(queries), size)]

@@ -1,6 +1,6 @@
 """Training and validation data for the ranker."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -18,8 +18,7 @@ from poiest._training.net import Net
 from poiest.nn import RankerModule
 from poiest.recommenders._mobility._lists import ListMaker
 
-_NEW_PLACES_KEPT, _OWN_PLACES_KEPT = 20, 30
-_BATCH_SIZE = 64
+_NEW_PLACES_KEPT, _OWN_PLACES_KEPT = 8, 18
 _LEAST_CHANCE = 0.02
 # The evidence of ``near`` can push a prior this low. Such odds teach nothing, and
 # their gradients are subnormal numbers, which a processor multiplies slowly.
@@ -60,7 +59,10 @@ def make_examples(
     rest = lists.log_rest + rest_shift
     visited, is_target = batch.place >= 0, batch.poi == X.poi[queries.stop][batch.query]
     group, odds = 2 * batch.query + visited, np.exp(np.maximum(prior, -1000) / 2)
-    budget = np.where(visited, _OWN_PLACES_KEPT, _NEW_PLACES_KEPT)
+    # A list with few of the user's own places has room for more new ones.
+    n_own = np.bincount(batch.query, visited)[batch.query]
+    n_new = _NEW_PLACES_KEPT * (2 - np.minimum(n_own / _OWN_PLACES_KEPT, 1))
+    budget = np.where(visited, _OWN_PLACES_KEPT, n_new)
     chance = np.clip(budget * odds / np.bincount(group, odds)[group], _LEAST_CHANCE, 1)
     drawn = (rng.random(len(prior)) < chance) & (prior > _HOPELESS)
     kept = np.flatnonzero(drawn | is_target)
@@ -80,6 +82,27 @@ def make_examples(
     )
 
 
+def _batch_size(n_lists: int) -> int:
+    """Return a size that gives few lists enough steps, and many lists fewer."""
+    return int(np.clip(n_lists // 40, 16, np.clip(n_lists // 320, 64, 128)))
+
+
+def join(parts: Iterable[Examples]) -> Examples | None:
+    """Put examples one after another, without holding their features twice."""
+    features, others = None, []
+    for part in parts:
+        if features is None:
+            features = part.features[:0].copy()
+        n, width = features.shape
+        features.resize((n + len(part.features), width), refcheck=False)
+        features[n:] = part.features
+        others.append(part._replace(features=np.empty(0)))
+    if features is None:
+        return None
+    joined = Examples._make(map(np.concatenate, zip(*others, strict=True)))
+    return joined._replace(features=features)
+
+
 class ListSet:
     """Lists with their targets. A tenth of the users' lists validate.
 
@@ -88,11 +111,9 @@ class ListSet:
     """
 
     def __init__(
-        self, parts: Sequence[Examples], features: FeatureSet, rng: np.random.Generator
+        self, lists: Examples, features: FeatureSet, rng: np.random.Generator
     ) -> None:
-        self.lists = lists = Examples._make(
-            map(np.concatenate, zip(*parts, strict=True))
-        )
+        self.lists = lists
         self.offsets, self.rng, user = offsets_of(lists.sizes), rng, lists.user
         possible = (lists.label != _REST) | (lists.rest > -np.inf)
         rows = np.flatnonzero(possible & (lists.sizes > 0))
@@ -100,8 +121,10 @@ class ListSet:
         held_out = rng.random(group.max() + 1)[group[rows]] < 0.1
         self.training, self.validation = rows[~held_out], rows[held_out]
         self.n_validation = len(self.validation)
-        self.batch_size = int(np.clip(len(rows) // 40, 16, _BATCH_SIZE))
-        self.needs_time = features.needing("time")
+        self.batch_size = _batch_size(len(rows))
+        needs_time, self.context_needs_time = features.needing("time")
+        edges = np.flatnonzero(np.diff(needs_time, prepend=False, append=False))
+        self.time_columns = [slice(*run) for run in edges.reshape(-1, 2).tolist()]
 
     def __len__(self) -> int:
         return len(self.training)
@@ -133,14 +156,15 @@ class ListSet:
         position = np.arange(sizes.max())
         # Padding repeats a list's last pair, and has the prior -inf.
         pair = self.offsets[rows, None] + np.minimum(position, sizes - 1)
-        features = torch.from_numpy(lists.features.take(pair, axis=0)).float()
-        shown, context_shown = (~(untimed[:, None] & need) for need in self.needs_time)
-        features *= torch.from_numpy(shown.astype(np.float32))[:, None]
-        context = lists.context[rows] * context_shown
+        features, context = lists.features.take(pair, axis=0), lists.context[rows]
+        for run in self.time_columns:
+            features[untimed, :, run] = 0
+        context[np.ix_(untimed, self.context_needs_time)] = 0
         prior = np.where(position < sizes, lists.prior[pair], -np.inf)
         prior = np.column_stack([prior, lists.rest[rows]])
         label = self.lists.label[rows] % prior.shape[1]
-        return Batch(features, *map(torch.from_numpy, (context, prior, label)))
+        batch = Batch._make(map(torch.from_numpy, (features, context, prior, label)))
+        return batch._replace(features=batch.features.float())
 
     def _scores(self, net: Net, batch: Batch) -> Tensor:
         of_pairs, of_rest = net.module_(batch.features, batch.context)
