@@ -1,9 +1,8 @@
-"""Measure what pointer=True adds to the two papers' models, and to the mobility model."""
+"""Measure what pointer=True adds to the two papers' models."""
 
-from accuracy import with_time_given
 from experiment import Experiment, tabulate
 
-from poiest import make_baseline, make_mobility, make_sanst, make_stuic_san
+from poiest import make_baseline, make_sanst, make_stuic_san
 
 
 def last(experiment):
@@ -18,18 +17,5 @@ def last(experiment):
     experiment.write("pointer", tabulate(results, "frequency"))
 
 
-def signal(experiment):
-    """The mobility model with and without such a model's scores as a feature."""
-    models = {
-        "mobility": make_mobility(),
-        "with pointer": make_mobility(sequence_model=make_sanst(pointer=True)),
-    }
-    results = with_time_given(experiment.run(models))
-    experiment.write("pointer_signal", tabulate(results, "mobility"))
-
-
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (last, signal)}
-    experiment = Experiment(__doc__, list(parts))
-    for name in experiment.args.parts:
-        parts[name](experiment)
+    last(Experiment(__doc__, ["last"]))

@@ -267,4 +267,3 @@ def test_the_example_writes_its_tables(run, city):  # noqa: F811
     city.groupby("user").head(8).to_parquet("city.parquet")
     printed = run("pointer.py", "city.parquet", "--max-epochs", "1")
     assert "stuic_san, pointer" in printed
-    assert "with pointer, told the time" in printed
