@@ -24,7 +24,7 @@ RECENT_DAYS = (1, 2, 7, 28, 90)
 _HOUR_ZERO = 24 * DAY_ZERO
 _SHORTEST_OUTAGE = 12  # hours
 _FEWEST_MISSING = 50  # people, summed over an outage's hours
-_DAYS_COMPARED, _FEWEST_DAYS = 21, 3  # on each side of a step in volume
+_DAYS_COMPARED, _FEWEST_DAYS = 21, 1.5  # on each side of a step in volume
 _SMALLEST_STEP, _LEAST_DEVIANCE = 1.5, 16
 _MOST_AN_HOUR = 5  # so that no one account makes the volume
 _WITNESSES, _UNUSUAL_SILENCE, _MOST_DOUBTED = 3, 8, 3 * DAY  # people, people, time
@@ -90,7 +90,7 @@ class Activity(Frozen):
         instant = self.last_instant
         if instant != NO_TIME:
             instant -= self.end - end
-        since = (end // DAY + 1 - np.array(RECENT_DAYS)) * DAY
+        since = (end // DAY + 1 - self.recent_days) * DAY
         shares = (X.time[:, None] >= since).mean(axis=0)
         hidden = X.places.code[X.places.code >= X.n_known]
         summary = Summary(self.collection, shares, len(hidden) + len(np.unique(hidden)))
@@ -212,6 +212,13 @@ class Activity(Frozen):
     def days_collected(self) -> float:
         """The length of the data, as `days_between` counts it."""
         return float(self._reading(self.believed_end))
+
+    @cached_property
+    def recent_days(self) -> np.ndarray:
+        """How many of the last calendar days hold `RECENT_DAYS` at the present volume."""
+        days = (self.believed_end // DAY - np.arange(2 * max(RECENT_DAYS))) * DAY
+        held = (self.level(days) / self.collection.levels[-1]).cumsum()
+        return held.searchsorted(np.array(RECENT_DAYS) - 0.5) + 1
 
     def days_between(self, earlier: Any, later: Any) -> Any:
         """Return the days that passed, at the present volume and outside outages."""

@@ -270,12 +270,12 @@ class People(Retriever):
         With ``own_shapes``, those of each pair's own visits come before the others.
         """
         origin, histories = self.origin, self.histories
-        batch = self.batch(query, poi, OriginBatch, age=self.age, end=origin.time)
+        batch = self.batch(
+            query, poi, OriginBatch, age=self.age, activity=origin.activity
+        )
         features, context = origin.features.transform(batch)
         if (summary := origin.activity.summary) is not None:
-            estimate_withheld(
-                features, origin.features.names, batch, summary, origin.time
-            )
+            estimate_withheld(features, origin.features.names, batch, summary)
         place, visits = batch.place, histories.visits
         prior = np.where(place < 0, self.discovery_rate(query, poi), self.rate[place])
         ages = self.age, visits["clock"]

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from poiest._engine.activity import RECENT_DAYS
+from poiest._engine.activity import RECENT_DAYS, Activity
 from poiest._engine.batch import CandidateBatch
 from poiest._engine.counts import DAY_ZERO
 from poiest._engine.feature_group import (
@@ -37,7 +37,7 @@ class OriginBatch(CandidateBatch):
     """Candidates whose queries have the origin of a forecast as their time."""
 
     age: np.ndarray  # (n_visits,) days before the origin, as `Activity` counts them
-    end: int  # of the model's data
+    activity: Activity
 
 
 def visit_rates(
@@ -139,9 +139,9 @@ class RecentCheckins(ScaledGroup):
     names = tuple(f"trending/last {days} days" for days in RECENT_DAYS)
 
     def transform(self, batch: OriginBatch) -> np.ndarray:  # type: ignore[override]
-        today = min(batch.crowd.last_day, batch.end // DAY + DAY_ZERO)
-        tomorrow = max(today + 1, *RECENT_DAYS)
-        days = tomorrow - np.array([0, *RECENT_DAYS])
+        activity = batch.activity
+        today = min(batch.crowd.last_day, activity.believed_end // DAY + DAY_ZERO)
+        days = np.maximum(today + 1 - np.append(0, activity.recent_days), 0)
         so_far = batch.crowd.counts.daily.below(batch.poi[:, None], days)
         return self.scaled(so_far[:, :1] - so_far[:, 1:])
 

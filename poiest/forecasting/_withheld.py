@@ -7,32 +7,30 @@ is estimated from the user's own visits, and from the totals that remain.
 
 import numpy as np
 
-from poiest._engine.activity import RECENT_DAYS, Summary
-from poiest._engine.batch import CandidateBatch
+from poiest._engine.activity import Summary
 from poiest._engine.feature_group import log_count
 from poiest._primitives.time import DAY
-from poiest.forecasting._visit_rates import RecentCheckins
+from poiest.forecasting._visit_rates import OriginBatch, RecentCheckins
 
 
 def estimate_withheld(
     features: np.ndarray,
     names: tuple[str, ...],
-    batch: CandidateBatch,
+    batch: OriginBatch,
     summary: Summary,
-    end: int,
 ) -> None:
-    """Put the estimates into a batch's features, for data that ends at ``end``."""
+    """Put the estimates into a batch's features."""
     pois, places, visits = batch.X.pois, batch.histories.places, batch.histories.visits
 
     def own(counted: np.ndarray) -> np.ndarray:
         return np.append(places.total(counted), 0)[batch.place]
 
-    ago = end // DAY - visits["time"] // DAY
+    ago = batch.activity.end // DAY - visits["time"] // DAY
     fitted, count = own(ago >= 0), pois.count[batch.poi]
     others = np.maximum(count - fitted, 0)
     shares = summary.recent_shares
     for name, days, share in zip(
-        RecentCheckins.names, RECENT_DAYS, shares, strict=True
+        RecentCheckins.names, batch.activity.recent_days, shares, strict=True
     ):
         estimate = own((ago >= 0) & (ago < days)) + share * others
         column = features[:, names.index(name)]
