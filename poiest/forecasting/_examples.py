@@ -18,7 +18,8 @@ from poiest._primitives.arrays import is_among, pair_key, sorted_distinct, split
 from poiest._primitives.time import HOUR, WEEK
 from poiest._training.net import Net
 from poiest.forecasting._intensities import Intensities
-from poiest.forecasting._origin import Origin, People
+from poiest.forecasting._origin import Origin
+from poiest.forecasting._people import People
 from poiest.forecasting._training_set import ExampleSet
 from poiest.forecasting._unvisited import is_established
 from poiest.forecasting._window import Periods

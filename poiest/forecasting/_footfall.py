@@ -8,6 +8,7 @@ import numpy as np
 from poiest._training.net import Net
 from poiest.forecasting._intensities import Forecast
 from poiest.forecasting._origin import Origin
+from poiest.forecasting._people import in_batches
 from poiest.forecasting._unvisited import is_unvisited
 from poiest.forecasting._window import TimeWindows
 
@@ -28,9 +29,8 @@ def forecast_returns(
     """Yield everyone's forecasts for their own places among the ``wanted`` POIs."""
     X = origin.X
     users = np.unique(X.places.run[wanted[X.places.code]])
-    for _, people in origin.people(
-        origin.dated(X.queries_after()[users]), len(windows)
-    ):
+    queries = origin.dated(X.queries_after()[users])
+    for _, people in in_batches(origin, queries, len(windows)):
         places = people.histories.places
         place = np.flatnonzero(wanted[places.code])
         returns = people.returns(place)

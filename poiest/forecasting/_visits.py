@@ -20,7 +20,8 @@ from poiest._primitives.selection import best_in_group
 from poiest._primitives.warn import warn
 from poiest._training.net import Net
 from poiest.exceptions import InputWarning
-from poiest.forecasting._origin import Origin, People
+from poiest.forecasting._origin import Origin
+from poiest.forecasting._people import People, in_batches
 from poiest.forecasting._unvisited import is_unvisited
 from poiest.forecasting._window import Bound, TimeWindows
 
@@ -81,7 +82,8 @@ def with_origins(
     if as_of is not None:
         stated = clocks.on_timeline(*as_of)[clocks.code, 0]
         known, earliest = np.maximum(known, stated), np.maximum(earliest, stated)
-    time, earliest = np.maximum(known, last), np.maximum(earliest, last)
+    time, is_newer = np.maximum(known, last), last > origin.activity.end
+    earliest[is_newer] = np.maximum(earliest, last)[is_newer]
     windows.check(clocks, earliest, time, horizon)
     periods = windows.on_timeline(clocks)
     if (early := periods.first + CLOCK_SKEW < last).any():
@@ -141,7 +143,7 @@ class Question:
         self, queries: Queries, at_least: int
     ) -> Iterator[tuple[np.ndarray, Chances]]:
         """Yield a few rows of the queries at a time, with their chances."""
-        for rows, people in self.origin.people(queries, len(self.windows)):
+        for rows, people in in_batches(self.origin, queries, len(self.windows)):
             yield rows, self._of_people(people, at_least)
         rows = np.flatnonzero(queries.length == 0)
         step = _NEWCOMERS_AT_ONCE // (len(self.windows) // 100 + 1)

@@ -372,4 +372,7 @@ def test_the_example(past, tmp_path, monkeypatch, capsys):
     monkeypatch.setattr(poiest, "make_forecaster", lambda **_: make_forecaster(**QUICK))
     runpy.run_path(str(Path(__file__).parents[2] / "examples" / "forecast.py"))
     assert "same weekday" in capsys.readouterr().out
-    assert (tmp_path / "reliability.png").exists()
+    assert (tmp_path / "whereabouts.png").exists()
+    monkeypatch.setattr(sys, "argv", ["forecast.py", "city.parquet", "--new-venues"])
+    runpy.run_path(str(Path(__file__).parents[2] / "examples" / "forecast.py"))
+    assert "category's mean" in capsys.readouterr().out

@@ -19,6 +19,7 @@ from poiest.forecasting._inference import run
 from poiest.forecasting._intensities import LEADS, Intensities
 from poiest.forecasting._intervals import Dispersion, Totals, shortest_intervals
 from poiest.forecasting._origin import Origin
+from poiest.forecasting._people import in_batches
 from poiest.forecasting._shapes import OF_RETURNS, Shapes, smoothed
 from poiest.forecasting._visit_rates import (
     RATES,
@@ -170,7 +171,7 @@ def test_training_features_have_not_seen_what_follows_the_origin():
     for table in (rows, other):
         X = CheckinSequencer(pois=venues).fit_transform(table[["user", "poi", "time"]])
         origin = origin_at(X, micros(cut))
-        ((_, people),) = origin.people(origin.dated(origin.X.queries))
+        ((_, people),) = in_batches(origin, origin.dated(origin.X.queries))
         returns = people.returns(people.own_places())
         start = np.array([[micros(cut)]])
         window = Periods(start, start + 9 * HOUR, 0 * returns.poi)

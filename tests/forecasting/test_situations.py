@@ -145,6 +145,8 @@ def test_a_clock_that_is_hours_fast_harms_no_one(model, fitted, past, hours):
     with pytest.warns(InputWarning, match="1 user.* after the window starts"):
         said = chances(model, *window).sum()
     assert said == pytest.approx(chances(fitted, *window).sum(), rel=0.05)
+    with pytest.warns(InputWarning, match="after the window starts"):
+        assert len(chances(model, *window, users=past["user"].tail(1)))
     said = expected(model, *window).sum()
     assert said == pytest.approx(expected(fitted, *window).sum(), rel=0.05)
 
