@@ -1,4 +1,4 @@
-"""Measure poiest's three models, with their defaults, beside counting."""
+"""Measure the mobility model, with its defaults, beside counting."""
 
 import pandas as pd
 from experiment import Experiment, ndcg_at_10, tabulate, yardsticks
@@ -8,7 +8,6 @@ from poiest import (
     make_baseline,
     make_mobility,
     make_sanst,
-    make_stuic_san,
     plot_comparison,
     split_by_time,
 )
@@ -26,8 +25,7 @@ def with_time_given(results):
 
 def last(experiment):
     """Each user's last check-in is held out."""
-    models = {"sanst": make_sanst(), "stuic_san": make_stuic_san()}
-    results = with_time_given(experiment.run(models | yardsticks(), repeated=models))
+    results = with_time_given(experiment.run(yardsticks(), repeated=["mobility"]))
     table = tabulate(results, "frequency")
     for name, runs in results.items():
         ranks = pd.concat(run["full"] for run in runs)

@@ -129,6 +129,27 @@ def handing_on(model, train, test):
     return pd.DataFrame(figures).T
 
 
+def privacy(model, train, test):
+    """Compare the privacy rule with looser ones, on all held-out rows and on new places."""
+    vouched = train[["poi"]].drop_duplicates().assign(private=False)
+    shared = vouched[vouched["poi"].map(train.groupby("poi")["user"].nunique()) >= 2]
+    models = {"the default": model} | {
+        name: poiest.make_mobility(pois=pois, random_state=0).fit(train)
+        for name, pois in [("any 2 visitors", shared), ("nothing private", vouched)]
+    }
+    figures = {
+        name: {
+            "public": each[0].sequences_.pois.public.sum(),
+            "ndcg@10": measure(each, test, {})["ndcg@10"],
+            "new places": measure(each, test, {"exclude_visited": True})[
+                "first_visit_ndcg@10"
+            ],
+        }
+        for name, each in models.items()
+    }
+    return pd.DataFrame(figures).T
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("checkins")
@@ -151,6 +172,7 @@ if __name__ == "__main__":
         "First visits to venues with no check-in": unvisited_venues(
             train, test, venues
         ),
+        "What privacy costs": privacy(model, train, test),
         "Handing on the mobility model": handing_on(model, train, test),
         "Handing on markov": handing_on(
             poiest.make_baseline("markov").fit(train), train, test

@@ -226,7 +226,7 @@ def test_diagnostics_worked_out_by_hand():
 
 def test_the_mobility_models_probabilities_come_true():
     train, test = split_by_time(make_checkins(200, 1_200, 10_000), 0.15)
-    model = make_mobility(random_state=0, max_epochs=3).fit(train)
+    model = make_mobility(random_state=0).fit(train)
     for options in ({}, {"query_time": True}, {"exclude_visited": True}):
         result = evaluate(model, test, k=10, diagnostics=True, **options)
         assert result["expected_hit@10"] == pytest.approx(result["hit@10"], abs=0.05)
