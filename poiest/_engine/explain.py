@@ -20,7 +20,8 @@ def explained_top_k(
     if not hasattr(model, "reasons"):
         ranking = top_k(model, X, queries, k)
         return ranking, _facts(X, queries, ranking.query, ranking.poi)
-    parts = [(np.empty(0, int), np.empty(0, int), np.empty(0), *Reasons.popularity(0))]
+    none = np.empty(0, dtype=np.int64)
+    parts: list[Any] = [(none, none, np.empty(0), *Reasons.popularity(0))]
     for rows, chunk in chunks(queries):
         explainer = model._explainer() if hasattr(model, "_explainer") else model
         query, poi, score = top_k(explainer, X, chunk, k)

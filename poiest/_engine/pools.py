@@ -105,7 +105,8 @@ class PoolSearch:
     def _pools(self, rows: np.ndarray, reach: np.ndarray) -> Iterator[_Pools]:
         """Yield the pools of a few queries at a time."""
         number: dict[Any, int] = {}
-        members, asked_by, of_row, n_pairs = [], [], [], 0
+        members: list[np.ndarray] = []
+        asked_by, of_row, n_pairs = [], [], 0
         for end, (row, key) in enumerate(zip(rows, self._keys(rows), strict=True), 1):
             if key not in number:
                 number[key] = len(members)

@@ -40,7 +40,9 @@ class Retriever:
         max_history: int | None = None,
     ) -> None:
         self.X, self.queries, self.crowd = X, queries, crowd
-        self.recent = queries if max_history is None else queries.latest(max_history)
+        self.recent = queries
+        if max_history is not None and np.count_nonzero(queries.length > max_history):
+            self.recent = queries.latest(max_history)
         self.histories = Histories(X, self.recent)
         self.similarity = Similarity(self.histories, crowd)
 

@@ -119,9 +119,9 @@ def move_best_first(
         score[high], label[high] = score[split], label[split]
         score[split], label[split] = pivot_score, pivot_label
         if split <= last:
-            low = split + 1
+            low = split + 1  # type: ignore[assignment]
         if split >= last:
-            high = split - 1
+            high = split - 1  # type: ignore[assignment]
     return last + 1
 
 

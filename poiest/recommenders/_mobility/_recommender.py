@@ -296,8 +296,7 @@ class MobilityRecommender(CrowdEstimator, BaseRecommender):
 
     def _tasks(self, X: Sequences, queries: Queries) -> list[slice]:
         """Split queries into the parts that one thread takes at a time."""
-        longest = min(queries.length.max(initial=1), self.max_history)
-        size = min(_LISTS_IN_A_TASK, _VISITS_IN_A_TASK // longest)
+        size = min(_LISTS_IN_A_TASK, _VISITS_IN_A_TASK // self.max_history)
         if self.sequence_model_ is not None:
             size = len(next(dense_chunks(X, np.arange(size))))
         return [slice(start, start + size) for start in range(0, len(queries), size)]
