@@ -113,7 +113,7 @@ def encode_for_fit(
         fingerprint=0,
     )
     X = counted(X)
-    if len(outsiders := _outsiders(far, user, poi)):
+    if len(outsiders := _outsiders(table, far, user, poi)):
         # They must not be what makes the place public.
         insiders = X.without(place[outsiders]).pois
         if keeps_outsiders:
@@ -166,7 +166,7 @@ def encode_for_update(
     rows = encode_rows(table, user, poi, pois, aware, user_columns)
     rows, marked = _with_marks(rows, pois, table)
     far = lies_beyond(_ELSEWHERE_PRIVATE_KM, table, pois, poi)
-    outsiders = _outsiders(far, user, poi)
+    outsiders = _outsiders(table, far, user, poi)
     if not len(outsiders := outsiders[~remembers(user[outsiders], poi[outsiders])]):
         return rows, marked
     elsewhere = _report_elsewhere(table, outsiders, marked, poi)
@@ -251,14 +251,22 @@ def _with_marks(
     return rows, pois.with_values("home", homes[~pois.home[homes]], True)
 
 
-def _outsiders(far: np.ndarray, user: np.ndarray, poi: np.ndarray) -> np.ndarray:
-    """Return the rows that are far from a POI which their user was never near."""
+def _outsiders(
+    table: CheckinTable, far: np.ndarray, user: np.ndarray, poi: np.ndarray
+) -> np.ndarray:
+    """Return the rows that are far from a POI, and that none of its visitors explains.
+
+    A visitor has a row near it. Where one also has it elsewhere, others may too.
+    """
     rows = np.flatnonzero(far)
     if not len(rows):
         return rows
     near = ~far & np.isin(poi, poi[rows])
     visits = sorted_distinct(pair_key(user[near], poi[near]))
-    return rows[~is_among(pair_key(user[rows], poi[rows]), visits)]
+    by_visitor = is_among(pair_key(user[rows], poi[rows]), visits)
+    lat, lon = (degrees[rows].round(3) for degrees in table.coordinates(required=False))
+    spot = pair_key(poi[rows], pd.factorize(lon + 1j * lat)[0])
+    return rows[~is_among(spot, sorted_distinct(spot[by_visitor]))]
 
 
 def _report_elsewhere(

@@ -34,9 +34,9 @@ def read_duration(
         problem = "is not a positive duration."
     else:
         problem = f"is not a duration from {least!r} to {most!r}."
-    example = Argument(parameter, most or "30min")
+    example = Argument(parameter, "6h" if most else "30min")
     raise InputError(
         [Argument(parameter, value), f" {problem}"],
-        ["Write it as in ", example, ", or give a Timedelta."],
+        ["Write it as in ", example, "."],
         parameter=parameter,
     )

@@ -434,3 +434,10 @@ def test_forgetting_someone_does_not_publish_their_listed_home(has_guest, tmp_pa
         "a",
         "b",
     }
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_place_that_moved_keeps_the_rows_of_both_addresses():
+    moved = table("aa", [999, 999], ["owner!", "w!"], lat=0.3, lon=5.0)
+    model = make_baseline("popular").fit(pd.concat([FLAT, moved]))
+    assert model[0].sequences_.pois.count.sum() == len(FLAT) + 2

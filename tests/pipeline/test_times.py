@@ -70,6 +70,9 @@ def test_a_fit_sets_strays_aside_as_an_update_does(live):
         model = small("mobility").fit(pd.concat([live, stray]))
     assert model[0].sequences_.pois.count.sum() == len(live)
     assert len(model.predict_topk(users=[99], k=3)) == 3
+    assert model.score(pd.concat([live, stray])) == pytest.approx(
+        model.score(live), abs=0.01
+    )
 
 
 def test_one_busy_phone_with_a_wrong_year_moves_no_ones_clock(live):
