@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from functools import cache, cached_property, lru_cache
 from importlib.resources import files
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -49,7 +49,7 @@ def _as_clock(time: re.Match[str]) -> str:
 
 _WEEKDAY = r"(?:Mo|Tu|We|Th|Fr|Sa|Su)"
 _DAY_OR_HOLIDAY = rf"(?:{_WEEKDAY}|PH|SH)"
-_SLIPS = [
+_SLIPS: list[tuple[re.Pattern[str], Any]] = [
     (re.compile(pattern, re.IGNORECASE), mended)
     for pattern, mended in [
         (r"\s+", " "),

@@ -237,6 +237,8 @@ def _name_of(column: pd.Series) -> _Name:
     words = [part for word in re.findall(r"[^\W\d_]+", spaced) for part in _parts(word)]
     if len(words) > 1 and words[0] in _MEASURING:
         return _Name.FACT
+    if words[-1:] == ["index"] and column.dtype.kind == "O":  # labels, not row numbers
+        return _Name.UNKNOWN
     is_id = bool(words) and words[-1] in _ID_WORDS
     while words and words[-1] in _ID_WORDS:
         words.pop()

@@ -63,9 +63,8 @@ def _or_points(ids: pd.Series, lat: Any, lon: Any) -> pd.Series:
     """Give the places that have no id their coordinates as one, to about a metre."""
     if lat is None or not (rows := ids.isna().to_numpy() & ~np.isnan(lat + lon)).any():
         return ids
-    ids = ids.astype(TEXT).copy()
-    ids[rows] = [f"{y:.5f},{x:.5f}" for y, x in zip(lat[rows], lon[rows], strict=True)]
-    return ids
+    points = [f"{y:.5f},{x:.5f}" for y, x in zip(lat[rows], lon[rows], strict=True)]
+    return ids.astype(TEXT).fillna(pd.Series(points, ids.index[rows], TEXT))
 
 
 def with_places(stops: pd.DataFrame) -> pd.DataFrame:

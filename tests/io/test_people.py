@@ -118,3 +118,9 @@ def test_sessions_are_read(saved):
     assert read_checkins(saved(rows), keep=["session"])["session"].sum() == 6
     named = read_checkins(saved(rows), columns={"session": "price"})
     assert named["session"][1] == "3.25"
+
+
+def test_an_unnamed_index_of_labels_may_be_the_users():
+    frame = pd.DataFrame({"poi": list("abab"), "time": range(4)}, index=list("uuvv"))
+    with pytest.raises(InputError, match="'the index' may tell several people apart"):
+        describe_checkins(frame)

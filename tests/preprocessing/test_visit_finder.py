@@ -244,9 +244,7 @@ def test_stops_get_places():
     finder = VisitFinder()
     visits = finder.fit_transform(stops[::-1])
     assert visits["poi"].tolist() == ["place-1", "place-2", "place-1"]
-    assert_frame_equal(
-        visits[["time", "end"]], stops[["time", "end"]], check_dtype=False
-    )
+    assert_frame_equal(visits[["time", "end"]], stops[["time", "end"]].astype("M8[us]"))
     assert_frame_equal(finder.transform(stops), visits)
     assert_same_state(copy.copy(finder).partial_fit(stops), finder)
     user, time = np.array([0, 0, 1]), np.array([9, 1, 5])
