@@ -20,11 +20,12 @@ from poiest._engine.crowd import Crowd
 from poiest._engine.eligibility import log_likelihood
 from poiest._engine.feature_set import Features, FeatureSet
 from poiest._engine.new_places import new_places
+from poiest._engine.newcomers import _suits_the_time as suits_the_time
 from poiest._engine.retrieval import shortlist
 from poiest._engine.retriever import Retriever
 from poiest._engine.sources import popular_near
 from poiest._primitives.arrays import pad_runs, pair_key, rank_in_run, run_offsets
-from poiest._primitives.time import DAY, HOUR, is_weekend
+from poiest._primitives.time import DAY
 from poiest.features import FirstVisits
 from poiest.nn import RankerModule
 
@@ -116,10 +117,7 @@ class Scorer(Reader):
         """Return how much busier than other POIs each is at the hour and day asked."""
         if queries.clock is None:
             return np.zeros(len(poi))
-        crowd, clock = self.crowd, queries.clock[query]
-        hour, weekend = clock // HOUR % 24, is_weekend(clock).astype(np.int64)
-        by_hour = crowd.hours.lift(crowd.counts.hourly, X.pois, poi, hour)
-        return by_hour + crowd.weekends.lift(crowd.counts.weekend, X.pois, poi, weekend)
+        return suits_the_time(X.pois, queries, self.crowd, query, poi)
 
     def candidates(self, X: Sequences, queries: Queries) -> Candidates:
         """Score each query's shortlist, and any other POI on demand."""

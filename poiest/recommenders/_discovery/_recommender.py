@@ -70,10 +70,10 @@ class DiscoveryRecommender(CrowdEstimator, BaseRecommender):
         The network trains on at most this many lists, each a user at a past moment.
     hidden : int, default=32
         The width of its first layer.
-    learning_rate, weight_decay : float, default=0.01 and 0.3
+    learning_rate, weight_decay : float, default=0.01 and 0.5
         Those of AdamW.
-    max_epochs : int, default=8
-        Passes over the lists.
+    max_epochs : int, default=5
+        Passes over the lists. First visits are few, and more passes overfit them.
     verbose : int or bool, default=0
         Show progress bars on stderr.
     random_state : int, RandomState or None, default=None
@@ -127,8 +127,8 @@ class DiscoveryRecommender(CrowdEstimator, BaseRecommender):
         n_queries: int = 12_000,
         hidden: int = 32,
         learning_rate: float = 0.01,
-        weight_decay: float = 0.3,
-        max_epochs: int = 8,
+        weight_decay: float = 0.5,
+        max_epochs: int = 5,
         verbose: int = 0,
         random_state: Any = None,
     ) -> None:
