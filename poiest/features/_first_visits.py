@@ -19,6 +19,7 @@ from poiest._primitives.time import DAY, HOUR, is_weekend
 _HALF_LIVES = (7, 28, 90)  # days
 _TRAITS = ("places known", "days known", "pause", "evening", "noon", "weekend")
 _PRIOR_VISITORS = 3
+_MOST_DAYS = 730.0  # nothing reads as longer ago
 _N_TRENDING = 100
 
 # A POI, a day or the number of a trait, and a sum over first visits.
@@ -100,9 +101,13 @@ class FirstVisits(ScaledGroup):
         self.last_day_ = last_day
         vars(self).pop("trending", None)
 
-    def share(self, pois: POITable, poi: np.ndarray) -> np.ndarray:
-        """Return POIs' smoothed shares of all first visits."""
-        return (pois.visitors[poi] + 0.5) / (self.n_first_visits_ + 1)
+    def share(self, pois: POITable, poi: np.ndarray | slice) -> np.ndarray:
+        """Return POIs' smoothed shares of all first visits.
+
+        However many venues have had none, the smoothing adds at most a half to the sum.
+        """
+        total = self.n_first_visits_ + 1
+        return (pois.visitors[poi] + 0.5 * min(total / pois.n_known, 1)) / total
 
     @cached_property
     def trending(self) -> np.ndarray:
@@ -244,6 +249,7 @@ def _describe_users(
                 for j in range(n):
                     pace[5 + n + j] += 2.0 ** ((time[i] - now) / DAY / _HALF_LIVES[j])
         pace[0], pace[1] = stop - start, n_places
-        pace[3], pace[4] = (now - time[start]) / DAY, (now - time[stop - 1]) / DAY
+        pace[3] = min((now - time[start]) / DAY, _MOST_DAYS)
+        pace[4] = min((now - time[stop - 1]) / DAY, _MOST_DAYS)
         for j in range(len(pace)):
             pace[j] = math.log(pace[j] + (1.0 if j < 5 else 0.1))

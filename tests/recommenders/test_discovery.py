@@ -103,6 +103,19 @@ def test_a_venue_without_visitors_is_ranked_by_what_and_where_it_is(feed):
     assert (audience % 8 == 0).mean() > 0.7  # who like its kind, in its district
 
 
+def test_a_vast_catalogue_of_unvisited_venues_leaves_the_chances_right():
+    n, rng = 60_000, np.random.default_rng(0)
+    unvisited = {"lat": 48 + rng.random(n) / 10, "lon": 11 + rng.normal(0, 0.01, n)}
+    unvisited = pd.DataFrame(
+        {"poi": 10**4 + np.arange(n), "private": False} | unvisited
+    )
+    venues = pd.concat([VENUES[unvisited.columns], unvisited])
+    ranked = make_discovery(pois=venues, random_state=0).fit(TRAIN).predict_topk()
+    assert (ranked["poi"] < UNVISITED).all()
+    true = -np.expm1(-28 * RATE[ranked["user"], ranked["poi"]])
+    assert ranked["score"].sum() == pytest.approx(true.sum(), rel=0.25)
+
+
 def test_a_new_user_is_answered_from_a_history(feed):
     history = TRAIN[TRAIN["user"] == 5].assign(user="guest").query("poi < @HOME")
     ranked = feed.predict_topk(history)

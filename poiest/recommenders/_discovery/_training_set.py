@@ -25,6 +25,7 @@ _VISITED, _RETRIEVED, _RANDOM = 12, 32, 20
 _WIDTH = _VISITED + _RETRIEVED + _RANDOM
 _USERS_AT_ONCE = 256
 _BATCH_SIZE = 64
+_STEEPEST = 7
 
 
 class Lists(NamedTuple):
@@ -125,7 +126,7 @@ def _draw(
     sizes = np.diff(offsets)[:, None]
     spaced = (np.arange(_RETRIEVED) + rng.random((n, 1))) / _RETRIEVED
     retrieved = np.append(poi, 0)[offsets[:-1, None] + (spaced * sizes).astype(int)]
-    appeal = (pois.visitors + 1.0) * pois.public
+    appeal = reader.first_visits.share(pois, slice(None)) * pois.public
     random = rng.choice(len(pois), (n, _RANDOM), p=appeal / appeal.sum())
     drawn = np.hstack([retrieved, random])
     keys = pair_key(np.arange(n)[:, None], drawn).ravel()
@@ -184,16 +185,21 @@ class ExampleSet:
         """Return the two losses' sum. The first is least where a list's shares add up to 1."""
         (lists, paces), module = batch, net.module_
         share = module(lists.features.float(), lists.context)[0]
-        total = (share + lists.prior).logsumexp(1).clamp(max=5).exp()
+        total = _tame_exp((share + lists.prior).logsumexp(1))
         of_shares = lists.weight * (total - (share * lists.visited).sum(1))
         nothing = torch.empty(len(paces.weight), 0, module.n_features)
-        pace = (module(nothing, paces.context)[1] + paces.prior).clamp(max=10)
-        of_paces = paces.weight * (pace.exp() - pace * paces.visits)
+        pace = module(nothing, paces.context)[1] + paces.prior
+        of_paces = paces.weight * (_tame_exp(pace) - pace * paces.visits)
         return of_shares.mean() + of_paces.mean()
 
     def validate(self, net: Net) -> dict[str, float]:
         """Nothing is held out: first visits are too few."""
         return {}
+
+
+def _tame_exp(logs: Tensor) -> Tensor:
+    """Return the exponential, which past any sane count goes on as a straight line."""
+    return logs.clamp(max=_STEEPEST).exp() * (1 + (logs - _STEEPEST).relu())
 
 
 def _joined(parts: Sequence[Any]) -> Any:
