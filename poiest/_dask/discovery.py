@@ -39,7 +39,7 @@ def fit_discovery(
                 if isinstance(group, FirstVisits):
                     group.add(then["days"], then["traits"], len(pois))
 
-        return Moment(past, pooled.crowd(past), add_others)
+        return Moment(past, pooled.crowd, add_others)
 
     model._fit(X, go_back)
 

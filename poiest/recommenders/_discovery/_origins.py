@@ -49,15 +49,14 @@ class Moment(NamedTuple):
     """What was known at some time. In a fit on Dask, ``X`` has only a sample's rows."""
 
     X: Sequences
-    crowd: Crowd
+    count_crowd: Callable[[Sequences], Crowd] = Crowd.of
     # Adds the users outside the sample to groups that have counted ``X``.
     add_others: Callable[[FeatureSet], None] = lambda features: None
 
     @classmethod
     def before(cls, X: Sequences, time: int) -> Self:
         """Go back to when the check-ins from ``time`` on had not been made."""
-        past = X if time == NOW else as_of(X, time)
-        return cls(past, Crowd.of(past))
+        return cls(X if time == NOW else as_of(X, time))
 
     def reader(self, features: FeatureSet) -> Reader:
         """Learn a fitted model's groups again, from what was known then."""
@@ -69,7 +68,7 @@ class Moment(NamedTuple):
 
         features = features.changed(learn)
         self.add_others(features)
-        return Reader(self.crowd, features)
+        return Reader(self.count_crowd(self.X), features)
 
 
 GoBack = Callable[[Sequences, int], Moment]

@@ -63,7 +63,7 @@ class DiscoveryRecommender(CrowdEstimator, BaseRecommender):
     ----------
     horizon : str or Timedelta, default="28D"
         A score is the chance of a first visit within this time from the end of the
-        data, or from the user's last check-in if that is later.
+        data, or from the user's last check-in if that is later. At most a year.
     features : list of FeatureGroup, default=None
         More for the network to read: `POIColumn`, `UserColumn` or your own groups.
     n_queries : int, default=12000
@@ -151,7 +151,7 @@ class DiscoveryRecommender(CrowdEstimator, BaseRecommender):
         return list(self.features_.context_names)
 
     def _read_horizon(self) -> int:
-        return read_duration(self.horizon, "horizon", "1h", "3650D")
+        return read_duration(self.horizon, "horizon", "1h", "365D")
 
     def _windows(self, X: Sequences) -> Windows:
         return Windows.of(X, self._read_horizon())
@@ -163,26 +163,29 @@ class DiscoveryRecommender(CrowdEstimator, BaseRecommender):
         ]
         groups = [*(group() for group in DISCOVERY_GROUPS), *own]
         now = go_back(X, NOW)
-        self.crowd_, self.features_ = now.crowd, FeatureSet.fit(groups, now.X)
+        self.features_ = FeatureSet.fit(groups, now.X)
         now.add_others(self.features_)
         self.newcomer_pace_ = newcomer_pace(X, self.horizon_)
         data = self._training_set(X, go_back, np.random.default_rng(seed))
         self.net_ = self._train(data, seed)
+        self.crowd_ = now.count_crowd(now.X)  # last, so that no two are held at once
 
     def _training_set(
         self, X: Sequences, go_back: GoBack, rng: np.random.Generator
     ) -> ExampleSet | None:
         origins, duration = self._windows(X)
         n_users = -(-self.n_queries // max(len(origins), 1))
-        parts: list[Any] = []
-        for origin in tqdm(origins.tolist(), desc="origins", disable=not self.verbose):
-            then = go_back(X, origin)
-            if len(then.X.poi) and then.X.pois.public.any():
-                reader, window = (
-                    then.reader(self.features_),
-                    (origin, origin + duration),
-                )
-                parts += examples(X, then.X, reader, window, n_users, rng)
+
+        def examples_at(origin: int) -> list[Any]:
+            then, window = go_back(X, origin), (origin, origin + duration)
+            if not (len(then.X.poi) and then.X.pois.public.any()):
+                return []
+            return [
+                *examples(X, then.X, then.reader(self.features_), window, n_users, rng)
+            ]
+
+        progress = tqdm(origins.tolist(), desc="origins", disable=not self.verbose)
+        parts = [part for origin in progress for part in examples_at(origin)]
         n_lists = sum(len(lists.weight) for lists, _ in parts if lists is not None)
         return ExampleSet(parts, rng) if n_lists >= _FEWEST_LISTS else None
 
