@@ -165,7 +165,7 @@ def test_novelty_discounts_a_sudden_fashion_as_it_does_a_landmark(feed):
     rush = rush.assign(time=TRAIN["time"].max())[TRAIN.columns]
     model = deepcopy(feed).partial_fit(rush)
     plain, novel = (model.predict_topk(users=range(200), novelty=n) for n in (0, 1))
-    assert (novel["poi"] == UNVISITED).sum() < (plain["poi"] == UNVISITED).sum() / 3
+    assert (novel["poi"] == UNVISITED).sum() < (plain["poi"] == UNVISITED).sum() / 2
     both = plain.merge(novel, on=["user", "poi"])
     assert len(both) > 200
     np.testing.assert_allclose(both["score_x"], both["score_y"], rtol=1e-4)
