@@ -22,7 +22,7 @@ from poiest._primitives.ids import Ids, as_id_list
 from poiest._primitives.limits import MAX_K
 from poiest._primitives.parameters import NON_NEGATIVE, Interval, check_parameter
 from poiest._primitives.warn import warn
-from poiest.exceptions import Argument, InputError, InputWarning
+from poiest.exceptions import Argument, InputError, InputWarning, Text
 from poiest.recommenders import DiscoveryRecommender
 
 _K = [Interval(Integral, 1, MAX_K)]
@@ -163,14 +163,18 @@ def predict_audience(
     check_parameter("k", k, _K)
     check_parameter("radius_km", radius_km, [*NON_NEGATIVE, None])
     if users is not None and history is not None:
-        both = ["Pass either ", Argument("history"), " or ", Argument("users")]
+        both: Text = ["Pass either ", Argument("history"), " or ", Argument("users")]
         raise InputError([*both, ", and not both."], parameter="users")
     steps = steps_of(model, DiscoveryRecommender)
     known = steps.sequencer._fitted().pois
     poi = _public_codes(known, pois)
     _refuse(known, poi, known.closed[poi], "has closed", "Leave it out.")
     if radius_km is not None:
-        cure = ["Give them in a catalogue, or leave out ", Argument("radius_km"), "."]
+        cure: Text = [
+            "Give them in a catalogue, or leave out ",
+            Argument("radius_km"),
+            ".",
+        ]
         _refuse(known, poi, np.isnan(known.lat[poi]), "has no coordinates", cure)
     cells = RequestCells(None, Keywords(at=at))
     X = steps.histories(history, users)
@@ -206,7 +210,7 @@ def _public_codes(known: POITable, pois: Any) -> np.ndarray:
     A private place is refused in the words for an unknown one, which hide that it exists.
     """
     if not is_list_like(pois):
-        problem = [Argument("pois", pois), " is not a list."]
+        problem: Text = [Argument("pois", pois), " is not a list."]
         raise InputError(problem, "Give a list of POI ids.", parameter="pois")
     ids = as_id_list(pois, "pois")
     codes = known.id_codes.find(ids, "pois=")
@@ -224,7 +228,7 @@ def _public_codes(known: POITable, pois: Any) -> np.ndarray:
 
 
 def _refuse(
-    known: POITable, poi: np.ndarray, bad: np.ndarray, problem: str, cure: Any
+    known: POITable, poi: np.ndarray, bad: np.ndarray, problem: str, cure: Text
 ) -> None:
     for first in known.id_codes.take(poi[bad][:1]).tolist():
         raise InputError(f"The POI {first!r} {problem}.", cure, parameter="pois")
@@ -236,7 +240,7 @@ def _warn_of_strangers(X: Sequences) -> None:
             f"{len(users):,} user(s) have no remembered check-ins and are left out, "
             f"first {users.tolist()[0]!r}."
         )
-        cure = ["Pass their check-ins as ", Argument("history"), "."]
+        cure: Text = ["Pass their check-ins as ", Argument("history"), "."]
         warn(InputWarning(problem, cure, parameter="users"))
 
 
@@ -255,7 +259,7 @@ def _excluded(X: Sequences, poi: np.ndarray, exclude: Any) -> np.ndarray:
         ]
     for some, ids in lists:
         if not is_list_like(ids):
-            problem = [Argument("exclude", ids), " is not a list."]
+            problem: Text = [Argument("exclude", ids), " is not a list."]
             raise InputError(problem, "Give a list of user ids.", parameter="exclude")
         user = Ids.of(X.users).find_users(as_id_list(ids, "exclude"), "exclude=")
         keys.append(pair_key(some[:, None], user[user >= 0]).ravel())

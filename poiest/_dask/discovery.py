@@ -46,7 +46,8 @@ def fit_discovery(
 
 def _count(counter: OthersCounter, times: list[int], X: Sequences) -> dict[Any, Items]:
     """Count, as of each time, the users who are outside the sample."""
-    sums, others = {}, counter.others(X)
+    sums: dict[Any, Items] = {}
+    others = counter.others(X)
     for time in times:
         past = others.keeping(others.time < time)
         then = counter(past)

@@ -99,7 +99,7 @@ class FirstVisits(ScaledGroup):
         self.sums_, self.totals_ = sums, self.totals_ * kept + more.sum(axis=0)
         self.n_first_visits_ += int(days[2].sum())
         self.last_day_ = last_day
-        vars(self).pop("trending", None)
+        self.__dict__.pop("trending", None)
 
     def share(self, pois: POITable, poi: np.ndarray | slice) -> np.ndarray:
         """Return POIs' smoothed shares of all first visits.

@@ -337,7 +337,10 @@ def _hashed_words(
     for column in filter(pois.has, ("category", "name")):
         label, labels = pd.factorize(pois.column(column, codes))
         hashes = [_hashes(str(text), column == "category") for text in labels]
-        offsets, row = offsets_of([*map(len, hashes)]), np.flatnonzero(label >= 0)
+        offsets, row = (
+            offsets_of(np.fromiter(map(len, hashes), int)),
+            np.flatnonzero(label >= 0),
+        )
         owner, index = expand_ranges(offsets[label[row]], offsets[label[row] + 1])
         keys.append(pair_key(row[owner], np.fromiter(chain(*hashes), np.int64)[index]))
     row, word = split_key(sorted_distinct(np.concatenate(keys)))
@@ -388,7 +391,7 @@ def _densities(
         x, y, z = own[0, start:stop], own[1, start:stop], own[2, start:stop]
         always, lately = weights[0, start:stop], weights[1, start:stop]
         if query[i] != previous:
-            main, previous = always.argmax(), query[i]
+            main, previous = int(always.argmax()), query[i]
         a0 = a1 = a2 = b0 = b1 = b2 = closeness = np.float32(0)
         px, py, pz = xyz[i, 0], xyz[i, 1], xyz[i, 2]
         for j in range(len(x)):

@@ -21,7 +21,7 @@ class _RankingScorer:
     def __call__(self, model: Any, X: Any, y: None = None) -> float | dict[str, float]:
         names = [self.metrics] if isinstance(self.metrics, str) else self.metrics
         scores = dict.fromkeys(names, NO_SCORE)
-        options = self.options | {"for_score": True}
+        options: dict[str, Any] = self.options | {"for_score": True}
         if ranks_new_places(model):
             users, _ = new_place_metrics(
                 model, X, names, negatives=self.negatives, **options

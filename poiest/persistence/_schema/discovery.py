@@ -6,7 +6,8 @@ from poiest.recommenders import DiscoveryRecommender
 
 AREA = Area(
     estimators={
-        DiscoveryRecommender: "n_pois_ net_ crowd_ features_ horizon_ newcomer_pace_",
+        DiscoveryRecommender: "n_pois_ net_ crowd_ features_ favour_ horizon_ "
+        "newcomer_pace_",
         features.FirstVisits: "sums_ totals_ n_first_visits_ last_day_",
         features.Neighbourhood: "density_",
         features.SharedTaste: "vectors_",

@@ -25,8 +25,8 @@ def best_users(
     ``allowed`` marks, for some queries, (n_pois, n_queries) the pairs that may be named.
     Only the best so far are kept, so memory does not grow with the users.
     """
-    best = np.empty((len(poi), 0), dtype=np.int64)
-    scores = np.empty((len(poi), 0))
+    best: np.ndarray = np.empty((len(poi), 0), dtype=np.int64)
+    scores: np.ndarray = np.empty((len(poi), 0))
     for rows, chunk in chunks(queries):
         more = np.where(allowed(rows), _log_chances(scorer, X, chunk, poi), -np.inf)
         best = np.hstack([best, np.broadcast_to(rows, more.shape)])

@@ -6,7 +6,7 @@ normalised over a list, so a pair has one score, whoever asks for it and with wh
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import TypeVar, cast
 
 import numpy as np
@@ -92,17 +92,24 @@ class Scorer(Reader):
     module: RankerModule
     horizon: int
 
+    def log_share_and_pace(
+        self, people: Retriever, query: np.ndarray, poi: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Return the two factors of the rate of (query, POI) pairs, sorted by query."""
+        features = self.describe(people, query, poi)
+        offsets = run_offsets(query, len(people.queries))
+        share, pace = corrections(self.module, features, offsets)
+        pace = pace + self.log_pace(features.context(), self.horizon)
+        return share + np.log(self.first_visits.share(people.X.pois, poi)), pace[query]
+
     def log_chances(
         self, people: Retriever, query: np.ndarray, poi: np.ndarray
     ) -> np.ndarray:
-        """Score (query, POI) pairs, sorted by query, as if all were first visits."""
-        X, queries = people.X, people.queries
-        features = self.describe(people, query, poi)
-        offsets = run_offsets(query, len(queries))
-        share, pace = corrections(self.module, features, offsets)
-        pace = pace + self.log_pace(features.context(), self.horizon)
-        log_rate = share + np.log(self.first_visits.share(X.pois, poi)) + pace[query]
-        return log_chance(log_rate + self.log_fit(X, queries, query, poi))
+        """Score such pairs, as if all were first visits."""
+        share, pace = self.log_share_and_pace(people, query, poi)
+        return log_chance(
+            share + pace + self.log_fit(people.X, people.queries, query, poi)
+        )
 
     def log_fit(
         self, X: Sequences, queries: Queries, query: np.ndarray, poi: np.ndarray
@@ -128,27 +135,9 @@ class Scorer(Reader):
             lists.append((start + query, poi, self.log_chances(people, query, poi)))
         query, poi, scores = map(np.concatenate, zip(*lists, strict=True))
         shortlists = run_offsets(query, len(queries)), poi, scores
-        listed = _ahead_of_the_rest(
+        return _ahead_of_the_rest(
             *shortlists, lambda rows: self.everywhere(X, queries[rows])
         )
-        return self._as_chances(X, listed)
-
-    def _as_chances(self, X: Sequences, candidates: Candidates) -> Candidates:
-        """Say that the scores are log chances, and what ``novelty`` takes from them."""
-
-        def penalty(novelty: np.ndarray, poi: np.ndarray) -> np.ndarray:
-            """It grows in proportion for the most popular POI, and later for the others.
-
-            So a little novelty displaces the landmarks, and does not lift the obscure.
-            """
-            counts = self.first_visits
-            leaders = np.append(X.pois.known.most_visitors[:1], counts.trending)
-            leaders = leaders[X.pois.public[leaders]]
-            most = counts.popularity(X.pois, leaders).max(initial=1)
-            weight = np.expm1(novelty * np.log1p(most)) / most
-            return np.log1p(weight * counts.popularity(X.pois, poi))
-
-        return replace(candidates, in_logs=True, novelty_penalty=penalty)
 
     def everywhere(self, X: Sequences, queries: Queries) -> np.ndarray:
         """Score every public POI that is new to each user, and the others as -inf.
@@ -197,8 +186,7 @@ class Scorer(Reader):
             X, queries, [pair_key(*all_pairs(len(queries), popular))], None
         )
         scores = log_chances(found.query, found.poi)
-        listed = _ahead_of_the_rest(found.offsets, found.poi, scores, everywhere)
-        return self._as_chances(X, listed)
+        return _ahead_of_the_rest(found.offsets, found.poi, scores, everywhere)
 
 
 def _ahead_of_the_rest(
@@ -225,7 +213,9 @@ def _ahead_of_the_rest(
             line[poi[listed]] = score[listed]
         return dense
 
-    return Candidates(pad_runs(offsets, poi, 0), scores, ceiling, score_all)
+    return Candidates(
+        pad_runs(offsets, poi, 0), scores, ceiling, score_all, in_logs=True
+    )
 
 
 def _around(people: Retriever) -> tuple[np.ndarray, np.ndarray]:

@@ -49,7 +49,8 @@ def reasons_of(
     people = scorer.read(X, queries)
     wanted, back = np.unique(pair_key(query, poi), return_inverse=True)
     keys = sorted_distinct(np.append(pair_key(*scorer.shortlist(people)), wanted))
-    batch, pair = people.batch(*split_key(keys)), keys.searchsorted(wanted)
+    batch: CandidateBatch = people.batch(*split_key(keys))
+    pair = keys.searchsorted(wanted)
     lifts = signal_lifts(scorer.module, scorer.features, batch, pair)
     _add_priors(lifts, scorer, batch, pair)
     for signal in _UNSPOKEN:

@@ -1,6 +1,7 @@
 """The estimator."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from numbers import Integral
 from typing import Any, Self
 
@@ -10,7 +11,7 @@ from numpy.typing import ArrayLike
 from tqdm.auto import tqdm
 
 from poiest._data.queries import Queries
-from poiest._data.sequences import Sequences
+from poiest._data.sequences import Removal, Sequences
 from poiest._engine.candidates import Candidates
 from poiest._engine.eligibility import rule_out
 from poiest._engine.estimator import CrowdEstimator
@@ -38,6 +39,7 @@ from poiest.nn import RankerModule
 from poiest.recommenders._base import BaseRecommender
 from poiest.recommenders._discovery._audience import best_users
 from poiest.recommenders._discovery._chances import Scorer
+from poiest.recommenders._discovery._novelty import favour, novelty_penalty
 from poiest.recommenders._discovery._origins import NOW, GoBack, Moment, Windows
 from poiest.recommenders._discovery._reasons import reasons_of
 from poiest.recommenders._discovery._similar import Alternatives
@@ -85,6 +87,8 @@ class DiscoveryRecommender(CrowdEstimator, BaseRecommender):
         With too little data to train on, it orders POIs by their visitors.
     feature_names_, context_names_ : list of str
         What it reads about a candidate, and about a user.
+    favour_ : ndarray of shape (n_pois,)
+        How much more than by its visitors it gives each POI, which ``novelty`` takes back.
     horizon_ : int
         The horizon in microseconds.
     newcomer_pace_ : float
@@ -169,6 +173,7 @@ class DiscoveryRecommender(CrowdEstimator, BaseRecommender):
         data = self._training_set(X, go_back, np.random.default_rng(seed))
         self.net_ = self._train(data, seed)
         self.crowd_ = now.count_crowd(now.X)  # last, so that no two are held at once
+        self.favour_ = favour(self._scorer(), now.X)
 
     def _training_set(
         self, X: Sequences, go_back: GoBack, rng: np.random.Generator
@@ -212,16 +217,25 @@ class DiscoveryRecommender(CrowdEstimator, BaseRecommender):
                 net.partial_fit(data)
         return net
 
+    def _remove(self, removal: Removal) -> None:
+        super()._remove(removal)
+        self.favour_ = favour(self._scorer(), removal.X)
+
+    def _with_novelty(self, X: Sequences, candidates: Candidates) -> Candidates:
+        penalty = novelty_penalty(self._scorer(), X.pois, self.favour_)
+        return replace(candidates, novelty_penalty=penalty)
+
     def _scorer(self) -> Scorer:
         return Scorer(self.crowd_, self.features_, self.net_.module_, self.horizon_)
 
     def score_candidates(self, X: Sequences, queries: Queries) -> Candidates:
         """Retrieve each query's shortlist of new places, and score it."""
-        return self._scorer().candidates(X, queries)
+        return self._with_novelty(X, self._scorer().candidates(X, queries))
 
     def score_newcomers(self, X: Sequences, queries: Queries) -> Candidates:
         """Score POIs for people with no history, by who has lately come and when."""
-        return self._scorer().newcomers(X, queries, self.newcomer_pace_)
+        candidates = self._scorer().newcomers(X, queries, self.newcomer_pace_)
+        return self._with_novelty(X, candidates)
 
     def score_pois(self, X: Sequences, queries: Queries) -> np.ndarray:
         """Return the chance of each eligible new place, and -inf for the others."""
