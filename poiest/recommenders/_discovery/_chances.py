@@ -20,7 +20,7 @@ from poiest._engine.crowd import Crowd
 from poiest._engine.eligibility import log_likelihood
 from poiest._engine.feature_set import Features, FeatureSet
 from poiest._engine.new_places import new_places
-from poiest._engine.newcomers import _suits_the_time as suits_the_time
+from poiest._engine.newcomers import suits_the_time
 from poiest._engine.retrieval import shortlist
 from poiest._engine.retriever import Retriever
 from poiest._engine.sources import popular_near
