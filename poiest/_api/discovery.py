@@ -84,6 +84,8 @@ def predict_similar(
     steps = steps_of(model, DiscoveryRecommender)
     memory = steps.sequencer._fitted()
     poi = _public_codes(memory.pois, pois)
+    if radius_km is not None and near is None:
+        _require_coordinates(memory.pois, poi)
     # Each POI is asked about as a stranger whose one check-in was there, long ago.
     ids, long_ago = memory.pois.id_codes.take(poi), np.zeros(len(poi), dtype=np.int64)
     visits = Checkins(poi=poi, time=long_ago, clock=long_ago)
@@ -138,7 +140,8 @@ def predict_audience(
     radius_km : float, default=None
         Choose among those who have been to a public place this close to the POI.
     at : time, default=None
-        As for `predict_topk`. A venue that is shut then has no audience.
+        Score the chance of a first visit at about this hour, on this kind of day. A
+        venue that is shut then has no audience.
 
     Returns
     -------
@@ -170,12 +173,7 @@ def predict_audience(
     poi = _public_codes(known, pois)
     _refuse(known, poi, known.closed[poi], "has closed", "Leave it out.")
     if radius_km is not None:
-        cure: Text = [
-            "Give them in a catalogue, or leave out ",
-            Argument("radius_km"),
-            ".",
-        ]
-        _refuse(known, poi, np.isnan(known.lat[poi]), "has no coordinates", cure)
+        _require_coordinates(known, poi)
     cells = RequestCells(None, Keywords(at=at))
     X = steps.histories(history, users)
     cells.users = X.users
@@ -232,6 +230,11 @@ def _refuse(
 ) -> None:
     for first in known.id_codes.take(poi[bad][:1]).tolist():
         raise InputError(f"The POI {first!r} {problem}.", cure, parameter="pois")
+
+
+def _require_coordinates(known: POITable, poi: np.ndarray) -> None:
+    cure: Text = ["Give them in a catalogue, or leave out ", Argument("radius_km"), "."]
+    _refuse(known, poi, np.isnan(known.lat[poi]), "has no coordinates", cure)
 
 
 def _warn_of_strangers(X: Sequences) -> None:

@@ -25,7 +25,7 @@ from poiest._engine.retrieval import shortlist
 from poiest._engine.retriever import Retriever
 from poiest._engine.sources import popular_near
 from poiest._primitives.arrays import pad_runs, pair_key, rank_in_run, run_offsets
-from poiest._primitives.time import DAY
+from poiest._primitives.time import DAY, HOUR, is_weekend
 from poiest.features import FirstVisits
 from poiest.nn import RankerModule
 
@@ -114,9 +114,18 @@ class Scorer(Reader):
     def log_fit(
         self, X: Sequences, queries: Queries, query: np.ndarray, poi: np.ndarray
     ) -> np.ndarray:
-        """Return how well each POI suits where and when its user is asking."""
+        """Return the log share of a pair's rate that is where and when the user asks.
+
+        When is the three hours around that of the clock, on its kind of day.
+        """
         pairs = X, queries, query, poi
-        return log_likelihood(*pairs) + self.log_busy(*pairs)
+        if queries.clock is None:
+            return log_likelihood(*pairs)
+        hours = (queries.clock[:, None] // HOUR + np.arange(-1, 2)) % 24
+        usual = self.crowd.hours.overall[hours].sum(axis=1)
+        usual *= self.crowd.weekends.overall[is_weekend(queries.clock).astype(int)]
+        then = np.minimum(np.log(usual)[query] + self.log_busy(*pairs), 0)
+        return log_likelihood(*pairs) + then
 
     def log_busy(
         self, X: Sequences, queries: Queries, query: np.ndarray, poi: np.ndarray
@@ -169,9 +178,8 @@ class Scorer(Reader):
         counts, known = self.first_visits, X.pois.known
 
         def log_chances(query: np.ndarray, poi: np.ndarray) -> np.ndarray:
-            log_rate = np.log(pace * counts.share(known, poi)) + counts.trend(
-                known, poi, 90
-            )
+            log_rate = np.log(pace * counts.share(known, poi))
+            log_rate += counts.trend(known, poi, 28)
             return log_chance(log_rate + self.log_fit(X, queries, query, poi))
 
         def everywhere(rows: np.ndarray) -> np.ndarray:

@@ -58,8 +58,8 @@ class DiscoveryRecommender(CrowdEstimator, BaseRecommender):
     It learns from the weeks that followed past moments. A small network reads where a
     user spends their life, the tastes that they share with others, the kinds and names
     of their places, how fast they find new ones, and each POI's trend and clientele.
-    ``near`` and ``at`` weigh a chance by how well the place suits that point, and that
-    hour and kind of day. Venues that no one has visited are ranked too.
+    With ``at``, a score is the chance of a first visit at about that hour, on that kind
+    of day; ``near`` lowers it with the distance. Unvisited venues are ranked too.
 
     Parameters
     ----------

@@ -26,6 +26,7 @@ _WIDTH = _VISITED + _RETRIEVED + _RANDOM
 _USERS_AT_ONCE = 256
 _BATCH_SIZE = 64
 _STEEPEST = 7
+_ONE_IN, _FEWEST_NEWCOMERS = 10, 20
 
 
 class Lists(NamedTuple):
@@ -215,8 +216,14 @@ def _rows(examples: Any, rows: Tensor) -> Any:
 
 
 def newcomer_pace(X: Sequences, horizon: int) -> float:
-    """Return the mean number of first visits within ``horizon`` of a user's first."""
-    places, present = X.places, np.diff(X.offsets) > 0
+    """Return the mean number of first visits within ``horizon`` of a user's first.
+
+    It goes by the latest users to arrive: the earliest were only there when the data began.
+    """
+    users, places = np.flatnonzero(np.diff(X.offsets)), X.places
+    n = max(len(users) // _ONE_IN, _FEWEST_NEWCOMERS)
+    users = users[np.argsort(X.time[X.offsets[users]], kind="stable")[-n:]]
     since = X.time[places.first] - X.time[X.offsets[places.run]]
-    seen = (X.time.max(initial=0) - X.time[X.offsets[:-1][present]]) / horizon
-    return float(np.count_nonzero(since < horizon) / max(seen.clip(0.25, 1).sum(), 1))
+    visits = np.count_nonzero((since < horizon) & np.isin(places.run, users))
+    seen = (X.time.max(initial=0) - X.time[X.offsets[users]]) / horizon
+    return float(max(visits, 1) / max(seen.clip(0.25, 1).sum(), 1))
