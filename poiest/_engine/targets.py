@@ -1,5 +1,8 @@
 """Held-out rows as queries, unless their figures would flatter the model."""
 
+import re
+import warnings
+from collections.abc import Hashable
 from dataclasses import replace
 from functools import lru_cache
 
@@ -63,27 +66,33 @@ def judged(
         return rows
     if not_before is not None:
         fair &= X.time[X.queries.stop[rows]] >= not_before
-    n_judged = int(fair.sum())
-    if n_judged < len(rows) and _is_first_candidate(model, X, n_judged):
-        warn(_left_out(n_judged, len(rows), not_before is None))
+    if not fair.all():
+        notice = _left_out(int(fair.sum()), len(rows), not_before is None)
+        _warn_once(notice, fold=(type(model).__name__, X.fingerprint))
     return rows[fair]
 
 
-def _is_first_candidate(model: object, X: Sequences, n_judged: int) -> bool:
-    """Tell whether no model of this class but with other settings met this fold first.
+def _warn_once(notice: InputWarning, fold: Hashable) -> None:
+    """Warn once for a fold, as Python would, unless its filters ask for more.
 
-    A search resets Python's record of warnings for each fit, so without this every
-    candidate would repeat the notice of every fold.
+    A search resets Python's own record of warnings for each fit, so every candidate
+    would repeat the notice of every fold.
     """
-    settings = f"{model!r} {X.encoding} {X.pois.min_visitors}"
-    met = _candidates(type(model).__name__, X.fingerprint, len(X), n_judged)
-    return met.setdefault("first", settings) == settings
+    actions = (
+        action
+        for action, text, category, *_ in warnings.filters
+        if isinstance(notice, category) and re.match(text or "", str(notice))
+    )
+    said = _said_of(fold) if next(actions, "default") == "default" else set()
+    if str(notice) not in said:
+        said.add(str(notice))
+        warn(notice)
 
 
 @lru_cache(maxsize=256)
-def _candidates(*fold: object) -> dict[str, str]:
-    """Return the record of a recent fold, which is empty when it is new."""
-    return {}
+def _said_of(fold: Hashable) -> set[str]:
+    """Return the notices given for a recent fold, which are none when it is new."""
+    return set()
 
 
 def _left_out(n_judged: int, n_rows: int, by_user: bool) -> InputWarning:
@@ -91,11 +100,10 @@ def _left_out(n_judged: int, n_rows: int, by_user: bool) -> InputWarning:
     outcome = (
         "The score rests on those, with the rest as history."
         if n_judged
-        else f"Every model scores {NO_SCORE:g} on them."
+        else f"Every model scores {NO_SCORE:g} on them, which shifts a mean over folds."
     )
-    splitters = "cv=LeaveLastOut() or " if by_user else ""
     return InputWarning(
         f"{n_judged:,} of {n_rows:,} held-out check-ins follow all of {whose} fitted "
         f"ones. {outcome}",
-        f"To use them all, split in time order, as {splitters}cv=TemporalSplit() does.",
+        "To use them all, split in time order, as cv=TemporalSplit() does.",
     )

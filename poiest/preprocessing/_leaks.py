@@ -14,24 +14,32 @@ from poiest._primitives.time import NO_TIME
 def usable_past(
     table: CheckinTable, rows: Rows, past: Sequences, n_fitted: int
 ) -> tuple[np.ndarray, OverlapError | None]:
-    """Return the flat indices of ``past`` that the rows do not repeat, and any leak."""
-    owner, time = past.owner, rows.checkins.time
-    first = np.full(len(past.users), np.iinfo(np.int64).max)
-    np.minimum.at(first, rows.user, time)
-    if (past.time < first[owner]).all():
-        return np.arange(len(owner)), None
+    """Return the flat indices of ``past`` that serve as history, and any leak.
+
+    Those are the check-ins that are no strays, and that the rows do not repeat.
+    """
+    counted = np.arange(len(past.poi))
+    counted = counted if past.stray is None else counted[~past.stray]
     last = np.full(len(past.users), NO_TIME)
-    np.maximum.at(last, owner, past.time)
-    copy, older = rows.matches(past), time < last[rows.user]
-    if (unseen := older & (copy < 0)).any():
+    np.maximum.at(last, past.owner[counted], past.time[counted])
+    time, last = rows.checkins.time, last[rows.user]
+    if (time > last).all():
+        return counted, None
+    copy, older = rows.matches(past), time < last
+    matched, new = copy >= 0, copy < 0
+    mostly_fitted = _are_fitted(table, matched, past, n_fitted)
+    # Fit leaves out a row that is far from its private POI, which is then unknown.
+    if mostly_fitted and (rows.checkins.poi[new] >= past.n_known).all():
+        new[:] = False
+    if (unseen := older & new).any():
         leak = _saw_the_future(table, int(np.argmax(unseen)))
-    elif older.any() or _are_fitted(table, copy >= 0, past, n_fitted):
-        leak = _saw_the_targets(table, copy >= 0)
+    elif older.any() or mostly_fitted:
+        leak = _saw_the_targets(table, matched)
     else:
-        return np.arange(len(owner)), None
+        return counted, None
     # In a table that was not split in order, a tie may have come first too.
-    leak.follows = time > last[rows.user]
-    return np.delete(np.arange(len(owner)), copy[copy >= 0]), leak
+    leak.follows = new & (time > last)
+    return np.setdiff1d(counted, copy[matched], assume_unique=True), leak
 
 
 def _are_fitted(

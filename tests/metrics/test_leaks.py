@@ -1,5 +1,6 @@
 """Evaluation never flatters."""
 
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -108,9 +109,11 @@ def test_knowing_the_future_earns_nothing(kind, town):
 @pytest.mark.parametrize("scoring", [None, ranking_scorer()])
 def test_a_search_says_once_for_each_fold_how_many_rows_it_judged(scoring, city):
     city = city.sample(frac=1, random_state=0)
-    with pytest.warns(InputWarning, match="of 280 held-out check-ins follow") as caught:
-        search = GridSearchCV(small("popular"), GRID, scoring=scoring).fit(city)
-    assert len(caught) == 5
+    city = city[: 1400 if scoring else 1300]  # folds that no other test has met
+    for action, expected in [("default", 5), ("always", 10)]:
+        with warnings.catch_warnings(record=True, action=action) as caught:
+            search = GridSearchCV(small("popular"), GRID, scoring=scoring).fit(city)
+        assert sum("check-ins follow" in str(w.message) for w in caught) == expected
     assert search.best_params_ == {"model__strategy": "frequency"}
     assert 0 < search.score(city) < 1
 
@@ -124,6 +127,26 @@ def test_only_later_rows_count_and_earlier_ones_are_their_history():
     assert score == pytest.approx((1 / np.log2(4) + 3 / np.log2(3)) / 4)
     with pytest.warns(InputWarning, match="0 of 1 held-out.*Every model scores 0"):
         assert model.score(rows.iloc[[1]]) == 0
+
+
+@pytest.mark.filterwarnings("ignore::poiest.InputWarning")
+@pytest.mark.parametrize("odd", ["early", "late", "elsewhere"])
+def test_rows_that_fit_set_aside_leave_a_training_score_one(odd, train):
+    home = train[train["category"] == "Home"].iloc[0]
+    stranger = train[~train["user"].isin(train["user"][train["poi"] == home["poi"]])]
+    changes = {
+        "early": {"time": pd.Timestamp("1990-01-01")},
+        "late": {"time": pd.Timestamp("2090-01-01")},
+        "elsewhere": {"poi": home["poi"], "category": "Home", "lat": 10.0},
+    }
+    rows = pd.concat(
+        [train, stranger.iloc[[3]].assign(**changes[odd])], ignore_index=True
+    )
+    model = small("frequency").fit(rows)
+    assert model.score(rows) == pytest.approx(model.score(train), abs=0.005)
+    assert len(model.predict(rows)) == len(rows)
+    with pytest.raises(LeakError, match="fitted on"):
+        evaluate(model, rows)
 
 
 def test_fitted_rows_among_later_ones_are_not_scored(city, train, held_out):
