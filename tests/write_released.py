@@ -61,6 +61,15 @@ def trip_planner():
     return poiest.make_trip_planner(random_state=0).fit(make_checkins(12, 24, 1200))
 
 
+def after_updates():
+    """A model with a forgotten user and their home, a mark, an instant and a stray."""
+    checkins = make_checkins(6, 24, 360).assign(private=lambda t: t.index == 0)
+    venues = checkins.drop_duplicates("poi")[["poi", "lat", "lon"]]
+    model = small("markov").set_params(sequence__pois=venues).fit(checkins)
+    times = pd.to_datetime(["2024-10-27 12:00", "1970-01-01 00:00"], utc=True)
+    return model.partial_fit(checkins.tail(2).assign(user=1, time=times)).forget([5])
+
+
 MODELS = {
     **{name: partial(plain, name) for name in NAMES},
     "sanst_with_pointer": partial(plain, "sanst", pointer=True),
@@ -68,6 +77,7 @@ MODELS = {
     "mobility_handed_on": lambda: small("mobility").fit(make_checkins(30, 24, 600)),
     "discovery": lambda: small("discovery").fit(make_checkins(40, 120, 900)),
     "discovery_handed_on": lambda: small("discovery").fit(make_checkins(30, 24, 600)),
+    "markov_after_updates": after_updates,
     "frequency_from_fixes": from_fixes,
     "forecaster": forecaster,
     "trip_planner": trip_planner,
@@ -77,9 +87,8 @@ MODELS = {
 def answer(name, model):
     """Return the POIs and the scores that a released model is held to."""
     if name == "trip_planner":
-        plan = model.plan_trip((48, 11), at="2025-01-01 13:00", duration="8h", user=0)[
-            1:
-        ]
+        plan = model.plan_trip((48, 11), at="2025-01-01 13:00", duration="8h", user=0)
+        plan = plan[plan["role"] == "stop"]
         return {"poi": plan["poi"].tolist(), "score": plan["stay_minutes"].tolist()}
     if name == "forecaster":
         window = "2024-10-28", "2024-11-01"

@@ -170,10 +170,6 @@ class CheckinSequencer(SequenceTransformer):
         user, users, codes = self._users(table, *self._user_ids(table))
         rows, pois = self._encode(table, user, codes)
         past = replace(memory.histories(codes, users), pois=pois)
-        if past.stray is not None:  # which must not seem to be the future of new rows
-            kept, copies = ~past.stray, rows.matches(past)
-            kept[copies[copies >= 0]] = True
-            past = past.keeping(kept)
         index, leak = usable_past(table, rows, past, memory.n_checkins)
         rows = rows.after(past.rows(index), past.owner[index])
         checkins, sizes, place = rows.arranged(len(users), pois)
