@@ -196,7 +196,8 @@ def test_novelty_discounts_a_sudden_fashion_as_it_does_a_landmark(feed):
 def test_reasons_point_to_the_users_own_places(feed):
     ranked = feed.predict_topk(k=5, explain=True)
     led = ranked.dropna(subset="because_of")
-    assert len(led) > 0.9 * len(ranked)
+    assert len(led) > 0.8 * len(ranked)
+    assert (led["because_of"] < HOME).all()
     assert all(
         poi in been(user) for user, poi in led[["user", "because_of"]].to_numpy()
     )

@@ -78,6 +78,8 @@ def reasons_of(
         lifts[signal] = np.where(holds[signal], lifts[signal], -np.inf)
     text, because_of = strongest(lifts, places)
     text[(text == "popularity") & ~is_shared] = "new to you"
+    # Even to its owner, a home is no place to name in a feed.
+    because_of[X.pois.private[because_of.clip(min=0)]] = -1
     return Reasons(text[back], because_of[back])
 
 
@@ -132,13 +134,14 @@ def _best_place(
     pair: np.ndarray,
     merit: Callable[[np.ndarray, np.ndarray], np.ndarray],
 ) -> np.ndarray:
-    """Return for each pair the user's place with the highest merit above -inf, or -1."""
+    """Return for each pair the user's public place with most merit above -inf, or -1."""
     places, found = batch.histories.places, np.full(len(pair), -1)
     for start in range(0, len(pair), _PAIRS_AT_ONCE):
         some = pair[start : start + _PAIRS_AT_ONCE]
         query = batch.query[some]
         row, place = expand_ranges(places.offsets[query], places.offsets[query + 1])
         merits = merit(batch.poi[some][row], place)
+        merits[batch.X.pois.private[places.code[place]]] = -np.inf
         best = best_in_runs(run_offsets(row, len(some)), merits, 1)
         found[start + row[best]] = places.code[place[best]]
     return found

@@ -224,6 +224,6 @@ def newcomer_pace(X: Sequences, horizon: int) -> float:
     n = max(len(users) // _ONE_IN, _FEWEST_NEWCOMERS)
     users = users[np.argsort(X.time[X.offsets[users]], kind="stable")[-n:]]
     since = X.time[places.first] - X.time[X.offsets[places.run]]
-    visits = np.count_nonzero((since < horizon) & np.isin(places.run, users))
+    visits = int(np.count_nonzero((since < horizon) & np.isin(places.run, users)))
     seen = (X.time.max(initial=0) - X.time[X.offsets[users]]) / horizon
     return float(max(visits, 1) / max(seen.clip(0.25, 1).sum(), 1))
