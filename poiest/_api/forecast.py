@@ -19,6 +19,7 @@ from poiest._data.pois import POITable
 from poiest._data.queries import Queries
 from poiest._data.requests import Keywords, RequestCells, request_table
 from poiest._data.sequences import Sequences
+from poiest._data.table import as_pandas
 from poiest._engine.eligibility import is_eligible
 from poiest._engine.request_times import Times, told_times
 from poiest._engine.requests import ask
@@ -29,7 +30,8 @@ from poiest._primitives.moments import read_time
 from poiest._primitives.parameters import Interval, check_parameter
 from poiest._primitives.snapshots import snapshot
 from poiest._primitives.time import spell_time
-from poiest.exceptions import Argument, InputError, LeakError, Text
+from poiest._primitives.warn import warn
+from poiest.exceptions import Argument, InputError, InputWarning, LeakError, Text
 from poiest.forecasting import Bound, Totals, VisitForecaster
 
 _USUAL_SHORTLIST = 200
@@ -142,10 +144,10 @@ def predict_whereabouts(
     """Say where each user is at a moment, whatever they do before it.
 
     If the visits have an ``end``, that is the place where they are staying, given that
-    they are staying somewhere. If not, it is where a check-in at that moment would be.
-    Only their own places are named, and what the probabilities leave of 1 is the chance
-    of somewhere else. In contrast, `predict_topk` takes ``at`` as the time of the very
-    next visit.
+    they are staying somewhere. If not, it is where a check-in at that moment would be,
+    which is never a venue that is shut. Only their own places are named, and what the
+    probabilities leave of 1 is the chance of somewhere else. In contrast, `predict_topk`
+    takes ``at`` as the time of the very next visit.
 
     Parameters
     ----------
@@ -153,8 +155,8 @@ def predict_whereabouts(
         A fitted `make_forecaster`.
     at : time, list of times, or dict or Series of times by user, default=None
         The moment, by default now. It need only follow the start of the user's own last
-        visit. A naive time is the local clock there. With a list, each user is asked
-        about at each time.
+        visit. A naive time is the local clock there. With a list or a column, each user
+        is asked about at each time.
     users : list of ids, default=None
         Answer for these users rather than for everyone. One who has no history gets
         no rows, and a warning.
@@ -189,10 +191,19 @@ def predict_whereabouts(
     check_parameter("k", k, [Interval(Integral, 1, MAX_K)])
     _refuse_both(users, history=history, requests=requests)
     steps, table = steps_of(model, VisitForecaster), _moments_table(requests)
+    if isinstance(at, pd.Series) and _is_a_column(at):
+        at = at.tolist()
     listed = is_list_like(at) and not isinstance(at, Mapping | pd.Series)
+    if (
+        is_list_like(at)
+        and not listed
+        and all(x is None for x in (users, history, table))
+    ):
+        users = list(at.keys())
     keyword = None if listed and table is None else "now" if at is None else at
     cells = RequestCells(table, Keywords(at=keyword))
     X, queries = people_of(steps, history, users, cells, "They get no rows.")
+    _warn_of_history(steps.model, X, history)
     asker, times = np.arange(len(queries)), read_requests(cells).times
     if times is None:
         pairs = np.array([read_time(time, "at") for time in at] if listed else [], int)
@@ -374,15 +385,37 @@ def _check_size(n_rows: int, parameter: str, things: str) -> None:
 def _moments_table(requests: Any) -> Any:
     if requests is None:
         return None
-    table = request_table(requests)
-    if others := [name for name in table.frame.columns if name not in ("user", "at")]:
+    frame = (
+        pd.DataFrame(requests) if isinstance(requests, list) else as_pandas(requests)
+    )
+    if others := [name for name in frame.columns if name not in ("user", "at")]:
         raise InputError(
             f"The requests have the column {others[0]!r}, but whereabouts take no conditions.",
             "Keep only user and at.",
             column=others[0],
             parameter="requests",
         )
-    return table
+    return request_table(frame)
+
+
+def _is_a_column(at: pd.Series) -> bool:
+    """Tell a column of times from times by user, whose index holds ids."""
+    return isinstance(at.index, pd.RangeIndex) and at.index.name is None
+
+
+def _warn_of_history(model: VisitForecaster, X: Sequences, history: Any) -> None:
+    if history is not None and not len(X.poi):
+        warn(
+            InputWarning(
+                "The history is empty, so there are no rows.", parameter="history"
+            )
+        )
+    elif history is not None and model.has_ends_ and X.end is None:
+        problem = (
+            "The model was fitted on stays, but the history has no ends. The answer is "
+            "then where a check-in would be, and not where the person is staying."
+        )
+        warn(InputWarning(problem, "Give each visit's end.", column="end"))
 
 
 def _cells(

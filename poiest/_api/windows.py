@@ -9,8 +9,8 @@ from pandas.api.types import is_list_like
 
 from poiest._primitives.durations import read_duration
 from poiest._primitives.moments import read_time
-from poiest._primitives.time import DAY
-from poiest.exceptions import Argument, InputError
+from poiest._primitives.time import DAY, MINUTE
+from poiest.exceptions import Argument, InputError, Text
 from poiest.forecasting import Bound, TimeWindows
 
 MAX_STEPS = 3_000
@@ -20,7 +20,7 @@ def read_windows(start: Any, end: Any, freq: Any) -> TimeWindows:
     """Read one window and, with ``freq``, cut it into steps; the last may be short."""
     first, aware = read_time(start, "start")
     last, end_aware = read_time(end, "end")
-    step = None if freq is None else read_duration(freq, "freq", "1min", "91D")
+    step = None if freq is None else _read_step(freq)
     if step is not None and aware != end_aware:
         raise InputError(
             [
@@ -56,6 +56,18 @@ def read_windows(start: Any, end: Any, freq: Any) -> TimeWindows:
         starts = np.append(first, days.as_unit("us").asi8)
         starts = starts[starts < last]
     return TimeWindows.of(starts, np.append(starts[1:], last), aware)
+
+
+def _read_step(freq: Any) -> int:
+    """Read a duration, also as pandas spells a frequency: "h", or ``offsets.Hour()``."""
+    if isinstance(freq, pd.offsets.BaseOffset):
+        freq = freq.freqstr
+    if isinstance(freq, str) and freq.isalpha():
+        freq = f"1{freq}"
+    if (step := read_duration(freq, "freq")) < MINUTE:
+        problem: Text = [Argument("freq", freq), " is shorter than a minute."]
+        raise InputError(problem, "Write it as '1h'.", parameter="freq")
+    return min(step, 366 * DAY)
 
 
 def window_columns(

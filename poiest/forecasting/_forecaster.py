@@ -109,9 +109,9 @@ class VisitForecaster(CrowdEstimator):
         large table gets fewer.
     n_examples : int, default=250000
         The pairs that the main network trains on, over all origins. The network for
-        whereabouts trains on up to a third as many moments.
+        whereabouts trains on up to a quarter as many moments.
     hidden : int, default=48
-        The width of the networks' two layers.
+        The width of the networks' two layers; that for whereabouts has two thirds of it.
     learning_rate : float, default=0.004
         Adam's step size.
     l2 : float, default=0.001
@@ -130,6 +130,8 @@ class VisitForecaster(CrowdEstimator):
         The networks for own places, for new places, and for a POI's first visits.
     whereabouts_net_ : skorch.NeuralNet or None
         The network for whereabouts. A model from poiest 0.2 has none.
+    has_ends_ : bool
+        Whether its whereabouts were learned from stays, rather than from check-ins.
     dispersion_ : tuple of float
         How much more than a Poisson count footfall varies.
     newcomer_rate_ : float
@@ -208,6 +210,7 @@ class VisitForecaster(CrowdEstimator):
         first = X.time[X.offsets[:-1][np.diff(X.offsets) > 0]]
         weeks = self.activity_.days_between(first, self.activity_.end) / 7
         self.newcomer_rate_ = len(X.places) / float(weeks.sum() + 1)
+        self.has_ends_ = X.has_ends
         self.whereabouts_net_: Net | None = self._train_whereabouts(X, rng, seed)
 
     def _samplers(
@@ -239,7 +242,7 @@ class VisitForecaster(CrowdEstimator):
         self, X: Sequences, rng: np.random.Generator, seed: int
     ) -> Net:
         n = max(_MOMENTS_OF_A_VISIT * len(X.poi), _FEWEST_MOMENTS)
-        n = min(n, max(self.n_examples // 3, _FEWEST_MOMENTS // 4))
+        n = min(n, max(self.n_examples // 4, _FEWEST_MOMENTS // 4))
         data = MomentSet(X, *draw_moments(X, n, self.horizon_, rng), rng)
         decay = self.l2 * _AMPLE_CHECKINS / 2 / min(len(X.poi), 2 * _AMPLE_CHECKINS)
         return self._train(RankerModule, torch.nn.CrossEntropyLoss, data, decay, seed)
@@ -250,7 +253,7 @@ class VisitForecaster(CrowdEstimator):
         with seeded_torch(seed, "cpu"):
             net = Net.build(
                 module,
-                data.sizes | {"hidden": int(self.hidden)},
+                data.sizes | {"hidden": max(int(self.hidden * data.width), 2)},
                 loss,
                 lr=self.learning_rate,
                 optimizer__weight_decay=decay,

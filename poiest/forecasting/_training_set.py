@@ -20,6 +20,7 @@ class ExampleSet:
     """
 
     largest_batch = 1_024
+    width = 1.0  # of the network, as a share of the forecaster's ``hidden``
     averaging = 2.0  # epochs, over which the network's weights are averaged
 
     def __init__(

@@ -64,7 +64,7 @@ def _first_after(
 class MomentSet(ExampleSet):
     """Moments of the past, each with the place at which the person was."""
 
-    largest_batch, averaging = 256, 1.0
+    largest_batch, width, averaging = 256, 2 / 3, 1.0
 
     def __init__(
         self, X: Sequences, moments: Moments, poi: np.ndarray, rng: np.random.Generator
@@ -100,6 +100,17 @@ def _scores(net: Net, features: Tensor, context: Tensor, prior: Tensor) -> Tenso
     return prior + torch.cat([of_places, of_elsewhere[:, None]], 1)
 
 
+def _is_shut(X: Sequences, poi: np.ndarray, clock: np.ndarray) -> np.ndarray:
+    """Mark closed venues and, for check-ins, those out of hours; staff stay at any time."""
+    codes = poi.ravel().clip(min=0)
+    shut = X.pois.closed[codes]
+    if X.end is None and len(X.pois.schedules):
+        hours = X.pois.hours[codes]
+        clock = clock.repeat(poi.shape[1])[hours >= 0]
+        shut[hours >= 0] |= ~X.pois.schedules.is_open(hours[hours >= 0], clock)
+    return shut.reshape(poi.shape)
+
+
 def likeliest_places(
     net: Net, X: Sequences, queries: Queries, k: int, *, from_fixes: bool = False
 ) -> Ranking:
@@ -113,7 +124,8 @@ def likeliest_places(
     for poi, *inputs in evidence(X, moments):
         with torch.inference_mode():
             scores = _scores(net, *map(torch.from_numpy, inputs)).double().numpy()
-        scores[:, :-1][X.pois.closed[poi.ravel()].reshape(poi.shape)] = -np.inf
+        clock = moments.clock[done : done + len(poi)]
+        scores[:, :-1][_is_shut(X, poi, clock)] = -np.inf
         chance = special.softmax(scores, axis=1)[:, :-1]
         staying = np.flatnonzero(is_staying[done : done + len(poi)])
         chance[staying], poi[staying, 0] = 0, last_poi[done + staying]

@@ -193,7 +193,7 @@ def test_steps_equal_separate_windows(fitted):
         (fitted.predict_footfall, {"by": "category"}),
         (fitted.predict_footfall, {}),
     ]:
-        table = ask(start, end, freq="12h", **options)
+        table = ask(start, end, freq=pd.offsets.Hour(12), **options)
         steps = table.groupby(["start", "end"])
         assert [(b - a).seconds / 3600 for a, b in steps.groups] == [12, 12, 4.5]
         for window, step in steps:
@@ -219,7 +219,7 @@ def test_whole_days_follow_the_clocks(past):
     start, end = pd.to_datetime(["2024-03-30", "2024-04-02"]).tz_localize(
         "Europe/Berlin"
     )
-    days = model.predict_footfall(start, end, freq="1D").head(3)
+    days = model.predict_footfall(start, end, freq="D").head(3)
     assert ((days["end"] - days["start"]) / pd.Timedelta("1h")).tolist() == [24, 23, 24]
     for window, freq in [
         ((start, "2024-04-02"), "1h"),

@@ -161,6 +161,20 @@ def test_one_persons_checkins(past):
     places = model.predict_whereabouts(["2024-02-28 09:00", "2024-02-28 22:00"])
     assert places["poi"].tolist() == ["work 0", "home 0"]
     assert (places["probability"] > 0.7).all()
+    hours = pd.DataFrame({"poi": ["work 0"], "opening_hours": "12:00-18:00"})
+    shut = model.partial_fit(pois=hours).predict_whereabouts("2024-02-28 09:00", k=24)
+    assert "work 0" not in set(shut["poi"])
+
+
+def test_times_as_a_column_or_by_user_and_odd_histories(model, past):
+    times = pd.Series(pd.date_range("2024-02-28", periods=3, freq="6h"))
+    assert model.predict_whereabouts(times, users=[1])["at"].tolist() == times.tolist()
+    by_user = model.predict_whereabouts({4: times[2], 3: times[0]})
+    assert by_user["poi"].tolist() == ["work 4", "home 3"]
+    with pytest.warns(InputWarning, match="has no ends"):
+        model.predict_whereabouts(times, history=past.drop(columns="end"))
+    with pytest.warns(InputWarning, match="is empty"):
+        assert model.predict_whereabouts(times, history=past[:0]).empty
 
 
 def test_people_who_were_each_seen_once(past):

@@ -33,6 +33,7 @@ def _from_forecaster(record: Record) -> None:
     if not (state := record.fields["state"]):
         return
     state["activity_"], state["whereabouts_net_"] = state.pop("pulse_"), None
+    state["has_ends_"] = False
     at_pois = state["crowd_"].fields["counts"].fields["daily"].fields
     days, day = np.unique(at_pois["second"], return_inverse=True)
     daily = {
@@ -56,7 +57,7 @@ def _is_ours(name: str) -> bool:
 AREA = Area(
     estimators={
         VisitForecaster: "n_pois_ net_ discovery_net_ arrival_net_ whereabouts_net_ "
-        "crowd_ activity_ features_ horizon_ dispersion_ newcomer_rate_",
+        "crowd_ activity_ features_ horizon_ dispersion_ newcomer_rate_ has_ends_",
         VisitRates: "",
         RecentCheckins: "",
     },
