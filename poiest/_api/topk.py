@@ -13,7 +13,7 @@ from poiest._engine.explain import explained_top_k
 from poiest._engine.ranking import Ranking, top_k
 from poiest._engine.requests import ask
 from poiest._primitives.arrays import rank_in_run
-from poiest._primitives.frames import frame_of
+from poiest._primitives.frames import frame_of, take
 from poiest._primitives.ids import Ids, as_ids
 from poiest._primitives.limits import MAX_RESULT_ROWS
 from poiest._primitives.warn import warn
@@ -79,16 +79,11 @@ def ranked_table(
     request, columns = ranked(
         steps.model, X, queries, cells, k, explain, from_memory=history is None
     )
-    whose = {"user": _column_of(cells.users, request)}
+    whose = {"user": take(cells.users, request)}
     if cells.table is not None:
         labels = cells.table.frame.index.to_flat_index()
-        whose = {"request": _column_of(labels, request)} | whose
+        whose = {"request": take(labels, request)} | whose
     return frame_of(whose | X.pois.typed(columns))
-
-
-def _column_of(labels: pd.Index, rows: np.ndarray) -> Any:
-    is_plain = isinstance(labels.dtype, np.dtype)
-    return labels.to_numpy()[rows] if is_plain else labels.array.take(rows)
 
 
 def people_of(

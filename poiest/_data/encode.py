@@ -190,10 +190,12 @@ def encode_for_query(
         return Rows(Checkins.empty(), user), pois
     poi = table.codes("poi", pois.id_codes)
     known, code = poi >= 0, np.maximum(poi, 0)
-    withheld = known & pois.private[code]
-    doubted = withheld | (known & lies_beyond(_ELSEWHERE_PUBLIC_KM, table, pois, code))
-    if len(rows := np.flatnonzero(doubted)):
-        poi[rows[~remembers(user[rows], poi[rows])]] = -1
+    outside, withheld = known & ~remembers(user, code), np.zeros(len(poi), dtype=bool)
+    if outside.any():
+        withheld = outside & pois.private[code]
+        poi[
+            withheld | (outside & lies_beyond(_ELSEWHERE_PUBLIC_KM, table, pois, code))
+        ] = -1
     if len(rows := np.flatnonzero(poi < 0)):
         poi[rows], unknown = _unknown_pois(
             table, pois, user, rows, code, known, withheld

@@ -17,7 +17,7 @@ from poiest._primitives.distinct import DistinctInRuns
 from poiest._primitives.frozen import Frozen
 from poiest._primitives.ids import Ids
 from poiest._primitives.layers import should_merge
-from poiest._primitives.stacked import stack
+from poiest._primitives.stacked import Stacked
 
 _FEWEST_MERGED = 50_000
 
@@ -110,8 +110,10 @@ class Memory(Frozen):
         self, codes: np.ndarray, user: np.ndarray, poi: np.ndarray
     ) -> np.ndarray:
         """Tell for (position in ``codes``, POI) pairs whether that user has been there."""
+        if codes.max(initial=-1) < 0:
+            return np.zeros(len(poi), dtype=bool)
         sizes, index = self._rows_of(codes)
-        visited = stack(self.settled.poi, self.recent.poi)[index]
+        visited = Stacked(self.settled.poi, self.recent.poi)[index]
         return DistinctInRuns(offsets_of(sizes), visited).find(user, poi) >= 0
 
     def _rows_of(self, codes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -9,6 +9,7 @@ import narwhals as nw
 import numpy as np
 import pandas as pd
 
+from poiest._primitives.frames import as_array, as_text_column
 from poiest._primitives.ids import Ids, as_ids
 from poiest._primitives.people import ONE_PERSON, Trace, find_suspects
 from poiest._primitives.shapes import centres
@@ -123,7 +124,9 @@ class CheckinTable:
         where: str | None = None,
     ) -> None:
         self.frame = frame = as_pandas(X)
-        labels = [*frame.columns.tolist(), *frame.index.names]
+        names = frame.columns
+        names = as_array(names.array) if names.dtype == TEXT else names
+        labels = [*names.tolist(), *frame.index.names]
         self._describe(labels, len(frame), columns, where)
         if not len(self) and not allow_empty:
             raise InputError(EMPTY, "Pass at least one row.")
@@ -220,7 +223,7 @@ class CheckinTable:
 
     def values(self, role: str) -> np.ndarray:
         """Return a column as an array, which is of objects where NumPy has no type."""
-        return np.asarray(self.column(role).array)
+        return as_array(self.column(role).array)
 
     def optional(self, role: str) -> pd.Series | None:
         """Return a column that may be absent."""
@@ -241,16 +244,14 @@ class CheckinTable:
     def _read_ids(self, role: str) -> tuple[np.ndarray, pd.Index]:
         column = self.column(role)
         if 0 < len(self) <= _FEW_ROWS:  # one user's history needs no grouping
-            cells = column.array
-            first, *others = np.asarray(cells).tolist()
-            is_plain = cells.dtype == TEXT or isinstance(column.dtype, np.dtype)
-            if (
-                is_plain
-                and isinstance(first, str | int)
-                and first != ""
-                and {*others} <= {first}
-            ):
-                return np.zeros(len(self), dtype=np.int64), pd.Index(cells[:1])
+            cells = as_array(column.array)
+            first, *others = cells.tolist()
+            if isinstance(first, str | int) and first != "" and {*others} <= {first}:
+                one = np.zeros(len(self), dtype=np.int64)
+                if column.dtype == TEXT:
+                    return one, pd.Index(as_text_column(cells[:1]), copy=False)
+                if isinstance(column.dtype, np.dtype):
+                    return one, pd.Index(cells[:1])
         plain = isinstance(column.dtype, np.dtype) and column.dtype.kind != "M"
         codes, distinct = pd.factorize(column.to_numpy() if plain else column.array)
         values = np.asarray(distinct)

@@ -1,4 +1,4 @@
-"""Building a small DataFrame, which pandas' constructor would take longest over."""
+"""Reading and building small DataFrames, past the checks that would take longest."""
 
 from functools import lru_cache
 from typing import Any
@@ -17,6 +17,22 @@ if _HAS_BLOCKS_API:
 def as_text_column(texts: np.ndarray) -> Any:
     """Return strings, with None for gaps, as the values of a column of `TEXT`."""
     return TEXT.__from_arrow__(pa.array(texts, pa.large_string(), from_pandas=True))
+
+
+def as_array(values: Any) -> np.ndarray:
+    """Return the values of a column or an index as an array, whose gaps pandas knows."""
+    if isinstance(values, pd.arrays.ArrowStringArray):
+        return values.__arrow_array__().to_numpy()
+    return np.asarray(values)
+
+
+def take(labels: pd.Index, rows: np.ndarray) -> Any:
+    """Return some of an index's labels as the values of a column."""
+    if isinstance(labels.dtype, np.dtype):
+        return labels.to_numpy()[rows]
+    if labels.dtype == TEXT:
+        return as_text_column(as_array(labels.array)[rows])
+    return labels.array.take(rows)
 
 
 def frame_of(columns: dict[str, Any]) -> pd.DataFrame:
