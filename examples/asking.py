@@ -129,21 +129,18 @@ def handing_on(model, train, test):
     return pd.DataFrame(figures).T
 
 
-def privacy(model, train, test):
-    """Compare the privacy rule with looser ones, on all held-out rows and on new places."""
-    vouched = train[["poi"]].drop_duplicates().assign(private=False)
-    shared = vouched[vouched["poi"].map(train.groupby("poi")["user"].nunique()) >= 2]
-    models = {"the default": model} | {
-        name: poiest.make_mobility(pois=pois, random_state=0).fit(train)
-        for name, pois in [("any 2 visitors", shared), ("nothing private", vouched)]
-    }
+def privacy(model, train, test, venues):
+    """Compare the privacy rule with one that publishes any place with two visitors."""
+    visitors = train.groupby("poi")["user"].nunique()
+    shared = pd.DataFrame({"poi": visitors.index[visitors >= 2], "private": False})
+    looser = poiest.make_mobility(pois=shared, random_state=0).fit(train)
+    models = {"the default": model, "any 2 visitors": looser}
+    asked = {"no condition": ({}, "ndcg@10")} | questions(test, venues)
     figures = {
-        name: {
-            "public": each[0].sequences_.pois.public.sum(),
-            "ndcg@10": measure(each, test, {})["ndcg@10"],
-            "new places": measure(each, test, {"exclude_visited": True})[
-                "first_visit_ndcg@10"
-            ],
+        name: {"public POIs": each[0].sequences_.pois.public.sum()}
+        | {
+            q: measure(each, test, given)[figure]
+            for q, (given, figure) in asked.items()
         }
         for name, each in models.items()
     }
@@ -172,7 +169,7 @@ if __name__ == "__main__":
         "First visits to venues with no check-in": unvisited_venues(
             train, test, venues
         ),
-        "What privacy costs": privacy(model, train, test),
+        "What privacy costs": privacy(model, train, test, venues),
         "Handing on the mobility model": handing_on(model, train, test),
         "Handing on markov": handing_on(
             poiest.make_baseline("markov").fit(train), train, test
