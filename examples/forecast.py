@@ -70,7 +70,7 @@ def judge_new_venues(train, test):
     venues = train.drop_duplicates("poi")[columns].sample(frac=1 / 12, random_state=0)
     model = fit(train[~train["poi"].isin(venues["poi"])]).partial_fit(pois=venues)
     start = train["time"].max()
-    end = min(start + pd.Timedelta("27D"), test["time"].max())
+    end = min(start + pd.Timedelta("21D"), test["time"].max())
     footfall = model.predict_footfall(start, end).set_index("poi")
     is_new = footfall.index.isin(venues["poi"])
     new, others = footfall[is_new], footfall[~is_new]

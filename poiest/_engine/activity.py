@@ -255,9 +255,13 @@ def _steps(count: np.ndarray, days: np.ndarray) -> tuple[np.ndarray, np.ndarray]
         if deviance.max() < _LEAST_DEVIANCE:
             break
         bounds = np.sort(np.append(bounds, day[deviance.argmax()]))
-    levels = [1.0]
-    for ratio in _compare(sums, bounds[:-2], bounds[1:-1], bounds[2:])[1]:
-        levels.append(min(levels[-1] * ratio, 1.0))
+    levels, surge, surged_on = [1.0], 1.0, 0
+    ratios = _compare(sums, bounds[:-2], bounds[1:-1], bounds[2:])[1]
+    for on, ratio in zip(bounds[1:-1], ratios, strict=True):
+        # The end of a short surge is no fall.
+        level = levels[-1] * ratio * (surge if on - surged_on <= _DAYS_COMPARED else 1)
+        levels.append(level if level * _SMALLEST_STEP <= 1 else 1.0)
+        surge, surged_on = max(level, 1.0), on
     changed = np.diff(levels) != 0
     return bounds[1:-1][changed], np.array(levels)[np.append(True, changed)]
 

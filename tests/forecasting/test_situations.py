@@ -56,6 +56,7 @@ def test_steps_in_volume_are_found_but_not_trends_or_growth():
     for weekly in (
         [300] * 9,
         [2] * 20,
+        [100] * 5 + [300] + [100] * 3,
         np.linspace(300, 150, 12),
         [50] * 5 + [300] * 3,
     ):
