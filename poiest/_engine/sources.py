@@ -1,6 +1,6 @@
 """Retrieval from a user's history: the few POIs that are worth ranking anywhere."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -9,7 +9,6 @@ from poiest._engine.batch import Similarity
 from poiest._engine.crowd import Crowd
 from poiest._engine.histories import Histories
 from poiest._primitives.arrays import pair_key, run_offsets
-from poiest._primitives.distinct import DistinctInRuns
 from poiest._primitives.frozen import per_object
 from poiest._primitives.selection import best_labels
 
@@ -18,6 +17,7 @@ _SIMILAR = 50
 _SUCCESSORS = 25
 _NEAR_HERE, _NEAR_ANCHOR = 50, 10
 _ANCHORS = 3
+_MOST_KEPT = 100_000  # centres whose surroundings are remembered
 N_POPULAR = 20
 GRAVITY_KM = 0.1  # is added to a distance before visitors are divided by it
 
@@ -84,11 +84,27 @@ def popular_near(
 ) -> np.ndarray:
     """Propose n of the 3n POIs nearest to each centre, by visitors over distance."""
     placed = ~np.isnan(pois.lat[centre])
-    centres = DistinctInRuns(np.array([0, np.count_nonzero(placed)]), centre[placed])
-    known, points = pois.known, pois.xyz.take(centres.code, axis=0)
+    query, centres = query[placed], centre[placed].tolist()
+    kept = _kept_near(pois.known).setdefault(n, {})
+    near: dict[int, Any] = {poi: kept.get(poi) for poi in centres}
+    if missing := [poi for poi, found in near.items() if found is None]:
+        points = pois.xyz.take(np.array(missing), axis=0)
+        near.update(zip(missing, _best_near(pois.known, points, n), strict=True))
+        if len(kept) < _MOST_KEPT:
+            kept.update({poi: near[poi] for poi in missing if poi < pois.n_known})
+    rows = np.array([near[poi] for poi in centres], dtype=np.int64, ndmin=2)
+    return pair_key(query[:, None], rows).ravel()
+
+
+@per_object
+def _kept_near(known: POITable) -> dict[int, dict[int, np.ndarray]]:
+    """Return, for each n, what `popular_near` has found around known POIs so far."""
+    return {}
+
+
+def _best_near(known: POITable, points: np.ndarray, n: int) -> np.ndarray:
     km, poi = known.spatial.nearest(points, 3 * n, ordered=False)
     score = (known.visitors[poi] + 1) / (km + GRAVITY_KM) * known.public[poi]
     offsets = np.arange(len(poi) + 1) * poi.shape[1]
     best = best_labels(offsets, score.ravel(), poi.ravel(), n)
-    near = best.reshape(len(poi), min(n, poi.shape[1])).take(centres.entry, axis=0)
-    return pair_key(query[placed, None], near).ravel()
+    return best.astype(np.int32).reshape(len(poi), min(n, poi.shape[1]))
