@@ -46,7 +46,7 @@ def test_the_questions_of_an_app(run, city):
     out = run("asking.py", "city.parquet", "--test-size", "0.2")
     at_a_fix = next(line for line in out.splitlines() if "at a fix" in line)
     mobility, nearest, popular = map(float, at_a_fix.split()[-3:])
-    assert min(mobility, nearest) > 3 * popular
+    assert mobility > max(nearest, popular) > 0.5
 
 
 def test_the_cluster_example():

@@ -95,7 +95,10 @@ def test_a_history_of_unknown_pois_says_so(case):
 
 @pytest.mark.usefixtures("predicts_revisits")
 def test_an_empty_history_gives_the_most_popular(case):
-    counts = at_public_places(case.train)["poi"].value_counts()
+    rows = at_public_places(case.train)
+    if hasattr(case.model[-1], "crowd_"):  # it counts people, not check-ins
+        rows = rows.drop_duplicates(["user", "poi"])
+    counts = rows["poi"].value_counts()
     ranked = case.model.predict_topk(case.train.head(0), k=5)
     assert counts[ranked["poi"]].tolist() == counts.head(5).tolist()
 
