@@ -20,6 +20,7 @@ MODELS = {
     "stuic-san": lambda: poiest.make_stuic_san(max_epochs=1, random_state=0),
     "sanst": lambda: poiest.make_sanst(max_epochs=1, random_state=0),
     "mobility": lambda: poiest.make_mobility(random_state=0),
+    "discovery": lambda: poiest.make_discovery(random_state=0),
 }
 COLUMNS = ["user", "poi", "time", "lat", "lon"]
 

@@ -116,11 +116,13 @@ class LeakError(InputError):
 
     Examples
     --------
-    >>> from poiest import evaluate, make_baseline, make_checkins
+    >>> from poiest import LeakError, evaluate, make_baseline, make_checkins
     >>> checkins = make_checkins(5, 20, 100)
-    >>> evaluate(make_baseline("popular").fit(checkins), checkins)
-    Traceback (most recent call last):
-    poiest.exceptions.LeakError: The model was fitted on 100 of these 100 check-ins...
+    >>> try:
+    ...     evaluate(make_baseline("popular").fit(checkins), checkins)
+    ... except LeakError as error:
+    ...     print(error.problem)
+    The model was fitted on 100 of these 100 check-ins, so its figures would flatter it.
     """
 
 

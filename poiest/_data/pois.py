@@ -172,6 +172,11 @@ class POITable(Frozen):
         return np.flatnonzero(~np.isnan(self.lat))
 
     @cached_property
+    def unlocated(self) -> np.ndarray:
+        """The codes of the POIs that lack them."""
+        return np.flatnonzero(np.isnan(self.lat))
+
+    @cached_property
     def share(self) -> np.ndarray:
         """Each POI's share of the fitted check-ins."""
         if self.fitted is not None:

@@ -14,7 +14,7 @@ from poiest._data.pois import POITable
 from poiest._data.queries import Conditions, Queries
 from poiest._data.sequences import Sequences
 from poiest._engine.batch import Similarity
-from poiest._engine.eligibility import UNPLACED_DEVIATIONS, is_eligible, log_likelihood
+from poiest._engine.eligibility import is_eligible, log_likelihood
 from poiest._engine.sources import GRAVITY_KM, poi_weights, weight_of
 from poiest._primitives.arrays import (
     expand_ranges,
@@ -139,7 +139,10 @@ class PoolSearch:
         pois, subset = self.X.pois, self.conditions.subset[row]
         if reach < np.inf and not _is_small(subset):
             near = pois.known.spatial.within(self.conditions.centre[row], reach)
-            return np.concatenate([near, np.arange(pois.n_known, len(pois))])
+            others = [np.arange(pois.n_known, len(pois))]
+            if self.conditions.radius_km[row] == np.inf:  # these might be anywhere
+                others.append(pois.known.unlocated)
+            return np.concatenate([near, *others])
         return np.arange(len(pois)) if subset is None else subset
 
     def _take(self, pools: _Pools, reach: np.ndarray) -> Taken:
@@ -184,8 +187,6 @@ class PoolSearch:
         known, bound = self.X.pois.known, np.full(len(rows), -np.inf)
         cut = reach < self.conditions.radius_km[rows]
         deviations = reach[cut] / self.conditions.spread_km[rows[cut]]
-        if len(known.located) < len(known):
-            deviations = np.minimum(deviations, UNPLACED_DEVIATIONS)
         bound[cut] = poi_weights(known).log_bound(0) - 0.5 * deviations**2
         return bound
 

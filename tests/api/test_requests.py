@@ -274,6 +274,16 @@ def test_mobility_gives_every_qualifying_poi_its_probability(
     assert_frame_equal(model.predict_topk(history, **question), every.head(10))
 
 
+def test_probabilities_near_a_point_add_up_with_pois_that_lack_coordinates(metropolis):
+    _, rows, venues = metropolis
+    unplaced = rows["poi"] % 3 == 0
+    rows = rows.assign(lat=rows["lat"].mask(unplaced), lon=rows["lon"].mask(unplaced))
+    model = small("mobility", n_queries=300).fit(rows)
+    near = venues[["lat", "lon"]].iloc[1].tolist()
+    every = model.predict_topk(users=[3], k=9_999, near=near, spread_km=0.05)
+    assert every["score"].sum() == pytest.approx(1, abs=0.01)
+
+
 def test_near_multiplies_the_odds_by_a_gaussian(metropolis):
     model, rows, _ = metropolis
     history = rows[rows["user"] == 3]

@@ -129,12 +129,13 @@ def test_requests_of_all_kinds_and_the_warning_of_skipped_ones(client, train, hi
 
 
 def test_a_fit_that_loses_a_worker_while_counting(client, train, die_once, monkeypatch):
-    def count(X, **options):
-        die_once()
-        return mobility._count(X, **options)  # a worker's is not patched
+    class DiesOnce(mobility.OthersCounter):
+        def __call__(self, X):
+            die_once()
+            return super().__call__(X)
 
     table = awkward(train)
-    monkeypatch.setattr(mobility, "_count", count)
+    monkeypatch.setattr(mobility, "OthersCounter", DiesOnce)
     local = make_mobility(n_queries=10, features=[UserColumn("plan")], **QUICK)
     assert_same_counts(clone(local).fit(lazy(table, 5)), local.fit(table))
 

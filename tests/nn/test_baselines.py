@@ -1,6 +1,7 @@
 """The mechanism that defines each baseline, against its formula written plainly."""
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 from sklearn.metrics.pairwise import cosine_similarity, haversine_distances
@@ -104,7 +105,12 @@ def test_fpmc_lr_learns_nothing_from_a_move_out_of_its_region(loss):
 
 
 def test_a_new_user_is_the_average_user(train):
-    case = Case("fpmc", train)
+    last = train[train["user"] == 3].tail(1)
+    public = train[train["poi"] == train["poi"].mode()[0]].head(
+        1
+    )  # known to a newcomer too
+    later = public.assign(user=3, time=last["time"].iloc[0] + pd.Timedelta("1h"))
+    case = Case("fpmc", pd.concat([train, later]).assign(category="Shop"))
     to_user = case.table[:, :8]
     X = case.pipe[0].transform_history(case.history.assign(user=999))
     change = to_user @ (case.module.user_table.mean(0).numpy() - case.user)

@@ -147,7 +147,9 @@ def test_a_sequence_model_follows_updates(inner, train, held_out):
 
 def test_updates_keep_the_counts_of_one_fit(city, monkeypatch):
     monkeypatch.setattr("poiest._data.memory._FEWEST_MERGED", 0)
-    monkeypatch.setattr("poiest._primitives.tally._FEWEST_MERGED", 0)
+    monkeypatch.setattr(
+        "poiest._primitives.tally.should_merge", lambda n, base, fewest: n > base // 16
+    )
     late = city.sample(500, random_state=0)  # many fall in the middle of a history
     model = small("mobility").fit(city.drop(late.index))
     for start in range(0, 500, 50):

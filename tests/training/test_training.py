@@ -116,6 +116,9 @@ def test_early_stopping_restores_the_best_weights(train, averaging):
     pipe = small(
         "sanst", max_epochs=60, patience=2, learning_rate=0.1, averaging=averaging
     )
+    # Validation ranks every POI, so none may be private.
+    train = train.drop(columns="category")
+    pipe.set_params(sequence__min_visitors=1)
     scores = pipe.fit(train)[-1].net_.history[:, "valid_ndcg"]
     assert len(scores) == np.argmax(scores) + 3 < 60
     users = train.groupby("user")
