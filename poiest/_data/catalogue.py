@@ -188,9 +188,9 @@ def report_held_back(pois: POITable, among: np.ndarray) -> None:
 
 def report_published(before: POITable, after: POITable) -> None:
     """Say how many private places became public by being listed, and for nothing else."""
-    n = len(before)
-    listed = (after.listed & (after.listed_private == UNSTATED) & ~after.private)[:n]
-    few = after.visitors[:n] < after.min_visitors
+    old = slice(len(before))
+    listed = (after.listed & (after.listed_private == UNSTATED) & ~after.private)[old]
+    few = after.visitors[old] < after.min_visitors
     if n := np.count_nonzero(before.private & ~before.listed & listed & few):
         warning = InputWarning(
             f"{n:,} place(s) with few visitors and no regular were private, and are "

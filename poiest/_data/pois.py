@@ -310,10 +310,12 @@ class POITable(Frozen):
         xyz = unit_vectors(
             facts.get("lat", arrays["lat"]), facts.get("lon", arrays["lon"])
         )
-        settings: dict[str, Any] = {"categories": categories, "attributes": attributes}
+        columns: dict[str, Any] = arrays | facts
         return POITable(
             Ids(ids, ids.dtype),
-            **arrays | facts | settings,
+            **columns,
+            categories=categories,
+            attributes=attributes,
             xyz=xyz,
             spatial=self.spatial,
             min_visitors=self.min_visitors,

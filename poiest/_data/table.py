@@ -275,7 +275,9 @@ class CheckinTable:
         """Return some cells of a column as text, with None for gaps."""
         cells = self.values(role) if len(self) <= _FEW_ROWS else self.column(role).array
         cells = np.asarray(cells[rows])
-        return np.where(pd.isna(cells), None, as_labels(cells.tolist()))
+        labels = as_labels(cells.tolist())
+        labels[pd.isna(cells)] = None
+        return labels
 
     def codes(self, role: str, known: Ids) -> np.ndarray:
         """Return the code of each row's id among known ids, or -1."""
