@@ -15,7 +15,7 @@ from poiest.exceptions import InputWarning
 
 # The key under which our splits note, in a test table's attrs, the size of the rest.
 N_TRAIN = "n_train"
-# What every model scores on rows of which none may be judged.
+# What a ranking scores on rows of which none may be judged.
 NO_SCORE = 0.0
 
 
@@ -54,7 +54,7 @@ def judged(
     """Return the positions of the targets that a score may rest on.
 
     These follow all of their user's fitted check-ins; the others serve as history, and
-    a notice says how many are left. If none is, the score is `NO_SCORE`. A training
+    a notice says how many are left. If none is, a ranking scores `NO_SCORE`. A training
     score, of fitted rows alone, rests on all of them.
 
     ``among`` lists the positions to choose from. ``not_before`` is an instant before
@@ -100,7 +100,7 @@ def _left_out(n_judged: int, n_rows: int, by_user: bool) -> InputWarning:
     outcome = (
         "The score rests on those, with the rest as history."
         if n_judged
-        else f"Every model scores {NO_SCORE:g} on them, which shifts a mean over folds."
+        else "Every model scores as if it knew nothing, which lowers a mean over folds."
     )
     return InputWarning(
         f"{n_judged:,} of {n_rows:,} held-out check-ins follow all of {whose} fitted "

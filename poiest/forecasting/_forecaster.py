@@ -17,7 +17,7 @@ from poiest._engine.estimator import CrowdEstimator
 from poiest._engine.feature_group import FeatureGroup
 from poiest._engine.feature_set import FeatureSet
 from poiest._engine.ranking import Ranking
-from poiest._engine.targets import NO_SCORE, judged
+from poiest._engine.targets import judged
 from poiest._primitives.durations import read_duration
 from poiest._primitives.limits import MAX_DIM
 from poiest._primitives.parameters import (
@@ -348,7 +348,7 @@ class VisitForecaster(CrowdEstimator):
         """
         rows = judged(self, self._checked(X), not_before=self.activity_.end)
         if not len(rows):
-            return NO_SCORE
+            return float(np.log(0.5))  # a coin's, since 0 would be perfect
         if X.pois.count.sum() != len(X.poi):
             raise LeakError(
                 "Only the users who have held-out check-ins would be scored, which "

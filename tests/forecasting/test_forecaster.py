@@ -290,6 +290,12 @@ def test_searches_and_leaks(model, past, later):
         pipeline.Pipeline(model.steps).score(later.head(9))
 
 
+def test_a_fold_with_nothing_to_judge_scores_as_a_coin_would(past):
+    fitted = make_forecaster(**QUICK).fit(past.drop(index=past.index[50]))
+    with pytest.warns(InputWarning, match="0 of 1 held-out"):
+        assert fitted.score(past.iloc[[50]]) == pytest.approx(np.log(0.5))
+
+
 def test_local_times_and_instants_name_the_same_window(model, past):
     instants = "2024-10-02 15:00Z", "2024-10-02 21:00Z"  # the city is in Germany
     assert_close(chances(model, *instants), chances(model))

@@ -125,7 +125,7 @@ def test_only_later_rows_count_and_earlier_ones_are_their_history():
         # b is third, after c and a, only because row 1 is history. Then c is second.
         score = model.score(rows.iloc[[1, 4, 5]], sample_weight=[100, 1, 3])
     assert score == pytest.approx((1 / np.log2(4) + 3 / np.log2(3)) / 4)
-    with pytest.warns(InputWarning, match="0 of 1 held-out.*Every model scores 0"):
+    with pytest.warns(InputWarning, match="0 of 1 held-out.*as if it knew nothing"):
         assert model.score(rows.iloc[[1]]) == 0
 
 
