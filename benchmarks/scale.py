@@ -53,7 +53,9 @@ def run(name, path, n_users):
     }
     for stage, call in stages.items():
         row[f"{stage}_s"], row[f"{stage}_gb"] = seconds_and_peak_gb(call)
-    return row | {"epoch_s": model[-1].net_.history[0, "dur"]}
+    if name in ("stuic-san", "sanst"):
+        row["epoch_s"] = model[-1].net_.history[0, "dur"]
+    return row
 
 
 if __name__ == "__main__":
