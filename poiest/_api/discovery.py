@@ -1,14 +1,13 @@
 """The answers to "what is like this place?" and "who would come to it?"."""
 
 from collections.abc import Mapping
-from numbers import Integral
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from pandas.api.types import is_list_like
 
-from poiest._api.requests import read_requests
+from poiest._api.requests import read_ids, read_requests
 from poiest._api.steps import steps_of
 from poiest._api.topk import ranked, refuse_too_many_rows
 from poiest._data.checkins import Checkins
@@ -19,13 +18,14 @@ from poiest._engine.requests import ask
 from poiest._primitives.arrays import expand_ranges, is_among, pair_key, rank_in_run
 from poiest._primitives.geo import distance_km
 from poiest._primitives.ids import Ids, as_id_list
-from poiest._primitives.limits import MAX_K
-from poiest._primitives.parameters import NON_NEGATIVE, Interval, check_parameter
+from poiest._primitives.parameters import (
+    LIST_LENGTH,
+    NON_NEGATIVE,
+    check_parameter,
+)
 from poiest._primitives.warn import warn
 from poiest.exceptions import Argument, InputError, InputWarning, Text
 from poiest.recommenders import DiscoveryRecommender
-
-_K = [Interval(Integral, 1, MAX_K)]
 
 
 def predict_similar(
@@ -80,7 +80,7 @@ def predict_similar(
     >>> feed.predict_similar([cafe], k=2)["category"].tolist()
     ['Cafe', 'Cafe']
     """
-    check_parameter("k", k, _K)
+    check_parameter("k", k, LIST_LENGTH)
     steps = steps_of(model, DiscoveryRecommender)
     memory = steps.sequencer._fitted()
     poi = _public_codes(memory.pois, pois)
@@ -163,7 +163,7 @@ def predict_audience(
     >>> len(audience), len(audience.merge(checkins))
     (5, 0)
     """
-    check_parameter("k", k, _K)
+    check_parameter("k", k, LIST_LENGTH)
     check_parameter("radius_km", radius_km, [*NON_NEGATIVE, None])
     if users is not None and history is not None:
         both: Text = ["Pass either ", Argument("history"), " or ", Argument("users")]
@@ -207,10 +207,7 @@ def _public_codes(known: POITable, pois: Any) -> np.ndarray:
 
     A private place is refused in the words for an unknown one, which hide that it exists.
     """
-    if not is_list_like(pois):
-        problem: Text = [Argument("pois", pois), " is not a list."]
-        raise InputError(problem, "Give a list of POI ids.", parameter="pois")
-    ids = as_id_list(pois, "pois")
+    ids = read_ids(pois, "pois")
     codes = known.id_codes.find(ids, "pois=")
     if len(refused := ids[(codes < 0) | known.private[codes]]):
         raise InputError(
@@ -261,10 +258,7 @@ def _excluded(X: Sequences, poi: np.ndarray, exclude: Any) -> np.ndarray:
             (rows[poi == c], v) for c, v in zip(codes, exclude.values(), strict=True)
         ]
     for some, ids in lists:
-        if not is_list_like(ids):
-            problem: Text = [Argument("exclude", ids), " is not a list."]
-            raise InputError(problem, "Give a list of user ids.", parameter="exclude")
-        user = Ids.of(X.users).find_users(as_id_list(ids, "exclude"), "exclude=")
+        user = Ids.of(X.users).find_users(read_ids(ids, "exclude", "user"), "exclude=")
         keys.append(pair_key(some[:, None], user[user >= 0]).ravel())
     return np.sort(np.concatenate(keys))
 

@@ -3,7 +3,7 @@
 import copy
 from collections.abc import Mapping
 from dataclasses import replace
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -25,9 +25,9 @@ from poiest._engine.request_times import Times, told_times
 from poiest._engine.requests import ask
 from poiest._engine.targets import follows_fit, judged, refuse_leak
 from poiest._primitives.arrays import rank_in_run
-from poiest._primitives.limits import MAX_K, MAX_RESULT_ROWS
+from poiest._primitives.limits import MAX_RESULT_ROWS
 from poiest._primitives.moments import read_time
-from poiest._primitives.parameters import Interval, check_parameter
+from poiest._primitives.parameters import LIST_LENGTH, Interval, check_parameter
 from poiest._primitives.snapshots import snapshot
 from poiest._primitives.time import spell_time
 from poiest._primitives.warn import warn
@@ -105,7 +105,7 @@ def predict_visits(
     predict_footfall : Has an example.
     evaluate_forecasts : Measures how well the probabilities hold.
     """
-    check_parameter("k", k, [Interval(Integral, 1, MAX_K), None])
+    check_parameter("k", k, [*LIST_LENGTH, None])
     _refuse_both(users, history=history)
     steps = steps_of(model, VisitForecaster)
     windows = read_windows(start, end, freq)
@@ -188,7 +188,7 @@ def predict_whereabouts(
     >>> places["rank"].tolist(), bool(places["probability"].sum() < 1)
     ([1, 2], True)
     """
-    check_parameter("k", k, [Interval(Integral, 1, MAX_K)])
+    check_parameter("k", k, LIST_LENGTH)
     _refuse_both(users, history=history, requests=requests)
     steps, table = steps_of(model, VisitForecaster), _moments_table(requests)
     if isinstance(at, pd.Series) and _is_a_column(at):

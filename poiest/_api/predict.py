@@ -9,8 +9,7 @@ from poiest._api.topk import ranked_table
 from poiest._dask.answers import lazy_ranked_table
 from poiest._dask.partitions import is_dask_frame
 from poiest._data.requests import Keywords, RequestCells, request_table
-from poiest._primitives.limits import MAX_K
-from poiest._primitives.parameters import Interval, check_parameter
+from poiest._primitives.parameters import LIST_LENGTH, check_parameter
 from poiest.exceptions import Argument, InputError
 
 
@@ -119,7 +118,7 @@ def predict_topk(
     0     3     1     Cafe
     1     3     2     Cafe
     """
-    check_parameter("k", k, [Interval(Integral, 1, MAX_K)])
+    check_parameter("k", k, LIST_LENGTH)
     if isinstance(history, Integral):
         raise InputError(
             "history= is a number, not a table.",

@@ -189,19 +189,21 @@ def _exclude_visited(cells: RequestCells) -> np.ndarray | None:
     return exclude if exclude.any() else None
 
 
-def _id_lists(cells: RequestCells, name: str) -> Choices | None:
-    def read(ids: Any) -> pd.Index:
-        if not is_list_like(ids):
-            problem: Text = [Argument(name, ids), " is not a list."]
-            raise InputError(problem, "Give a list of POI ids.", parameter=name)
-        return as_id_list(ids, name)
+def read_ids(ids: Any, parameter: str, kind: str = "POI") -> pd.Index:
+    """Return the ids of an argument that must be a list, even of one."""
+    if not is_list_like(ids):
+        problem: Text = [Argument(parameter, ids), " is not a list."]
+        raise InputError(problem, f"Give a list of {kind} ids.", parameter=parameter)
+    return as_id_list(ids, parameter)
 
+
+def _id_lists(cells: RequestCells, name: str) -> Choices | None:
     keyword = getattr(cells.keywords, name)
     if isinstance(keyword, Mapping) or (
         isinstance(keyword, pd.Series) and any(map(is_list_like, keyword.head(1)))
     ):
         keyword = ByUser.of(keyword)
-    return _choices(cells, name, keyword, read)
+    return _choices(cells, name, keyword, lambda ids: read_ids(ids, name))
 
 
 def _as_dict(value: Any, name: str, example: dict[str, Any]) -> dict[Any, Any]:

@@ -203,11 +203,6 @@ class POITable(Frozen):
         return best_in_runs(np.array([0, len(self)]), score, _N_POPULAR)
 
     @cached_property
-    def memo(self) -> dict[Any, Any]:
-        """Results that others derive from this table alone, kept as long as it is."""
-        return {}
-
-    @cached_property
     def usual_place(self) -> tuple[float, float]:
         """The coordinates of the busiest POI that has any, or NaN."""
         if not len(self.located):

@@ -11,7 +11,12 @@ from poiest._data.sequences import Change, Removal, Sequences, check_sequences
 from poiest._engine.crowd import Crowd
 from poiest._engine.feature_group import FeatureGroup
 from poiest._engine.feature_set import FeatureSet
-from poiest._primitives.parameters import Allowed, check_parameters, learned
+from poiest._primitives.parameters import (
+    Allowed,
+    check_parameter,
+    check_parameters,
+    learned,
+)
 from poiest._primitives.snapshots import transaction
 from poiest._primitives.step import Step
 from poiest.exceptions import InputError, cannot_hand_on
@@ -76,6 +81,12 @@ class CrowdEstimator(SequenceEstimator):
     features: Sequence[FeatureGroup] | None
     crowd_: Crowd
     features_: FeatureSet
+
+    def _own_groups(self) -> list[FeatureGroup]:
+        """Return the checked groups of ``features``, which follow the built-in ones."""
+        return [
+            check_parameter("features", g, [FeatureGroup]) for g in self.features or ()
+        ]
 
     def refresh(self, X: Sequences) -> None:
         """Count again, on all remembered check-ins; nothing is trained."""

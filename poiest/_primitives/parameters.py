@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from poiest._primitives.limits import MAX_K
 from poiest.exceptions import Argument, InputError
 
 
@@ -46,6 +47,7 @@ Allowed = Sequence[Any]
 
 BOOLEAN: Allowed = [bool, np.bool_]
 COUNT: Allowed = [Interval(Integral, 1)]
+LIST_LENGTH: Allowed = [Interval(Integral, 1, MAX_K)]  # the k of a ranking
 POSITIVE: Allowed = [Interval(Real, 0, closed="neither")]
 NON_NEGATIVE: Allowed = [Interval(Real, 0)]
 RANDOM_STATE: Allowed = [Interval(Integral, 0, 2**32 - 1), np.random.RandomState, None]

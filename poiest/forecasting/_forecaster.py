@@ -27,7 +27,6 @@ from poiest._primitives.parameters import (
     RANDOM_STATE,
     VERBOSE,
     Interval,
-    check_parameter,
 )
 from poiest._primitives.time import DAY, HOUR, WEEK
 from poiest._training.net import Net, with_early_stopping
@@ -194,9 +193,7 @@ class VisitForecaster(CrowdEstimator):
         _check_length(X)
         seed = draw_seed(self.random_state)
         rng = np.random.default_rng(seed)
-        own = [
-            check_parameter("features", g, [FeatureGroup]) for g in self.features or ()
-        ]
+        own = self._own_groups()
         self.features_ = FeatureSet.fit([*(group() for group in _GROUPS), *own], X)
         self.crowd_, self.activity_ = Crowd.of(X), Activity.of(X)
         most = min(len(X.poi) // 30, _RECOUNTED_CHECKINS // len(X.poi))

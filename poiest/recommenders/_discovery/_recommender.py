@@ -162,9 +162,7 @@ class DiscoveryRecommender(CrowdEstimator, BaseRecommender):
 
     def _fit(self, X: Sequences, go_back: GoBack = Moment.before) -> None:
         self.horizon_, seed = self._read_horizon(), draw_seed(self.random_state)
-        own = [
-            check_parameter("features", g, [FeatureGroup]) for g in self.features or ()
-        ]
+        own = self._own_groups()
         groups = [*(group() for group in DISCOVERY_GROUPS), *own]
         now = go_back(X, NOW)
         self.features_ = FeatureSet.fit(groups, now.X)

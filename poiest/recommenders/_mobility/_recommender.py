@@ -34,7 +34,6 @@ from poiest._primitives.parameters import (
     RANDOM_STATE,
     VERBOSE,
     Interval,
-    check_parameter,
 )
 from poiest._primitives.threads import map_threads
 from poiest._training.net import Net, with_early_stopping
@@ -199,9 +198,7 @@ class MobilityRecommender(CrowdEstimator, BaseRecommender):
             self.sequence_model_ = inner.refreshed(self.sequence_model_, X)
 
     def _groups(self) -> list[FeatureGroup]:
-        own = [
-            check_parameter("features", g, [FeatureGroup]) for g in self.features or ()
-        ]
+        own = self._own_groups()
         inner_score = [] if self.sequence_model is None else [SequenceScore()]
         return [*(group() for group in MOBILITY_GROUPS), *inner_score, *own]
 
