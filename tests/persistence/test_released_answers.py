@@ -1,0 +1,36 @@
+"""Stored models answer every question as 0.3.0 did, and its interfaces still stand."""
+
+import json
+
+import pytest
+
+from tests.write_answers import (
+    FILES,
+    FOLDER,
+    answers_of,
+    command_options,
+    name_of,
+    route_fields,
+)
+
+RECORD = json.loads((FOLDER / "poiest-0.3.0.json").read_text())
+RECORDED = [file for file in FILES if name_of(file) in RECORD["answers"]]
+
+
+@pytest.mark.parametrize("file", RECORDED, ids=name_of)
+def test_answers(file):
+    answers = answers_of(file)
+    for question, expected in RECORD["answers"][name_of(file)].items():
+        assert list(answers[question]) == list(expected), question
+        for column, values in expected.items():
+            close = pytest.approx(values, rel=1e-3, abs=1e-5)
+            assert answers[question][column] == close, (question, column)
+
+
+@pytest.mark.parametrize(
+    ("part", "offered"), [("commands", command_options), ("routes", route_fields)]
+)
+def test_interfaces(part, offered):
+    now = offered()
+    for name, released in RECORD[part].items():
+        assert set(released) <= set(now[name]), name
