@@ -25,7 +25,7 @@ from poiest._primitives.parameters import (
 )
 from poiest._primitives.warn import warn
 from poiest.exceptions import Argument, InputError, InputWarning, Text
-from poiest.recommenders import DiscoveryRecommender
+from poiest.recommenders import Alternatives, DiscoveryRecommender
 
 
 def predict_similar(
@@ -103,7 +103,7 @@ def predict_similar(
     )
     cells = RequestCells(None, keywords)
     cells.users = ids
-    ranker = steps.model._alternatives()
+    ranker = Alternatives(steps.model.discoveries(X))
     row, columns = ranked(ranker, X, X.queries, cells, k, explain=False)
     columns["score"] = ranker.similarity(columns["score"])
     to = {"to": X.pois.id_codes.array(poi[row])}
@@ -147,7 +147,8 @@ def predict_audience(
     -------
     audience : DataFrame
         ``poi``, ``rank``, ``user`` and ``score``, the chance of a first visit within
-        the model's ``horizon``. No one is named who has been there, or has no check-ins.
+        the model's ``horizon``. It rests on visits to public places alone. No one is
+        named who has been there, or who has no such visit.
 
     See Also
     --------
@@ -175,12 +176,15 @@ def predict_audience(
     if radius_km is not None:
         _require_coordinates(known, poi)
     cells = RequestCells(None, Keywords(at=at))
+    # An audience goes to others, so it must not tell where anyone lives.
     X = steps.histories(history, users)
+    X = X.keeping(~X.pois.private[X.poi])
     cells.users = X.users
     refuse_too_many_rows(k, len(poi), len(X.users))
     requests = read_requests(cells, from_memory=history is None)
     queries = ask(X, X.queries, requests)
-    _warn_of_strangers(X)
+    if history is not None or users is not None:
+        _warn_of_strangers(X)
     queries = queries[queries.length > 0]
     excluded = _excluded(X, poi, exclude)
 
@@ -192,7 +196,7 @@ def predict_audience(
             radius_km is None or _have_been_near(X, user, poi, radius_km)
         )
 
-    query, row, score = steps.model._audience(X, queries, poi, k, allowed)
+    query, row, score = steps.model.discoveries(X).audience(queries, poi, k, allowed)
     columns = {
         "poi": known.id_codes.array(poi[row]),
         "rank": rank_in_run(row) + 1,
@@ -237,7 +241,8 @@ def _require_coordinates(known: POITable, poi: np.ndarray) -> None:
 def _warn_of_strangers(X: Sequences) -> None:
     if len(users := X.users[(X.queries.length == 0) & X.users.notna()]):
         problem = (
-            f"{len(users):,} user(s) have no remembered check-ins and are left out, "
+            f"{len(users):,} user(s) have no remembered check-ins at public places, "
+            f"and are left out, "
             f"first {users.tolist()[0]!r}."
         )
         cure: Text = ["Pass their check-ins as ", Argument("history"), "."]
@@ -266,13 +271,9 @@ def _excluded(X: Sequences, poi: np.ndarray, exclude: Any) -> np.ndarray:
 def _have_been_near(
     X: Sequences, user: np.ndarray, poi: np.ndarray, km: float
 ) -> np.ndarray:
-    """Return (n_pois, n_users) who has been to a public place within a distance.
-
-    Private places do not count, or a few radii would give away where someone lives.
-    """
+    """Return (n_pois, n_users) who has been to a place within a distance."""
     row, place = expand_ranges(X.places.offsets[user], X.places.offsets[user + 1])
-    public = ~X.pois.private[X.places.code[place]]
-    row, xyz = row[public], X.pois.xyz[X.places.code[place[public]]]
+    xyz = X.pois.xyz[X.places.code[place]]
     near = np.zeros((len(poi), len(user)), dtype=bool)
     for line, centre in zip(near, X.pois.xyz[poi], strict=True):
         line[row[distance_km(xyz, centre) <= km]] = True

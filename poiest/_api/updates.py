@@ -11,7 +11,6 @@ from poiest._api.steps import Steps, leaves, own_steps
 from poiest._data.catalogue import changes_since, merged_catalogue
 from poiest._data.sequences import Change, Removal
 from poiest._data.table import EMPTY
-from poiest._engine.estimator import follow
 from poiest.exceptions import InputError
 from poiest.preprocessing import CheckinSequencer, VisitFinder
 
@@ -89,23 +88,17 @@ def update(pipeline: Any, X: Any, pois: Any) -> None:
 
 
 def forget(pipeline: Any, users: Any) -> None:
-    """Remove people from every step."""
+    """Remove people from every step. The catalogue keeps private what they kept so."""
     steps, finder, theirs = own_steps(pipeline), finder_of(pipeline), None
-    was_private = finder and _withheld(finder)
+    if len(ids := steps.sequencer._kept_private_by(users)):
+        update(pipeline, None, pd.DataFrame({"poi": ids, "private": True}))
+    known = finder and _withheld(finder).index
     with one_catalogue(pipeline):
         for step in steps.before:
             if hasattr(step, "forget"):
                 step.forget(users)
-        if finder is not None and was_private is not None:
-            places = finder.places_.set_index("poi")
-            theirs = was_private.index.difference(places.index)
-            # No home of theirs may become public for having lost its regular.
-            exposed = (
-                was_private.reindex(places.index, fill_value=False) & ~places["private"]
-            )
-            if exposed.any():
-                stated = pd.DataFrame({"poi": places.index[exposed], "private": True})
-                update(pipeline, None, stated)
+        if finder is not None and known is not None:
+            theirs = known.difference(_withheld(finder).index)
             steps.sequencer._update(None, None, withheld=_withheld(finder))
             # The centre of a shared place was partly theirs.
             steps.sequencer._move(finder.places_[finder.places_["found"]])
@@ -157,4 +150,4 @@ def _withheld(finder: VisitFinder) -> pd.Series:
 
 
 def _follow(steps: Steps, event: Change | Removal) -> None:
-    follow(steps.model, event.through(steps.finish))
+    steps.model._follow(event.through(steps.finish))

@@ -17,12 +17,13 @@ from poiest._dask.partitions import (
 from poiest._dask.sample import Sample
 from poiest._dask.strays import summarize_days, without_strays
 from poiest._data.catalogue import apply_catalogue, catalogue_table, report_held_back
-from poiest._data.description import refuse_placeholder
-from poiest._data.encode import encode_for_fit, fingerprint
-from poiest._data.memory import Memory
+from poiest._data.description import lies_beyond, refuse_placeholder
+from poiest._data.encode import ELSEWHERE_PRIVATE_KM, encode_for_fit, fingerprint
+from poiest._data.memory import Memory, visit_keys
 from poiest._data.pois import POITable
 from poiest._data.sequences import Sequences
 from poiest._data.table import CheckinTable
+from poiest._primitives.arrays import sorted_distinct
 from poiest._primitives.ids import Ids
 from poiest._primitives.text import TEXT
 from poiest.exceptions import InputError
@@ -36,46 +37,54 @@ class _Summary(NamedTuple):
     """What all the rows of some POIs say."""
 
     pois: pd.DataFrame
+    private_visits: pd.DataFrame  # the user and the POI, where that may be private
     shortlist: pd.Series
     days: pd.DataFrame
     examples: dict[bool, tuple[int, Any]]  # a partition and row for each kind of time
 
 
 def take_census(
-    table: Any,
-    sequencer: CheckinSequencer,
-    sample: Sample,
-    may_have_strays: bool = True,
+    table: Any, sequencer: CheckinSequencer, sample: Sample
 ) -> tuple[Any, Memory, Sample]:
     """Return the table without strays, a memory of its POIs alone, and the sample."""
-    import dask
-
-    catalogue = sequencer.pois
-    if catalogue is not None:
+    catalogue, listed = sequencer.pois, POITable.blank(Ids.of(pd.Index([])), 1)
+    if catalogue is not None:  # a fault in it should not wait until the table is read
         catalogue = catalogue_table(catalogue, sequencer.columns)
-        # A fault in it should not wait until the table has been read.
-        apply_catalogue(POITable.blank(Ids.of(pd.Index([])), 1), catalogue)
-    n = table.npartitions
-    parts = exchange(table, n, _cut_by_poi, sequencer.columns, n).to_delayed()
-    summarize = dask.delayed(_summarize)
-    found = dask.compute(
-        *(summarize(part, sample, int(sequencer.min_visitors)) for part in parts)
-    )
-    if not (summaries := [summary for summary in found if summary is not None]):
-        raise InputError("The table is empty.", "Pass at least one row.")
+        listed = apply_catalogue(listed, catalogue)
+    homes = id_hashes(listed.ids[listed.private])
+    summaries, pois = _summaries(table, sequencer, sample, homes)
+    visits = [summary.private_visits for summary in summaries]
     empty = open_partition(table._meta, None, sequencer.columns)
-    aware = _kind_of_times(summaries, empty)
-    if may_have_strays:
-        days = [summary.days for summary in summaries]
-        if (rest := without_strays(table, days, aware, sequencer.columns)) is not table:
-            return take_census(rest, sequencer, sample, may_have_strays=False)
-    pois = pd.concat([summary.pois for summary in summaries], ignore_index=True)
+    aware, days = _kind_of_times(summaries, empty), [s.days for s in summaries]
+    if (rest := without_strays(table, days, aware, sequencer.columns)) is not table:
+        # A stray still describes its place, and can mark it as a home or make a regular.
+        summaries, counted = _summaries(rest, sequencer, sample, homes)
+        visits += [summary.private_visits for summary in summaries]
+        counts = counted.set_index("poi")[["count", "visitors"]]
+        pois[counts.columns] = counts.reindex(pois["poi"], fill_value=0).to_numpy()
     memory = _memory_of(pois, catalogue, sequencer)
+    memory = _with_private_visits(memory, pd.concat(visits))
     if not len(memory.pois.located):
         empty.check_no_coordinates()
     report_held_back(memory.pois, memory.pois.listed)
     shortlists = [summary.shortlist for summary in summaries]
-    return table, replace(memory, aware=aware), sample.chosen_from(shortlists)
+    return rest, replace(memory, aware=aware), sample.chosen_from(shortlists)
+
+
+def _summaries(
+    table: Any, sequencer: CheckinSequencer, sample: Sample, homes: np.ndarray
+) -> tuple[list[_Summary], pd.DataFrame]:
+    """Read the table; also return every POI's row. ``homes`` are hashes of listed ids."""
+    import dask
+
+    n, summarize = table.npartitions, dask.delayed(_summarize)
+    parts = exchange(table, n, _cut_by_poi, sequencer.columns, n).to_delayed()
+    found = dask.compute(
+        *(summarize(part, sample, int(sequencer.min_visitors), homes) for part in parts)
+    )
+    if not (summaries := [summary for summary in found if summary is not None]):
+        raise InputError("The table is empty.", "Pass at least one row.")
+    return summaries, pd.concat([s.pois for s in summaries], ignore_index=True)
 
 
 def _cut_by_poi(
@@ -122,7 +131,7 @@ def _encoded(
 
 
 def _summarize(
-    part: pd.DataFrame, sample: Sample, min_visitors: int
+    part: pd.DataFrame, sample: Sample, min_visitors: int, homes: np.ndarray
 ) -> _Summary | None:
     if not len(part):
         return None
@@ -144,7 +153,12 @@ def _summarize(
     }
     days = summarize_days(frame["time"].to_numpy().view(np.int64), frame["user"].array)
     merged = {kind: row for some in examples[::-1] for kind, row in some.items()}
-    return _Summary(pd.DataFrame(columns), sample.shortlist(X), days, merged)
+    may_be_private = X.pois.private | np.isin(id_hashes(X.pois.ids), homes)
+    is_there = ~lies_beyond(ELSEWHERE_PRIVATE_KM, CheckinTable(frame), X.pois, poi)
+    visits = frame.loc[
+        may_be_private[poi] & is_there, ["user", "poi"]
+    ].drop_duplicates()
+    return _Summary(pd.DataFrame(columns), visits, sample.shortlist(X), days, merged)
 
 
 def _memory_of(
@@ -164,6 +178,14 @@ def _memory_of(
         max_len=int(sequencer.max_len),
         fingerprint=fingerprint(X.fingerprint, table.count, table.visitors),
     )
+
+
+def _with_private_visits(memory: Memory, visits: pd.DataFrame) -> Memory:
+    """Note who has been to each private place, so that it is no unknown one to them."""
+    poi = memory.pois.id_codes.find(pd.Index(visits["poi"]), "The check-ins")
+    user, users = visits["user"].factorize()
+    keys = visit_keys(users, user, poi)[memory.pois.private[poi]]
+    return replace(memory, private_visits=sorted_distinct(keys))
 
 
 def _kind_of_times(summaries: Sequence[_Summary], table: CheckinTable) -> bool:

@@ -4,12 +4,10 @@ from collections.abc import Mapping
 from typing import Any
 
 from poiest._dask.census import take_census
-from poiest._dask.discovery import fit_discovery
 from poiest._dask.histories import Encoder
-from poiest._dask.mobility import fit_mobility
 from poiest._dask.partitions import open_partition
 from poiest._dask.sample import Sample
-from poiest._dask.sums import Items, sum_over_users
+from poiest._dask.sums import Items, snapshot_of_sample, sum_over_users
 from poiest._data.sequences import Sequences
 from poiest._engine.counts import count_moves
 from poiest._primitives.parameters import check_parameter, check_parameters
@@ -24,11 +22,8 @@ from poiest.recommenders import (
     MobilityRecommender,
 )
 
-# How each is fitted, and how many users it needs for one list to train on.
-_ON_A_SAMPLE: dict[type, tuple[Any, int]] = {
-    MobilityRecommender: (fit_mobility, 1),
-    DiscoveryRecommender: (fit_discovery, 4),
-}
+# The models that train on a sample, and how many users each needs for one list.
+_ON_A_SAMPLE = {MobilityRecommender: 1, DiscoveryRecommender: 4}
 _IN_MEMORY = "or load the table into memory with .compute()."
 # The POIs' ids are part of a graph, so that a lost worker can get them again.
 _SETTINGS = {"distributed.admin.large-graph-warning-threshold": "100 GB"}
@@ -41,15 +36,14 @@ def fit_distributed(steps: list[Any], table: Any, params: Mapping[str, Any]) -> 
 
     sequencer, model = _checked_steps(steps, params)
     _check_columns(table, sequencer)
-    fit_on_sample, users_per_query = _ON_A_SAMPLE.get(type(model), (None, 0))
-    n_users = users_per_query * int(getattr(model, "n_queries", 0))
+    n_users = _ON_A_SAMPLE.get(type(model), 0) * int(getattr(model, "n_queries", 0))
     sample = Sample(n_users, draw_seed(model.random_state))
     with dask.config.set(_SETTINGS):
         table, memory, sample = take_census(table, sequencer, sample)
         table, pois = _read_again(table, sequencer), memory.pois
         encoder = Encoder.of(sequencer, memory, sample)
-        if fit_on_sample is not None:
-            fit_on_sample(model, table, encoder, pois)
+        if n_users:
+            model._fit_snapshot(snapshot_of_sample([model], table, encoder, pois))
         else:
             model._fit(memory.everything)
             if model.strategy == "markov":

@@ -54,7 +54,7 @@ class Encoder(Frozen):
             sequencer.columns,
             sequencer.user_columns or (),
             sample,
-            replace(memory, pois=pois.take(np.empty(0, dtype=np.int64))),
+            replace(memory.without_histories(), pois=pois.take(np.empty(0, np.int64))),
             pois.id_codes,
             {name: getattr(pois, name) for name in needed},
         )

@@ -1,22 +1,99 @@
 """Adding up, over all users, numbers for pairs of codes."""
 
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
+from sklearn.base import clone
 
-from poiest._dask.histories import Encoder, cut_by_user, table_changed
+from poiest._dask.histories import Encoder, cut_by_user, fetch_sample, table_changed
 from poiest._dask.partitions import exchange, shared, unpack
+from poiest._dask.sample import Sample
 from poiest._data.pois import POITable
-from poiest._data.sequences import Sequences
+from poiest._data.sequences import Sequences, recounted
+from poiest._engine.counts import Counts
+from poiest._engine.covisits import count_covisits, reach_for
+from poiest._engine.estimator import CrowdEstimator, FeatureEstimator
+from poiest._engine.feature_group import CountingGroup
+from poiest._engine.snapshot import NOW, OtherUsers, Snapshot
+from poiest._primitives.arrays import run_offsets
 from poiest._primitives.tally import Tally
 
 # POI codes in order, second codes and numbers, as from `Tally.items`.
 Items = tuple[np.ndarray, np.ndarray, np.ndarray]
 Count = Callable[[Sequences], dict[Any, Items]]
 
-_CHECKINS = "check-ins"
+_CHECKINS, _OF_POIS, _COUNTS, _COVISITS = "check-ins", "POIs", "counts", "covisits"
+
+
+def snapshot_of_sample(
+    models: Sequence[CrowdEstimator], table: Any, encoder: Encoder, pois: POITable
+) -> Snapshot:
+    """Fetch the sample, and count everyone else at each moment that some models need."""
+    X = fetch_sample(table, encoder, pois)
+    times = sorted(
+        {NOW, *(time for model in models for time in model._past_moments(X))}
+    )
+    groups = {
+        group.names[0]: clone(group).fit(X)
+        for model in models
+        if isinstance(model, FeatureEstimator)
+        for group in model._feature_groups()
+        if isinstance(group, CountingGroup)
+    }
+    reach = reach_for(pois.visitors)
+    count = partial(_count_others, encoder.sample, times, reach, groups)
+    sums, others = sum_over_users(table, encoder, count, pois), {}
+    for time in times:
+        then: dict[str, list[Tally]] = {}
+        for key in [key for key in sums if key[0] == time]:
+            then.setdefault(key[1], []).append(Tally.of(*sums.pop(key)))
+        counts = _as_matrix(then.pop(_OF_POIS)[0], (len(pois), len(pois.counts)))
+        covisits = _as_matrix(then.pop(_COVISITS)[0], (len(pois), len(pois)))
+        others[time] = OtherUsers(
+            counts.toarray().T.astype(np.int64),
+            Counts(*then.pop(_COUNTS)),
+            covisits.astype(np.float32),
+            reach,
+            then,
+        )
+    return Snapshot.of(X, others)
+
+
+def _count_others(
+    sample: Sample,
+    times: list[int],
+    reach: int,
+    groups: dict[str, CountingGroup],
+    X: Sequences,
+) -> dict[Any, Items]:
+    """Count, as of each time, the users who are outside the sample."""
+    sums: dict[Any, Items] = {}
+    others = X.keeping(~sample.has(X.users)[X.owner])
+    blank = X.pois.with_counts(0 * X.pois.counts)
+    for time in times:
+        past = others.keeping(others.time < time)
+        then = {name: group._sums(past) for name, group in groups.items()} | {
+            _OF_POIS: [_as_tally(recounted(blank, None, past).counts.T)],
+            _COUNTS: list(vars(Counts.of(past)).values()),
+            _COVISITS: [_as_tally(count_covisits(past, reach))],
+        }
+        for name, tallies in then.items():
+            sums |= {(time, name, i): tally.items() for i, tally in enumerate(tallies)}
+    return sums
+
+
+def _as_tally(matrix: Any) -> Tally:
+    cells = sparse.coo_array(matrix)
+    return Tally.of(cells.row, cells.col, cells.data)
+
+
+def _as_matrix(tally: Tally, shape: tuple[int, int]) -> sparse.csr_array:
+    row, column, values = tally.items()
+    return sparse.csr_array((values, column, run_offsets(row, shape[0])), shape)
 
 
 def sum_over_users(

@@ -13,7 +13,6 @@ from poiest._primitives.time import NO_TIME
 OPTIONAL: dict[str, Any] = {
     "end": NO_TIME,
     "instant": NO_TIME,
-    "marks_home": False,
     "stray": False,
 }
 
@@ -29,8 +28,6 @@ class Checkins(Frozen):
     user_columns: dict[str, np.ndarray] = field(default_factory=dict)
     # On a timeline of local clocks: the instant, of a row that came with one.
     instant: np.ndarray | None = None
-    # Whether the row itself calls its POI a home, so that a mark goes with its author.
-    marks_home: np.ndarray | None = None
     # Whether its time is far from everyone else's; see `poiest._data.strays`.
     stray: np.ndarray | None = None
 

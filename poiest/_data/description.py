@@ -103,13 +103,13 @@ def _typical_rows(
     return first[ranked[starts_run(owner[ranked])]]
 
 
-def marks_home(table: CheckinTable) -> np.ndarray | None:
-    """Mark the rows that call their POI a home, if any does."""
+def with_homes_marked(pois: POITable, table: CheckinTable, poi: np.ndarray) -> POITable:
+    """Mark the POIs that any row calls private, or gives the category of a home."""
     marked = table.flags("private")
     if "category" in table:
         label, labels = table.labels("category")
         marked = marked | np.append(is_home(labels), False)[label]
-    return marked if marked.any() else None
+    return pois.with_values("home", poi[marked & ~pois.home[poi]], True)
 
 
 def lies_beyond(

@@ -13,8 +13,8 @@ from poiest._data.description import (
     describe_by_majority,
     describe_gaps,
     lies_beyond,
-    marks_home,
     refuse_placeholder,
+    with_homes_marked,
 )
 from poiest._data.pois import POITable
 from poiest._data.rows import Rows
@@ -28,7 +28,7 @@ from poiest.exceptions import InputWarning
 
 # A row that puts an id farther than this from where the model has it means another
 # place. Public venues can be as large as a park, or move as a ferry does.
-_ELSEWHERE_PRIVATE_KM, _ELSEWHERE_PUBLIC_KM = 1.0, 25.0
+ELSEWHERE_PRIVATE_KM, _ELSEWHERE_PUBLIC_KM = 1.0, 25.0
 
 # Tells for (user, POI) pairs whether the model remembers a visit.
 Remembers = Callable[[np.ndarray, np.ndarray], np.ndarray]
@@ -83,7 +83,7 @@ def encode_for_fit(
     order = np.lexsort((lon, lat, time))
     pois = POITable.blank(Ids.of(poi_ids), min_visitors)
     pois = describe_by_majority(pois, table, poi, order)
-    far = lies_beyond(_ELSEWHERE_PRIVATE_KM, table, pois, poi)
+    far = lies_beyond(ELSEWHERE_PRIVATE_KM, table, pois, poi)
     if catalogue is not None:
         pois = apply_catalogue(pois, catalogue)
         if len(catalogue) > 1 and len(poi_ids) > 1 and not pois.listed[poi].any():
@@ -98,7 +98,7 @@ def encode_for_fit(
     pois = pois.take(old_codes)
     pois = replace(pois, count=np.bincount(poi, minlength=len(pois)))
     rows = encode_rows(table, user, poi, pois, aware, user_columns)
-    rows, pois = _with_marks(rows, pois, table)
+    pois = with_homes_marked(pois, table, poi)
     checkins, sizes, place = rows.arranged(len(users), pois)
     offsets = offsets_of(sizes)
     X = Sequences(
@@ -128,9 +128,8 @@ def encode_for_fit(
 
 def counted(X: Sequences) -> Sequences:
     """Return the sequences with their POIs' counts and their fingerprint."""
-    zero = np.zeros(len(X.pois), dtype=np.int64)
-    blank = replace(X.pois, count=zero, visitors=zero, regulars=zero)
-    X = replace(X, pois=recounted(blank, None, X.without_strays))
+    blank = X.pois.with_counts(0 * X.pois.counts)
+    X = replace(X, pois=recounted(blank, None, X))
     return replace(X, fingerprint=fingerprint_of(X))
 
 
@@ -164,8 +163,8 @@ def encode_for_update(
     poi = codes[given]
     pois = describe_gaps(pois.grown(ids), table, poi, np.arange(len(table)))
     rows = encode_rows(table, user, poi, pois, aware, user_columns)
-    rows, marked = _with_marks(rows, pois, table)
-    far = lies_beyond(_ELSEWHERE_PRIVATE_KM, table, pois, poi)
+    marked = with_homes_marked(pois, table, poi)
+    far = lies_beyond(ELSEWHERE_PRIVATE_KM, table, pois, poi)
     outsiders = _outsiders(table, far, user, poi)
     if not len(outsiders := outsiders[~remembers(user[outsiders], poi[outsiders])]):
         return rows, marked
@@ -240,17 +239,6 @@ def _unknown_pois(
     facts = {"lat": lat[first], "lon": lon[first], "withheld": withheld[first]}
     labels = {r: table.labels_at(r, first) for r in ("category", "name") if r in table}
     return codes, pois.unknown(new, **facts, **labels)
-
-
-def _with_marks(
-    rows: Rows, pois: POITable, table: CheckinTable
-) -> tuple[Rows, POITable]:
-    """Note which rows call their POI a home, and mark those POIs."""
-    if (marks := marks_home(table)) is None:
-        return rows, pois
-    homes = rows.checkins.poi[marks]
-    rows = Rows(replace(rows.checkins, marks_home=marks), rows.user)
-    return rows, pois.with_values("home", homes[~pois.home[homes]], True)
 
 
 def _outsiders(

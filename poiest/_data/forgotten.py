@@ -8,6 +8,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
+from poiest._primitives.arrays import expand_ranges
 from poiest._primitives.frozen import Frozen
 from poiest._primitives.ids import spell_id
 from poiest._primitives.time import NO_TIME
@@ -19,7 +20,7 @@ def _nothing() -> np.ndarray:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Forgotten(Frozen):
-    """Salted hashes of ids, each with the time up to which their rows are old.
+    """Salted hashes of ids, each with the periods in which their rows are old.
 
     Examples
     --------
@@ -29,22 +30,19 @@ class Forgotten(Frozen):
     """
 
     salt: str = ""
-    hashes: np.ndarray = field(default_factory=_nothing)  # sorted
+    hashes: np.ndarray = field(default_factory=_nothing)  # sorted, one for each period
+    since: np.ndarray = field(default_factory=_nothing)
     until: np.ndarray = field(default_factory=_nothing)
 
     def __len__(self) -> int:
         return len(self.hashes)
 
-    def with_users(self, ids: pd.Index, until: Any) -> Self:
-        """Add users, with one time for all or one for each."""
+    def with_users(self, ids: pd.Index, until: Any, *, since: Any = NO_TIME) -> Self:
+        """Add a period for each of some users; a bound may be the same for all."""
         salt = self.salt or secrets.token_hex(16)
-        hashes, entry = np.unique(
-            np.append(self.hashes, _hashed(ids, salt)), return_inverse=True
-        )
-        latest = np.full(len(hashes), NO_TIME)
-        times = np.append(self.until, np.broadcast_to(until, len(ids)))
-        np.maximum.at(latest, entry, times)
-        return type(self)(salt, hashes, latest)
+        new = np.broadcast_arrays(_hashed(ids, salt), since, until)
+        periods = np.hstack([[self.hashes, self.since, self.until], new])
+        return type(self)(salt, *np.unique(periods, axis=1))
 
     def covers(self, ids: pd.Index, times: np.ndarray) -> np.ndarray:
         """Mark the rows, given by their users' ids and their times, that are old."""
@@ -52,8 +50,10 @@ class Forgotten(Frozen):
             return np.zeros(len(ids), dtype=bool)
         user, distinct = ids.factorize()
         hashes = _hashed(distinct, self.salt)
-        at = self.hashes[:-1].searchsorted(hashes)
-        return (self.hashes[at] == hashes)[user] & (times <= self.until[at][user])
+        first, stop = (self.hashes.searchsorted(hashes, s) for s in ("left", "right"))
+        row, period = expand_ranges(first[user], stop[user])
+        within = (self.since[period] <= times[row]) & (times[row] <= self.until[period])
+        return np.bincount(row[within], minlength=len(ids)) > 0
 
 
 def _hashed(ids: pd.Index, salt: str) -> np.ndarray:

@@ -1,5 +1,6 @@
 """The check-ins that a fitted sequencer remembers."""
 
+import zlib
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Self
@@ -12,10 +13,10 @@ from poiest._data.forgotten import Forgotten
 from poiest._data.pois import POITable
 from poiest._data.sequences import Encoding, Sequences, queries_after
 from poiest._data.strays import Span
-from poiest._primitives.arrays import expand_ranges, offsets_of
+from poiest._primitives.arrays import expand_ranges, is_among, offsets_of, pair_key
 from poiest._primitives.distinct import DistinctInRuns
 from poiest._primitives.frozen import Frozen
-from poiest._primitives.ids import Ids
+from poiest._primitives.ids import Ids, spell_id
 from poiest._primitives.layers import should_merge
 from poiest._primitives.stacked import Stacked
 
@@ -45,9 +46,10 @@ class Memory(Frozen):
     span: Span | None = None  # None if it remembers no check-in
     with_strays: tuple[int, ...] = ()  # the users who have rows outside the span
     forgotten: Forgotten = field(default_factory=Forgotten)  # users
-    unlisted: Forgotten = field(
-        default_factory=Forgotten
-    )  # their homes in the catalogue
+    # The ids of forgotten users' homes, which were in the catalogue.
+    unlisted: Forgotten = field(default_factory=Forgotten)
+    # After a fit on Dask, which keeps no history: `visit_keys` of the private places.
+    private_visits: np.ndarray = field(default_factory=lambda: np.empty(0, np.int64))
 
     @classmethod
     def of(cls, X: Sequences, n_fitted_pois: int) -> Self:
@@ -107,14 +109,29 @@ class Memory(Frozen):
         return self.sequences(rows, sizes, users, codes)
 
     def remembers(
-        self, codes: np.ndarray, user: np.ndarray, poi: np.ndarray
+        self, users: pd.Index, codes: np.ndarray, user: np.ndarray, poi: np.ndarray
     ) -> np.ndarray:
-        """Tell for (position in ``codes``, POI) pairs whether that user has been there."""
+        """Tell for (user, POI) pairs whether that user has been there.
+
+        ``user`` is a position among some ``users``, whose ``codes`` may be -1.
+        """
+        if len(self.private_visits):
+            return is_among(visit_keys(users, user, poi), self.private_visits)
         if codes.max(initial=-1) < 0:
             return np.zeros(len(poi), dtype=bool)
         sizes, index = self._rows_of(codes)
         visited = Stacked(self.settled.poi, self.recent.poi)[index]
         return DistinctInRuns(offsets_of(sizes), visited).find(user, poi) >= 0
+
+    def visitors_of(self, poi: np.ndarray) -> np.ndarray:
+        """Return the codes of the users who have been to any of some POIs."""
+        if not len(poi):
+            return poi
+        is_wanted = np.zeros(len(self.pois), dtype=bool)
+        is_wanted[poi] = True
+        found = np.append(is_wanted[self.settled.poi], is_wanted[self.recent.poi])
+        first, after = np.flatnonzero(found).searchsorted([self.start, self.stop])
+        return np.flatnonzero(after > first)
 
     def _rows_of(self, codes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return how many rows some users have, and those rows."""
@@ -194,6 +211,7 @@ class Memory(Frozen):
             with_strays=(),
             forgotten=Forgotten(),
             unlisted=Forgotten(),
+            private_visits=nothing.poi,
         )
 
 
@@ -201,3 +219,9 @@ def _users_with_strays(X: Sequences) -> tuple[int, ...]:
     if X.stray is None:
         return ()
     return tuple(np.unique(X.user_codes[X.owner[X.stray]]).tolist())
+
+
+def visit_keys(users: pd.Index, user: np.ndarray, poi: np.ndarray) -> np.ndarray:
+    """Pack each POI's code with a checksum of the id of one of some ``users``."""
+    ids = (spell_id(value).encode(errors="replace") for value in users.tolist())
+    return pair_key(poi, np.fromiter(map(zlib.crc32, ids), np.int64)[user])

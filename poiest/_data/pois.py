@@ -9,12 +9,13 @@ import pandas as pd
 
 from poiest._data.opening_hours import Schedules
 from poiest._data.privacy import UNSTATED, is_home, is_private
+from poiest._data.purposes import SENSITIVE, purpose_of_category, purpose_of_name
 from poiest._primitives.frames import as_text_column
 from poiest._primitives.frozen import Frozen
 from poiest._primitives.geo import unit_vectors
 from poiest._primitives.ids import Ids
 from poiest._primitives.selection import best_in_runs
-from poiest._primitives.spatial import SpatialIndex
+from poiest._primitives.spatial import SpatialIndex, TreeCache
 from poiest._primitives.stacked import stack
 from poiest._primitives.zones import Zones, zone_at, zone_numbers
 
@@ -99,11 +100,11 @@ class POITable(Frozen):
     listed_private: np.ndarray
     closed: np.ndarray
     hours: np.ndarray
-    spatial: SpatialIndex
     min_visitors: int
     categories: pd.Index = field(default_factory=lambda: pd.Index([], dtype=object))
     attributes: dict[str, np.ndarray] = field(default_factory=dict)
     schedules: Schedules = field(default_factory=Schedules)
+    tree_cache: TreeCache = field(default_factory=TreeCache)
     fitted: "POITable | None" = None  # the first rows, if unknown POIs follow them
 
     @classmethod
@@ -113,9 +114,7 @@ class POITable(Frozen):
             name: np.full(len(ids), value) for name, value in BLANK.items()
         }
         xyz = np.full((len(ids), 3), np.nan)
-        return cls(
-            ids, **arrays, xyz=xyz, spatial=SpatialIndex(xyz), min_visitors=min_visitors
-        )
+        return cls(ids, **arrays, xyz=xyz, min_visitors=min_visitors)
 
     def __len__(self) -> int:
         return len(self.lat)
@@ -166,6 +165,27 @@ class POITable(Frozen):
             return self._then(self.fitted.public, False)
         return ~self.private & ~self.closed
 
+    def purpose(self, codes: np.ndarray) -> np.ndarray:
+        """Return why people go to some POIs, by their categories or else their names."""
+        purpose = np.full(len(codes), None)
+        for name, read in [
+            ("category", purpose_of_category),
+            ("name", purpose_of_name),
+        ]:
+            if self.has(name) and len(rows := np.flatnonzero(pd.isna(purpose))):
+                which, texts = pd.factorize(self.column(name, codes[rows]))
+                purpose[rows] = np.array([*map(read, texts), None], dtype=object)[which]
+        return purpose
+
+    def is_sensitive(self, codes: np.ndarray) -> np.ndarray:
+        """Mark the POIs that are private, or are homes or places of health or worship."""
+        return self.private[codes] | np.isin(self.purpose(codes), SENSITIVE)
+
+    @cached_property
+    def spatial(self) -> SpatialIndex:
+        """An index of the public POIs, so that no private one can displace another."""
+        return SpatialIndex(self.known.xyz, self.known.public, self.tree_cache)
+
     @cached_property
     def located(self) -> np.ndarray:
         """The codes of the POIs that have coordinates."""
@@ -204,10 +224,11 @@ class POITable(Frozen):
 
     @cached_property
     def usual_place(self) -> tuple[float, float]:
-        """The coordinates of the busiest POI that has any, or NaN."""
+        """The coordinates of the busiest POI that has any, a public one if there is one."""
         if not len(self.located):
             return np.nan, np.nan
-        code = self.located[np.argmax(self.count[self.located])]
+        merit = self.count - self.private * (self.n_checkins + 1)
+        code = self.located[np.argmax(merit[self.located])]
         return self.lat[code], self.lon[code]
 
     def zones(self, codes: np.ndarray, *, guess: bool = True) -> Zones:
@@ -286,7 +307,6 @@ class POITable(Frozen):
             self,
             id_codes=ids,
             xyz=xyz,
-            spatial=self.spatial.extended(xyz, len(self)),
             attributes=attributes,
             **arrays,
         )
@@ -312,7 +332,6 @@ class POITable(Frozen):
             categories=categories,
             attributes=attributes,
             xyz=xyz,
-            spatial=self.spatial,
             min_visitors=self.min_visitors,
         )
 
@@ -382,7 +401,7 @@ class POITable(Frozen):
         return replace(
             self,
             id_codes=Ids(self.id_codes.values[codes], self.id_codes.dtype),
-            spatial=SpatialIndex(arrays["xyz"]),
+            tree_cache=TreeCache(),
             categories=self.categories[categories],
             attributes={name: a[codes] for name, a in self.attributes.items()},
             schedules=Schedules(tuple(self.schedules.items[i] for i in schedules)),
@@ -396,6 +415,15 @@ class POITable(Frozen):
         array = getattr(self, name).copy()
         array[codes] = values
         return replace(self, **{name: array})
+
+    @property
+    def counts(self) -> np.ndarray:
+        """A new array of three rows: ``count``, ``visitors`` and ``regulars``."""
+        return np.array([self.count, self.visitors, self.regulars])
+
+    def with_counts(self, counts: np.ndarray) -> Self:
+        """Return the table with other `counts`."""
+        return replace(self, count=counts[0], visitors=counts[1], regulars=counts[2])
 
     def with_labels(self, name: str, codes: np.ndarray, labels: np.ndarray) -> Self:
         """Return the table with some POIs' ``category`` or ``name`` replaced."""
@@ -424,7 +452,7 @@ class POITable(Frozen):
         xyz = self.xyz.copy()
         xyz[codes] = unit_vectors(lat, lon)
         table = self.with_values("lat", codes, lat).with_values("lon", codes, lon)
-        return replace(table, xyz=xyz, spatial=self.spatial.extended(xyz, codes.min()))
+        return replace(table, xyz=xyz)
 
 
 def _used(codes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

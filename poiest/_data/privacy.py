@@ -1,30 +1,15 @@
 """Which places are private: the one rule, for every step and every model."""
 
-import re
 from collections.abc import Iterable
-from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
+from poiest._data.purposes import purpose_of_category
+
 MIN_VISITORS = 3
 REGULAR_VISITS = 5  # make someone a regular of a place
 UNSTATED = -1  # in place of the catalogue's ``private``, where it has none
-
-# Whole categories, as Foursquare, Gowalla, OpenStreetMap, Overture, Yelp and phones
-# name them, in lower case and with spaces for punctuation.
-_WHERE_PEOPLE_LIVE = re.compile(
-    r"(my |inferred |private |family |holiday |vacation |second |mobile )?"
-    r"(home|house|residence|apartment|flat|condo|condominium|dwelling)s?( private)?"
-    r"|residential( building| area| complex)?( apartment condo)?"
-    r"|(apartment|condo|condominium) (building|complex|block|or condo)s?"
-    r"|housing( development| estate)?|detached|semidetached house|bungalow|duplex"
-    r"|(town|house) ?(house|boat)|trailer park|dorm|dormitory|student housing"
-    r"|(college )?residence hall|(fraternity|sorority) house"
-    r"|assisted living( facility| facilities)?|(nursing|retirement|care) homes?"
-)
-# Between the categories of one cell, and between the levels of one category.
-_SEPARATORS = re.compile(r"[,;|>:=]")
 
 
 def is_home(categories: Iterable[Any]) -> np.ndarray:
@@ -33,15 +18,9 @@ def is_home(categories: Iterable[Any]) -> np.ndarray:
     >>> is_home(["Home (private)", "Residential Building", "Home Goods Store"]).tolist()
     [True, True, False]
     """
-    return np.array([_names_a_home(str(cell)) for cell in categories], dtype=bool)
-
-
-@lru_cache(2**18)
-def _names_a_home(cell: str) -> bool:
-    words = (
-        re.sub(r"[\W_]+", " ", part) for part in _SEPARATORS.split(cell.casefold())
+    return np.array(
+        [purpose_of_category(str(c)) == "home" for c in categories], dtype=bool
     )
-    return any(_WHERE_PEOPLE_LIVE.fullmatch(part.strip()) for part in words)
 
 
 def is_private(

@@ -1,12 +1,11 @@
 """Encoded rows, and the one way to add them to their users' histories."""
 
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from poiest._data.checkins import OPTIONAL, Checkins
+from poiest._data.checkins import Checkins
 from poiest._data.pois import POITable
 from poiest._data.sequences import Sequences
 from poiest._primitives.arrays import pair_key, rank_in_run, starts_run
@@ -95,18 +94,14 @@ class Rows:
     def added_to(self, past: Sequences) -> "Rows":
         """Return histories followed by those rows that they lack.
 
-        A row that they have counts once, but can bring its end or mark a home.
+        A row that they have counts once, but can bring its end.
         """
-        copy, updated = self.matches(past), dict[str, Any]()
-        for name in ("end", "marks_home"):
-            if (values := getattr(self.checkins, name)) is not None:
-                brings = (copy >= 0) & (values != OPTIONAL[name])
-                updated[name] = past.filled(name).copy()
-                updated[name][copy[brings]] = values[brings]
-                if name == "end":  # as long after the copy's time as after the row's
-                    shift = past.time[copy[brings]] - self.checkins.time[brings]
-                    updated[name][copy[brings]] += shift
-        earlier = Checkins(**past.arrays() | updated)
+        copy, earlier = self.matches(past), Checkins(**past.arrays())
+        if (given := self.checkins.end) is not None:
+            brings, end = (copy >= 0) & (given != NO_TIME), past.filled("end").copy()
+            stay = given[brings] - self.checkins.time[brings]
+            end[copy[brings]] = past.time[copy[brings]] + stay
+            earlier = replace(earlier, end=end)
         return self[np.flatnonzero(copy < 0)].after(earlier, past.owner)
 
 

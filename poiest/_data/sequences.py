@@ -236,19 +236,19 @@ class Change:
 class Removal:
     """What is left when users are forgotten, or a model is made fit to hand on.
 
-    ``pois`` and ``users`` give the old code of each one that stays. ``X`` has the new
+    ``pois`` and ``users`` give the old code of each one that stays. ``after`` has the new
     codes, and its visits to POIs from ``n_known`` on must not be counted. A model to
     hand on keeps no user, and nothing that rests on fewer than ``min_people``.
     """
 
-    X: Sequences
+    after: Sequences
     pois: np.ndarray
     users: np.ndarray
     min_people: int = 1
 
     def through(self, transform: Callable[[Sequences], Sequences]) -> "Removal":
         """Return the removal as a step after some transformers sees it."""
-        return replace(self, X=transform(self.X))
+        return replace(self, after=transform(self.after))
 
 
 def queries_after(offsets: np.ndarray) -> Queries:
@@ -256,18 +256,22 @@ def queries_after(offsets: np.ndarray) -> Queries:
     return Queries(np.arange(len(offsets) - 1), offsets[:-1], offsets[1:])
 
 
-def recounted(pois: POITable, before: Sequences | None, after: Sequences) -> POITable:
-    """Return POIs whose counts hold some users' histories ``after``, not ``before``."""
-    count, visitors, regulars = (
-        array.copy() for array in (pois.count, pois.visitors, pois.regulars)
-    )
+def recounted(
+    pois: POITable, before: Sequences | None, after: Sequences | None
+) -> POITable:
+    """Return POIs whose counts hold some users' histories ``after``, not ``before``.
+
+    A stray is no check-in and makes no visitor, but it can make a regular: whatever its
+    clock says, it must not let a home pass for a venue.
+    """
+    count, visitors, regulars = counts = pois.counts
     for X, sign in [(before, -1), (after, 1)]:
         if X is not None:
-            poi, visits = X.places.code, X.places.total()
-            np.add.at(count, poi, sign * visits)
-            np.add.at(visitors, poi, sign)
-            np.add.at(regulars, poi[visits >= REGULAR_VISITS], sign)
-    return replace(pois, count=count, visitors=visitors, regulars=regulars)
+            places = X.without_strays.places
+            np.add.at(count, places.code, sign * places.total())
+            np.add.at(visitors, places.code, sign)
+            np.add.at(regulars, X.places.code[X.places.total() >= REGULAR_VISITS], sign)
+    return pois.with_counts(counts)
 
 
 def check_sequences(X: object, step: object) -> Sequences:

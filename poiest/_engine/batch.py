@@ -122,12 +122,12 @@ class CandidateBatch:
     crowd: Crowd
     similarity: Similarity
     sequence_scores: np.ndarray | None = None  # (n_queries, n_pois)
-    departures: Histories | None = None
+    reads_ends: bool = False  # whether the model has learned from when visits end
 
     @property
     def moves(self) -> Histories:
         """The histories, dated by when the user left each place if that is known."""
-        return self.departures or self.histories
+        return self.histories.by_departure if self.reads_ends else self.histories
 
     @property
     def last_poi(self) -> np.ndarray:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -10,7 +10,25 @@ from poiest._data.pois import POITable
 from poiest._data.queries import Queries
 from poiest._data.sequences import Sequences
 from poiest._engine.eligibility import log_likelihood
-from poiest._primitives.arrays import pad_runs, pair_key, run_offsets, split_key
+from poiest._primitives.arrays import (
+    expand_ranges,
+    pad_runs,
+    pair_key,
+    run_offsets,
+    split_key,
+)
+
+
+class Reasons(NamedTuple):
+    """Why some POIs are recommended."""
+
+    text: np.ndarray  # objects
+    because_of: np.ndarray  # the code of a POI in the user's own history, or -1
+
+    @classmethod
+    def popularity(cls, n: int) -> "Reasons":
+        """Return the reasons of POIs about which a model has nothing more to say."""
+        return cls(np.full(n, "popularity", dtype=object), np.full(n, -1))
 
 
 @dataclass(frozen=True)
@@ -42,6 +60,8 @@ class Candidates:
     novelty_penalty : callable, default=None
         From (n_queries, 1) novelties and each query's codes to what they take from a
         log score, which is never negative. None is in proportion to the log visitors.
+    reasons : callable, default=None
+        From (query, POI) pairs to why they are recommended, for ``explain=True``.
 
     See Also
     --------
@@ -65,6 +85,32 @@ class Candidates:
     weighs_near: bool | None = None
     unvisited: np.ndarray | None = None
     novelty_penalty: Callable[[np.ndarray, np.ndarray], np.ndarray] | None = None
+    reasons: Callable[[np.ndarray, np.ndarray], Reasons] | None = None
+
+    @classmethod
+    def of_pairs(
+        cls,
+        query: np.ndarray,
+        poi: np.ndarray,
+        score: np.ndarray,
+        ceiling: np.ndarray,
+        score_others: Callable[[np.ndarray], np.ndarray],
+        **fields: Any,
+    ) -> Self:
+        """Return the shortlists of sorted (query, POI) pairs.
+
+        ``score_others`` is like ``score_all``, but need not be right for those pairs.
+        """
+        offsets = run_offsets(query, len(ceiling))
+
+        def score_all(rows: np.ndarray) -> np.ndarray:
+            scores = score_others(rows)
+            line, pair = expand_ranges(offsets[rows], offsets[rows + 1])
+            scores[line, poi[pair]] = score[pair]
+            return scores
+
+        padded = pad_runs(offsets, poi, 0), pad_runs(offsets, score, -np.inf)
+        return cls(*padded, ceiling, score_all, **fields)
 
     @classmethod
     def everything(
@@ -104,21 +150,14 @@ def popularity_plus(
     keys, first = np.unique(keys, return_index=True)
     row, listed = split_key(keys)
     score = pois.share[listed] + np.append(gain, 0)[np.minimum(first, len(gain))]
-    offsets = run_offsets(row, n)
-
-    def score_all(rows: np.ndarray) -> np.ndarray:
-        scores = popularity(X, len(rows))
-        for line, i in zip(scores, rows, strict=True):
-            pairs = slice(offsets[i], offsets[i + 1])
-            line[listed[pairs]] = score[pairs]
-        return scores
 
     ceiling = pois.share[busiest[-1]] if len(busiest) else np.inf
-    return Candidates(
-        pad_runs(offsets, listed, 0),
-        pad_runs(offsets, score, -np.inf),
+    return Candidates.of_pairs(
+        row,
+        listed,
+        score,
         np.full(n, ceiling),
-        score_all,
+        lambda rows: popularity(X, len(rows)),
         are_counts=True,
         unvisited=np.full(n, -np.log(max(pois.known.n_checkins, 1))),
     )

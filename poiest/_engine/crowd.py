@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from poiest._data.pois import POITable
-from poiest._data.sequences import Change, Sequences
+from poiest._data.sequences import Change, Removal, Sequences
 from poiest._engine.counts import Counts
 from poiest._engine.covisits import count_covisits, nearest_neighbours, reach_for
 from poiest._primitives.arrays import pair_key, split_key
@@ -111,6 +111,12 @@ class Crowd:
             _category_moves(counts.transitions, pois.category + 1),
             nearest_neighbours(covisits, pois.visitors),
         )
+
+    def following(self, event: Change | Removal) -> Self:
+        """Return the crowd after an update or a removal."""
+        if isinstance(event, Change):
+            return self.updated(event)
+        return self.of(event.after, event.min_people)
 
     def updated(self, change: Change) -> Self:
         """Return the crowd with new check-ins counted."""

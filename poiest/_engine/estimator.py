@@ -1,6 +1,7 @@
 """The last step of a pipeline, and how it keeps in step with the sequencer."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -11,6 +12,7 @@ from poiest._data.sequences import Change, Removal, Sequences, check_sequences
 from poiest._engine.crowd import Crowd
 from poiest._engine.feature_group import FeatureGroup
 from poiest._engine.feature_set import FeatureSet
+from poiest._engine.snapshot import Snapshot
 from poiest._primitives.parameters import (
     Allowed,
     check_parameter,
@@ -29,11 +31,17 @@ class SequenceEstimator(Step):
 
     def fit(self, X: Sequences, y: None = None) -> Self:
         """Learn from the sequences that a `CheckinSequencer` made."""
+        with self._draft(check_sequences(X, self)) as draft:
+            draft._fit(X)
+        return self
+
+    @contextmanager
+    def _draft(self, X: Sequences) -> Iterator[Self]:
+        """Yield a copy to fit on some sequences, and adopt it if that succeeds."""
         check_parameters(self)
         with transaction(self) as draft:
-            draft._fit(check_sequences(X, self))
+            yield draft
             draft.n_pois_, draft._fingerprint = X.n_known, X.fingerprint
-        return self
 
     def _fit(self, X: Sequences) -> None:
         """Set the learned attributes, by assignment rather than in place."""
@@ -41,6 +49,14 @@ class SequenceEstimator(Step):
     def refresh(self, X: Sequences) -> None:
         """Take in all remembered check-ins, after some were added or removed."""
         self.fit(X)
+
+    def _follow(self, event: Change | Removal) -> None:
+        """Keep in step with what happened to the sequencer's memory."""
+        if isinstance(event, Change):
+            self._update(event)
+        else:
+            self._remove(event)
+        self._fingerprint = event.after.fingerprint
 
     def _update(self, change: Change) -> None:
         """Follow `Pipeline.partial_fit`."""
@@ -51,7 +67,7 @@ class SequenceEstimator(Step):
         if removal.min_people > 1 and set(learned(self)) - {"n_pois_"}:
             reason = "What it has learned may describe single people."
             raise cannot_hand_on(self, reason)
-        self.fit(removal.X)
+        self.fit(removal.after)
 
     def _check_fitted(self) -> None:
         if not hasattr(self, "n_pois_"):
@@ -73,42 +89,76 @@ class SequenceEstimator(Step):
 
 
 class CrowdEstimator(SequenceEstimator):
-    """An estimator that reads the crowd's counts through feature groups.
+    """An estimator that learns from a `Snapshot`, and reads the crowd's counts.
 
     Updates and removals keep those exact, and leave trained weights as they are.
     """
 
-    features: Sequence[FeatureGroup] | None
     crowd_: Crowd
-    features_: FeatureSet
 
-    def _own_groups(self) -> list[FeatureGroup]:
-        """Return the checked groups of ``features``, which follow the built-in ones."""
-        return [
-            check_parameter("features", g, [FeatureGroup]) for g in self.features or ()
-        ]
+    def _fit(self, X: Sequences) -> None:
+        self._fit_snapshot(Snapshot.of(X))
+
+    def _fit_snapshot(self, now: Snapshot) -> None:
+        """Learn from check-ins that are counted already, as by a bundle or on Dask."""
+        with self._draft(now.X) as draft:
+            draft.crowd_ = now.crowd
+            draft._learn(now)
+
+    def _learn(self, now: Snapshot) -> None:
+        """Set the learned attributes other than ``crowd_``."""
+        raise NotImplementedError
+
+    def _past_moments(self, X: Sequences) -> list[int]:
+        """Return the times that `_learn` will go back to, for a fit on Dask to count."""
+        return []
 
     def refresh(self, X: Sequences) -> None:
         """Count again, on all remembered check-ins; nothing is trained."""
-        self._remove(Removal(X, np.arange(X.n_known), X.user_codes))
+        self._follow(Removal(X, np.arange(X.n_known), X.user_codes))
+
+    def _follow(self, event: Change | Removal, crowd: Crowd | None = None) -> None:
+        """Keep in step; ``crowd`` is the counts after the event, if another has them."""
+        self.crowd_ = crowd or self.crowd_.following(event)
+        self.n_pois_ = event.after.n_known
+        super()._follow(event)
+
+
+class FeatureEstimator(CrowdEstimator):
+    """A `CrowdEstimator` whose networks read feature groups."""
+
+    features: Sequence[FeatureGroup] | None
+    features_: FeatureSet
+    _built_in_groups: ClassVar[Sequence[type[FeatureGroup]]]
+
+    @property
+    def feature_names_(self) -> list[str]:
+        return list(self.features_.names)
+
+    @property
+    def context_names_(self) -> list[str]:
+        return list(self.features_.context_names)
+
+    def _feature_groups(self) -> list[FeatureGroup]:
+        """Return the groups to fit: the built-in ones, and then those of ``features``."""
+        own = [
+            check_parameter("features", g, [FeatureGroup]) for g in self.features or ()
+        ]
+        return [*(group() for group in self._built_in_groups), *own]
+
+    def _sizes(self, hidden: int) -> dict[str, int]:
+        """Return the arguments of a module that reads the features."""
+        n_features, n_context = len(self.feature_names_), len(self.context_names_)
+        return {"n_features": n_features, "n_context": n_context, "hidden": int(hidden)}
+
+    def _snapshot(self, X: Sequences) -> Snapshot:
+        """Return some histories, with what the model has counted and learned."""
+        return Snapshot(X, self.crowd_, self.features_)
 
     def _update(self, change: Change) -> None:
-        self.crowd_, self.n_pois_ = self.crowd_.updated(change), change.after.n_known
         self.features_ = self.features_.changed(lambda group: group._update(change))
 
     def _remove(self, removal: Removal) -> None:
-        X = removal.X
-        self.crowd_, self.n_pois_ = Crowd.of(X, removal.min_people), X.n_known
         self.features_ = self.features_.changed(lambda group: group._remove(removal))
         # The caller may have passed groups that were fitted already.
         self.features = self.features and clone(self.features)
-
-
-def follow(model: SequenceEstimator, event: Change | Removal) -> None:
-    """Bring a model in step with what happened to the sequencer's memory."""
-    if isinstance(event, Change):
-        model._update(event)
-        model._fingerprint = event.after.fingerprint
-    else:
-        model._remove(event)
-        model._fingerprint = event.X.fingerprint

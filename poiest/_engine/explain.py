@@ -7,8 +7,7 @@ import numpy as np
 from poiest._data.pois import POITable
 from poiest._data.queries import Queries
 from poiest._data.sequences import Sequences
-from poiest._engine.ranking import Ranking, chunks, top_k
-from poiest._engine.reasons import Reasons
+from poiest._engine.ranking import Ranking, top_k_with_reasons
 from poiest._primitives.arrays import pair_key, split_key
 from poiest._primitives.geo import distance_km
 
@@ -17,29 +16,20 @@ def explained_top_k(
     model: Any, X: Sequences, queries: Queries, k: int
 ) -> tuple[Ranking, dict[str, np.ndarray]]:
     """Return `top_k`, with facts about its POIs and the model's reasons if it has any."""
-    if not hasattr(model, "reasons"):
-        ranking = top_k(model, X, queries, k)
-        return ranking, _facts(X, queries, ranking.query, ranking.poi)
-    none = np.empty(0, dtype=np.int64)
-    parts: list[Any] = [(none, none, np.empty(0), *Reasons.popularity(0))]
-    for rows, chunk in chunks(queries):
-        explainer = model._explainer() if hasattr(model, "_explainer") else model
-        query, poi, score = top_k(explainer, X, chunk, k)
-        if chunk.length[0] or hasattr(model, "_explainer"):
-            reasons = explainer.reasons(X, chunk, query, poi)
-        else:
-            reasons = Reasons.popularity(len(poi))
-        parts.append((rows[query], poi, score, *reasons))
-    columns = list(map(np.concatenate, zip(*parts, strict=True)))
-    order = np.argsort(columns[0], kind="stable")
-    query, poi, score, text, because_of = (column[order] for column in columns)
-    facts = _own_places(X.pois, because_of) | _facts(X, queries, query, poi)
-    return Ranking(query, poi, score), facts | {"reasons": text}
+    ranking, (text, because_of) = top_k_with_reasons(model, X, queries, k)
+    facts = _facts(X, queries, ranking.query, ranking.poi)
+    if not model.gives_reasons:
+        return ranking, facts
+    return ranking, _own_places(X.pois, because_of) | facts | {"reasons": text}
 
 
 def _own_places(pois: POITable, because_of: np.ndarray) -> dict[str, np.ndarray]:
-    """Return the ids and names of POIs from the users' own histories, or None."""
+    """Return the ids and names of POIs from the users' own histories, or None.
+
+    A reason is meant to be shown, so it never names a private or sensitive place.
+    """
     given = because_of >= 0
+    given[given] = ~pois.is_sensitive(because_of[given])
     facts, columns = pois.facts(because_of[given]), {}
     for fact, name in [("poi", "because_of"), ("name", "because_of_name")]:
         if fact in facts:
@@ -51,12 +41,18 @@ def _own_places(pois: POITable, because_of: np.ndarray) -> dict[str, np.ndarray]
 def _facts(
     X: Sequences, queries: Queries, query: np.ndarray, poi: np.ndarray
 ) -> dict[str, np.ndarray]:
-    """Describe (query, POI) pairs by the check-ins before each query's ``stop``."""
+    """Describe (query, POI) pairs by the check-ins before each query's ``stop``.
+
+    Distances are from the point that a query names, or else from its last check-in.
+    """
     visits, km = np.zeros(len(poi), dtype=np.int64), np.full(len(poi), np.nan)
     since = np.full(len(poi), np.timedelta64("NaT", "us"))
+    if queries.conditions is not None:
+        km = distance_km(X.pois.xyz[poi], queries.conditions.centre[query])
     rows = np.flatnonzero(queries.length[query])
     query, poi, stop = query[rows], poi[rows], queries.stop[query[rows]]
-    km[rows] = distance_km(X.pois.xyz[poi], X.pois.xyz[X.poi[stop - 1]])
+    from_last = distance_km(X.pois.xyz[poi], X.pois.xyz[X.poi[stop - 1]])
+    km[rows] = np.where(np.isnan(km[rows]), from_last, km[rows])
     by_place = np.sort(pair_key(X.places.entry, np.arange(len(X.poi))))
     place = X.places.find(queries.user[query], poi)
     first, after = (by_place.searchsorted(pair_key(place, i)) for i in (0, stop))

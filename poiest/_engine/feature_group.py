@@ -1,16 +1,19 @@
 """The base of the feature groups."""
 
+import operator
 from collections.abc import Sequence
 from functools import cache
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
+from sklearn.base import clone
 
 from poiest._data.sequences import Change, Removal, Sequences
 from poiest._engine.batch import CandidateBatch
 from poiest._primitives.parameters import learned
 from poiest._primitives.step import Step
+from poiest._primitives.tally import Tally
 from poiest.exceptions import InputError, cannot_hand_on
 
 NEEDS = ("time", "coordinates", "category", "end")
@@ -64,8 +67,6 @@ class FeatureGroup(Step):
     # Whether its results are float32 matrices of small numbers, to be read as they are.
     # Those of any other group are checked, and compressed by arcsinh.
     _is_scaled: ClassVar[bool] = False
-    # If so, it is fitted again without the check-ins that a ranker is trained on.
-    _reads_checkins: ClassVar[bool] = True
 
     def fit(self, X: Sequences) -> Self:
         """Learn from check-ins, into attributes whose names end in an underscore."""
@@ -92,15 +93,21 @@ class FeatureGroup(Step):
         if learned(self):
             raise cannot_hand_on(self, "It learns, and has no anonymize method.")
 
+    def _as_of(self, X: Sequences) -> Self:
+        """Return the group as it would be had it seen only ``X``, to train a network on."""
+        group = clone(self)
+        group.fit(X)
+        return group
+
     def _update(self, change: Change) -> None:
         if learned(self):
             self.refresh(change.everything())
 
     def _remove(self, removal: Removal) -> None:
         if removal.min_people > 1:
-            self.anonymize(removal.X, removal.min_people)
+            self.anonymize(removal.after, removal.min_people)
         else:
-            self.refresh(removal.X)
+            self.refresh(removal.after)
 
     def _can_use(self, X: Sequences) -> bool:
         if unknown := set(self.needs) - set(NEEDS):
@@ -121,6 +128,25 @@ class ScaledGroup(FeatureGroup):
     """The base of the built-in groups, which scale their own results."""
 
     _is_scaled = True
+
+    def _as_of(self, X: Sequences) -> Self:
+        return super()._as_of(X) if learned(self) else self
+
+
+class CountingGroup(FeatureGroup):
+    """A group that learns sums over users, so that an update adds their difference."""
+
+    def _sums(self, X: Sequences) -> list[Tally]:
+        """Return what the users of ``X`` add, in tallies whose first codes are POIs."""
+        raise NotImplementedError
+
+    def _add(self, sums: list[Tally], n_pois: int) -> None:
+        """Take in such sums."""
+        raise NotImplementedError
+
+    def _update(self, change: Change) -> None:
+        sums = map(self._sums, (change.after, change.before))
+        self._add(list(map(operator.sub, *sums)), change.after.n_known)
 
 
 def columns(*values: Any) -> np.ndarray:

@@ -4,7 +4,7 @@ import copy
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self, TypeVar
 
 import numpy as np
 from sklearn.base import clone
@@ -17,51 +17,42 @@ from poiest._primitives.frozen import Frozen
 from poiest._primitives.limits import MAX_FEATURES
 from poiest.exceptions import InputError
 
+Group = TypeVar("Group", bound=FeatureGroup)
 
-class Layout(NamedTuple):
-    """The groups that apply to a batch, and the columns that their results fill."""
 
-    of_pairs: list[FeatureGroup]
-    of_places: list[FeatureGroup]
-    of_queries: list[FeatureGroup]
-    columns: np.ndarray  # those of the pairs' groups, then of the places'
-    context_columns: np.ndarray
-    width: int
-    context_width: int
+class _Layout(NamedTuple):
+    """Some groups, and the columns of a matrix that their results fill."""
+
+    groups: list[FeatureGroup]
+    columns: np.ndarray
+
+    def rows(self, method: str, batch: CandidateBatch, n: int) -> np.ndarray:
+        """Return the groups' n results as one matrix, with a row for each feature."""
+        names = "names" if method == "transform" else "context_names"
+        blocks = [np.empty((0, n), dtype=np.float32)]
+        for group in self.groups:
+            result = getattr(group, method)(batch)
+            if not group._is_scaled:
+                result = _checked(group, result, n, len(getattr(group, names)))
+            blocks.append(result.T)
+        return np.ascontiguousarray(np.concatenate(blocks, dtype=np.float32))
 
 
 class Features(NamedTuple):
-    """A batch's features, a row for each, before they are laid out for a network."""
+    """What a network reads of some lists of candidates. NaN is a gap."""
 
-    of_pairs: np.ndarray  # (n_rows, n_pairs)
-    of_places: np.ndarray  # (n_rows, n_places)
-    of_queries: np.ndarray  # (n_rows, n_queries)
-    place: np.ndarray  # (n_pairs,) or -1
-    layout: Layout
-
-    def matrix(self, unknown: np.ndarray | None = None) -> np.ndarray:
-        """Return (n_pairs, n_features); ``unknown`` stands in for each column's NaN."""
-        columns, n = self.layout.columns, len(self.of_pairs)
-        matrix = np.zeros((len(self.place), self.layout.width), dtype=np.float32)
-        _lay_out(self.of_pairs, np.arange(len(matrix)), columns[:n], unknown, matrix)
-        _lay_out(self.of_places, self.place, columns[n:], unknown, matrix)
-        return matrix
-
-    def context(self, unknown: np.ndarray | None = None) -> np.ndarray:
-        """Return (n_queries, n_context), likewise."""
-        n, layout = self.of_queries.shape[1], self.layout
-        matrix = np.zeros((n, layout.context_width), dtype=np.float32)
-        _lay_out(self.of_queries, np.arange(n), layout.context_columns, unknown, matrix)
-        return matrix
+    of_candidates: np.ndarray  # (n_candidates, n_features)
+    of_queries: np.ndarray  # (n_queries, n_context)
+    query: np.ndarray  # (n_candidates,) the list of each
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class FeatureSet(Frozen):
     """Fitted groups, and the order in which a network reads their features."""
 
-    groups: tuple[FeatureGroup, ...]
-    names: tuple[str, ...]
-    context_names: tuple[str, ...]
+    groups: tuple[FeatureGroup, ...] = ()
+    names: tuple[str, ...] = ()
+    context_names: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         for kind in ("names", "context_names"):
@@ -90,6 +81,10 @@ class FeatureSet(Frozen):
             tuple(name for group in fitted for name in group.context_names),
         )
 
+    def group(self, kind: type[Group]) -> Group | None:
+        """Return the fitted group of a kind, if the data could serve it."""
+        return next((group for group in self.groups if type(group) is kind), None)
+
     def changed(self, change: Callable[[FeatureGroup], Any]) -> Self:
         """Return the set with a change made to a copy of each group."""
         groups = tuple(map(copy.copy, self.groups))
@@ -97,92 +92,63 @@ class FeatureSet(Frozen):
             change(group)
         return replace(self, groups=groups)
 
-    def _layout(self, groups: Sequence[FeatureGroup]) -> Layout:
-        of_pairs = [group for group in groups if group.names and not group.per_place]
-        of_places = [group for group in groups if group.names and group.per_place]
-        of_queries = [group for group in groups if group.context_names]
-        names = [name for group in of_pairs + of_places for name in group.names]
-        context_names = [name for group in of_queries for name in group.context_names]
-        return Layout(
-            of_pairs,
-            of_places,
-            of_queries,
-            np.fromiter(map(self.names.index, names), np.int64),
-            np.fromiter(map(self.context_names.index, context_names), np.int64),
-            len(self.names),
-            len(self.context_names),
-        )
+    def as_of(self, X: Sequences) -> Self:
+        """Return the same features, with no trace of the check-ins that ``X`` lacks."""
+        return replace(self, groups=tuple(group._as_of(X) for group in self.groups))
+
+    def _layouts(self, groups: Sequence[FeatureGroup]) -> list[_Layout]:
+        """Sort groups into those that describe candidates, own places and queries."""
+
+        def layout(groups: list[FeatureGroup], kind: str) -> _Layout:
+            groups = [group for group in groups if getattr(group, kind)]
+            names = [name for group in groups for name in getattr(group, kind)]
+            columns = map(getattr(self, kind).index, names)
+            return _Layout(groups, np.fromiter(columns, np.int64))
+
+        return [
+            layout([group for group in groups if not group.per_place], "names"),
+            layout([group for group in groups if group.per_place], "names"),
+            layout(list(groups), "context_names"),
+        ]
 
     @cached_property
-    def _timed(self) -> Layout:
-        return self._layout(self.groups)
+    def _timed(self) -> list[_Layout]:
+        return self._layouts(self.groups)
 
     @cached_property
-    def _untimed(self) -> Layout:
-        return self._layout([g for g in self.groups if "time" not in g.needs])
-
-    def needs(self, need: str) -> bool:
-        """Tell whether any group has a need."""
-        return need in self._needs
+    def _untimed(self) -> list[_Layout]:
+        return self._layouts([g for g in self.groups if "time" not in g.needs])
 
     @cached_property
-    def _needs(self) -> set[str]:
-        return {need for group in self.groups for need in group.needs}
+    def reads_ends(self) -> bool:
+        """Whether any group needs to know when visits ended."""
+        return any("end" in group.needs for group in self.groups)
 
-    def needing(self, need: str) -> tuple[np.ndarray, np.ndarray]:
-        """Mark the features, and the context features, of the groups with a need."""
-        layout = self._layout([group for group in self.groups if need in group.needs])
-        marks = np.zeros(layout.width, bool), np.zeros(layout.context_width, bool)
-        marks[0][layout.columns] = marks[1][layout.context_columns] = True
-        return marks
+    def columns_needing(self, need: str) -> tuple[np.ndarray, np.ndarray]:
+        """Return the columns of the features, and of the context, that have a need."""
+        groups = [group for group in self.groups if need in group.needs]
+        of_pairs, of_places, of_queries = self._layouts(groups)
+        return np.append(of_pairs.columns, of_places.columns), of_queries.columns
 
-    def compute(self, batch: CandidateBatch) -> Features:
+    @cached_property
+    def of_places(self) -> np.ndarray:
+        """The columns that describe a user's own visits, and are 0 at a new place."""
+        return self._timed[1].columns
+
+    def transform(self, batch: CandidateBatch) -> Features:
         """Return what the groups say. Without a time, those that need one are zeros."""
-        layout = self._untimed if batch.queries.time is None else self._timed
-        n_pairs, n_places = len(batch.poi), len(batch.histories.places)
-        return Features(
-            _stack(
-                layout.of_pairs, [g.transform(batch) for g in layout.of_pairs], n_pairs
-            ),
-            _stack(
-                layout.of_places,
-                [g.transform(batch) for g in layout.of_places],
-                n_places,
-            ),
-            _stack(
-                layout.of_queries,
-                [g.transform_context(batch) for g in layout.of_queries],
-                len(batch.queries),
-                "context_names",
-            ),
-            batch.place,
-            layout,
-        )
-
-    def transform(
-        self, batch: CandidateBatch, unknown: np.ndarray | None = None
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """Return the candidates' features and the queries'.
-
-        ``unknown`` has a value to stand in for NaN in each column of the two.
-        """
-        features, width = self.compute(batch), len(self.names)
-        if unknown is None:
-            return features.matrix(), features.context()
-        return features.matrix(unknown[:width]), features.context(unknown[width:])
-
-
-def _stack(
-    groups: list[FeatureGroup], results: list[Any], n: int, names: str = "names"
-) -> np.ndarray:
-    """Return the columns of the groups' results as the rows of one matrix."""
-    blocks = [
-        (result if g._is_scaled else _checked(g, result, n, len(getattr(g, names)))).T
-        for g, result in zip(groups, results, strict=True)
-    ]
-    if not blocks:
-        return np.empty((0, n), dtype=np.float32)
-    return np.ascontiguousarray(np.concatenate(blocks, dtype=np.float32))
+        layouts = self._untimed if batch.queries.time is None else self._timed
+        of_pairs, of_places, of_queries = layouts
+        n_pairs, n_queries = len(batch.poi), len(batch.queries)
+        matrix = np.zeros((n_pairs, len(self.names)), dtype=np.float32)
+        context = np.zeros((n_queries, len(self.context_names)), dtype=np.float32)
+        rows = of_pairs.rows("transform", batch, n_pairs)
+        _copy_rows(rows, np.arange(n_pairs), of_pairs.columns, matrix)
+        rows = of_places.rows("transform", batch, len(batch.histories.places))
+        _copy_rows(rows, batch.place, of_places.columns, matrix)
+        rows = of_queries.rows("transform_context", batch, n_queries)
+        _copy_rows(rows, np.arange(n_queries), of_queries.columns, context)
+        return Features(matrix, context, batch.query)
 
 
 def _checked(group: FeatureGroup, values: Any, n_rows: int, width: int) -> np.ndarray:
@@ -200,28 +166,11 @@ def _checked(group: FeatureGroup, values: Any, n_rows: int, width: int) -> np.nd
     return np.arcsinh(block)
 
 
-def _lay_out(
-    rows: np.ndarray,
-    source: np.ndarray,
-    columns: np.ndarray,
-    unknown: np.ndarray | None,
-    matrix: np.ndarray,
-) -> None:
-    if unknown is None:
-        unknown = np.full(matrix.shape[1], np.nan, dtype=np.float32)
-    _copy_rows(rows, source, columns, unknown, matrix)
-
-
 @kernel
 def _copy_rows(
-    rows: np.ndarray,
-    source: np.ndarray,
-    columns: np.ndarray,
-    unknown: np.ndarray,
-    matrix: np.ndarray,
+    rows: np.ndarray, source: np.ndarray, columns: np.ndarray, matrix: np.ndarray
 ) -> None:
     """Set ``matrix[i, columns]`` to ``rows[:, source[i]]``, unless the source is -1."""
     for i in range(len(source)):
         for j in range(len(columns) if source[i] >= 0 else 0):
-            value, column = rows[j, np.uint64(source[i])], np.uint64(columns[j])
-            matrix[i, column] = unknown[column] if np.isnan(value) else value
+            matrix[i, np.uint64(columns[j])] = rows[j, np.uint64(source[i])]

@@ -2,6 +2,7 @@
 
 import copy
 import math
+from functools import cached_property
 
 import numpy as np
 
@@ -81,8 +82,9 @@ class Histories:
         self.anchors = best_in_runs(places.offsets, self.weight, _ANCHORS, places.code)
         self.anchor_offsets = run_offsets(places.run[self.anchors], len(queries))
 
+    @cached_property
     def by_departure(self) -> "Histories":
-        """Return the histories with each visit dated by its end, where that is known.
+        """The histories with each visit dated by its end, where that is known.
 
         The next move starts when the user leaves, so that is the moment to compare. A
         history whose last visit has no end stays as it is.

@@ -1,4 +1,4 @@
-"""First visits: the past to learn them from, their candidates, and their ranks."""
+"""Judging lists of new places by the first visits that followed them."""
 
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -8,28 +8,9 @@ import numpy as np
 from poiest._data.queries import Conditions, Queries
 from poiest._data.sequences import Sequences
 from poiest._engine.ranking import Ranker, Ranking, ndcg, top_k
-from poiest._engine.retriever import Retriever
 from poiest._primitives.arrays import rank_in_run, run_offsets, starts_run
 from poiest._primitives.distinct import DistinctInRuns
 from poiest.exceptions import Argument, InputError
-
-
-def as_of(X: Sequences, time: int) -> Sequences:
-    """Return the same users and POIs as they were known just before some time."""
-    return X.without(np.flatnonzero(X.time >= time))
-
-
-def new_places(
-    retriever: Retriever, *also: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """Retrieve (query, POI) pairs that may be shown and would be first visits.
-
-    ``also`` proposes more, as for `Retriever.shortlist`.
-    """
-    found = retriever.shortlist(*also)
-    query, poi = found.query, found.poi
-    new = ~retriever.X.has_visited(retriever.queries, query, poi)
-    return query[new], poi[new]
 
 
 class NewPlaceRanks(NamedTuple):

@@ -6,18 +6,19 @@ counts check-ins, which are scaled here so that a POI's add up to its visitors: 
 cannot give it more weight than its people have.
 """
 
+from functools import partial
+
 import numpy as np
 
 from poiest._data.pois import POITable
 from poiest._data.queries import Queries
 from poiest._data.sequences import Sequences
-from poiest._engine.candidates import Candidates
+from poiest._engine.candidates import Candidates, Reasons
 from poiest._engine.counts import DAY_ZERO
 from poiest._engine.crowd import Crowd, Profile
 from poiest._engine.eligibility import log_likelihood
-from poiest._engine.reasons import Reasons, strongest
-from poiest._engine.retrieval import log_weight, shortlist
-from poiest._engine.softmax import as_candidates, softmax
+from poiest._engine.reasons import strongest
+from poiest._engine.retrieval import log_weight, shortlist, softmax
 from poiest._primitives.arrays import pair_key
 from poiest._primitives.tally import Tally
 from poiest._primitives.time import DAY, HOUR, is_weekend
@@ -25,10 +26,8 @@ from poiest._primitives.time import DAY, HOUR, is_weekend
 # The powers are a conditional logit's, on held-out users of Foursquare and Gowalla.
 _HOUR_POWER, _WEEKEND_POWER = 0.8, 0.7
 _TREND_DAYS, _TREND_POWERS = np.array([1, 4, 21]), np.array([0.45, 0.3, 0.3])
-_PRIOR_VISITORS, _PRIOR_TREND = (
-    16,
-    2,
-)  # people who keep to the category, and to no trend
+# A POI's counts are smoothed by so many people who keep to its category, and to no trend.
+_PRIOR_VISITORS, _PRIOR_TREND = 16, 2
 # "Trending" is said of so many people, where check-ins are not mostly regulars'.
 _FEWEST_TRENDING, _LEAST_PEOPLE_IN_A_CHECKIN = 3, 0.2
 
@@ -42,7 +41,8 @@ def score_newcomers(X: Sequences, queries: Queries, crowd: Crowd) -> Candidates:
     if queries.time is not None:
         log_odds += suits_the_time(X.pois, queries, crowd, lists.query, lists.poi)
         log_odds += _trend(X.pois, queries, crowd, lists.query, lists.poi)[0]
-    return as_candidates(X, queries, [softmax(lists, log_odds)])
+    reasons = partial(newcomers_reasons, X, queries, crowd)
+    return softmax(X, queries, lists, log_odds, reasons=reasons)
 
 
 def newcomers_reasons(

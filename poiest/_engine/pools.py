@@ -139,10 +139,11 @@ class PoolSearch:
         pois, subset = self.X.pois, self.conditions.subset[row]
         if reach < np.inf and not _is_small(subset):
             near = pois.known.spatial.within(self.conditions.centre[row], reach)
-            others = [np.arange(pois.n_known, len(pois))]
+            own = self.X.visited(self.strangers[[row]])[1]
+            others = [own[pois.private[own] & ~np.isnan(pois.lat[own])]]
             if self.conditions.radius_km[row] == np.inf:  # these might be anywhere
-                others.append(pois.known.unlocated)
-            return np.concatenate([near, *others])
+                others += [pois.known.unlocated, own[own >= pois.n_known]]
+            return np.append(near, np.unique(np.concatenate(others)))
         return np.arange(len(pois)) if subset is None else subset
 
     def _take(self, pools: _Pools, reach: np.ndarray) -> Taken:
@@ -204,7 +205,7 @@ def _reach_km(pois: POITable, conditions: Conditions, rows: np.ndarray) -> np.nd
     rows = rows[(wanted[rows] < reach[rows]) & ~is_small]
     if len(rows):
         centres = conditions.centre[rows]
-        km, _ = pois.known.spatial.nearest(centres, _NEAREST, ordered=False)
+        km, _ = pois.known.spatial.nearest(centres, _NEAREST)
         wanted = np.maximum(wanted[rows], km.max(axis=1, initial=0))
         reach[rows] = np.minimum(reach[rows], wanted)
     return reach

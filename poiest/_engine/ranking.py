@@ -4,18 +4,25 @@ Everywhere a higher score wins, and of equal scores the lower POI code. Codes ar
 fixed shuffle, so a tie earns what chance would.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from poiest._data.queries import Queries
 from poiest._data.sequences import Sequences
-from poiest._engine.candidates import Candidates, log_counts, with_evidence
+from poiest._engine.candidates import (
+    Candidates,
+    Reasons,
+    log_counts,
+    popularity_plus,
+    with_evidence,
+)
 from poiest._engine.eligibility import is_eligible, rule_out
 from poiest._engine.shaping import novelty_penalty, pick
 from poiest._primitives.selection import best_in_rows
+from poiest._primitives.threads import map_threads
 from poiest._primitives.time import NO_TIME
 
 _SCORES_IN_A_CHUNK = 2**24
@@ -23,13 +30,28 @@ _CHECKINS_IN_A_CHUNK = 2**21
 _QUERIES_IN_A_CHUNK = 512
 _LEAST_PROBABILITY = 1e-300
 
+Result = TypeVar("Result")
 
-class Ranker(Protocol):
-    """What ranking asks of a recommender."""
 
-    def score_candidates(self, X: Sequences, queries: Queries) -> Candidates: ...
+class Ranker:
+    """What ranking asks of a model. By itself, it ranks POIs by their check-ins."""
 
-    def score_newcomers(self, X: Sequences, queries: Queries) -> Candidates: ...
+    def score_candidates(self, X: Sequences, queries: Queries) -> Candidates:
+        """Score a shortlist for each query with a history."""
+        return self.score_newcomers(X, queries)
+
+    def score_newcomers(self, X: Sequences, queries: Queries) -> Candidates:
+        """Score POIs for queries whose histories are empty: by popularity."""
+        nothing = np.empty(0, dtype=np.int64)
+        return popularity_plus(X, queries, nothing, nothing, np.empty(0))
+
+    def _chunk_size(self, X: Sequences) -> int:
+        """Return how many queries to score at once."""
+        return _QUERIES_IN_A_CHUNK
+
+    def _n_threads(self) -> int:
+        """Return how many chunks to score at once."""
+        return 1
 
 
 class Ranking(NamedTuple):
@@ -40,7 +62,17 @@ class Ranking(NamedTuple):
     score: np.ndarray
 
 
-def chunks(queries: Queries) -> Iterator[tuple[np.ndarray, Queries]]:
+NO_RANKING = Ranking(np.empty(0, np.int64), np.empty(0, np.int64), np.empty(0))
+
+
+def in_order(parts: Iterable[Sequence[np.ndarray]]) -> list[np.ndarray]:
+    """Join the columns of some rankings, and sort their rows by the first: the query."""
+    columns = [np.concatenate(column) for column in zip(*parts, strict=True)]
+    order = np.argsort(columns[0], kind="stable")
+    return [column[order] for column in columns]
+
+
+def chunks(queries: Queries, most: int) -> Iterator[tuple[np.ndarray, Queries]]:
     """Yield positions of queries and those queries, in chunks of bounded memory.
 
     Within a chunk, histories have a similar length and are all empty or all not, and
@@ -57,7 +89,7 @@ def chunks(queries: Queries) -> Iterator[tuple[np.ndarray, Queries]]:
         order = order[np.argsort(-length[order], kind="stable")]
         while len(order):
             fits = _CHECKINS_IN_A_CHUNK // max(length[order[0]], 1)
-            size = min(max(fits, 1), _QUERIES_IN_A_CHUNK)
+            size = min(max(fits, 1), most)
             rows, order = order[:size], order[size:]
             chunk = queries[rows]
             yield rows, chunk if number % 2 else replace(chunk, time=None, clock=None)
@@ -95,44 +127,79 @@ def _full_scores(
         yield part, scores
 
 
+def probabilities(candidates: Candidates, X: Sequences, queries: Queries) -> np.ndarray:
+    """Return each eligible POI's probability, from logs, and -inf for the others."""
+    logs = candidates.score_all(np.arange(len(queries)))
+    rule_out(X, queries, logs)
+    return np.where(logs > -np.inf, np.exp(logs.clip(max=0)), logs)
+
+
 def _refuse_nan(scores: np.ndarray) -> None:
     if np.isnan(scores.max(initial=0)):
         raise FloatingPointError("The model gave a score of NaN. Fit it again.")
 
 
+def _map_chunks(
+    answer: Callable[[np.ndarray, Queries, Candidates], Result],
+    model: Ranker,
+    X: Sequences,
+    queries: Queries,
+) -> list[Result]:
+    """Call a function with each of the `chunks` of some queries, and its shortlists."""
+    return list(
+        map_threads(
+            lambda chunk: answer(*chunk, _shortlists(model, X, chunk[1])),
+            list(chunks(queries, model._chunk_size(X))),
+            model._n_threads(),
+        )
+    )
+
+
 def top_k(model: Ranker, X: Sequences, queries: Queries, k: int) -> Ranking:
     """Return each query's k best eligible POIs."""
-    parts = [(np.empty(0, int), np.empty(0, int), np.empty(0))]
-    for rows, chunk in chunks(queries):
-        candidates = _shortlists(model, X, chunk)
-        row, column = _best(
-            X,
-            chunk,
-            candidates,
-            candidates.poi,
-            candidates.score,
-            k,
-            candidates.ceiling,
-        )
-        short = np.bincount(row, minlength=len(rows)) < k
-        short &= candidates.ceiling > -np.inf
-        found = []
-        if short.any():
-            row, column = row[~short[row]], column[~short[row]]
-            for part, scores in _full_scores(
-                candidates, X, chunk, np.flatnonzero(short)
-            ):
-                codes = np.broadcast_to(np.arange(scores.shape[1]), scores.shape)
-                line, poi = _best(X, chunk[part], candidates, codes, scores, k)
-                found.append((part[line], poi, scores[line, poi]))
-        found.append((row, candidates.poi[row, column], candidates.score[row, column]))
-        for row, poi, score in found:
-            if candidates.in_logs:
-                score = np.maximum(np.exp(score), _LEAST_PROBABILITY)
-            parts.append((rows[row], poi, score))
-    query, poi, score = map(np.concatenate, zip(*parts, strict=True))
-    order = np.argsort(query, kind="stable")
-    return Ranking(query[order], poi[order], score[order])
+
+    def answer(rows: np.ndarray, chunk: Queries, candidates: Candidates) -> Ranking:
+        query, poi, score = _top_of_chunk(X, chunk, candidates, k)
+        return Ranking(rows[query], poi, score)
+
+    return Ranking(*in_order([NO_RANKING, *_map_chunks(answer, model, X, queries)]))
+
+
+def top_k_with_reasons(
+    model: Ranker, X: Sequences, queries: Queries, k: int
+) -> tuple[Ranking, Reasons]:
+    """Return `top_k`, and why the model recommends each of its POIs."""
+
+    def answer(rows: np.ndarray, chunk: Queries, candidates: Candidates) -> Any:
+        query, poi, score = _top_of_chunk(X, chunk, candidates, k)
+        if candidates.reasons is None or not len(poi):
+            return rows[query], poi, score, *Reasons.popularity(len(poi))
+        why = candidates.reasons(query, poi)
+        return rows[query], poi, score, *why
+
+    nothing = (*NO_RANKING, *Reasons.popularity(0))
+    columns = in_order([nothing, *_map_chunks(answer, model, X, queries)])
+    return Ranking(*columns[:3]), Reasons(*columns[3:])
+
+
+def _top_of_chunk(
+    X: Sequences, queries: Queries, candidates: Candidates, k: int
+) -> Ranking:
+    """Pick from the shortlists and, for those that run short, from every POI's score."""
+    poi, scores, ceiling = candidates.poi, candidates.score, candidates.ceiling
+    row, column = _best(X, queries, candidates, poi, scores, k, ceiling)
+    best = Ranking(row, poi[row, column], scores[row, column])
+    short = (np.bincount(row, minlength=len(queries)) < k) & (ceiling > -np.inf)
+    if short.any():
+        parts = [[array[~short[row]] for array in best]]
+        for rows, scores in _full_scores(candidates, X, queries, np.flatnonzero(short)):
+            poi = np.broadcast_to(np.arange(scores.shape[1]), scores.shape)
+            row, column = _best(X, queries[rows], candidates, poi, scores, k)
+            parts.append([rows[row], column, scores[row, column]])
+        best = Ranking(*in_order(parts))
+    if candidates.in_logs:
+        return best._replace(score=np.maximum(np.exp(best.score), _LEAST_PROBABILITY))
+    return best
 
 
 def _best(
@@ -181,8 +248,9 @@ def rank_among(scores: np.ndarray, target: int) -> float:
 def target_ranks(model: Ranker, X: Sequences, queries: Queries) -> np.ndarray:
     """Rank each query's target among the eligible POIs."""
     ranks = np.full(len(queries), np.inf)
-    for rows, chunk in chunks(queries):
-        candidates, target = _shortlists(model, X, chunk), X.poi[chunk.stop]
+
+    def rank(rows: np.ndarray, chunk: Queries, candidates: Candidates) -> None:
+        target = X.poi[chunk.stop]
         listed = (candidates.poi == target[:, None]) & (candidates.score > -np.inf)
         for row, column in zip(*np.nonzero(listed), strict=True):
             ranks[rows[row]] = rank_among(candidates.score[row], column)
@@ -192,6 +260,8 @@ def target_ranks(model: Ranker, X: Sequences, queries: Queries) -> np.ndarray:
             candidates, X, chunk, np.flatnonzero(unlisted)
         ):
             ranks[rows[part]] = list(map(rank_among, scores, target[part]))
+
+    _map_chunks(rank, model, X, queries)
     return ranks
 
 
@@ -203,7 +273,7 @@ def sampled_ranks(
     Also return how many there were to draw, up to ``negatives``.
     """
     ranks, drawn = np.empty(len(queries)), np.empty(len(queries), dtype=np.int64)
-    for rows, chunk in chunks(queries):
+    for rows, chunk in chunks(queries, model._chunk_size(X)):
         candidates, everyone = _shortlists(model, X, chunk), np.arange(len(chunk))
         for part, scores in _full_scores(candidates, X, chunk, everyone):
             for row, line in zip(rows[part].tolist(), scores, strict=True):

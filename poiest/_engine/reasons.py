@@ -4,69 +4,54 @@ A signal is the part of a feature's name before the slash. Its lift is what the 
 would lose if the signal's features were those of a typical new place on the same list.
 """
 
-from typing import Any, NamedTuple
+from collections.abc import Callable
 
 import numpy as np
 
 from poiest._engine.batch import CandidateBatch
-from poiest._engine.corrections import corrections
+from poiest._engine.candidates import Reasons
+from poiest._engine.eligibility import UNPLACED_DEVIATIONS, log_likelihood
 from poiest._engine.feature_set import Features, FeatureSet
 from poiest._primitives.arrays import expand_ranges, run_offsets, starts_run
 from poiest._primitives.distances import paired_km
 from poiest._primitives.selection import best_in_runs
-from poiest.nn import RankerModule
 
 _MOST_REASONS = 3
 _LEAST_LIFT = 0.1  # in log odds
-
-
-class Reasons(NamedTuple):
-    """Why some POIs are recommended: what a model's ``reasons`` returns."""
-
-    text: np.ndarray  # objects
-    because_of: np.ndarray  # the code of a POI in the user's own history, or -1
-
-    @classmethod
-    def popularity(cls, n: int) -> "Reasons":
-        """Return the reasons of POIs about which a model has nothing more to say."""
-        return cls(np.full(n, "popularity", dtype=object), np.full(n, -1))
+NEAR_KM = 2.0  # no place that is farther is called near
 
 
 def signal_lifts(
-    module: RankerModule,
-    features: FeatureSet,
-    batch: CandidateBatch,
+    network: Callable[..., list[np.ndarray]],
+    groups: FeatureSet,
+    features: Features,
     pair: np.ndarray,
-    computed: Features | None = None,
 ) -> dict[str, np.ndarray]:
-    """Return each signal's lift, for some ascending positions in a batch of lists.
-
-    ``computed`` is the batch's features, if the caller has them.
-    """
-    computed = computed or features.compute(batch)
-    layout, n = computed.layout, len(computed.of_pairs)
-    of_row = [features.names[column].partition("/")[0] for column in layout.columns]
+    """Return each signal's lift, for some positions among the candidates."""
+    matrix, context, query = features
+    usual = list_means(query, matrix.T, pair).T
+    usual[:, groups.of_places] = 0
     # Variant 0 of a pair is the pair itself, and each other one lacks a signal.
-    signals = {signal: i for i, signal in enumerate(dict.fromkeys(of_row), start=1)}
-    lacked_in = np.array([signals[signal] for signal in of_row])
-    place, width = computed.place[pair], 1 + len(signals)
-
-    def vary(rows: np.ndarray, lacked_in: np.ndarray, usual: Any) -> np.ndarray:
-        variants = rows.repeat(width).reshape(*rows.shape, width)
-        variants[np.arange(len(rows)), :, lacked_in] = usual
-        return variants.reshape(len(rows), len(pair) * width)
-
-    usual = list_means(batch.query, computed.of_pairs, pair)
-    variants = Features(
-        vary(computed.of_pairs.take(pair, axis=1), lacked_in[:n], usual),
-        vary(computed.of_places.take(place, axis=1), lacked_in[n:], 0),
-        computed.of_queries,
-        np.where(place.repeat(width) < 0, -1, np.arange(len(pair) * width)),
-        layout,
+    of_column = [name.partition("/")[0] for name in groups.names]
+    signals = {signal: i for i, signal in enumerate(dict.fromkeys(of_column), start=1)}
+    variants = matrix[pair, None].repeat(1 + len(signals), axis=1)
+    variants[:, [signals[signal] for signal in of_column], range(len(of_column))] = (
+        usual
     )
-    offsets = run_offsets(batch.query[pair], len(batch.queries)) * width
-    scores = corrections(module, variants, offsets)[0].reshape(-1, width)
-    return dict(zip(signals, (scores[:, :1] - scores[:, 1:]).T, strict=True))
+    flat = variants.reshape(-1, len(of_column))
+    logits, _ = network(flat, context, query[pair].repeat(1 + len(signals)))
+    logits = logits.reshape(len(pair), -1)
+    return dict(zip(signals, (logits[:, :1] - logits[:, 1:]).T, strict=True))
+
+
+def prior_lifts(
+    batch: CandidateBatch, pair: np.ndarray, log_prior: np.ndarray
+) -> np.ndarray:
+    """Return the lifts of some pairs' log priors, and of the evidence of ``near``."""
+    evidence = log_likelihood(batch.X, batch.queries, batch.query, batch.poi)
+    # Some POIs are listed however far they lie, and would swamp the mean.
+    parts = np.array([log_prior, np.maximum(evidence, -0.5 * UNPLACED_DEVIATIONS**2)])
+    return parts[:, pair] - list_means(batch.query, parts, pair)
 
 
 def list_means(query: np.ndarray, values: np.ndarray, pair: np.ndarray) -> np.ndarray:
@@ -108,9 +93,7 @@ def most_similar_place(batch: CandidateBatch, pair: np.ndarray) -> np.ndarray:
     return np.append(histories.places.code[histories.anchors], -1)[anchor]
 
 
-def nearest_place(
-    batch: CandidateBatch, pair: np.ndarray, within_km: float
-) -> np.ndarray:
+def nearest_place(batch: CandidateBatch, pair: np.ndarray) -> np.ndarray:
     """Return the nearest of the user's main places to each pair's POI, or -1."""
     histories, query, poi = batch.histories, batch.query[pair], batch.poi[pair]
     offsets = histories.anchor_offsets
@@ -118,7 +101,7 @@ def nearest_place(
     place = histories.anchors[anchor]
     own = histories.places.code[place]
     km = paired_km(batch.X.pois.xyz, poi[row], histories.place_xyz, place)
-    closeness = np.where((km <= within_km) & (own != poi[row]), -km, -np.inf)
+    closeness = np.where((km <= NEAR_KM) & (own != poi[row]), -km, -np.inf)
     best, nearest = (
         best_in_runs(run_offsets(row, len(pair)), closeness, 1),
         np.full(len(pair), -1),

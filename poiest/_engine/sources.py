@@ -82,7 +82,7 @@ def _successors(crowd: Crowd, here: np.ndarray) -> np.ndarray:
 def popular_near(
     pois: POITable, query: np.ndarray, centre: np.ndarray, n: int
 ) -> np.ndarray:
-    """Propose n of the 3n POIs nearest to each centre, by visitors over distance."""
+    """Propose n of the 3n public POIs nearest to each centre, by visitors over distance."""
     placed = ~np.isnan(pois.lat[centre])
     query, centres = query[placed], centre[placed].tolist()
     kept = _kept_near(pois.known).setdefault(n, {})
@@ -103,8 +103,8 @@ def _kept_near(known: POITable) -> dict[int, dict[int, np.ndarray]]:
 
 
 def _best_near(known: POITable, points: np.ndarray, n: int) -> np.ndarray:
-    km, poi = known.spatial.nearest(points, 3 * n, ordered=False)
-    score = (known.visitors[poi] + 1) / (km + GRAVITY_KM) * known.public[poi]
+    km, poi = known.spatial.nearest(points, 3 * n)
+    score = (known.visitors[poi] + 1) / (km + GRAVITY_KM)
     offsets = np.arange(len(poi) + 1) * poi.shape[1]
     best = best_labels(offsets, score.ravel(), poi.ravel(), n)
     return best.astype(np.int32).reshape(len(poi), min(n, poi.shape[1]))

@@ -4,9 +4,9 @@ import numpy as np
 import pandas as pd
 
 from poiest._primitives.text import as_numbers, matches, sample
+from poiest._primitives.time import NO_TIME
 from poiest._primitives.time_column import (
     MAX_SECONDS,
-    NO_TIME,
     SECOND,
     Cause,
     TimeColumn,

@@ -6,7 +6,8 @@ import numpy as np
 import pandas as pd
 
 from poiest._primitives.text import as_numbers, as_text, sample
-from poiest._primitives.time_column import NO_TIME, Cause, TimeColumn, from_datetimes
+from poiest._primitives.time import NO_TIME
+from poiest._primitives.time_column import Cause, TimeColumn, from_datetimes
 from poiest._primitives.time_numbers import UNITS, from_numbers
 from poiest._primitives.time_text import from_pattern, from_plain_iso, from_text
 

@@ -7,8 +7,8 @@ import pandas as pd
 import pyarrow as pa
 
 from poiest._primitives.text import TEXT, as_numbers, cast, extract, matches
+from poiest._primitives.time import NO_TIME
 from poiest._primitives.time_column import (
-    NO_TIME,
     SECOND,
     Cause,
     TimeColumn,

@@ -9,6 +9,7 @@ import pandas as pd
 import poiest
 from poiest._api.saved import is_recommender
 from poiest._api.steps import own_steps
+from poiest._data.table import CheckinTable
 from poiest._engine.targets import follows_fit
 from poiest.cli._formats import FORMATS
 from poiest.cli._messages import say
@@ -63,7 +64,7 @@ def report_on_batch(pipeline: Pipeline, table: Any, args: Namespace) -> None:
         new = _after_the_fitted(model, checkins)
         if n_old := len(checkins) - len(new):
             left_out = f"The report leaves out {counted(n_old, 'check-in')}"
-            say("note", f"{left_out} that the model has, or that came late.")
+            say("note", f"{left_out} that the model has or had, or that came late.")
         if len(new):
             score = _beside_baselines if is_recommender(model) else beside_yardsticks
             print_scores(score(model, new), args.format or "table")
@@ -72,7 +73,13 @@ def report_on_batch(pipeline: Pipeline, table: Any, args: Namespace) -> None:
 
 
 def _after_the_fitted(model: Pipeline, checkins: pd.DataFrame) -> pd.DataFrame:
-    """Return, in time order, the rows that are neither retried nor late."""
+    """Return, in time order, the rows that are not retried, late or a forgotten user's."""
+    sequencer = own_steps(model).sequencer
+    checkins = checkins[
+        ~sequencer._is_forgotten(CheckinTable(checkins, sequencer.columns))
+    ]
+    if not len(checkins):
+        return checkins
     X = own_steps(model).transform(checkins)
     later = np.flatnonzero(follows_fit(X))
     in_order = np.argsort(X.time[X.queries.stop[later]], kind="stable")

@@ -10,7 +10,6 @@ from poiest.features._columns import POIColumn, UserColumn
 from poiest.features._distances import Density as Density
 from poiest.features._distances import Distances as Distances
 from poiest.features._first_visits import FirstVisits as FirstVisits
-from poiest.features._first_visits import count_first_visits as count_first_visits
 from poiest.features._habits import Habits as Habits
 from poiest.features._habits import Moment as Moment
 from poiest.features._others import BusyHours as BusyHours

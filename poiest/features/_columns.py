@@ -1,5 +1,6 @@
 """Ready-made features for a column of the catalogue, or a column about the user."""
 
+import copy
 from typing import Any, Self
 
 import numpy as np
@@ -8,7 +9,7 @@ import pandas as pd
 from poiest._data.sequences import Change, Sequences
 from poiest._data.table import as_labels
 from poiest._engine.batch import CandidateBatch
-from poiest._engine.feature_group import FeatureGroup, columns, log_count
+from poiest._engine.feature_group import CountingGroup, FeatureGroup, columns, log_count
 from poiest._primitives.distinct import DistinctInRuns
 from poiest._primitives.tally import Tally
 from poiest.exceptions import Argument, InputError
@@ -24,6 +25,11 @@ class _Column(FeatureGroup):
 
     def __init__(self, column: str) -> None:
         self.column = column
+
+    def _as_of(self, X: Sequences) -> Self:
+        group = copy.copy(self)  # the levels say which feature is which, so they stay
+        group.refresh(X)
+        return group
 
     def _learn_levels(self, values: np.ndarray, fewest: int) -> None:
         counts = pd.Series(values).dropna().value_counts(sort=False)
@@ -106,8 +112,6 @@ class POIColumn(_Column):
     ['price/rank', 'price/your visits', 'price/your share']
     """
 
-    _reads_checkins = False
-
     @property
     def names(self) -> list[str]:  # type: ignore[override]
         own = [f"{self.column}/your visits", f"{self.column}/your share"]
@@ -149,7 +153,7 @@ class POIColumn(_Column):
         return np.hstack([self._encoded(level), columns(log_count(visits), share)])
 
 
-class UserColumn(_Column):
+class UserColumn(_Column, CountingGroup):
     """Features from a column about the user, such as the age group or the plan.
 
     The column is one of the check-ins, and a history's last row gives its value. The
@@ -196,7 +200,6 @@ class UserColumn(_Column):
                 column=self.column,
                 parameter="features",
             )
-        # Training hides each user's latest rows, and must find the same levels.
         first = X.offsets[:-1][np.diff(X.offsets) > 0]
         self._learn_levels(self._values(X, first), _FEWEST_PEOPLE)
         self.refresh(X)
@@ -205,32 +208,30 @@ class UserColumn(_Column):
     def refresh(self, X: Sequences) -> None:
         """Count again, with the levels that the ranker was trained with."""
         self.visitors_, self.totals_ = Tally(), np.zeros(len(self.levels_) + 2, int)
-        self._add(self._count(X))
+        self._add(self._sums(X), X.n_known)
 
     def anonymize(self, X: Sequences, min_people: int) -> None:
         """Keep only the counts that rest on enough people."""
         self.refresh(X)
         self.visitors_ = self.visitors_.where(self.visitors_.items()[2] >= min_people)
 
-    def _update(self, change: Change) -> None:
-        self._add(self._count(change.after) - self._count(change.before))
-
-    def _add(self, visitors: Tally) -> None:
-        level, _, number = visitors.items()
-        more = np.bincount(level, number, len(self.totals_)).astype(int)
-        self.visitors_, self.totals_ = self.visitors_ + visitors, self.totals_ + more
+    def _add(self, sums: list[Tally], n_pois: int) -> None:
+        poi, level, visitors = sums[0].items()
+        more = np.bincount(level, visitors, len(self.totals_)).astype(int)
+        self.visitors_ = self.visitors_ + Tally.of(level, poi, visitors)
+        self.totals_ = self.totals_ + more
 
     def _values(self, X: Sequences, index: Any) -> np.ndarray:
         if self.column not in X.user_columns:
             return np.full(len(index), np.nan)
         return X.user_columns[self.column][index]
 
-    def _count(self, X: Sequences) -> Tally:
-        """Count visitors by (level + 1, POI)."""
+    def _sums(self, X: Sequences) -> list[Tally]:
+        """Count visitors by (POI, level + 1)."""
         known = X.places.code < X.n_known
         last = X.offsets[X.places.run[known] + 1] - 1
         level = self._level(self._values(X, last)) + 1
-        return Tally.count(level, X.places.code[known])
+        return [Tally.count(X.places.code[known], level)]
 
     def _asking(self, batch: CandidateBatch) -> np.ndarray:
         return self._level(self._values(batch.X, batch.queries.stop - 1))

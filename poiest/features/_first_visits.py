@@ -7,13 +7,14 @@ from typing import Self
 import numpy as np
 
 from poiest._data.pois import POITable
-from poiest._data.sequences import Change, Sequences
+from poiest._data.sequences import Sequences
 from poiest._engine.batch import CandidateBatch
 from poiest._engine.counts import DAY_ZERO
-from poiest._engine.feature_group import ScaledGroup
+from poiest._engine.feature_group import CountingGroup, ScaledGroup
 from poiest._primitives.arrays import pair_key, rank_in_run, split_key
 from poiest._primitives.compiled import kernel, plain
 from poiest._primitives.selection import best_in_runs
+from poiest._primitives.tally import Tally
 from poiest._primitives.time import DAY, HOUR, is_weekend
 
 _HALF_LIVES = (7, 28, 90)  # days
@@ -22,11 +23,8 @@ _PRIOR_VISITORS = 3
 _MOST_DAYS = 730.0  # nothing reads as longer ago
 _N_TRENDING = 100
 
-# A POI, a day or the number of a trait, and a sum over first visits.
-Items = tuple[np.ndarray, np.ndarray, np.ndarray]
 
-
-class FirstVisits(ScaledGroup):
+class FirstVisits(ScaledGroup, CountingGroup):
     """How many come to the POI for the first time, how lately, and what they are like.
 
     Their traits tell a sight from a locals' bar: how many places and days they had
@@ -73,18 +71,43 @@ class FirstVisits(ScaledGroup):
             X = X.keeping(~withheld)
         width = len(_HALF_LIVES) + len(_TRAITS)
         self.sums_, self.totals_ = np.zeros((0, width), np.float32), np.zeros(width)
-        self.n_first_visits_, self.last_day_ = 0, _last_day(X)
-        self.add(*count_first_visits(X, min_people), len(X.pois))
+        self.n_first_visits_ = self.last_day_ = 0
+        self._add(self._sums(X, min_people), len(X.pois))
         self.sums_ = self.sums_[: X.n_known].copy()
 
-    def _update(self, change: Change) -> None:
-        now, then = map(count_first_visits, (change.after, change.before))
-        days, traits = map(_difference, now, then)
-        self.add(days, traits, change.after.n_known, _last_day(change.after))
+    def _sums(self, X: Sequences, min_people: int = 1) -> list[Tally]:
+        """Count each POI's first visits by day, sum their traits, and count users' last days.
 
-    def add(self, days: Items, traits: Items, n_pois: int, last_day: int = 0) -> None:
-        """Take in what `count_first_visits` gave for other check-ins."""
-        last_day = max(self.last_day_, last_day, int(days[1].max(initial=0)))
+        With ``min_people``, a POI's visits are dated in groups of at least so many.
+        """
+        places = X.places
+        poi, index, user = places.code, places.first, places.run
+        start, time, clock = X.offsets[user], X.time[index], X.clock[index]
+        pause = np.where(index > start, time - X.time[index - 1], 30 * DAY)
+        angle = clock % DAY * (2 * np.pi / DAY)
+        values = (
+            np.log1p(rank_in_run(user)),
+            np.log1p((time - X.time[start]) / DAY),
+            np.log(pause / HOUR + 0.25),
+            -np.sin(angle),
+            -np.cos(angle),
+            is_weekend(clock),
+        )
+        visited, row = np.unique(poi, return_inverse=True)
+        traits = Tally.of(
+            visited.repeat(len(values)),
+            np.tile(np.arange(len(values)), len(visited)),
+            np.column_stack([np.bincount(row, value) for value in values]).ravel(),
+        )
+        poi, day = split_key(np.sort(pair_key(poi, time // DAY + DAY_ZERO)))
+        if min_people > 1:
+            day = _dated_in_groups(poi, day, min_people)
+        last_days = X.time[X.offsets[1:][np.diff(X.offsets) > 0] - 1] // DAY + DAY_ZERO
+        return [Tally.count(poi, day), traits, Tally.count(0 * last_days, last_days)]
+
+    def _add(self, sums: list[Tally], n_pois: int) -> None:
+        days, traits, last_days = (tally.items() for tally in sums)
+        last_day = int(last_days[1].max(initial=self.last_day_))
         n, kept = len(_HALF_LIVES), np.ones(len(self.totals_))
         kept[:n] = _halved(last_day - self.last_day_)
         touched, row = np.unique(np.append(days[0], traits[0]), return_inverse=True)
@@ -92,11 +115,11 @@ class FirstVisits(ScaledGroup):
         more = np.zeros((len(touched), len(kept)))
         for j, weight in enumerate(_halved(last_day - days[1][:, None]).T):
             more[:, j] = np.bincount(of_day, weight * days[2], len(touched))
-        np.add.at(more, (of_trait, n + traits[1]), traits[2])
-        sums = np.zeros((n_pois, len(kept)), dtype=np.float32)
-        np.multiply(self.sums_, kept, out=sums[: len(self.sums_)], casting="same_kind")
-        sums[touched] += more
-        self.sums_, self.totals_ = sums, self.totals_ * kept + more.sum(axis=0)
+        more[of_trait, n + traits[1]] = traits[2]
+        total = np.zeros((n_pois, len(kept)), dtype=np.float32)
+        np.multiply(self.sums_, kept, out=total[: len(self.sums_)], casting="same_kind")
+        total[touched] += more
+        self.sums_, self.totals_ = total, self.totals_ * kept + more.sum(axis=0)
         self.n_first_visits_ += int(days[2].sum())
         self.last_day_ = last_day
         self.__dict__.pop("trending", None)
@@ -149,51 +172,12 @@ class FirstVisits(ScaledGroup):
         return context
 
 
-def count_first_visits(X: Sequences, min_people: int = 1) -> tuple[Items, Items]:
-    """Count each POI's first visits by day, and sum their traits.
-
-    With ``min_people``, a POI's visits are dated in groups of at least so many.
-    """
-    places = X.places
-    poi, index, user = places.code, places.first, places.run
-    start, time, clock = X.offsets[user], X.time[index], X.clock[index]
-    pause = np.where(index > start, time - X.time[index - 1], 30 * DAY)
-    angle = clock % DAY * (2 * np.pi / DAY)
-    values = (
-        np.log1p(rank_in_run(user)),
-        np.log1p((time - X.time[start]) / DAY),
-        np.log(pause / HOUR + 0.25),
-        -np.sin(angle),
-        -np.cos(angle),
-        is_weekend(clock),
-    )
-    visited, row = np.unique(poi, return_inverse=True)
-    traits = (
-        visited.repeat(len(values)),
-        np.tile(np.arange(len(values)), len(visited)),
-        np.column_stack([np.bincount(row, value) for value in values]).ravel(),
-    )
-    poi, day = split_key(np.sort(pair_key(poi, time // DAY + DAY_ZERO)))
-    if min_people > 1:
-        day = _dated_in_groups(poi, day, min_people)
-    return (poi, day, np.ones(len(poi))), traits
-
-
-def _difference(now: Items, then: Items) -> Items:
-    poi, column, value = map(np.append, now, (*then[:2], -then[2]))
-    return poi, column, value
-
-
 def _dated_in_groups(poi: np.ndarray, day: np.ndarray, size: int) -> np.ndarray:
     """Give each ``size`` visits to a POI in a row their mean day; the last group is larger."""
     n_groups = np.maximum(np.bincount(poi)[poi] // size, 1)
     number = np.minimum(rank_in_run(poi) // size, n_groups - 1)
     group = np.unique(pair_key(poi, number), return_inverse=True)[1]
     return (np.bincount(group, day) / np.bincount(group)).round().astype(int)[group]
-
-
-def _last_day(X: Sequences) -> int:
-    return int((X.time // DAY + DAY_ZERO).max(initial=0))
 
 
 def _halved(days: int | np.ndarray) -> np.ndarray:

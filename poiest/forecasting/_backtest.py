@@ -5,9 +5,8 @@ from functools import cached_property
 
 import numpy as np
 
-from poiest._data.sequences import Sequences
-from poiest._engine.feature_set import FeatureSet
 from poiest._engine.ranking import Ranking
+from poiest._engine.snapshot import Snapshot
 from poiest._primitives.time import NO_TIME
 from poiest._training.net import Net
 from poiest.forecasting._examples import Future
@@ -29,18 +28,10 @@ class Round:
     cut: int
 
     @classmethod
-    def of(
-        cls,
-        net: Net,
-        features: FeatureSet,
-        X: Sequences,
-        cut: int,
-        start: int,
-        end: int,
-    ) -> "Round":
+    def of(cls, net: Net, now: Snapshot, cut: int, start: int, end: int) -> "Round":
         """Forecast a window from the check-ins before ``cut``."""
-        future = Future.of(X, cut - 1, np.array([start]), np.array([end]))
-        return cls(net, Origin.before(X, cut, features), future, cut)
+        future = Future.of(now.X, cut - 1, np.array([start]), np.array([end]))
+        return cls(net, Origin.before(now, cut), future, cut)
 
     @property
     def window(self) -> TimeWindows:

@@ -4,41 +4,28 @@ Nearly all processes stay empty in nearly all windows. So processes and windows 
 with known chances, which are higher where there was a visit, and weighted back.
 """
 
-from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 from torch import Tensor
 
 from poiest._data.sequences import Sequences
 from poiest._engine.activity import Activity
-from poiest._engine.new_places import new_places
 from poiest._primitives.arrays import is_among, pair_key, sorted_distinct, split_key
 from poiest._primitives.time import HOUR, WEEK
-from poiest._training.net import Net
+from poiest._training.tasks import Batch, Examples, Task
 from poiest.forecasting._intensities import Intensities
 from poiest.forecasting._origin import Origin
 from poiest.forecasting._people import People
-from poiest.forecasting._training_set import ExampleSet
 from poiest.forecasting._unvisited import is_established
 from poiest.forecasting._window import Periods
+from poiest.nn import RateModule, visit_loss
 
 _WINDOWS, _WINDOWS_KEPT = 32, 4  # of an origin, and of a process
 _FEWEST_EXAMPLES, _MOST_COPIES = 500, 8  # of an origin, and of a process
 _VISITS_READ = 150_000  # at one origin
 _EXPLORERS, _RANDOM_PLACES = 200, 30
-
-
-class Examples(NamedTuple):
-    """N processes, each with W windows."""
-
-    features: np.ndarray  # (N, F)
-    context: np.ndarray  # (N, G)
-    components: np.ndarray  # (N, W, S, D)
-    visits: np.ndarray  # (N, W)
-    weight: np.ndarray  # (N, W)
-    group: np.ndarray  # (N,) the user or POI, which is wholly trained on or held out
 
 
 @dataclass(frozen=True)
@@ -125,7 +112,7 @@ class Sampler:
         query = self._query_of_future(people)
         theirs = query >= 0
         visited = pair_key(query[theirs], future.poi[theirs])
-        sure = sorted_distinct(np.append(pair_key(*new_places(people)), visited))
+        sure = sorted_distinct(np.append(pair_key(*people.new_places()), visited))
         drawn, chance = self._random_pairs(len(people.queries))
         keys = sorted_distinct(np.append(sure, drawn))
         process = np.full(len(query), -1)
@@ -206,15 +193,18 @@ class Sampler:
         )
         weight = weight[:, None] * stands_for * self.importance[window]
         weight *= components.any(axis=(2, 3))
-        by_window = components, np.take_along_axis(visits, window, 1), weight
-        inputs = intensities.features, intensities.context
-        return Examples._make(
-            [a.astype(np.float16).repeat(copies, axis=0) for a in inputs]
-            + [
-                a.astype(np.float32).reshape(-1, _WINDOWS_KEPT, *a.shape[2:])
-                for a in by_window
-            ]
-            + [group.repeat(copies)]
+        visits = np.take_along_axis(visits, window, 1)
+        by_window = {"components": components, "visits": visits, "weight": weight}
+        return Examples(
+            np.ones(copies * len(group), dtype=np.int64),
+            group.repeat(copies),
+            intensities.features.repeat(copies, axis=0),
+            {},
+            {"context": intensities.context.repeat(copies, axis=0)}
+            | {
+                n: a.reshape(-1, _WINDOWS_KEPT, *a.shape[2:])
+                for n, a in by_window.items()
+            },
         )
 
     def _windows(
@@ -229,25 +219,27 @@ class Sampler:
         return window, 1 / (n * np.take_along_axis(share, window, 1))
 
 
-class ProcessSet(ExampleSet):
-    """The examples of all origins, for a `RateModule`."""
+class VisitsInWindow(Task):
+    """How many visits come in a window? Each list is one process, with a few windows."""
 
-    def __init__(self, parts: Sequence[Examples], rng: np.random.Generator) -> None:
-        joined = Examples(*map(np.concatenate, zip(*parts, strict=True)))
-        # The loss is then that of one visit, whatever the share of empty windows.
-        visits = (joined.weight * (joined.visits > 0)).sum()
-        joined.weight[:] *= len(joined.group) / (visits + 1)
-        super().__init__(joined[:-1], joined.group, rng)
+    module = RateModule
 
-    @property
-    def sizes(self) -> dict[str, int]:
-        """The arguments of a `RateModule` that reads these examples."""
-        features, context, components = (tensor.shape for tensor in self.tensors[:3])
-        names = ("n_features", "n_context", "n_shapes", "n_leads")
-        return dict(zip(names, (features[1], context[1], *components[2:]), strict=True))
+    @staticmethod
+    def weighed(examples: Examples) -> Examples:
+        """Scale the weights, so that the loss is that of one visit however rare they are."""
+        weight = examples.of_lists["weight"]
+        weight *= len(examples) / (
+            (weight * (examples.of_lists["visits"] > 0)).sum() + 1
+        )
+        return examples
 
-    def loss(self, net: Net, batch: list[Tensor]) -> Tensor:
-        """Return the weighted loss of the windows."""
-        *inputs, visits, weight = batch
-        losses = net.criterion_(*net.module_(*inputs), visits)
-        return (weight * losses).sum() / len(weight)
+    def batch_size(self, examples: Examples) -> int:
+        """Return a size that gives about a hundred steps."""
+        return int(np.clip(len(examples) // 110, 64, 1_024))
+
+    def losses(self, module: Any, batch: Batch) -> Tensor:
+        """Return the weighted loss of each process's windows."""
+        expected, hazard = module(
+            batch["features"], batch["context"], batch["components"]
+        )
+        return (batch["weight"] * visit_loss(expected, hazard, batch["visits"])).sum(1)

@@ -3,20 +3,18 @@
 from collections.abc import Iterator, Sequence
 from datetime import timedelta
 from numbers import Integral
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
-import torch
 from tqdm.auto import tqdm
 
 from poiest._data.queries import Queries
 from poiest._data.sequences import Change, Removal, Sequences
 from poiest._engine.activity import Activity
-from poiest._engine.crowd import Crowd
-from poiest._engine.estimator import CrowdEstimator
+from poiest._engine.estimator import FeatureEstimator
 from poiest._engine.feature_group import FeatureGroup
-from poiest._engine.feature_set import FeatureSet
 from poiest._engine.ranking import Ranking
+from poiest._engine.snapshot import Snapshot
 from poiest._engine.targets import judged
 from poiest._primitives.durations import read_duration
 from poiest._primitives.limits import MAX_DIM
@@ -29,8 +27,9 @@ from poiest._primitives.parameters import (
     Interval,
 )
 from poiest._primitives.time import DAY, HOUR, WEEK
-from poiest._training.net import Net, with_early_stopping
-from poiest._training.randomness import draw_seed, seeded_torch
+from poiest._training.net import Net
+from poiest._training.randomness import draw_seed
+from poiest._training.tasks import Examples, Task, train
 from poiest.exceptions import InputError, LeakError
 from poiest.features import (
     Category,
@@ -48,16 +47,14 @@ from poiest.features import (
 )
 from poiest.forecasting._backtest import Round, log_losses
 from poiest.forecasting._calibration import footfall_outcomes
-from poiest.forecasting._examples import Examples, ProcessSet, Sampler
+from poiest.forecasting._examples import Sampler, VisitsInWindow
 from poiest.forecasting._footfall import expected_footfall, forecast_returns
 from poiest.forecasting._intervals import Dispersion, Totals, shortest_intervals
 from poiest.forecasting._origin import Origin
-from poiest.forecasting._training_set import ExampleSet
 from poiest.forecasting._visit_rates import RecentCheckins, VisitRates
 from poiest.forecasting._visits import Question, with_origins
-from poiest.forecasting._whereabouts import MomentSet, draw_moments, likeliest_places
+from poiest.forecasting._whereabouts import Whereabouts, draw_moments, likeliest_places
 from poiest.forecasting._window import Bound, TimeWindows
-from poiest.nn import RankerModule, RateModule, VisitLoss
 
 _GROUPS = (
     VisitCounts,
@@ -83,7 +80,7 @@ _SCORED_DAYS = 14
 _MOMENTS_OF_A_VISIT, _FEWEST_MOMENTS = 3, 2_000
 
 
-class VisitForecaster(CrowdEstimator):
+class VisitForecaster(FeatureEstimator):
     """Forecast who visits which POI in a window of time, and where people will be.
 
     Each pair of a user and a POI has a rate of visits, seen from the end of the data.
@@ -151,6 +148,7 @@ class VisitForecaster(CrowdEstimator):
     (3, 8)
     """
 
+    _built_in_groups = _GROUPS
     _allowed = {
         "features": [list, tuple, None],
         "n_origins": [Interval(Integral, 1, _MOST_ORIGINS)],
@@ -188,86 +186,98 @@ class VisitForecaster(CrowdEstimator):
         self.verbose = verbose
         self.random_state = random_state
 
-    def _fit(self, X: Sequences) -> None:
-        self.horizon_ = read_duration(self.horizon, "horizon", "1h", "91D")
+    def _learn(self, now: Snapshot) -> None:
+        X, self.horizon_ = now.X, read_duration(self.horizon, "horizon", "1h", "91D")
         _check_length(X)
-        seed = draw_seed(self.random_state)
-        rng = np.random.default_rng(seed)
-        own = self._own_groups()
-        self.features_ = FeatureSet.fit([*(group() for group in _GROUPS), *own], X)
-        self.crowd_, self.activity_ = Crowd.of(X), Activity.of(X)
+        rng = np.random.default_rng(draw_seed(self.random_state))
+        now = now.fitting(self._feature_groups())
+        self.features_, self.activity_ = now.features, Activity.of(X)
         most = min(len(X.poi) // 30, _RECOUNTED_CHECKINS // len(X.poi))
         n_origins = min(self.n_origins, max(most, _FEWEST_ORIGINS))
         decay = self.l2 * max(_AMPLE_CHECKINS / len(X.poi), 1)
         self.net_, self.discovery_net_, self.arrival_net_ = (
-            self._train(RateModule, VisitLoss, ProcessSet(examples, rng), decay, seed)
-            for examples in self._examples(X, n_origins, rng)
+            self._train_rates(parts, decay, rng)
+            for parts in self._examples(now, n_origins, rng)
         )
-        self.dispersion_ = tuple(self._dispersion(X, n_origins // 12 + 1, rng))
+        self.dispersion_ = tuple(self._dispersion(now, n_origins // 12 + 1, rng))
         first = X.time[X.offsets[:-1][np.diff(X.offsets) > 0]]
         weeks = self.activity_.days_between(first, self.activity_.end) / 7
         self.newcomer_rate_ = len(X.places) / float(weeks.sum() + 1)
         self.has_ends_ = X.has_ends
-        self.whereabouts_net_: Net | None = self._train_whereabouts(X, rng, seed)
+        self.whereabouts_net_: Net | None = self._train_whereabouts(X, rng)
 
     def _samplers(
-        self, X: Sequences, n: int, rng: np.random.Generator
+        self, now: Snapshot, n: int, rng: np.random.Generator
     ) -> Iterator[Sampler]:
         """Yield origins at check-ins, as the end of any data is; later ones are denser."""
-        times = np.sort(X.time)
+        times = np.sort(now.X.time)
         times = times[times < times[-1] - 6 * HOUR]
         shares = 0.15 + 0.85 * np.sqrt((np.arange(n) + rng.random(n)) / n)
         chosen = times[(shares * len(times)).astype(int)]
         for time in tqdm(chosen[::-1], desc="origins", disable=not self.verbose):
-            origin = Origin.before(X, time + 1, self.features_)
-            yield Sampler(X, self.activity_, origin, self.horizon_, rng)
+            origin = Origin.before(now, time + 1)
+            yield Sampler(now.X, self.activity_, origin, self.horizon_, rng)
 
     def _examples(
-        self, X: Sequences, n_origins: int, rng: np.random.Generator
+        self, now: Snapshot, n_origins: int, rng: np.random.Generator
     ) -> tuple[list[Examples], ...]:
         """Draw each network's examples. First visits need only some of the origins."""
         returns, discoveries, arrivals = [], [], []
         n = self.n_examples // n_origins + 1
-        for i, sampler in enumerate(self._samplers(X, n_origins, rng)):
+        for i, sampler in enumerate(self._samplers(now, n_origins, rng)):
             returns.append(sampler.returns(n))
             if i % (n_origins // 20 + 1) == 0:
                 discoveries.append(sampler.discoveries(n))
                 arrivals.append(sampler.arrivals(n))
         return returns, discoveries, arrivals
 
-    def _train_whereabouts(
-        self, X: Sequences, rng: np.random.Generator, seed: int
+    def _train_rates(
+        self, parts: list[Examples], decay: float, rng: np.random.Generator
     ) -> Net:
+        n_shapes, n_leads = parts[0].of_lists["components"].shape[2:]
+        sizes = {"n_shapes": n_shapes, "n_leads": n_leads, "hidden": int(self.hidden)}
+        examples = VisitsInWindow.weighed(cast(Examples, Examples.join(parts)))
+        return self._train(VisitsInWindow(), sizes, examples, decay, rng)
+
+    def _train_whereabouts(self, X: Sequences, rng: np.random.Generator) -> Net:
         n = max(_MOMENTS_OF_A_VISIT * len(X.poi), _FEWEST_MOMENTS)
         n = min(n, max(self.n_examples // 4, _FEWEST_MOMENTS // 4))
-        data = MomentSet(X, *draw_moments(X, n, self.horizon_, rng), rng)
+        parts = Whereabouts.examples(X, *draw_moments(X, n, self.horizon_, rng))
         decay = self.l2 * _AMPLE_CHECKINS / 2 / min(len(X.poi), 2 * _AMPLE_CHECKINS)
-        return self._train(RankerModule, torch.nn.CrossEntropyLoss, data, decay, seed)
+        sizes = {"hidden": max(2 * int(self.hidden) // 3, 2)}
+        return self._train(
+            Whereabouts(), sizes, cast(Examples, Examples.join(parts)), decay, rng
+        )
 
     def _train(
-        self, module: type, loss: type, data: ExampleSet, decay: float, seed: int
+        self,
+        task: Task,
+        sizes: dict[str, int],
+        examples: Examples,
+        decay: float,
+        rng: np.random.Generator,
     ) -> Net:
-        with seeded_torch(seed, "cpu"):
-            net = Net.build(
-                module,
-                data.sizes | {"hidden": max(int(self.hidden * data.width), 2)},
-                loss,
-                lr=self.learning_rate,
-                optimizer__weight_decay=decay,
-                averaging=data.averaging,
-                max_epochs=self.max_epochs,
-                callbacks=with_early_stopping(None, "valid_loss", patience=2),
-                verbose=self.verbose,
-            )
-            if data.n_validation and len(data):
-                net.module_.standardize(*data.sample())
-                net.partial_fit(data)
-        return net
+        n_features, n_context = (
+            examples.features.shape[1],
+            examples.of_lists["context"].shape[1],
+        )
+        return train(
+            task,
+            {"n_features": n_features, "n_context": n_context} | sizes,
+            examples,
+            rng,
+            lr=self.learning_rate,
+            optimizer__weight_decay=decay,
+            max_epochs=self.max_epochs,
+            verbose=self.verbose,
+        )
 
-    def _dispersion(self, X: Sequences, n: int, rng: np.random.Generator) -> Dispersion:
+    def _dispersion(
+        self, now: Snapshot, n: int, rng: np.random.Generator
+    ) -> Dispersion:
         outcomes = [
             outcome
-            for sampler in self._samplers(X, n, rng)
+            for sampler in self._samplers(now, n, rng)
             for outcome in footfall_outcomes((self.net_, self.arrival_net_), sampler)
         ]
         if not outcomes:
@@ -281,10 +291,10 @@ class VisitForecaster(CrowdEstimator):
 
     def _remove(self, removal: Removal) -> None:
         super()._remove(removal)
-        self.activity_ = Activity.of(removal.X, removal.min_people)
+        self.activity_ = Activity.of(removal.after, removal.min_people)
 
     def _origin(self, X: Sequences) -> Origin:
-        return Origin(self._checked(X), self.crowd_, self.activity_, self.features_)
+        return Origin(self._snapshot(self._checked(X)), self.activity_)
 
     def _visits(
         self,
@@ -358,7 +368,7 @@ class VisitForecaster(CrowdEstimator):
         total = n = 0
         for start in starts[:: -(-len(starts) // _SCORED_DAYS)]:
             end = np.clip(last + 1, start + 1, start + DAY)
-            day = Round.of(self.net_, self.features_, X, start, start, end)
+            day = Round.of(self.net_, self._snapshot(X), start, start, end)
             total += log_losses(day.probability, day.came).sum()
             n += len(day.came)
         return float(-total / n)

@@ -18,8 +18,8 @@ from poiest._primitives.arrays import sorted_distinct
 from poiest._primitives.compiled import kernel, plain
 from poiest._primitives.time import DAY, HOUR, MINUTE
 from poiest._training.net import Net
+from poiest._training.tasks import score
 from poiest.forecasting._clocks import Clocks
-from poiest.forecasting._inference import run
 from poiest.forecasting._shapes import Shapes, numbered
 from poiest.forecasting._window import Periods
 
@@ -91,7 +91,7 @@ class Intensities:
                     continue
                 components = self._integrals(cells, some, net.module_.n_shapes)
                 inputs = self.features[some], self.context[some], components
-                run(net.module_, inputs, expected[some], hazard[some])
+                expected[some], hazard[some] = score(net, *inputs)
             done += n
         return Forecast(expected, np.minimum(-np.expm1(-hazard), expected))
 

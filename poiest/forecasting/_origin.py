@@ -10,9 +10,7 @@ from poiest._data.pois import POITable
 from poiest._data.queries import Queries
 from poiest._data.sequences import Sequences
 from poiest._engine.activity import Activity
-from poiest._engine.crowd import Crowd
-from poiest._engine.feature_set import FeatureSet
-from poiest._engine.new_places import as_of
+from poiest._engine.snapshot import Snapshot
 from poiest._primitives.frozen import per_object
 from poiest._primitives.time import NO_TIME
 from poiest.forecasting._clocks import Clocks
@@ -37,21 +35,22 @@ _LENT_HALF_LIFE, _MOST_LENT = 10, 1.0  # days; visits in a week
 
 @dataclass(frozen=True)
 class Origin:
-    """Histories, and counts over everyone, none of which has seen what comes next."""
+    """A snapshot from which forecasts look ahead, with everyone's activity until then."""
 
-    X: Sequences
-    crowd: Crowd
+    known: Snapshot
     activity: Activity
-    features: FeatureSet
 
     @classmethod
-    def before(cls, X: Sequences, time: int, features: FeatureSet) -> Self:
+    def before(cls, now: Snapshot, time: int) -> Self:
         """Go back to when the check-ins from ``time`` on had not been made."""
-        past = as_of(X, time)
-        features = features.changed(lambda group: group.refresh(past))
+        past = now.before(time)
         # The cut is at one time of the timeline, even where that is a local clock.
-        activity = replace(Activity.of(past), last_instant=NO_TIME)
-        return cls(past, Crowd.of(past), activity, features)
+        return cls(past, replace(Activity.of(past.X), last_instant=NO_TIME))
+
+    @property
+    def X(self) -> Sequences:
+        """The check-ins."""
+        return self.known.X
 
     @property
     def time(self) -> int:
@@ -144,7 +143,7 @@ class Origin:
     ) -> Intensities:
         """Return intensities of which nothing is known but their POIs and weekly rates."""
         pois, nothing = self.X.pois, np.empty((len(poi), 0))
-        shapes = of_crowd(self.activity, self.crowd, pois, poi)
+        shapes = of_crowd(self.activity, self.known.crowd, pois, poi)
         origin = np.full(len(poi), self.time)
         return Intensities(origin, pois, poi, clocks, prior, shapes, nothing, nothing)
 
@@ -197,7 +196,7 @@ class Origin:
             Shapes.join(
                 smoothed(OF_FIRST_VISITS, *firsts, each),
                 smoothed(BROAD, *visits, each),
-                of_crowd(self.activity, self.crowd, X.pois, poi),
+                of_crowd(self.activity, self.known.crowd, X.pois, poi),
             ),
             np.hstack([visit_rates(*firsts, now), visit_rates(*visits, now)]),
             time_of_day(now),

@@ -9,7 +9,7 @@ import numpy as np
 
 from poiest._data.queries import Queries
 from poiest._engine.eligibility import is_eligible
-from poiest._engine.retriever import Retriever
+from poiest._engine.snapshot import Retriever
 from poiest.forecasting._clocks import Clocks
 from poiest.forecasting._intensities import Intensities
 from poiest.forecasting._origin import Origin
@@ -35,7 +35,7 @@ class People(Retriever):
         self.origin, self.time = origin, np.asarray(queries.time)
         self.clocks = origin.users_clocks(queries)
         queries = replace(queries, clock=self.clocks.reading(self.time))
-        super().__init__(origin.X, queries, origin.crowd)
+        super().__init__(origin.known, queries)
         visits = self.histories.visits
         self.age = origin.activity.days_between(
             visits["time"], self.time[visits["query"]]
@@ -74,12 +74,12 @@ class People(Retriever):
         With ``own_shapes``, those of each pair's own visits come before the others.
         """
         origin, histories = self.origin, self.histories
-        batch = self.batch(
-            query, poi, OriginBatch, age=self.age, activity=origin.activity
+        batch = OriginBatch(
+            **vars(self.batch(query, poi)), age=self.age, activity=origin.activity
         )
-        features, context = origin.features.transform(batch)
+        features, context, _ = self.features.transform(batch)
         if (summary := origin.activity.summary) is not None:
-            estimate_withheld(features, origin.features.names, batch, summary)
+            estimate_withheld(features, self.features.names, batch, summary)
         place, visits = batch.place, histories.visits
         prior = np.where(place < 0, self.discovery_rate(query, poi), self.rate[place])
         ages = self.age, visits["clock"]
@@ -91,7 +91,7 @@ class People(Retriever):
         shapes = Shapes.join(
             *own,
             smoothed(BROAD, visits["query"], *ages, query),
-            of_crowd(origin.activity, origin.crowd, self.X.pois, poi),
+            of_crowd(origin.activity, self.crowd, self.X.pois, poi),
         )
         clocks = self._clocks_at(query, poi)
         return Intensities(

@@ -57,7 +57,7 @@ def _established(pois: POITable) -> _Established:
     # they get at most Good and Turing's share for the unseen, or a tenth if that is more.
     budget = max(np.sum(visitors == 1) / max(visitors.sum(), 1), _LEAST_BUDGET)
     damping = min(budget * len(size) / max(is_unvisited(pois, each).sum(), 1), 1.0)
-    spatial = SpatialIndex(np.where(known[:, None], pois.xyz, np.nan))
+    spatial = SpatialIndex(pois.xyz, known)
     return _Established(
         len(size),
         pois.count[known].sum() / max(len(size), 1),

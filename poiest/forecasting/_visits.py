@@ -2,16 +2,12 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import NamedTuple
 
 import numpy as np
 
 from poiest._data.pois import POITable
 from poiest._data.queries import Queries, Shaping
-from poiest._data.sequences import Sequences
-from poiest._engine.candidates import Candidates, popularity_plus
-from poiest._engine.new_places import new_places
-from poiest._engine.ranking import Ranking, top_k
+from poiest._engine.ranking import NO_RANKING, Ranker, Ranking, in_order, top_k
 from poiest._engine.request_times import CLOCK_SKEW
 from poiest._engine.shaping import pick
 from poiest._primitives.arrays import offsets_of, pad_runs, pair_key
@@ -29,38 +25,28 @@ _RETRIEVED = 20  # retrieval finds at least so many POIs, if they qualify
 _FOR_NEWCOMERS, _NEWCOMERS_AT_ONCE = 100, 256
 
 
-class Chances(NamedTuple):
-    """Pairs of a query and a POI, with the chance of a visit in each window."""
-
-    query: np.ndarray
-    poi: np.ndarray
-    chance: np.ndarray  # (n_pairs, n_windows)
-
-    def likeliest(self, pois: POITable, shaping: Shaping | None, k: int) -> Ranking:
-        """Rank the POIs for each query and window, less those that are shut throughout."""
-        n_windows, chance = self.chance.shape[1], self.chance.ravel()
-        group = (self.query[:, None] * n_windows + np.arange(n_windows)).ravel()
-        merit = np.where(chance > 0, chance, -np.inf)
-        if shaping is None:
-            best = best_in_group(group, merit, k)
-        else:
-            order = np.argsort(group, kind="stable")
-            offsets = offsets_of(np.bincount(group))
-            item = pad_runs(offsets, order, -1)
-            merit = np.append(merit, -np.inf)[item]
-            shaping = shaping[np.arange(len(item)) // n_windows]
-            best = item[pick(pois, shaping, self.poi[item // n_windows], merit, k)]
-        return Ranking(group[best], self.poi[best // n_windows], chance[best])
+# The queries and POIs of some pairs, and (n_pairs, n_windows) the chances of a visit.
+_Pairs = tuple[np.ndarray, np.ndarray, np.ndarray]
 
 
-class _ByPopularity:
-    """Fills up shortlists, and makes those of people who have no history."""
-
-    def score_candidates(self, X: Sequences, queries: Queries) -> Candidates:
-        nothing = np.empty(0, dtype=np.int64)
-        return popularity_plus(X, queries, nothing, nothing, np.empty(0))
-
-    score_newcomers = score_candidates
+def _likeliest(
+    pairs: _Pairs, pois: POITable, shaping: Shaping | None, k: int
+) -> Ranking:
+    """Rank the POIs for each query and window, less those that are shut throughout."""
+    query, poi, chance = pairs
+    n_windows, chance = chance.shape[1], chance.ravel()
+    group = (query[:, None] * n_windows + np.arange(n_windows)).ravel()
+    merit = np.where(chance > 0, chance, -np.inf)
+    if shaping is None:
+        best = best_in_group(group, merit, k)
+    else:
+        order = np.argsort(group, kind="stable")
+        offsets = offsets_of(np.bincount(group))
+        item = pad_runs(offsets, order, -1)
+        merit = np.append(merit, -np.inf)[item]
+        shaping = shaping[np.arange(len(item)) // n_windows]
+        best = item[pick(pois, shaping, poi[item // n_windows], merit, k)]
+    return Ranking(group[best], poi[best // n_windows], chance[best])
 
 
 def with_origins(
@@ -115,14 +101,14 @@ class Question:
         """Rank POIs for each query and window, which are numbered in that order."""
         n_windows, pois = len(self.windows), self.origin.X.pois
         plain, parts = replace(queries, shaping=None), []
-        for rows, chances in self._chances(plain, at_least):
+        for rows, pairs in self._chances(plain, at_least):
             shaping = None if queries.shaping is None else queries.shaping[rows]
-            group, poi, chance = chances.likeliest(pois, shaping, k or MAX_K)
+            group, poi, chance = _likeliest(pairs, pois, shaping, k or MAX_K)
             query, window = np.divmod(group, n_windows)
             if shaping is not None and k is not None and at_least < len(pois):
                 # Shaping may leave a list short, which more of the catalogue can fill.
                 short = np.bincount(query, minlength=len(rows)) < k * n_windows
-                short &= np.bincount(chances.query, minlength=len(rows)) >= at_least
+                short &= np.bincount(pairs[0], minlength=len(rows)) >= at_least
                 if len(again := rows[short]):
                     more = self.likeliest(
                         queries[again], k, 8 * max(at_least, _RETRIEVED)
@@ -134,14 +120,11 @@ class Question:
                     a[kept] for a in (query, window, poi, chance)
                 )
             parts.append((rows[query] * n_windows + window, poi, chance))
-        nothing = np.empty(0, np.int64), np.empty(0, np.int64), np.empty(0)
-        group, poi, chance = map(np.concatenate, zip(nothing, *parts, strict=True))
-        order = np.argsort(group, kind="stable")
-        return Ranking(group[order], poi[order], chance[order])
+        return Ranking(*in_order([NO_RANKING, *parts]))
 
     def _chances(
         self, queries: Queries, at_least: int
-    ) -> Iterator[tuple[np.ndarray, Chances]]:
+    ) -> Iterator[tuple[np.ndarray, _Pairs]]:
         """Yield a few rows of the queries at a time, with their chances."""
         for rows, people in in_batches(self.origin, queries, len(self.windows)):
             yield rows, self._of_people(people, at_least)
@@ -151,13 +134,13 @@ class Question:
             some = rows[first : first + step]
             yield some, self._of_newcomers(queries[some], max(at_least, _FOR_NEWCOMERS))
 
-    def _of_people(self, people: People, at_least: int) -> Chances:
+    def _of_people(self, people: People, at_least: int) -> _Pairs:
         """Score users' own places, new ones, and those that no one has visited."""
         places, also = people.histories.places, []
         if at_least > _RETRIEVED:
-            popular = top_k(_ByPopularity(), people.X, people.queries, at_least)
+            popular = top_k(Ranker(), people.X, people.queries, at_least)
             also.append(pair_key(popular.query, popular.poi))
-        own, (asker, new) = people.own_places(), new_places(people, *also)
+        own, (asker, new) = people.own_places(), people.new_places(*also)
         unvisited = is_unvisited(people.X.pois, new)
         query = np.concatenate([places.run[own], asker[~unvisited], asker[unvisited]])
         poi = np.concatenate([places.code[own], new[~unvisited], new[unvisited]])
@@ -170,11 +153,11 @@ class Question:
             rest = people.unvisited(query[n:], poi[n:])
             forecast = rest.forecast(None, periods.take(slice(n, None)))
             chance = np.concatenate([chance, forecast.probability])
-        return Chances(query, poi, chance)
+        return query, poi, chance
 
-    def _of_newcomers(self, queries: Queries, n: int) -> Chances:
+    def _of_newcomers(self, queries: Queries, n: int) -> _Pairs:
         """Score popular POIs for the average person, at the hours that suit each."""
-        query, poi, _ = top_k(_ByPopularity(), self.origin.X, queries, n)
+        query, poi, _ = top_k(Ranker(), self.origin.X, queries, n)
         popular = self.origin.newcomers(poi, self.newcomer_rate)
         forecast = popular.forecast(None, self.windows.on_timeline(popular.clocks))
-        return Chances(query, poi, forecast.probability)
+        return query, poi, forecast.probability

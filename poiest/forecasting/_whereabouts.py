@@ -1,19 +1,19 @@
 """Where someone is at a moment: the network's examples, and its answers."""
 
+from collections.abc import Iterator
+
 import numpy as np
-import torch
 from scipy import special
-from torch import Tensor
 
 from poiest._data.queries import Queries
 from poiest._data.sequences import Sequences
-from poiest._engine.ranking import Ranking
+from poiest._engine.ranking import NO_RANKING, Ranking, in_order
 from poiest._primitives.selection import best_in_rows
 from poiest._primitives.time import DAY, MINUTE, NO_TIME, WEEK
 from poiest._training.net import Net
-from poiest.forecasting._evidence import Evidence, evidence
+from poiest._training.tasks import Choice, Examples, score
+from poiest.forecasting._evidence import evidence
 from poiest.forecasting._presence import CHECKIN, N_PLACES, Moments
-from poiest.forecasting._training_set import ExampleSet
 
 _SHORTEST_LEAD = 15 * MINUTE
 # A history that is read during a stay lacks it, has it so far as a VisitFinder does, or
@@ -61,43 +61,31 @@ def _first_after(
     return low
 
 
-class MomentSet(ExampleSet):
-    """Moments of the past, each with the place at which the person was."""
+class Whereabouts(Choice):
+    """At which of their places is a person at some moment, if at any?"""
 
-    largest_batch, width, averaging = 256, 2 / 3, 1.0
+    averaging = 1.0
 
-    def __init__(
-        self, X: Sequences, moments: Moments, poi: np.ndarray, rng: np.random.Generator
-    ) -> None:
-        parts = [
-            part._replace(features=torch.from_numpy(part.features).half().numpy())
-            for part in evidence(X, moments)
-        ]
-        joined = Evidence(*map(np.concatenate, zip(*parts, strict=True)))
-        found = joined.poi == poi[:, None]
-        label = np.where(found.any(axis=1), found.argmax(axis=1), N_PLACES)
-        persons_week = X.owner[moments.start] * 2**20 + moments.time // WEEK
-        super().__init__([*joined[1:], label], persons_week, rng)
+    @staticmethod
+    def examples(X: Sequences, moments: Moments, poi: np.ndarray) -> Iterator[Examples]:
+        """Describe moments of the past, at each of which the person was at a ``poi``."""
+        persons_week, done = X.owner[moments.start] * 2**20 + moments.time // WEEK, 0
+        for places, features, context, prior in evidence(X, moments):
+            rows, real = slice(done, done := done + len(places)), places >= 0
+            yield Examples(
+                real.sum(axis=1),
+                persons_week[rows],
+                features[real],
+                {
+                    "prior": prior[:, :-1][real],
+                    "chosen": (places == poi[rows, None])[real],
+                },
+                {"context": context, "rest": prior[:, -1]},
+            )
 
-    @property
-    def sizes(self) -> dict[str, int]:
-        """The arguments of a `RankerModule` that reads these examples."""
-        features, context = self.tensors[:2]
-        return {"n_features": features.shape[2], "n_context": context.shape[1]}
-
-    def sample(self) -> tuple[Tensor, Tensor]:
-        """Return some of the features, without the padding, and of the context."""
-        features, context, prior, _ = (t[:: len(t) // 2_000 + 1] for t in self.tensors)
-        return features[prior[:, :-1].isfinite()], context
-
-    def loss(self, net: Net, batch: list[Tensor]) -> Tensor:
-        """Return the cross-entropy of the true places."""
-        return net.criterion_(_scores(net, *batch[:3]), batch[3].long())
-
-
-def _scores(net: Net, features: Tensor, context: Tensor, prior: Tensor) -> Tensor:
-    of_places, of_elsewhere = net.module_(features, context)
-    return prior + torch.cat([of_places, of_elsewhere[:, None]], 1)
+    def batch_size(self, examples: Examples) -> int:
+        """Return a size that gives about a hundred steps."""
+        return int(np.clip(len(examples) // 110, 64, 256))
 
 
 def _is_shut(X: Sequences, poi: np.ndarray, clock: np.ndarray) -> np.ndarray:
@@ -120,10 +108,12 @@ def likeliest_places(
     """
     moments = Moments.of(queries, X.filled("end")[queries.stop - 1], from_fixes)
     is_staying, last_poi = moments.time < moments.last_end, X.poi[queries.stop - 1]
-    parts, done = [(np.empty(0, np.int64), np.empty(0, np.int64), np.empty(0))], 0
-    for poi, *inputs in evidence(X, moments):
-        with torch.inference_mode():
-            scores = _scores(net, *map(torch.from_numpy, inputs)).double().numpy()
+    parts, done = [NO_RANKING], 0
+    for poi, features, context, prior in evidence(X, moments):
+        real, scores = np.nonzero(poi >= 0), prior.astype(float)
+        of_places, of_elsewhere = score(net, features[real], context, real[0].copy())
+        scores[real] += of_places
+        scores[:, -1] += of_elsewhere
         clock = moments.clock[done : done + len(poi)]
         scores[:, :-1][_is_shut(X, poi, clock)] = -np.inf
         chance = special.softmax(scores, axis=1)[:, :-1]
@@ -133,6 +123,6 @@ def likeliest_places(
         query, rank = best_in_rows(
             np.where(chance > 0, chance, -np.inf), min(k, N_PLACES)
         )
-        parts.append((done + query, poi[query, rank], chance[query, rank]))
+        parts.append(Ranking(done + query, poi[query, rank], chance[query, rank]))
         done += len(poi)
-    return Ranking(*map(np.concatenate, zip(*parts, strict=True)))
+    return Ranking(*in_order(parts))

@@ -142,8 +142,9 @@ def evaluate_forecasts(
     pairs: list[pd.DataFrame] = []
     places: list[dict[str, Any]] = []
     for start, end in _windows(X, first + ahead, last, _time_of_day(at), span, step):
-        net, features = forecaster.net_, forecaster.features_
-        one = Round.of(net, features, X, start - ahead, start, end)
+        one = Round.of(
+            forecaster.net_, forecaster._snapshot(X), start - ahead, start, end
+        )
         simple = yardsticks(one.origin, start, end)
         pairs += _pair_sums(one, simple)
         places += _footfall_sums(forecaster, one, simple, coverage)

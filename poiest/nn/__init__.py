@@ -14,7 +14,8 @@ from poiest.nn._optimizer import RowwiseAdam
 from poiest.nn._pointer import mix_all as mix_all
 from poiest.nn._pointer import poi_facts as poi_facts
 from poiest.nn._ranker import RankerModule
-from poiest.nn._rates import RateModule, VisitLoss
+from poiest.nn._rates import RateModule
+from poiest.nn._rates import visit_loss as visit_loss
 from poiest.nn._self_attention import SANSTModule, SelfAttentionModule, STUICSANModule
 from poiest.nn._windows import Windows, pairwise_km
 
@@ -32,7 +33,6 @@ __all__ = [
     "STUICSANModule",
     "SelfAttentionModule",
     "SequenceModule",
-    "VisitLoss",
     "Windows",
     "group_statistic",
     "new_table",

@@ -1,4 +1,4 @@
-"""The listwise ranker of the mobility model."""
+"""The network that ranks lists of candidates, and the base of all that read features."""
 
 from typing import Any
 
@@ -8,37 +8,57 @@ from torch.nn.functional import linear
 
 
 class Standardized(nn.Module):
-    """A network that knows the mean and spread of its features and context features."""
+    """A network that knows the mean, spread and range of each feature that it reads.
+
+    A network says nothing sensible about inputs unlike those that it was trained on, so
+    each is held within the range that training saw.
+    """
 
     mean: Tensor
     scale: Tensor
+    low: Tensor
+    high: Tensor
 
     def __init__(self, n_features: int, n_context: int) -> None:
         super().__init__()
         self.n_features = n_features
-        self.register_buffer("mean", torch.zeros(n_features + n_context))
-        self.register_buffer("scale", torch.ones(n_features + n_context))
+        blank = {"mean": 0.0, "scale": 1.0, "low": -torch.inf, "high": torch.inf}
+        for name, value in blank.items():
+            self.register_buffer(name, torch.full((n_features + n_context,), value))
 
     def standardize(self, features: Tensor, context: Tensor) -> None:
-        """Learn each input's mean and spread from a sample, in which NaN is a gap."""
-        moments = []
-        for sample in (features.float(), context.float()):
+        """Learn each input's mean, spread and range from a sample, in which NaN is a gap."""
+        statistics = []
+        for sample in (features, context):
             mean = sample.nanmean(0).nan_to_num()
             gaps = (sample - mean).nan_to_num()
             # A feature that is rarely set must not be blown up by its small spread.
             least = 0.25 * gaps.abs().amax(0).clamp(max=1)
-            moments.append((mean, gaps.square().mean(0).sqrt().maximum(least)))
-        self.mean, spread = map(torch.cat, zip(*moments, strict=True))
+            spread = gaps.square().mean(0).sqrt().maximum(least)
+            statistics.append((mean, spread, mean + gaps.amin(0), mean + gaps.amax(0)))
+        joined = map(torch.cat, zip(*statistics, strict=True))
+        self.mean, spread, self.low, self.high = joined
         self.scale = torch.where(spread > 1e-4, 1 / spread, 0)
+
+    def standardized(self, features: Tensor, context: Tensor) -> list[Tensor]:
+        """Return both matrices as standard scores within the known range; a gap is 0."""
+        statistics = torch.stack([self.low, self.high, self.mean, self.scale])
+        parts = statistics.tensor_split([self.n_features], dim=1)
+        return [
+            values.clamp(low, high).sub_(mean).mul_(scale).nan_to_num_()
+            for values, (low, high, mean, scale) in zip(
+                (features, context), parts, strict=True
+            )
+        ]
 
 
 class RankerModule(Standardized):
-    """A small network that corrects a prior score from a candidate's features.
+    """A small network that gives each candidate a residual logit, to add to its prior.
 
     Features of the query alone enter once for each list, as a shift of the first
-    layer and as weights of a linear term. They also correct the prior of one more
-    outcome: that the visit is to none of the candidates. Corrections start at zero, so
-    an untrained ranker is the prior.
+    layer and as weights of a linear term. They also give the list a logit of its own,
+    such as that of a visit to none of the candidates. All logits start at zero, so an
+    untrained ranker is the prior.
     """
 
     SLOPE = 0.1  # scales the linear term, so that it learns slowly
@@ -60,18 +80,25 @@ class RankerModule(Standardized):
             for parameter in self.context[-1].parameters():
                 parameter[hidden:] = 0
 
-    def forward(self, features: Tensor, context: Tensor) -> tuple[Tensor, Tensor]:
-        """Return corrections (Q, C) and (Q,) from (Q, C, F) candidates of (Q, G) queries."""
-        n, (inner, _, outer) = self.n_features, self.context
-        mean, scale = self.mean[:n], self.scale[:n]
-        summary = _apply(inner, (context - self.mean[n:]) * self.scale[n:]).relu_()
-        shift, slopes = _apply(outer, summary).split([self.first.out_features, n], 1)
-        # Standardising the weights is the same as standardising the many features.
-        weight, slopes = self.first.weight * scale, slopes * (self.SLOPE * scale)
-        hidden = linear(features, weight).add_((shift - weight @ mean)[:, None]).relu_()
-        scores = _apply(self.second, hidden).relu_() @ self.out.weight[0]
-        direct = (slopes[:, None] @ features.mT)[:, 0] - (slopes @ mean)[:, None]
-        return scores + direct, _apply(self.rest, summary)[:, 0]
+    def forward(
+        self, features: Tensor, context: Tensor, query: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        """Return the logits of P candidates, and of their Q lists.
+
+        ``features`` is (P, F), ``context`` is (Q, G), and ``query`` has each candidate's list.
+        """
+        features, context = self.standardized(features, context)
+        inner, _, outer = self.context
+        summary = _apply(inner, context).relu_()
+        shift, slopes = _apply(outer, summary).tensor_split(
+            [self.first.out_features], 1
+        )
+        hidden = shift.index_select(0, query).addmm_(features, self.first.weight.T)
+        hidden = _apply(self.second, hidden.relu_()).relu_()
+        direct = (self.SLOPE * slopes).index_select(0, query).mul_(features).sum(1)
+        return direct.addmv_(hidden, self.out.weight[0]), _apply(self.rest, summary)[
+            :, 0
+        ]
 
 
 def _apply(layer: Any, x: Tensor) -> Tensor:

@@ -24,7 +24,6 @@ class RateModule(Standardized):
     negative binomial count.
     """
 
-    CLAMP = 8  # standard deviations of an input
     SHAPE_GAIN = 3  # lets a short training run move the mixture far enough
     MOST_LEVEL = math.log(1e6)
 
@@ -52,14 +51,15 @@ class RateModule(Standardized):
 
         Both are (N, W), for N processes' (N, W, S, D) components in W windows.
         """
-        inputs = (torch.cat([features, context], 1) - self.mean) * self.scale
         outputs = self.out(
-            self.body(inputs.nan_to_num().clamp(-self.CLAMP, self.CLAMP))
+            self.body(torch.cat(self.standardized(features, context), 1))
         )
         level, shape, lead, curve = outputs.split(self.sizes, 1)
         weekly = (self.SHAPE_GAIN * (shape[:, :, None] + self.mixing)).softmax(1)
         weights = weekly * (level + lead).clamp(max=self.MOST_LEVEL).exp()[:, None]
-        expected = (components.flatten(2) * weights.flatten(1)[:, None]).sum(2)
+        expected = torch.linalg.vecdot(
+            components.flatten(2), weights.flatten(1)[:, None]
+        )
         return expected, cumulative_hazard(expected, *curve[:, :, None].unbind(1))
 
 
@@ -72,11 +72,8 @@ def cumulative_hazard(
     return (dispersion * hazard).log1p() / dispersion
 
 
-class VisitLoss(nn.Module):
-    """The log loss of "any visit", plus a negative binomial loss of their number."""
-
-    def forward(self, expected: Tensor, hazard: Tensor, visits: Tensor) -> Tensor:
-        """Return the loss of each window."""
-        came = -(-torch.expm1(-hazard) + _TINY).log()
-        count = (visits + 1) * expected.log1p() - visits * (expected + _TINY).log()
-        return torch.where(visits > 0, came, hazard) + 0.5 * count
+def visit_loss(expected: Tensor, hazard: Tensor, visits: Tensor) -> Tensor:
+    """Return the log loss of "any visit", plus a negative binomial loss of their number."""
+    came = -(-torch.expm1(-hazard) + _TINY).log()
+    count = (visits + 1) * expected.log1p() - visits * (expected + _TINY).log()
+    return torch.where(visits > 0, came, hazard) + 0.5 * count

@@ -18,12 +18,13 @@ from poiest._primitives.snapshots import snapshot
 from poiest.exceptions import InputError
 from poiest.persistence._format1 import to_format_2
 from poiest.persistence._format2 import to_format_3
+from poiest.persistence._format3 import to_format_4
 from poiest.persistence._objects import Builder, describe
 from poiest.persistence._schema import FORMAT_VERSION
 from poiest.persistence._values import TreeEncoder, decode
 
 MIN_PEOPLE = 5  # behind each POI, pair and dated count of a model to hand on
-_MIGRATIONS = {1: to_format_2, 2: to_format_3}  # from each version to the next
+_MIGRATIONS = {1: to_format_2, 2: to_format_3, 3: to_format_4}  # each to the next
 _DESCRIPTION = "description"
 _VERSION_DIGITS = 12
 

@@ -13,6 +13,7 @@ from poiest._primitives.arrays import pair_key, split_key
 from poiest._primitives.tally import Tally
 from poiest.nn.baselines import regions_of
 from poiest.persistence._format2 import to_format_3
+from poiest.persistence._format3 import to_format_4
 from poiest.persistence._objects import Builder, describe
 from poiest.persistence._values import Record
 
@@ -151,7 +152,7 @@ class _Migration:
         return Record("Memory", fields)
 
     def _crowd(self, old: dict[str, Any]) -> Record:
-        X = Builder([])(to_format_3(self.memory)).everything
+        X = Builder([])(to_format_4(to_format_3(self.memory))).everything
         if len(X.users):
             counts = Counts.of(X)
             hours = Profile.of(counts.hourly, X.pois, 24, weight=2.0)

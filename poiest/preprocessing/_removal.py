@@ -6,10 +6,24 @@ import numpy as np
 
 from poiest._data.encode import counted, shuffled_pois
 from poiest._data.memory import Memory
-from poiest._data.sequences import Removal
+from poiest._data.privacy import UNSTATED
+from poiest._data.sequences import Removal, Sequences, recounted
 from poiest._primitives.time import NO_TIME
 from poiest.exceptions import InputError
 from poiest.preprocessing._update import with_strays_marked
+
+
+def kept_private_by(memory: Memory, theirs: Sequences) -> np.ndarray:
+    """Return the private places, shared with others, that may owe it to some histories.
+
+    Those may hold the only mark of a home, or the only regular of a listed place.
+    """
+    pois, rest = memory.pois, recounted(memory.pois, theirs, None)
+    poi = np.unique(theirs.poi)
+    at_risk = pois.home[poi] | (pois.listed[poi] & (rest.regulars[poi] <= 0))
+    at_risk &= pois.private[poi] & (pois.listed_private[poi] == UNSTATED)
+    others = np.setdiff1d(memory.visitors_of(poi[at_risk]), theirs.user_codes)
+    return np.intersect1d(poi[at_risk], memory.histories(others).poi)
 
 
 def remove_users(
@@ -17,8 +31,7 @@ def remove_users(
 ) -> tuple[Memory, Removal]:
     """Return the memory without some users, and ``places`` that are known to be theirs.
 
-    It is as if they had never been in it, except that no home of theirs becomes public
-    for having lost its regular.
+    It is as if they had never been in it, except that places keep their descriptions.
     """
     users = np.setdiff1d(np.arange(len(memory.users)), codes)
     if not len(users):
@@ -36,9 +49,6 @@ def remove_users(
     unlisted = memory.unlisted
     if (gone & pois.listed).any():
         unlisted = unlisted.with_users(pois.ids[gone & pois.listed], 0)
-    held_back = pois.listed & pois.private & ~pois.lived_in
-    unmarked = np.setdiff1d(*(S.poi[S.filled("marks_home")] for S in (theirs, X)))
-    pois = pois.with_values("home", unmarked, False)
     kept = np.flatnonzero(~gone)
     n_fitted = int(kept.searchsorted(memory.n_fitted_pois))
     by_time = X.poi[np.lexsort((pois.lon[X.poi], pois.lat[X.poi], X.time))]
@@ -50,12 +60,18 @@ def remove_users(
         X, poi=new_code[X.poi], pois=pois.take(kept), user_codes=np.arange(len(users))
     )
     X = with_strays_marked(counted(X))
-    exposed = np.flatnonzero(held_back[kept] & ~X.pois.private)
-    X = replace(X, pois=X.pois.with_values("listed_private", exposed, 1))
-    # Their rows are old up to the end of the data, which says nothing of their own last.
-    until = max(memory.last_time or NO_TIME, theirs.time.max(initial=NO_TIME))
-    forgotten = memory.forgotten.with_users(theirs.users, until)
-    memory = replace(Memory.of(X, n_fitted), forgotten=forgotten, unlisted=unlisted)
+    forgotten, memory = memory.forgotten, Memory.of(X, n_fitted)
+
+    # Their own clocks may be wrong, so only the others' rows say where the data ends.
+    end = memory.last_time or NO_TIME
+    later, time = (
+        theirs.users[theirs.owner[theirs.time > end]],
+        theirs.time[theirs.time > end],
+    )
+    forgotten = forgotten.with_users(theirs.users, end).with_users(
+        later, time, since=time
+    )
+    memory = replace(memory, forgotten=forgotten, unlisted=unlisted)
     return memory, Removal(memory.everything, kept, users)
 
 

@@ -34,13 +34,16 @@ from poiest._primitives.warn import warn
 from poiest.exceptions import Argument, InputError, InputWarning
 from poiest.preprocessing._base import SequenceTransformer
 from poiest.preprocessing._leaks import usable_past
-from poiest.preprocessing._removal import remove_individuals, remove_users
+from poiest.preprocessing._removal import (
+    kept_private_by,
+    remove_individuals,
+    remove_users,
+)
 from poiest.preprocessing._update import (
     add_checkins,
     report_strays,
     with_strays_marked,
     withdraw_checkins,
-    without_forgotten,
 )
 
 _NO_ONE = np.empty(0, dtype=np.int64)
@@ -168,7 +171,7 @@ class CheckinSequencer(SequenceTransformer):
         memory = self._remembered()
         table = CheckinTable(X, self.columns)
         user, users, codes = self._users(table, *self._user_ids(table))
-        rows, pois = self._encode(table, user, codes)
+        rows, pois = self._encode(table, users, codes, user)
         past = replace(memory.histories(codes, users), pois=pois)
         index, leak = usable_past(table, rows, past, memory.n_checkins)
         rows = rows.after(past.rows(index), past.owner[index])
@@ -216,7 +219,7 @@ class CheckinSequencer(SequenceTransformer):
             past = self._remembered().histories(np.where(from_memory, codes, -1), users)
             if table is None:
                 return past
-        rows, pois = self._encode(table, owner, codes)
+        rows, pois = self._encode(table, users, codes, owner)
         if past is not None:
             rows = rows.added_to(
                 past if pois is past.pois else replace(past, pois=pois)
@@ -227,10 +230,14 @@ class CheckinSequencer(SequenceTransformer):
         return memory.sequences(checkins, sizes, users, codes, pois)
 
     def _encode(
-        self, table: CheckinTable | None, user: np.ndarray, codes: np.ndarray
+        self,
+        table: CheckinTable | None,
+        users: pd.Index,
+        codes: np.ndarray,
+        user: np.ndarray,
     ) -> tuple[Rows, POITable]:
         memory, kept = self.memory_, self.user_columns or ()
-        remembers = partial(memory.remembers, codes)
+        remembers = partial(memory.remembers, users, codes)
         return encode_for_query(table, memory.pois, memory.aware, user, kept, remembers)
 
     def _update(
@@ -266,7 +273,11 @@ class CheckinSequencer(SequenceTransformer):
             report_held_back(memory.pois, changed)
             report_published(self.memory_.pois, memory.pois)
             self._keep_changes(catalogue)
-        earlier = replace(self.memory_.with_users(memory.users), pois=memory.pois)
+        # What is counted of a visit depends on whether its place is private, and where.
+        earlier = self.memory_.with_users(memory.users)
+        touched = np.union1d(
+            touched, earlier.visitors_of(_altered(earlier.pois, memory.pois))
+        )
         before, after = (m.histories(touched).without_strays for m in (earlier, memory))
         self.memory_ = memory
         return Change(before, after, lambda: memory.everything)
@@ -276,14 +287,30 @@ class CheckinSequencer(SequenceTransformer):
     ) -> tuple[Memory, np.ndarray]:
         self._remembered()
         user, ids = self._user_ids(table)
-        if len(memory.forgotten):
-            kept = without_forgotten(memory, table, ids[user])
-            if not kept.any():
+        if (old := self._is_forgotten(table)).any():
+            warning = InputWarning(
+                f"Passed over {old.sum():,} old check-in(s) of forgotten users, first "
+                f"{table.row_label(int(old.argmax()))}.",
+                "Delete them from your own files too.",
+                row=table.label(int(old.argmax())),
+            )
+            warn(warning)
+            if old.all():
                 return memory, _NO_ONE
-            table = CheckinTable(table.frame[kept], self.columns)
+            table = CheckinTable(table.frame[~old], self.columns)
             user, ids = self._user_ids(table)
         users, codes = memory.users.extended(ids, table.describe("user"))
         return add_checkins(memory, table, users, codes[user], self.user_columns or ())
+
+    def _is_forgotten(self, table: CheckinTable) -> np.ndarray:
+        """Mark the rows that are a forgotten user's old ones."""
+        memory = self.memory_
+        if not len(memory.forgotten):
+            return np.zeros(len(table), dtype=bool)
+        user, ids = self._user_ids(table)
+        settings = memory.pois, memory.aware, user, (), lambda _, poi: poi >= 0
+        rows, _ = encode_for_query(table, *settings)
+        return memory.forgotten.covers(ids[user], rows.checkins.time)
 
     def _defer_to(self, withheld: pd.Series) -> None:
         """Let a step that finds visits judge its places, in place of its rows' marks.
@@ -295,10 +322,7 @@ class CheckinSequencer(SequenceTransformer):
         memory = self.memory_
         judged = memory.pois.id_codes.find(withheld.index, "The places")
         pois = memory.pois.with_values("home", judged[judged >= 0], False)
-        X = replace(memory.whole, pois=_withholding(pois, withheld))
-        marks = X.filled("marks_home") & pois.home[X.poi]
-        X = replace(X, marks_home=marks if marks.any() else None)
-        self.memory_ = memory.holding(X)
+        self.memory_ = replace(memory, pois=_withholding(pois, withheld))
 
     def _move(self, places: pd.DataFrame) -> None:
         """Give remembered POIs the ``lat`` and ``lon`` of a table, without listing them."""
@@ -353,6 +377,13 @@ class CheckinSequencer(SequenceTransformer):
         if catalogue is not None:
             self.pois = merged_catalogue(self.pois, catalogue, self.columns)
 
+    def _kept_private_by(self, users: Any) -> pd.Index:
+        """Return the ids of the places that a fit without some users might publish."""
+        memory = self._remembered()
+        codes = memory.users.find_users(as_id_list(users, "users"), "users=")
+        theirs = memory.histories(np.unique(codes[codes >= 0]))
+        return memory.pois.id_codes.take(kept_private_by(memory, theirs))
+
     def _forget(self, users: Any, places: pd.Index | None = None) -> Removal | None:
         """Remove users and any ``places`` of theirs; return what is left, if that changed."""
         memory, given = self._remembered(), as_id_list(users, "users")
@@ -392,12 +423,6 @@ class CheckinSequencer(SequenceTransformer):
             table = catalogue_table(self.pois, self.columns)
             kept = np.isin(table.codes("poi", self.memory_.pois.id_codes), removal.pois)
             self.pois = catalogue_of(self.pois, self.columns, kept)
-        stated = (
-            memory.pois.listed_private != self.memory_.pois.listed_private[removal.pois]
-        )
-        if stated.any():
-            changes = {"poi": memory.pois.ids[stated], "private": True}
-            self._keep_changes(pd.DataFrame(changes))
         self.memory_ = memory
         return removal
 
@@ -441,6 +466,16 @@ class CheckinSequencer(SequenceTransformer):
             return user, ids, codes
         first = np.unique(position, return_index=True)[1]
         return position[user], ids[first], codes[first]
+
+
+def _altered(before: POITable, after: POITable) -> np.ndarray:
+    """Return the POIs that have moved, or have become private or public."""
+    old = slice(len(before))
+    altered = before.private != after.private[old]
+    if after.xyz is not before.xyz:
+        altered |= ~np.isclose(before.lat, after.lat[old], 0, 0, equal_nan=True)
+        altered |= ~np.isclose(before.lon, after.lon[old], 0, 0, equal_nan=True)
+    return np.flatnonzero(altered)
 
 
 def _withholding(pois: POITable, withheld: pd.Series) -> POITable:

@@ -5,11 +5,9 @@ from dataclasses import replace
 from functools import partial
 
 import numpy as np
-import pandas as pd
 
 from poiest._data.encode import (
     counted,
-    encode_for_query,
     encode_for_update,
     fingerprint,
 )
@@ -47,27 +45,6 @@ def report_strays(X: Sequences, stray: np.ndarray | None) -> None:
         warn(warning)
 
 
-def without_forgotten(
-    memory: Memory, table: CheckinTable, users: pd.Index
-) -> np.ndarray:
-    """Mark the rows that are not a forgotten user's old ones; ``users`` has each row's."""
-    someone, settings = (
-        np.zeros(len(table), dtype=np.int64),
-        (memory.pois, memory.aware),
-    )
-    rows, _ = encode_for_query(table, *settings, someone, (), lambda _, poi: poi >= 0)
-    old = memory.forgotten.covers(users, rows.checkins.time)
-    if old.any():
-        warning = InputWarning(
-            f"Passed over {old.sum():,} old check-in(s) of forgotten users, first "
-            f"{table.row_label(int(old.argmax()))}.",
-            "Delete them from your own files too.",
-            row=table.label(int(old.argmax())),
-        )
-        warn(warning)
-    return ~old
-
-
 def add_checkins(
     memory: Memory,
     table: CheckinTable,
@@ -82,7 +59,7 @@ def add_checkins(
     memory = memory.with_users(users)
     # New rows may show that others' strays were right.
     codes = np.union1d(code, np.array(memory.with_strays, dtype=np.int64))
-    remembers = partial(memory.remembers, codes)
+    remembers = partial(memory.remembers, users.take(codes), codes)
     rows, pois = encode_for_update(
         table,
         memory.pois,
@@ -124,7 +101,9 @@ def withdraw_checkins(memory: Memory, table: CheckinTable) -> tuple[Memory, np.n
 
 
 def _with_histories(memory: Memory, before: Sequences, after: Sequences) -> Memory:
-    pois = recounted(memory.pois, before.without_strays, after.without_strays)
+    pois = recounted(memory.pois, before, after)
+    if len(after.poi) < len(before.poi):  # withdrawing a visit must not publish a home
+        pois = replace(pois, regulars=np.maximum(pois.regulars, memory.pois.regulars))
     mark = memory.fingerprint
     if not np.array_equal(before.poi, after.poi):
         mark = fingerprint(mark, after.poi, after.time)

@@ -12,12 +12,11 @@ from poiest.recommenders._baselines._networks import (
 from poiest.recommenders._baselines._ucf import UCFRecommender
 from poiest.recommenders._baselines._weighted import WeightedSASRecRecommender
 from poiest.recommenders._counting import STRATEGIES, CountingRecommender
-from poiest.recommenders._discovery import NOW as NOW
 from poiest.recommenders._discovery import DiscoveryRecommender
-from poiest.recommenders._discovery import Moment as Moment
 from poiest.recommenders._mobility import MobilityRecommender
 from poiest.recommenders._neural import NeuralRecommender
 from poiest.recommenders._self_attention import SANSTRecommender, STUICSANRecommender
+from poiest.recommenders._similar import Alternatives as Alternatives
 
 __all__ = [
     "STRATEGIES",

@@ -8,13 +8,13 @@ from sklearn.utils import check_consistent_length
 
 from poiest._data.queries import Queries
 from poiest._data.sequences import Sequences
-from poiest._engine.candidates import Candidates, popularity_plus
+from poiest._engine.candidates import Candidates
 from poiest._engine.estimator import SequenceEstimator
-from poiest._engine.ranking import ndcg, target_ranks, top_k
+from poiest._engine.ranking import Ranker, ndcg, target_ranks, top_k
 from poiest._engine.targets import NO_SCORE, judged, refuse_leak, told_target_times
 
 
-class BaseRecommender(SequenceEstimator):
+class BaseRecommender(SequenceEstimator, Ranker):
     """The base of all recommenders: a subclass writes ``_fit`` and `score_pois`.
 
     Conditions, private places, top-k, metrics, ids and empty histories are dealt with
@@ -27,6 +27,8 @@ class BaseRecommender(SequenceEstimator):
         The number of POIs that it knows.
     gives_probabilities : bool
         Whether its scores are probabilities, whose calibration `evaluate` can report.
+    gives_reasons : bool
+        Whether its `Candidates` have ``reasons``, which ``explain=True`` then shows.
     reads_time : bool
         Whether its scores may depend on ``queries.time``. If not, ``at`` warns.
 
@@ -49,6 +51,7 @@ class BaseRecommender(SequenceEstimator):
     """
 
     gives_probabilities = False
+    gives_reasons = False
     reads_time = True
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
@@ -75,11 +78,6 @@ class BaseRecommender(SequenceEstimator):
         return Candidates.everything(
             len(queries), lambda rows: self.score_pois(X, queries[rows])
         )
-
-    def score_newcomers(self, X: Sequences, queries: Queries) -> Candidates:
-        """Score POIs for queries whose histories are empty: by popularity."""
-        nothing = np.empty(0, dtype=np.int64)
-        return popularity_plus(X, queries, nothing, nothing, np.empty(0))
 
     def predict(self, X: Sequences) -> np.ndarray:
         """Return the best POI's id for each row, or None where no POI can be shown.

@@ -98,8 +98,8 @@ class CountingRecommender(BaseRecommender):
 
     def _remove(self, removal: Removal) -> None:
         if self.strategy == "markov":
-            self.moves_ = count_moves(removal.X, removal.min_people)
-        self.n_pois_ = removal.X.n_known
+            self.moves_ = count_moves(removal.after, removal.min_people)
+        self.n_pois_ = removal.after.n_known
 
     def score_pois(self, X: Sequences, queries: Queries) -> np.ndarray:
         """Return counts, plus a share of all check-ins that is at most 1."""

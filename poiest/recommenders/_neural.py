@@ -260,7 +260,7 @@ class NeuralRecommender(BaseRecommender):
         pois = removal.pois[removal.pois < len(self.poi_ids_)]
         users = removal.users[removal.users < len(self.user_ids_)]
         # What was learned of a venue with too few visitors describes those few.
-        blank = removal.X.pois.count[: len(pois)] == 0
+        blank = removal.after.pois.count[: len(pois)] == 0
         blank &= removal.min_people > 1
         arguments = self._arguments_after(removal, pois)
         if "n_users" in arguments:

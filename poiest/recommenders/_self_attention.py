@@ -129,7 +129,7 @@ class SelfAttentionRecommender(NeuralRecommender):
     def _arguments_after(self, removal: Removal, pois: np.ndarray) -> dict[str, Any]:
         arguments = super()._arguments_after(removal, pois)
         if arguments.get("poi_facts") is not None:  # those who left no longer count
-            arguments["poi_facts"] = _facts(removal.X, len(pois))
+            arguments["poi_facts"] = _facts(removal.after, len(pois))
         return arguments
 
     @torch.no_grad()

@@ -108,6 +108,9 @@ def _departures(trips: Trips, leaving: np.ndarray) -> tuple[np.ndarray, np.ndarr
     X, row = trips.X, trips.row
     km, until_next = np.full((2, len(row)), np.nan)
     km[leaving] = walk_km(*X.pois.xyz[trips.poi[[leaving, leaving + 1]]])
+    # Where a private place lies must not show in what others are told.
+    is_private = X.pois.private[trips.poi]
+    km[leaving[is_private[leaving] | is_private[leaving + 1]]] = np.nan
     until_next[leaving] = (X.time[row[leaving + 1]] - X.time[row[leaving]]) / MINUTE
     spare = until_next - walk_minutes(km, _WALKING_KMH)
     on_foot = km < _ON_FOOT_KM

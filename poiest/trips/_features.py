@@ -10,7 +10,7 @@ from poiest._data.queries import Queries
 from poiest._data.sequences import Sequences
 from poiest._primitives.arrays import pad_runs, run_offsets
 from poiest._primitives.geo import distance_km
-from poiest._primitives.selection import best_in_runs
+from poiest._primitives.selection import best_in_rows, best_in_runs
 from poiest._primitives.tally import Tally
 from poiest.trips._counts import TripCounts
 
@@ -67,8 +67,9 @@ class Ends:
         far = (poi < 0) | (poi >= len(known)) | ~is_anchor(poi.clip(0, len(known) - 1))
         if far.any():
             near = known.spatial.nearest(xyz[far], _ANCHOR_CHOICES)[1]
-            near = near[np.arange(len(near)), is_anchor(near).argmax(axis=1)]
-            anchor[far] = np.where(is_anchor(near), near, len(pois))
+            row, rank = best_in_rows(np.where(is_anchor(near), 0.0, -np.inf), 1)
+            anchor[far] = len(pois)
+            anchor[np.flatnonzero(far)[row]] = near[row, rank]
         return cls(xyz, anchor)
 
 

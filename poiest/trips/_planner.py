@@ -6,8 +6,8 @@ import numpy as np
 from sklearn.utils import check_random_state
 
 from poiest._data.sequences import Change, Removal, Sequences
-from poiest._engine.crowd import Crowd
-from poiest._engine.estimator import SequenceEstimator
+from poiest._engine.estimator import CrowdEstimator
+from poiest._engine.snapshot import Snapshot
 from poiest._engine.targets import NO_SCORE, judged
 from poiest._primitives.durations import Duration, read_duration
 from poiest._primitives.parameters import (
@@ -26,7 +26,7 @@ from poiest.trips._training import Weights
 from poiest.trips._trips import Trips
 
 
-class TripPlanner(SequenceEstimator):
+class TripPlanner(CrowdEstimator):
     """Choose the stops of a trip, and their order, from other people's trips.
 
     A conditional logit gives each place's chance of being a stop between these ends for
@@ -76,7 +76,6 @@ class TripPlanner(SequenceEstimator):
     }
 
     counts_: TripCounts
-    crowd_: Crowd
     places_: Places
     weights_: Weights
     gap_: int
@@ -94,8 +93,8 @@ class TripPlanner(SequenceEstimator):
         self.avoid_routine = avoid_routine
         self.random_state = random_state
 
-    def _fit(self, X: Sequences) -> None:
-        self.gap_ = read_duration(self.gap, "gap")
+    def _learn(self, now: Snapshot) -> None:
+        X, self.gap_ = now.X, read_duration(self.gap, "gap")
         if not len(X.pois.located):
             raise InputError(
                 "A trip is planned by distance, but no POI has coordinates.",
@@ -109,14 +108,9 @@ class TripPlanner(SequenceEstimator):
         random = check_random_state(self.random_state)
         self.weights_ = Weights.of(trips, self.counts_, is_option, random)
 
-    def refresh(self, X: Sequences) -> None:
-        """Count again, on all remembered check-ins; nothing is trained."""
-        self._count(X)
-
     def _count(self, X: Sequences, min_people: int = 1) -> Trips:
         trips = Trips.of(X, self.gap_)
         self.counts_ = TripCounts.of(trips, min_people)
-        self.crowd_, self.n_pois_ = Crowd.of(X, min_people), X.n_known
         self.places_ = Places.of(self.counts_, X.pois.known)
         return trips
 
@@ -125,12 +119,12 @@ class TripPlanner(SequenceEstimator):
             TripCounts.of(Trips.of(X, self.gap_)) for X in (change.before, change.after)
         )
         self.counts_ = self.counts_ + (after - before)
-        self.crowd_, self.n_pois_ = self.crowd_.updated(change), change.after.n_known
         self.places_ = Places.of(self.counts_, change.after.pois.known)
 
     def _remove(self, removal: Removal) -> None:
-        trips = self._count(removal.X, removal.min_people)
-        if len(np.unique(trips.with_stops().before.user)) < removal.min_people:
+        trips = self._count(removal.after, removal.min_people)
+        n_travellers = len(np.unique(trips.with_stops().before.user))
+        if n_travellers < removal.min_people:
             self.weights_ = Weights.prior()
 
     def chooser(self, X: Sequences, request: TripRequest) -> Chooser:

@@ -157,3 +157,14 @@ def test_what_is_not_a_fitted_pipeline(popular):
         predict_topk(popular[-1], HISTORY)
     with pytest.raises(TypeError, match="after CheckinSequencer"):
         popular[-1].fit(CROWD)
+
+
+@pytest.mark.parametrize("user", ["ann", "newcomer"])
+@pytest.mark.filterwarnings("ignore::poiest.InputWarning")
+def test_distances_are_from_the_point_asked_about(user):
+    model = make_baseline("popular", min_visitors=1).fit(table("abc"))
+    ranked = model.predict_topk(users=[user], near=(0, 0), explain=True).set_index(
+        "poi"
+    )
+    km = ranked["distance_km"][["a", "b", "c"]].tolist()
+    assert km == pytest.approx([0, 1.112, 2.224], abs=1e-3)

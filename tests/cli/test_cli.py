@@ -453,6 +453,13 @@ def test_update_reports_on_the_new_rows_before_taking_them_in(run):
     assert run("update m day.csv --report")[:2] == (0, "")  # a retry has nothing new
 
 
+def test_update_reports_nothing_of_a_forgotten_users_old_rows(run):
+    checkins = make_checkins(20, 60, 500)
+    checkins.to_csv("all.csv", index=False)
+    save(make_baseline("frequency").fit(checkins).forget([3]), "m")
+    assert run("update m all.csv --report")[:2] == (0, "")
+
+
 def test_describe_says_what_a_model_holds_and_names_no_one(run):
     def facts(name):
         lines = run("describe", name)[1].splitlines()

@@ -21,7 +21,7 @@ from poiest import (
     predict_topk,
     ranking_scorer,
 )
-from poiest._dask import mobility
+from poiest._dask import sums
 from tests.dask.test_fit import QUICK, assert_same_counts, awkward
 from tests.dask.test_requests import assert_same, lazy, shuffled, with_bad_rows
 from tests.models import small
@@ -129,13 +129,12 @@ def test_requests_of_all_kinds_and_the_warning_of_skipped_ones(client, train, hi
 
 
 def test_a_fit_that_loses_a_worker_while_counting(client, train, die_once, monkeypatch):
-    class DiesOnce(mobility.OthersCounter):
-        def __call__(self, X):
-            die_once()
-            return super().__call__(X)
+    def dies_once(*arguments, count=sums._count_others):
+        die_once()
+        return count(*arguments)
 
     table = awkward(train)
-    monkeypatch.setattr(mobility, "OthersCounter", DiesOnce)
+    monkeypatch.setattr(sums, "_count_others", dies_once)
     local = make_mobility(n_queries=10, features=[UserColumn("plan")], **QUICK)
     assert_same_counts(clone(local).fit(lazy(table, 5)), local.fit(table))
 

@@ -15,12 +15,16 @@ from poiest import (
     CountingRecommender,
     FeatureGroup,
     InputError,
+    InputWarning,
     MobilityRecommender,
     NeuralRecommender,
     Pipeline,
     POIColumn,
     UserColumn,
     load,
+    make_checkins,
+    make_discovery,
+    make_forecaster,
     make_mobility,
     save,
     split_last,
@@ -179,3 +183,38 @@ def test_a_column_that_is_not_there(train):
     for group in (POIColumn("price"), UserColumn("age")):
         with pytest.raises(InputError, match=group.column):
             make_mobility(features=[group]).fit(train)
+
+
+class Remembers(FeatureGroup):
+    """Notes how many check-ins it had learned from whenever it is read."""
+
+    names = ["remembers"]
+    seen = []
+
+    def fit(self, X):
+        self.n_checkins_ = len(X.poi)
+        return self
+
+    def refresh(self, X):
+        """Too slow, as the manual allows."""
+
+    def transform(self, batch):
+        self.seen.append((self.n_checkins_, batch.X.pois.n_checkins))
+        return np.zeros(len(batch.poi))
+
+
+@pytest.mark.parametrize("make", [make_mobility, make_discovery, make_forecaster])
+def test_training_never_reads_a_group_that_has_seen_the_future(make):
+    Remembers.seen.clear()
+    make(features=[Remembers()], max_epochs=1).fit(make_checkins(20, 50, 600))
+    assert min(Remembers.seen)[0] < 600
+    assert all(learned == counted for learned, counted in Remembers.seen)
+
+
+def test_discovery_leaves_out_a_group_that_needs_the_time():
+    class Timed(Remembers):
+        needs = ["time"]
+
+    with pytest.warns(InputWarning, match="Timed needs the time asked"):
+        feed = make_discovery(features=[Timed()]).fit(make_checkins(20, 50, 600))
+    assert "remembers" not in feed["model"].feature_names_

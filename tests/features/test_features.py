@@ -17,7 +17,7 @@ from poiest._data.queries import Queries
 from poiest._engine.crowd import Crowd
 from poiest._engine.feature_set import FeatureSet
 from poiest._engine.histories import Histories
-from poiest._engine.retriever import Retriever
+from poiest._engine.snapshot import Retriever
 from poiest.features import MOBILITY_GROUPS, SequenceScore
 from tests.features.oracle import (
     DAY,

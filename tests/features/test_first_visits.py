@@ -10,14 +10,13 @@ from sklearn.metrics.pairwise import haversine_distances
 from poiest import CheckinSequencer, make_checkins
 from poiest._engine.counts import DAY_ZERO
 from poiest._engine.crowd import Crowd
-from poiest._engine.retriever import Retriever
+from poiest._engine.snapshot import Retriever
 from poiest.features import (
     CategoryTaste,
     FirstVisits,
     Neighbourhood,
     SharedTaste,
     Words,
-    count_first_visits,
 )
 from tests.models import table
 
@@ -97,9 +96,11 @@ def test_first_visits_after_updates_in_any_order_are_those_of_a_fit(random):
 def test_first_visits_to_hand_on_are_dated_in_groups():
     days = [0, 1, 2, 3, 9, 20, 20, 20, 20, 20, 20, 27]
     rows = table("a" * 12, [1440 * day for day in days], user=range(12))
-    (_, day, _), _ = count_first_visits(CheckinSequencer().fit_transform(rows), 5)
+    _, day, n = (
+        FirstVisits()._sums(CheckinSequencer().fit_transform(rows), 5)[0].items()
+    )
     start = DAY_ZERO + (rows["time"][0] - pd.Timestamp(0)).days
-    assert (day - start).tolist() == [3] * 5 + [21] * 7
+    assert ((day - start).tolist(), n.tolist()) == ([3, 21], [5, 7])
 
 
 def test_neighbourhood():

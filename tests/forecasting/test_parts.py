@@ -15,7 +15,6 @@ from poiest._engine.feature_set import FeatureSet
 from poiest._primitives.time import DAY, HOUR
 from poiest.forecasting._clocks import Clocks
 from poiest.forecasting._examples import Sampler
-from poiest.forecasting._inference import run
 from poiest.forecasting._intensities import LEADS, Intensities
 from poiest.forecasting._intervals import Dispersion, Totals, shortest_intervals
 from poiest.forecasting._origin import Origin
@@ -29,7 +28,7 @@ from poiest.forecasting._visit_rates import (
 )
 from poiest.forecasting._window import Periods
 from poiest.forecasting._yardsticks import yardsticks
-from poiest.nn._rates import RateModule, cumulative_hazard
+from poiest.nn._rates import cumulative_hazard
 
 
 def micros(time):
@@ -186,22 +185,6 @@ def test_the_chance_of_a_visit_is_a_negative_binomials_at_its_simplest():
     size = 1 / (np.log(2) + 1e-3)
     none = stats.nbinom.pmf(0, size, size / (size + expected.numpy()))
     np.testing.assert_allclose(np.exp(-hazard.numpy()), none, rtol=1e-4)
-
-
-def test_answers_run_the_network_that_was_trained():
-    torch.manual_seed(0)
-    module = RateModule(5, 2, 3, 4, hidden=8)
-    for parameter in module.parameters():
-        torch.nn.init.normal_(parameter, std=0.4)
-    features, context = 6 * torch.randn(40, 5), torch.randn(40, 2)
-    module.standardize(features / 4, context)
-    features[::3, 1] = torch.nan
-    inputs = features, context, torch.rand(40, 6, 3, 4)
-    outputs = np.empty((2, 40, 6))
-    run(module, tuple(tensor.numpy() for tensor in inputs), *outputs)
-    np.testing.assert_allclose(
-        outputs, torch.stack(module(*inputs)).detach(), rtol=1e-3
-    )
 
 
 @pytest.mark.parametrize("coverage", [0.5, 0.8, 0.99])

@@ -14,6 +14,8 @@ from tests.write_answers import (
 )
 
 RECORD = json.loads((FOLDER / "poiest-0.3.0.json").read_text())
+# These came from faults. An audience was computed with its users' private places.
+MENDED = {"audience": ["user", "score"]}
 RECORDED = [file for file in FILES if name_of(file) in RECORD["answers"]]
 
 
@@ -23,8 +25,11 @@ def test_answers(file):
     for question, expected in RECORD["answers"][name_of(file)].items():
         assert list(answers[question]) == list(expected), question
         for column, values in expected.items():
-            close = pytest.approx(values, rel=1e-3, abs=1e-5)
-            assert answers[question][column] == close, (question, column)
+            if column in MENDED.get(question, ()):
+                continue
+            if any(isinstance(value, float) for value in values):
+                values = pytest.approx(values, rel=1e-3, abs=1e-5)
+            assert answers[question][column] == values, (question, column)
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,6 @@
 """A plain model of what a pipeline knows: who went where, and who may see what."""
 
+import math
 from collections import Counter
 from typing import NamedTuple
 
@@ -72,8 +73,10 @@ class Reference:
         self.home = None if from_fixes else HOME  # fixes have no category
         self.visits = {}  # by user and hour
         self.catalogue = {}  # by place: what is stated of it
+        self.marked = set()  # the places that a check-in has called a home
         self.unlisted = set()  # forgotten users' private places
         self.forgotten = {}  # by user: the hour up to which their rows are old
+        self.own_last_rows = set()  # the users and hours of their rows after that
 
     @property
     def last_hour(self):
@@ -85,30 +88,38 @@ class Reference:
 
     def add(self, visits):
         for visit in visits:
-            if visit.hour > self.forgotten.get(visit.user, -1):
+            if visit.hour > self.forgotten.get(visit.user, -math.inf) and (
+                (visit.user, visit.hour) not in self.own_last_rows
+            ):
                 self.visits.setdefault((visit.user, visit.hour), visit)
+                if visit.marks_home:
+                    self.marked.add(visit.place)
 
     def change(self, place, stated):
         if place not in self.unlisted or stated.get("private") is False:
             self.catalogue[place] = self.catalogue.get(place, {}) | stated
 
     def forget(self, user):
-        self.forgotten[user] = self.last_hour
-        listed = self.places_of(user) & set(self.catalogue)
-        private = {
-            place: self.is_home(place) for place in listed if self.is_private(place)
-        }
-        self.visits = {key: v for key, v in self.visits.items() if v.user != user}
-        for place, was_home in private.items():
+        private = set(filter(self.is_private, self.places_of(user)))
+        theirs = {key for key in self.visits if key[0] == user}
+        self.visits = {key: v for key, v in self.visits.items() if key not in theirs}
+        self.forgotten[user] = max(self.last_hour, self.forgotten.get(user, 0))
+        self.own_last_rows |= theirs
+        for place in private:
             if not self.visitors(place):
-                del self.catalogue[place]
-                self.unlisted.add(place)
-            elif not was_home and not self.is_private(place):
-                self.catalogue[place]["private"] = True
+                self.marked.discard(place)
+                if self.catalogue.pop(place, None) is not None:
+                    self.unlisted.add(place)
+            elif self.is_home(place) or (
+                place in self.catalogue and not self.has_regular(place)
+            ):
+                self.catalogue.setdefault(place, {})["private"] = True
 
     def is_home(self, place):
-        marks = (v.marks_home for v in self.visits.values() if v.place == place)
-        return place == self.home or any(marks)
+        return place == self.home or place in self.marked
+
+    def has_regular(self, place):
+        return max(self.visitors(place).values(), default=0) >= 5
 
     def places_of(self, user):
         return {v.place for v in self.visits.values() if v.user == user}
@@ -124,14 +135,13 @@ class Reference:
 
     def is_private(self, place):
         """The rule, as the manual words it."""
-        visitors = self.visitors(place)
         if "private" in self.catalogue.get(place, {}):
             return self.catalogue[place]["private"]
         if self.is_home(place):
             return True
-        if len(visitors) >= self.min_visitors:
+        if len(self.visitors(place)) >= self.min_visitors:
             return False
-        return not (place in self.catalogue and max(visitors.values(), default=0) < 5)
+        return not (place in self.catalogue and not self.has_regular(place))
 
     def shown_to(self, user):
         allowed = {p for p in self.places() if not self.is_private(p)} | self.places_of(

@@ -7,6 +7,7 @@ from copy import deepcopy
 from functools import cache
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 from hypothesis import Phase, settings
@@ -85,6 +86,7 @@ class LifeCycle(RuleBasedStateMachine):
         self.reference.add(first_month())
         self.batches = [first_month()]
         self.folder = tempfile.TemporaryDirectory()
+        self.earlier = self.privacy()
 
     def teardown(self):
         self.folder.cleanup()
@@ -174,6 +176,7 @@ class LifeCycle(RuleBasedStateMachine):
     def fit_again(self):
         self.model = clone(self.model).fit(self.table(self.reference.visits.values()))
         self.reference.forgotten.clear()
+        self.reference.own_last_rows.clear()
         self.reference.unlisted.clear()
         self.batches = [list(self.reference.visits.values())]
 
@@ -208,6 +211,64 @@ class LifeCycle(RuleBasedStateMachine):
             shown = self.shown(self.model, history=history)
             told = shown[shown["lat"].notna() | shown["name"].notna()]
             assert places_in(told) <= self.reference.shown_to("stranger")
+
+    @rule(data=st.data(), lat=st.sampled_from([48.001, 48.07, 48.3]))
+    def move_a_private_place(self, data, lat):
+        """With the weights fixed, where it is and what it is called change nothing else."""
+        reference, pois = self.reference, self.model["sequence"].sequences_.pois
+        if not len(private := np.flatnonzero(pois.private)):
+            return
+        code = data.draw(st.sampled_from(private))
+        visitors = reference.visitors(place_at(pois.lat[code]))
+        strangers = [user for user in reference.users if user not in visitors]
+        here = {"poi": pois.ids[code], "private": True, "name": "name0! flat"}
+        answers = []
+        for stated in (here, here | {"lat": lat, "lon": 11.01, "name": "elsewhere"}):
+            model = deepcopy(self.model).partial_fit(pois=pd.DataFrame([stated]))
+            if len(strangers) > 1:  # which counts again, and learns the patterns anew
+                model.forget(strangers[:1])
+            answers.append(self.told_to_others(model, [*strangers[1:], "stranger"]))
+        for before, after in zip(*answers, strict=True):
+            pd.testing.assert_frame_equal(before, after, rtol=1e-4)
+
+    def told_to_others(self, model, users):
+        pois = model["sequence"].sequences_.pois
+        public, tables = (
+            pois.ids[pois.public].sort_values(),
+            [self.shown(model, users=users)],
+        )
+        if self.name == "discovery":
+            tables += [model.predict_audience(public), model.predict_similar(public)]
+        if self.name == "forecaster" and len(public):
+            tables.append(model.predict_footfall(*self.window()))
+        return [table.drop(columns="name", errors="ignore") for table in tables]
+
+    def privacy(self):
+        """Return each place's privacy, its visitors and the catalogue's word on it."""
+        pois, reference = self.model["sequence"].sequences_.pois, self.reference
+        public = {place_at(lat) for lat in pois.lat[~pois.private]}
+        return {
+            place: (
+                place in public,
+                set(reference.visitors(place)),
+                deepcopy(reference.catalogue.get(place)),
+            )
+            for place in map(place_at, pois.lat)
+        }
+
+    @invariant()
+    def only_visitors_or_the_catalogue_make_a_place_public(self):
+        now = self.privacy()
+        for place in now.keys() & self.earlier.keys():
+            (was_public, *causes), (is_public, visitors, stated) = (
+                self.earlier[place],
+                now[place],
+            )
+            if is_public and not was_public:
+                assert visitors > causes[0] or (
+                    stated != causes[1] and not stated.get("private")
+                )
+        self.earlier = now
 
     @invariant()
     def counts_are_right(self):

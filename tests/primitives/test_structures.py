@@ -23,7 +23,7 @@ from poiest._primitives.selection import (
     best_labels,
     log_sum_and_max,
 )
-from poiest._primitives.spatial import SpatialIndex
+from poiest._primitives.spatial import SpatialIndex, TreeCache
 from poiest._primitives.tally import Tally
 from tests.features.oracle import covisits
 
@@ -281,28 +281,39 @@ def check_index(index, xyz, rng):
         km, codes = index.nearest(points, n)
         expected = np.argsort(distances, axis=1)[:, : min(n, n_located)]
         assert codes.tolist() == expected.tolist()
-        np.testing.assert_allclose(km, np.take_along_axis(distances, expected, 1))
+        np.testing.assert_allclose(
+            km, np.take_along_axis(distances, expected, 1), atol=1e-6
+        )
     for point, row in zip(points, distances, strict=True):
         for km in (0, 2, 1e5):
             assert sorted(index.within(point, km)) == np.flatnonzero(row <= km).tolist()
 
 
 @pytest.mark.parametrize("n", [0, 3, 300])
-def test_spatial_index_as_it_grows_and_points_move(rng, n):
-    xyz = random_points(rng, n)
-    index = SpatialIndex(xyz)
-    check_index(index, xyz, rng)
-    for moved, more in [(0, 5), (0, 40), (2, 0), (0, 2_500), (0, 1), (30, 3)]:
-        earlier, n_same = (index, xyz), len(xyz) - moved
-        xyz = np.vstack([xyz[:n_same], random_points(rng, moved + more)])
-        index = index.extended(xyz, n_same)
-        check_index(index, xyz, rng)
-        check_index(*earlier, rng)
-    check_index(pickle.loads(pickle.dumps(index)), xyz, rng)
+def test_spatial_index_as_points_come_go_and_move(rng, n):
+    xyz, cache = random_points(rng, n), TreeCache()
+    for moved, more, hidden in [
+        (0, 0, 0),
+        (0, 5, 0),
+        (2, 0, 0),
+        (0, 2_500, 0),
+        (0, 1, 7),
+        (0, 0, 0),
+    ]:
+        xyz = np.vstack(
+            [xyz[: max(len(xyz) - moved, 0)], random_points(rng, moved + more)]
+        )
+        marked = np.arange(len(xyz)) >= hidden
+        check_index(
+            SpatialIndex(xyz, marked, cache),
+            np.where(marked[:, None], xyz, np.nan),
+            rng,
+        )
+    assert pickle.loads(pickle.dumps(cache)).tree is None
 
 
 def test_of_equally_near_points_the_lower_codes_are_found(rng):
     spot = rng.integers(0, 3, 500)
     xyz = unit_vectors(spot, 0 * spot)
-    _, codes = SpatialIndex(xyz).nearest(unit_vectors([0.9], [0]), 20, ordered=False)
+    _, codes = SpatialIndex(xyz, spot >= 0).nearest(unit_vectors([0.9], [0]), 20)
     assert sorted(codes[0]) == np.flatnonzero(spot == 1)[:20].tolist()

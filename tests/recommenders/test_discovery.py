@@ -11,7 +11,7 @@ from sklearn.model_selection import GridSearchCV
 
 import poiest
 from poiest import InputError, TemporalSplit, make_checkins, make_discovery
-from poiest.recommenders._discovery import _chances
+from poiest.recommenders import _chances
 
 pytestmark = [
     pytest.mark.filterwarnings("error::RuntimeWarning"),
@@ -464,3 +464,13 @@ def test_it_needs_neither_coordinates_nor_labels():
         with pytest.raises(InputError, match="has no coordinates"):
             call(busiest, radius_km=1)
     assert len(model.predict_audience(busiest, k=2)) == 2
+
+
+def test_one_named_venue_makes_no_names_similar():
+    feed = make_discovery(random_state=0).fit(
+        make_checkins(60, 150, 3_000).drop(columns="name")
+    )
+    before = feed.predict_topk(explain=True)["reasons"]
+    feed.partial_fit(pois=pd.DataFrame({"poi": [0], "name": "Joe's"}))
+    assert feed.predict_topk(explain=True)["reasons"].equals(before)
+    assert not before.str.contains("similar names").any()

@@ -1,12 +1,10 @@
 """What is particular to MobilityRecommender."""
 
 import copy
-from itertools import pairwise
 
 import numpy as np
 import pandas as pd
 import pytest
-import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.base import clone
@@ -24,11 +22,9 @@ from poiest import (
     split_last,
 )  # fmt: skip
 from poiest._api.steps import steps_of
-from poiest._engine.corrections import corrections
 from poiest._primitives.selection import best_in_group
-from poiest.nn import RankerModule
-from poiest.recommenders._mobility._questions import make_folds
-from poiest.recommenders._mobility._sequence_model import fit_inner, score_inner
+from poiest.recommenders._inner import fit_inner, score_inner
+from poiest.recommenders._next_visit import make_folds
 from tests.models import small, table
 
 
@@ -309,26 +305,6 @@ def test_a_shared_pool_answers_as_each_users_own(model, split, exclude_visited):
     alone = [pipe.predict_topk(users=[u], radius_km=50, **options) for u in range(12)]
     pd.testing.assert_frame_equal(together, pd.concat(alone, ignore_index=True))
     np.testing.assert_allclose(together.groupby("user")["score"].sum(), 1)
-
-
-@pytest.mark.parametrize("hidden", [2, 7, 64])
-def test_the_compiled_ranker_equals_the_module(model, split, hidden):
-    X = model[0].transform_history(split[0][split[0]["user"] < 5])
-    lists, features = model[-1]._lists(X, X.queries)
-    features.of_pairs[3, ::7] = np.nan
-    n_features, n_context = features.layout.width, features.layout.context_width
-    module, generator = RankerModule(n_features, n_context, hidden), torch.Generator()
-    for weights in module.state_dict().values():
-        weights.normal_(0, 0.3, generator=generator)
-    offsets, mean = lists.found.offsets, module.mean.numpy()
-    of_pairs, of_rest = corrections(module, features, offsets)
-    matrix = torch.from_numpy(features.matrix(mean[:n_features]))
-    context = torch.from_numpy(features.context(mean[n_features:]))
-    for i, (start, stop) in enumerate(pairwise(offsets)):
-        with torch.no_grad():
-            scores, rest = module(matrix[None, start:stop], context[[i]])
-        np.testing.assert_allclose(of_pairs[start:stop], scores[0], atol=2e-4)
-        np.testing.assert_allclose(of_rest[i], rest[0], atol=2e-4)
 
 
 def test_naming_a_strangers_home_tells_nothing_of_its_resident(split):

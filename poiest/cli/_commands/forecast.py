@@ -5,6 +5,7 @@ from typing import Any
 
 import pandas as pd
 
+from poiest._api.forecast import predict_footfall
 from poiest._api.records import busiest
 from poiest.cli._model_file import model_to_ask
 from poiest.cli._options import refuse_options
@@ -12,7 +13,6 @@ from poiest.cli._output import Output
 from poiest.cli._requests import question
 from poiest.cli._saved import people_for
 from poiest.exceptions import InputError
-from poiest.pipeline import predict_footfall
 from poiest.plotting import plot_footfall
 
 

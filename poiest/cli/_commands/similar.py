@@ -2,10 +2,10 @@
 
 from argparse import Namespace
 
+from poiest._api.discovery import predict_similar
 from poiest.cli._model_file import model_to_ask
 from poiest.cli._output import Output
 from poiest.cli._requests import question
-from poiest.pipeline import predict_similar
 
 
 def run(args: Namespace) -> None:

@@ -16,7 +16,7 @@ import numpy as np
 import pandas as pd
 
 from poiest._primitives.text import TEXT, as_numbers, matches
-from poiest._primitives.time_column import NO_TIME
+from poiest._primitives.time import NO_TIME
 from poiest._primitives.time_parsing import read_times
 from poiest.io._cells import PHONE_EXPORT, Table, numbered_cells
 from poiest.io._errors import FIND_VISITS, UnrelatedFileError, unreadable

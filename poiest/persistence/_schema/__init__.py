@@ -13,7 +13,7 @@ from poiest.persistence._schema import (
     visits,
 )
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 
 _AREAS = [
     memory.AREA,

@@ -23,7 +23,6 @@ from poiest._primitives.arrays import offsets_of
 from poiest._primitives.distinct import DistinctInRuns
 from poiest._primitives.geo import unit_vectors
 from poiest._primitives.ids import Ids
-from poiest._primitives.spatial import SpatialIndex
 from poiest._primitives.tally import Tally
 from poiest.persistence._schema.area import Area, Layout, attributes
 from poiest.persistence._values import Record
@@ -50,12 +49,13 @@ def _mark_format_2(pipeline: Record) -> None:
 
 def _build_pois(ids: pd.Index, **fields: Any) -> POITable:
     xyz = unit_vectors(fields["lat"], fields["lon"])
-    return POITable(Ids.of(ids), xyz=xyz, spatial=SpatialIndex(xyz), **fields)
+    return POITable(Ids.of(ids), xyz=xyz, **fields)
 
 
 def _memory_fields(memory: Memory) -> dict[str, Any]:
     X = memory.whole
-    settings = "pois aware max_len n_fitted_pois min_people forgotten unlisted"
+    settings = "pois aware max_len n_fitted_pois min_people"
+    settings += " forgotten unlisted private_visits"
     return {
         "users": X.users,
         "sizes": np.diff(X.offsets),
@@ -91,7 +91,7 @@ def _build_memory(
 
 
 def _memory_from_format_2(memory: Record) -> None:
-    """Count the regulars, and let every visitor of a marked home be an author of it."""
+    """Count the regulars, which the rule for private places reads."""
     pois, checkins = memory.fields["pois"].fields, memory.fields["checkins"]
     count, poi = pois["count"], checkins["poi"]
     if len(memory.fields["sizes"]):
@@ -103,7 +103,6 @@ def _memory_from_format_2(memory: Record) -> None:
         pois["regulars"] = (most_by_one >= REGULAR_VISITS).astype(np.int64)
     pois["withheld"] = np.zeros(len(count), dtype=bool)
     _raise_min_visitors(pois)
-    checkins["marks_home"] = pois["home"][poi] if pois["home"].any() else None
 
 
 def _raise_min_visitors(fields: dict[str, Any]) -> None:
@@ -134,7 +133,7 @@ AREA = Area(
             "withheld listed listed_private closed hours schedules min_visitors",
             _build_pois,
         ),
-        "Forgotten": attributes(Forgotten, "salt hashes until"),
+        "Forgotten": attributes(Forgotten, "salt hashes since until"),
         "Schedules": attributes(Schedules, "items"),
         "Tally": Layout(Tally, _tally_fields, Tally.of),
         "Tensor": Layout(

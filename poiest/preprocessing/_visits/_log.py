@@ -10,6 +10,7 @@ from poiest._data.forgotten import Forgotten
 from poiest._data.sequences import Sequences
 from poiest._primitives.ids import Ids
 from poiest._primitives.time import MINUTE, NO_TIME
+from poiest._primitives.time_column import far_off
 from poiest.preprocessing._visits._input import Batch
 from poiest.preprocessing._visits._places import Places
 from poiest.preprocessing._visits._rows import Fixes, Spans, Stays
@@ -120,16 +121,26 @@ class Log:
         gone = np.isin(np.arange(len(self.users)), code)
         if not gone.any():
             return self
-        last = np.full(len(self.users), NO_TIME)
-        for rows in self.stays, self.traces.seen:
-            np.maximum.at(last, rows.user, np.maximum(rows.time, rows.end))
+        spans = (
+            Spans(self.stays.user, self.stays.time, self.stays.end) + self.traces.seen
+        )
+        # A wrong clock must not keep them from starting anew, so it covers only its own rows.
+        is_far, ends_far = np.split(far_off(np.append(spans.time, spans.end)), 2)
+        end = np.where(
+            ends_far & ~is_far, spans.time, np.maximum(spans.time, spans.end)
+        )
+        last, far = np.full(len(self.users), NO_TIME), is_far & gone[spans.user]
+        np.maximum.at(last, spans.user[~is_far], end[~is_far])
+        forgotten = self.forgotten.with_users(self.users[gone], last[gone]).with_users(
+            self.users[spans.user[far]], end[far], since=spans.time[far]
+        )
         return replace(
             self,
             users=self.users[~gone],
             stays=self.stays.without_users(gone),
             poi=self.poi[~gone[self.stays.user]],
             traces=self.traces.without_users(gone),
-            forgotten=self.forgotten.with_users(self.users[gone], last[gone]),
+            forgotten=forgotten,
         )
 
     def visits(self, rows: np.ndarray | slice = slice(None)) -> pd.DataFrame:

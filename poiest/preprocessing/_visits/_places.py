@@ -122,7 +122,8 @@ class Places:
 
     def judged(self, rows: np.ndarray, visits: pd.DataFrame) -> Self:
         """Decide which of some places are private, from all visits to their venues."""
-        regulars = np.zeros(len(self.table), dtype=int)
+        # A venue that was held back stays so, even if its regular's stays are revised.
+        regulars = (self._array("private") & ~self._array("found")).astype(int)
         if len(visits):
             sizes = visits.groupby(["poi", "user"], sort=False).size()
             regular = sizes.index[sizes >= REGULAR_VISITS].get_level_values("poi")

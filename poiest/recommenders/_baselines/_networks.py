@@ -219,6 +219,6 @@ class ARNNRecommender(_Network):
         neighbours = new_code[arguments["poi_neighbours"].numpy()]
         neighbours = np.where(neighbours < 0, np.arange(len(pois))[:, None], neighbours)
         neighbours = without_rare_pairs(
-            removal.X, neighbours, self.n_neighbours, removal.min_people
+            removal.after, neighbours, self.n_neighbours, removal.min_people
         )
         return arguments | {"poi_neighbours": torch.from_numpy(neighbours)}

@@ -64,7 +64,7 @@ class UCFRecommender(BaseRecommender):
     def _remove(self, removal: Removal) -> None:
         if removal.min_people > 1:
             raise cannot_hand_on(self, "It is made of its users' visits.")
-        self.fit(removal.X)
+        self.fit(removal.after)
 
     def score_pois(self, X: Sequences, queries: Queries) -> np.ndarray:
         """Return likeness-weighted visits; popularity breaks ties."""

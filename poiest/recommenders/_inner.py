@@ -10,7 +10,6 @@ from sklearn.pipeline import Pipeline
 
 from poiest._data.queries import Queries
 from poiest._data.sequences import Change, Encoding, Removal, Sequences
-from poiest._engine.estimator import follow
 from poiest._primitives.parameters import check_parameters
 from poiest._primitives.snapshots import snapshot
 from poiest._primitives.warn import collected_notices
@@ -58,8 +57,10 @@ def score_inner(pipe: Pipeline, X: Sequences, queries: Queries) -> np.ndarray:
     return pipe[-1].score_pois(_encoded(pipe, X), queries)
 
 
-def refreshed(pipe: Pipeline, X: Sequences) -> Pipeline:
+def refreshed(pipe: Pipeline | None, X: Sequences) -> Pipeline | None:
     """Return the pipeline with its counts, if it has any, taken from ``X``."""
+    if pipe is None:
+        return None
     pipe = snapshot(pipe)
     pipe[-1].refresh(_encoded(pipe, X))
     return pipe
@@ -69,7 +70,7 @@ def after(pipe: Pipeline, event: Change | Removal) -> Pipeline:
     """Return the pipeline after an update or a removal."""
     pipe = snapshot(pipe)
     with collected_notices():  # the mobility model itself can recommend new POIs
-        follow(pipe[-1], event.through(partial(_encoded, pipe)))
+        pipe[-1]._follow(event.through(partial(_encoded, pipe)))
     return pipe
 
 

@@ -16,9 +16,10 @@ from poiest._data.pois import POITable
 from poiest._data.queries import Queries
 from poiest._data.sequences import Sequences
 from poiest._engine.candidates import Candidates
+from poiest._engine.ranking import Ranker
 from poiest._primitives.geo import distance_km
 from poiest.features import CategoryTaste, FirstVisits, SharedTaste, Words
-from poiest.recommenders._discovery._chances import Scorer
+from poiest.recommenders._chances import Discoveries
 
 # In log odds: what a perfect match adds, and what a unit of difference takes away.
 _SAME_CATEGORY, _WORDS = 5.0, 5.0
@@ -38,13 +39,14 @@ _LOG_VISITORS = 0.4
 
 
 @dataclass(frozen=True)
-class Alternatives:
+class Alternatives(Ranker):
     """A `Ranker` for queries whose history is one visit, to the POI asked about.
 
     Its scores are in units of the log of the visitors, as ``novelty`` expects.
     """
 
-    scorer: Scorer
+    model: Discoveries
+
     reads_time = True
 
     def score_candidates(self, X: Sequences, queries: Queries) -> Candidates:
@@ -61,13 +63,11 @@ class Alternatives:
             )
             for line, row in zip(scores, rows, strict=True):
                 query = np.full(len(public), row)
-                line[public] += self.scorer.log_busy(X, queries, query, public)
+                line[public] += self.model.log_busy(queries, query, public)
                 line[asked[row]] = -np.inf
             return scores
 
         return Candidates.everything(len(queries), score_all)
-
-    score_newcomers = score_candidates
 
     @staticmethod
     def similarity(scores: np.ndarray) -> np.ndarray:
@@ -77,7 +77,7 @@ class Alternatives:
     def _use(self, pois: POITable) -> np.ndarray:
         """Describe how each POI is used, and how those of its category are."""
         columns = [FirstVisits.names.index(name) for name in _USE]
-        own = self.scorer.first_visits.describe(pois, np.arange(len(pois)))[:, columns]
+        own = self.model.counts.describe(pois, np.arange(len(pois)))[:, columns]
         own *= [*_USE.values()]
         if not pois.has("category"):
             return own
@@ -92,9 +92,9 @@ class Alternatives:
         """Return (n_asked, n_pois) log odds from their kinds, visitors and distance."""
         odds = np.zeros((len(asked), len(poi)))
         for kind, weight in _TASTES.items():
-            if group := self.scorer.group(kind):
+            if group := self.model.known.features.group(kind):
                 odds += weight * group.vectors(pois, asked) @ group.vectors(pois, poi).T
-        shared, words = np.zeros(odds.shape), self.scorer.group(Words)
+        shared, words = np.zeros(odds.shape), self.model.known.features.group(Words)
         if words is not None:
             shared = (words.vectors(asked) @ words.vectors(poi).T).toarray()
         category, xyz = pois.category[poi], pois.xyz[poi]

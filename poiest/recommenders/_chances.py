@@ -1,0 +1,277 @@
+"""From histories to the chances of first visits: for a user's list, or a POI's audience."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy.special import expit
+
+from poiest._data.queries import Queries
+from poiest._engine.candidates import Candidates
+from poiest._engine.eligibility import is_eligible, log_likelihood
+from poiest._engine.newcomers import suits_the_time
+from poiest._engine.ranking import Ranking, chunks
+from poiest._engine.retrieval import shortlist
+from poiest._engine.snapshot import Retriever
+from poiest._primitives.arrays import pad_runs, pair_key, run_offsets
+from poiest._primitives.selection import best_in_rows, best_in_runs
+from poiest._primitives.time import HOUR, is_weekend
+from poiest._training.net import Net
+from poiest._training.tasks import score
+from poiest.recommenders._first_visit import FirstVisit
+
+CHUNK_SIZE = 128  # queries, so that their features stay in the processor's cache
+_PAIRS_AT_ONCE = 2**15
+_MOST_READ = 10_000  # POIs for one query
+_FAR = 1e-3  # the first visits that a user makes to all the POIs that are not read
+_TRUSTED = 100  # no POI that was not retrieved outranks so many that were
+_N_LEADERS, _N_USERS, _FEWEST_USERS = 500, 512, 20  # by whom popularity is measured
+_PRIOR_SHARE = 0.2  # summed over the users; a POI that few of them are near keeps to 1
+
+
+@dataclass(frozen=True)
+class Discoveries(FirstVisit):
+    """The task with its trained network, which gives the chance of any first visit."""
+
+    net: Net
+
+    def log_share_and_pace(
+        self, people: Retriever, query: np.ndarray, poi: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Return the two factors of the rate of (query, POI) pairs, sorted by query."""
+        features = people.describe(query, poi)
+        share, pace = score(self.net, *features)
+        return share + self.log_share(poi), (pace + self.log_pace(features.of_queries))[
+            query
+        ]
+
+    def log_chances(
+        self, people: Retriever, query: np.ndarray, poi: np.ndarray
+    ) -> np.ndarray:
+        """Score such pairs, as if all were first visits."""
+        share, pace = self.log_share_and_pace(people, query, poi)
+        return _log_chance(
+            share + pace + self.log_likelihood(people.queries, query, poi)
+        )
+
+    def log_likelihood(
+        self, queries: Queries, query: np.ndarray, poi: np.ndarray
+    ) -> np.ndarray:
+        """Return the log share of a pair's rate that is where and when the user asks.
+
+        When is the three hours around that of the clock, on its kind of day.
+        """
+        crowd, there = (
+            self.known.crowd,
+            log_likelihood(self.known.X, queries, query, poi),
+        )
+        if queries.clock is None:
+            return there
+        hours = (queries.clock[:, None] // HOUR + np.arange(-1, 2)) % 24
+        usual = crowd.hours.overall[hours].sum(axis=1)
+        usual *= crowd.weekends.overall[is_weekend(queries.clock).astype(int)]
+        return there + np.minimum(
+            np.log(usual)[query] + self.log_busy(queries, query, poi), 0
+        )
+
+    def log_busy(
+        self, queries: Queries, query: np.ndarray, poi: np.ndarray
+    ) -> np.ndarray:
+        """Return how much busier than other POIs each is at the hour and day asked."""
+        if queries.clock is None:
+            return np.zeros(len(poi))
+        return suits_the_time(self.known.X.pois, queries, self.known.crowd, query, poi)
+
+    def everywhere(self, queries: Queries) -> np.ndarray:
+        """Score every public POI that is new to each user, and the others as -inf.
+
+        Of a large catalogue the network reads those around the user. The rest follow
+        by their visitors.
+        """
+        X = self.known.X
+        public = np.flatnonzero(X.pois.known.public)
+        scores = np.full((len(queries), len(X.pois)), -np.inf)
+        step = max(_PAIRS_AT_ONCE // max(min(len(public), _MOST_READ), 1), 1)
+        for start in range(0, len(queries), step):
+            some, lines = queries[start : start + step], scores[start : start + step]
+            people = self.read(some)
+            if len(public) <= _MOST_READ:
+                query, poi = all_pairs(len(some), public)
+            else:
+                query, poi = _around(people)
+                for i, line in enumerate(lines):
+                    there = log_likelihood(X, some, np.full(len(public), i), public)
+                    line[public] = np.log(_FAR) + self.log_share(public) + there
+            lines[query, poi] = self.log_chances(people, query, poi)
+        scores[X.visited(queries)] = -np.inf
+        return scores
+
+    def of_newcomers(self, queries: Queries, pace: float, **fields: Any) -> Candidates:
+        """Share a newcomer's first visits among POIs, as everyone's have lately gone."""
+        X, known = self.known.X, self.known.X.pois.known
+
+        def log_chances(query: np.ndarray, poi: np.ndarray) -> np.ndarray:
+            log_rate = (
+                np.log(pace) + self.log_share(poi) + self.counts.trend(known, poi, 28)
+            )
+            return _log_chance(log_rate + self.log_likelihood(queries, query, poi))
+
+        def everywhere(rows: np.ndarray) -> np.ndarray:
+            public = np.flatnonzero(known.public)
+            scores = np.full((len(rows), len(X.pois)), -np.inf)
+            for line, row in zip(scores, rows, strict=True):
+                line[public] = log_chances(np.full(len(public), row), public)
+            return scores
+
+        popular = np.append(known.most_visitors, self.counts.trending)
+        proposals = pair_key(*all_pairs(len(queries), popular))
+        pairs = shortlist(X, queries, [proposals], None)[:2]
+        return ahead_of_the_rest(
+            len(queries), *pairs, log_chances(*pairs), everywhere, **fields
+        )
+
+    def audience(
+        self,
+        queries: Queries,
+        poi: np.ndarray,
+        k: int,
+        allowed: Callable[[np.ndarray], np.ndarray],
+    ) -> Ranking:
+        """Return the k best queries for each POI, by its position in ``poi`` and then rank.
+
+        ``allowed`` marks, for some queries, (n_pois, n_queries) the pairs that may be named.
+        Only the best so far are kept, so memory does not grow with the users.
+        """
+        best: np.ndarray = np.empty((len(poi), 0), dtype=np.int64)
+        scores: np.ndarray = np.empty((len(poi), 0))
+        for rows, chunk in chunks(queries, 4 * CHUNK_SIZE):
+            more = np.where(allowed(rows), self._of_everyone(chunk, poi), -np.inf)
+            best = np.hstack([best, np.broadcast_to(rows, more.shape)])
+            scores = np.hstack([scores, more])
+            if scores.shape[1] > 2 * k:
+                kept = np.lexsort((best, -scores))[:, :k]
+                best, scores = (np.take_along_axis(a, kept, 1) for a in (best, scores))
+        in_order = np.argsort(best, axis=1)  # so that of equal scores the earlier wins
+        best, scores = (np.take_along_axis(a, in_order, 1) for a in (best, scores))
+        row, column = best_in_rows(scores, min(k, max(scores.shape[1], 1)))
+        return Ranking(best[row, column], row, np.exp(scores[row, column]))
+
+    def _of_everyone(self, queries: Queries, poi: np.ndarray) -> np.ndarray:
+        """Return (n_pois, n_queries) scores, with -inf where there can be no first visit."""
+        X, people = self.known.X, self.read(queries)
+        scores, step = (
+            np.empty((len(poi), len(queries))),
+            max(_PAIRS_AT_ONCE // len(queries), 1),
+        )
+        for start in range(0, len(poi), step):
+            pairs = all_pairs(len(queries), poi[start : start + step])
+            possible = is_eligible(X, queries, *pairs) & ~X.has_visited(queries, *pairs)
+            logs = np.where(possible, self.log_chances(people, *pairs), -np.inf)
+            scores[start : start + step] = logs.reshape(len(queries), -1).T
+        return scores
+
+    def popularity_lift(self) -> np.ndarray:
+        """Return each POI's mean share among the latest users, over that of its popularity.
+
+        The network gives a landmark, or this week's fashion, more than in proportion to
+        its visitors. That is measured for the most popular POIs, and is 1 for the others.
+        """
+        X, counts = self.known.X, self.counts
+        known, queries = X.pois.known, X.queries_after()
+        ratio, users = (
+            np.ones(len(known), dtype=np.float32),
+            np.flatnonzero(queries.length),
+        )
+        if len(users) < _FEWEST_USERS:
+            return ratio
+        latest = np.argsort(-X.time[queries.stop[users] - 1], kind="stable")
+        users = users[latest[:_N_USERS]]
+        popularity = counts.popularity(known, np.arange(len(known)))
+        merit = np.where(known.public & (popularity > 0), popularity, -np.inf)
+        leaders = best_in_runs(np.array([0, len(known)]), merit, _N_LEADERS)
+        given, n_new = np.zeros((2, len(leaders)))
+        step = _PAIRS_AT_ONCE // _N_LEADERS
+        for start in range(0, len(users), step):
+            some = queries[users[start : start + step]]
+            pairs = all_pairs(len(some), leaders)
+            is_new = ~X.has_visited(some, *pairs).reshape(len(some), -1)
+            log_share, _ = self.log_share_and_pace(self.read(some), *pairs)
+            given += (np.exp(log_share.clip(max=0)).reshape(is_new.shape) * is_new).sum(
+                0
+            )
+            n_new += is_new.sum(0)
+        expected = n_new * popularity[leaders] / max(counts.n_first_visits_, 1)
+        ratio[leaders] = (given + _PRIOR_SHARE) / (expected + _PRIOR_SHARE)
+        return ratio
+
+    def novelty_penalty(
+        self, lift: np.ndarray, novelty: np.ndarray, poi: np.ndarray
+    ) -> np.ndarray:
+        """Return what some POIs' log scores lose, given their `popularity_lift`.
+
+        At a novelty of 1 that is all of their popularity. The most popular POI loses in
+        proportion and the others later, so a little novelty displaces landmarks without
+        lifting the obscure.
+        """
+        pois = self.known.X.pois
+
+        def popularity(poi: np.ndarray) -> np.ndarray:
+            ratio = np.where(poi < len(lift), lift.take(poi, mode="clip"), 1)
+            return self.counts.popularity(pois, poi) * ratio
+
+        leaders = np.append(pois.known.most_visitors, self.counts.trending)
+        most = popularity(leaders[pois.public[leaders]]).max(initial=1)
+        return np.log1p(popularity(poi) * np.expm1(novelty * np.log1p(most)) / most)
+
+
+def ahead_of_the_rest(
+    n_queries: int,
+    query: np.ndarray,
+    poi: np.ndarray,
+    scores: np.ndarray,
+    everywhere: Callable[[np.ndarray], np.ndarray],
+    **fields: Any,
+) -> Candidates:
+    """Return scored shortlists, whose best no other POI may beat.
+
+    Otherwise the first ten of a long list would not be those of a short one.
+    """
+    offsets, ceiling = run_offsets(query, n_queries), np.full(n_queries, np.inf)
+    if len(scores):
+        ordered = -np.sort(-pad_runs(offsets, scores, -np.inf), axis=1)
+        at_rank = ordered[
+            np.arange(n_queries), np.minimum(np.diff(offsets) // 2, _TRUSTED)
+        ]
+        ceiling = np.where(at_rank > -np.inf, at_rank, ceiling)
+
+    def capped(rows: np.ndarray) -> np.ndarray:
+        """Bring the scores above the ceiling to just under it, in their order."""
+        others, top = everywhere(rows), ceiling[rows, None]
+        return np.minimum(others, top - 1e-3 * expit(top - others))
+
+    return Candidates.of_pairs(
+        query, poi, scores, ceiling, capped, in_logs=True, **fields
+    )
+
+
+def _around(people: Retriever) -> tuple[np.ndarray, np.ndarray]:
+    """Pair each query with the POIs nearest to its point, or else to its main place."""
+    histories, conditions = people.histories, people.queries.conditions
+    centre = histories.place_xyz[histories.anchors[histories.anchor_offsets[:-1]]]
+    if conditions is not None:
+        centre = np.where(np.isnan(conditions.centre), centre, conditions.centre)
+    placed, pois = np.flatnonzero(~np.isnan(centre[:, 0])), people.X.pois.known
+    _, poi = pois.spatial.nearest(centre[placed], _MOST_READ // 2)
+    return placed.repeat(poi.shape[1]), poi.ravel()
+
+
+def all_pairs(n_queries: int, poi: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Pair each query with each of some POIs."""
+    return np.arange(n_queries).repeat(len(poi)), np.tile(poi, n_queries)
+
+
+def _log_chance(log_rate: np.ndarray) -> np.ndarray:
+    """Return the log of the chance of at least one event, for any size of rate."""
+    rate = np.exp(log_rate.clip(-30, 3))
+    return np.log(-np.expm1(-rate)) + np.minimum(log_rate + 30, 0)

@@ -1,0 +1,144 @@
+"""What is private stays private, and nothing that goes to others rests on it."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from pandas.testing import assert_frame_equal
+from sklearn.base import clone
+
+from poiest import (
+    InputWarning,
+    Pipeline,
+    VisitFinder,
+    load,
+    make_baseline,
+    make_checkins,
+    make_discovery,
+    save,
+)
+from tests.models import NAMES, small
+
+pytestmark = pytest.mark.filterwarnings("ignore::poiest.InputWarning")
+
+CITY = make_checkins(40, 120, 2_000)
+FLAT = {"poi": 900, "lat": 48.01, "lon": 11.01, "name": "Ana's flat"}
+
+
+def visits(users, start, n=1, **facts):
+    time = pd.date_range(start, periods=n, freq="3h")
+    return pd.concat(
+        [pd.DataFrame({"user": u, "time": time} | FLAT | facts) for u in users]
+    )
+
+
+def shows_the_flat(model):
+    return FLAT["poi"] in model.predict_topk(users=[39], k=999)["poi"].tolist()
+
+
+def test_a_mark_outlives_its_author(tmp_path):
+    guests = visits([1, 2, 3], "2024-06-01", private=False)
+    rows = pd.concat([CITY, guests, visits([0], "2024-05-01", private=True)])
+    model = make_baseline("popular").fit(rows).forget([0])
+    save(model, tmp_path / "model")
+    refitted = clone(model).fit(rows[rows["user"] != 0])
+    assert not any(map(shows_the_flat, [model, load(tmp_path / "model"), refitted]))
+    assert shows_the_flat(
+        model.partial_fit(pois=pd.DataFrame([FLAT | {"private": False}]))
+    )
+
+
+@pytest.mark.parametrize("way", ["fit", "partial_fit", "dask"])
+@pytest.mark.parametrize("year", ["1970", "2099"])
+def test_a_wrong_clock_still_makes_a_regular(way, year):
+    model = make_baseline("popular", pois=pd.DataFrame([FLAT]))
+    own = visits([0], year, n=20)
+    if way == "partial_fit":
+        model.fit(CITY).partial_fit(own)
+    elif way == "fit":
+        model.fit(pd.concat([CITY, own]))
+    else:
+        import dask.dataframe as dd
+
+        model.fit(
+            dd.from_pandas(pd.concat([CITY, own], ignore_index=True), npartitions=2)
+        )
+    answer = model.predict_topk(CITY[CITY["user"] == 39], k=999)
+    assert FLAT["poi"] not in answer["poi"].tolist()
+
+
+@pytest.mark.parametrize("category", ["Wohnung", "Wohnhaus", "Casa (privada)", "自宅"])
+def test_homes_in_other_languages(category):
+    rows = pd.concat([CITY, visits(range(8), "2024-06-01", category=category)])
+    assert not shows_the_flat(make_baseline("popular").fit(rows))
+
+
+def test_an_audience_is_as_if_no_one_had_been_to_a_private_place():
+    model = small("discovery").fit(CITY)
+    pois = model["sequence"].sequences_.pois
+    public = CITY[CITY["poi"].isin(pois.ids[pois.public])]
+    venues = public["poi"].unique()[:5]
+    assert len(public) < len(CITY)
+    scores = model.predict_topk(public, k=999).set_index(["poi", "user"])["score"]
+    audience = model.predict_audience(venues).set_index(["poi", "user"])["score"]
+    np.testing.assert_allclose(audience, scores[audience.index], rtol=0.01)
+
+
+def test_a_far_home_does_not_draw_everyone_to_the_cafe_beside_it():
+    city, far = make_checkins(80, 160, 6_000), CITY["lat"].max() + 0.1
+    home = visits([0], "2024-06-01", n=30, lat=far, category="Home")
+    model = make_discovery(random_state=0).fit(pd.concat([city, home]))
+    cafe = FLAT | {"poi": 901, "lat": far + 0.001, "name": "New", "category": "Cafe"}
+    audience = model.partial_fit(pois=pd.DataFrame([cafe])).predict_audience(
+        [901], k=80
+    )
+    assert audience["score"].sum() < 1
+
+
+@pytest.mark.parametrize("name", ["mobility", "discovery"])
+@pytest.mark.parametrize("column", ["category", "name"])
+def test_no_reason_cites_a_home_a_clinic_or_a_church(name, column):
+    words = {"Gym": "Medical Center", "Bar": "Church"}
+    kind = CITY["category"].replace(words)
+    rows = CITY.assign(category=kind, name=kind + CITY["poi"].map(" {}".format))
+    rows = rows if column == "category" else rows.drop(columns="category")
+    model = small(name).set_params(model__max_epochs=5).fit(rows)
+    cited = model.predict_topk(k=20, explain=True)["because_of_name"].dropna()
+    assert len(cited) > 20
+    assert not cited.str.contains(
+        "Medical|Church" + "|Home" * (column == "category")
+    ).any()
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_where_private_places_are_changes_no_strangers_answer(name):
+    model = small(name).fit(CITY)
+    pois = model["sequence"].sequences_.pois
+    private = pd.DataFrame({"poi": pois.ids[pois.private], "private": True})
+    history = CITY[~CITY["poi"].isin(private["poi"])].assign(
+        user=lambda t: t["user"] + 100
+    )
+    questions = [{}, {"near": (48, 11), "spread_km": 0.1}]
+    before = [model.predict_topk(history, **options) for options in questions]
+    model.partial_fit(pois=private.assign(lat=48.0, lon=11.0, name="Cafe"))
+    for expected, options in zip(before, questions, strict=True):
+        assert_frame_equal(model.predict_topk(history, **options), expected)
+
+
+@pytest.mark.parametrize("from_fixes", [False, True])
+def test_a_forgotten_user_with_a_wrong_clock_can_start_anew(from_fixes):
+    def table(rows):
+        later = rows.assign(time=rows["time"] + pd.Timedelta("30min"))
+        return (
+            pd.concat([rows, later])[["user", "time", "lat", "lon"]]
+            if from_fixes
+            else rows
+        )
+
+    old = table(pd.concat([CITY[CITY["user"] < 8], visits([0], "2099")]))
+    steps = [("visits", VisitFinder())] * from_fixes + make_baseline("popular").steps
+    model = Pipeline(steps).fit(old).forget([0])
+    with pytest.warns(InputWarning, match="forgotten users"):
+        model.partial_fit(old)
+    assert 0 not in model["sequence"].sequences_.users
+    model.partial_fit(table(visits([0], CITY["time"].max() + pd.Timedelta("1D"))))
+    assert 0 in model["sequence"].sequences_.users
