@@ -32,6 +32,7 @@ from poiest.trips import (
     Spot,
     TripPlanner,
     TripRequest,
+    check_the_ends,
     make_plan,
 )
 
@@ -75,8 +76,8 @@ def plan_trip(
         The stops between the ends, at most 20. By default as many as suit ``duration``
         or, without one, 3.
     at : time or "now", default=None
-        When the trip begins. A naive time is the local clock at the start. Stops suit
-        their hour, and are open on arrival.
+        When the trip begins, rounded up to a whole minute. A naive time is the local
+        clock at the start. Stops suit their hour, and are open on arrival.
     duration : str or Timedelta, default=None
         The longest that the trip may take, such as "5h"; at most a day.
     user : id, default=None
@@ -107,7 +108,8 @@ def plan_trip(
     Raises
     ------
     InputError
-        If no plan meets the request. Its ``parameter`` names the limit in the way.
+        If no plan meets the request, or the start or the end is over a day's walk from
+        every possible stop. Its ``parameter`` names the limit in the way.
 
     See Also
     --------
@@ -176,7 +178,9 @@ def plan_trip(
         required,
         tuple(n for n in limits if getattr(keywords, n) is not getattr(Keywords, n)),
     )
-    return _table(X, request, make_plan(steps.model.chooser(X, request)), timeline)
+    chooser = steps.model.chooser(X, request)
+    check_the_ends(chooser)
+    return _table(X, request, make_plan(chooser), timeline)
 
 
 def _traveller(
@@ -274,8 +278,7 @@ class _Timeline:
 
     def __init__(self, at: Any, start: Spot) -> None:
         given, self.aware = read_time(at, "at")
-        if isinstance(at, str) and at == "now":
-            given += -given % MINUTE  # a timetable has no microseconds
+        given += -given % MINUTE  # opening hours, walks and stays are whole minutes
         self.zone = zone_at(start.lat, start.lon)
         self.zones = Zones.named(self.zone, 1)
         self.begin = (

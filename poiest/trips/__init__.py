@@ -7,6 +7,7 @@ from poiest.trips._judging import judge as judge
 from poiest.trips._judging import planned_stops as planned_stops
 from poiest.trips._judging import popular_stops as popular_stops
 from poiest.trips._places import Places as Places
+from poiest.trips._plan import check_the_ends as check_the_ends
 from poiest.trips._plan import make_plan as make_plan
 from poiest.trips._planner import TripPlanner
 from poiest.trips._request import MAX_MINUTES as MAX_MINUTES

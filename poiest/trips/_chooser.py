@@ -48,8 +48,9 @@ class Chooser:
         """Return the chooser for a request that differs in some fields."""
         return replace(self, request=replace(self.request, **changes))
 
+    @cached_property
     def qualified(self) -> np.ndarray:
-        """Return the POIs that may be stops at some time, less those in ``via``."""
+        """The POIs that may be stops at some time, less those in ``via``."""
         request, poi = self.request, np.flatnonzero(~np.isnan(self.X.pois.lat[:]))
         poi = poi[is_eligible(self.X, request.traveller, np.zeros_like(poi), poi)]
         if (excluded := self._shaping.excluded[0]) is not None:

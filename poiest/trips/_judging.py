@@ -26,7 +26,7 @@ def held_out_trips(X: Sequences, targets: Queries, gap: int) -> Trips:
 def planned_stops(trips: Trips, choose: Choose) -> Iterator[np.ndarray]:
     """Yield the stops of the planner's plan for each trip."""
     for chooser in _choosers(trips, choose):
-        n_stops = min(chooser.request.n_stops or 0, len(chooser.qualified()))
+        n_stops = min(chooser.request.n_stops or 0, len(chooser.qualified))
         yield make_plan(chooser.asked_for(n_stops=n_stops)).poi
 
 
@@ -34,7 +34,7 @@ def popular_stops(trips: Trips, choose: Choose) -> Iterator[np.ndarray]:
     """Yield the stops by the rule "popular, with a small detour", in order of progress."""
     pois = trips.X.pois
     for chooser in _choosers(trips, choose):
-        request, poi = chooser.request, chooser.qualified()
+        request, poi = chooser.request, chooser.qualified
         start, end = request.start.xyz, request.goal.xyz
         best = np.argsort(-popular_nearby(pois, start, end, poi), kind="stable")
         poi = poi[best[: request.n_stops]]

@@ -2,20 +2,21 @@
 
 import numpy as np
 
+from poiest._primitives.geo import distance_km
 from poiest._primitives.time import spell_time
 from poiest._primitives.warn import warn
 from poiest.exceptions import Argument, InputError, InputWarning, Text
 from poiest.trips._chooser import Chooser
-from poiest.trips._request import Plan, TripRequest
+from poiest.trips._request import MAX_MINUTES, Plan, TripRequest
 from poiest.trips._rewards import problem_of
 from poiest.trips._search import any_route, best_route
 from poiest.trips._trips import MAX_STOPS
-from poiest.trips._walking import walk_minutes
+from poiest.trips._walking import DETOUR_FACTOR, walk_minutes
 
 
 def make_plan(chooser: Chooser) -> Plan:
     """Return the best plan, or raise an `InputError` that names what prevents one."""
-    request, qualified = chooser.request, chooser.qualified()
+    request, qualified = chooser.request, chooser.qualified
     _check_the_direct_walk(chooser)
     _check_enough(chooser, len(qualified))
     if plan := _best_plan(chooser, qualified):
@@ -27,6 +28,26 @@ def make_plan(chooser: Chooser) -> Plan:
     words: Text = [*problem, " The plan goes straight to the end."]
     warn(InputWarning(words, cure, parameter=error.parameter))
     return _direct(chooser)
+
+
+def check_the_ends(chooser: Chooser) -> None:
+    """Refuse a start or an end from which no possible stop is within a day's walk."""
+    request = chooser.request
+    stops = chooser.X.pois.xyz[np.append(chooser.qualified, request.via)]
+    for name, spot in {"start": request.start, "end": request.end}.items():
+        if spot is None or not len(stops):
+            continue
+        km = distance_km(spot.xyz, stops[np.argmax(stops @ spot.xyz)])
+        if walk_minutes(DETOUR_FACTOR * km, request.speed_kmh) > MAX_MINUTES:
+            raise InputError(
+                [
+                    Argument(name),
+                    f" is {km:,.0f} km from the nearest place that could be a stop, "
+                    "which is over a day's walk.",
+                ],
+                "Give a place in the area of the stops; a point has its latitude first.",
+                parameter=name,
+            )
 
 
 def _best_plan(chooser: Chooser, qualified: np.ndarray) -> Plan | None:

@@ -105,9 +105,30 @@ def test_a_required_stop_that_opens_late_comes_late(planner):
     assert plan.set_index("poi").arrive["museum5"] >= pd.Timestamp("2025-05-03 10:00")
 
 
-def test_a_stay_ends_at_closing_time(planner):
-    plan = planner.plan_trip(CENTRE, at="2025-05-03 16:30", n_stops=1, via="museum0")
+@pytest.mark.parametrize("at", ["16:30", "16:29:00.000001", "16:29:30", "16:29:59"])
+def test_a_stay_ends_at_closing_time(planner, at):
+    plan = planner.plan_trip(CENTRE, at=f"2025-05-03 {at}", n_stops=1, via="museum0")
+    assert plan.arrive[0] == pd.Timestamp("2025-05-03 16:30")
     assert plan.leave[1] == pd.Timestamp("2025-05-03 17:00")
+
+
+@pytest.mark.parametrize("parameter", ["start", "end"])
+@pytest.mark.parametrize("asked", [{}, {"duration": "5h"}, {"via": ["cafe1"]}])
+def test_an_end_in_sydney_is_refused(planner, parameter, asked):
+    ends = {"start": CENTRE, "end": CENTRE, parameter: (-33.87, 151.21)}
+    with pytest.raises(InputError, match=r"15,9\d\d km from the nearest") as caught:
+        planner.plan_trip(**ends, **asked)
+    assert caught.value.parameter == parameter
+
+
+def test_an_end_may_be_a_days_walk_from_the_nearest_stop(planner, catalogue):
+    northmost = catalogue.loc[catalogue.lat.idxmax()]
+    a_day = 24 * 4.5 / 1.3 / 111.195  # in degrees of latitude
+    within, beyond = ((northmost.lat + x * a_day, northmost.lon) for x in (0.99, 1.01))
+    assert len(planner.plan_trip(within, n_stops=1)) == 2
+    assert len(planner.plan_trip(beyond, n_stops=1, speed_kmh=15)) == 2
+    with pytest.raises(InputError, match="over a day's walk"):
+        planner.plan_trip(beyond, n_stops=1)
 
 
 def test_a_stay_that_closing_time_cuts_short_fits_a_short_trip(planner):
