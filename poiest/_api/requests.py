@@ -13,8 +13,9 @@ from poiest._data.table import as_flags
 from poiest._engine.columns import as_keys
 from poiest._engine.request_times import Times
 from poiest._engine.requests import GIVE_A_POINT, Choices, Places, Requests
-from poiest._engine.subsets import Clause
+from poiest._engine.subsets import Clause, simple_clauses
 from poiest._primitives.ids import as_id_list
+from poiest._primitives.limits import MAX_CONTAINS, MAX_CONTAINS_LENGTH
 from poiest._primitives.moments import read_time
 from poiest._primitives.parameters import (
     BOOLEAN,
@@ -227,7 +228,28 @@ def _caps(max_per: Any) -> tuple[tuple[str, int], ...] | None:
 
 def _clauses(where: Any) -> tuple[Clause, ...] | None:
     items = _as_dict(where, "where", {"category": "Cafe"}).items()
-    return tuple(clause for item in items for clause in _column_clauses(*item)) or None
+    clauses = tuple(clause for item in items for clause in _column_clauses(*item))
+    searches = [c.operand for c in simple_clauses(clauses) if c.operator == "contains"]
+    check_contains([text for texts in searches for text in texts], "where")
+    return clauses or None
+
+
+def check_contains(texts: list[str], parameter: str) -> None:
+    """Refuse to search for too many texts, or too long ones."""
+    if len(texts) > MAX_CONTAINS or sum(map(len, texts)) > MAX_CONTAINS_LENGTH:
+        raise InputError(
+            [
+                Argument(parameter),
+                f" is past the limit for 'contains': {MAX_CONTAINS:,} texts, with "
+                f"{MAX_CONTAINS_LENGTH:,} characters in all.",
+            ],
+            [
+                "Give whole values in a plain list, or ids as ",
+                Argument("candidates"),
+                ".",
+            ],
+            parameter=parameter,
+        )
 
 
 def _column_clauses(column: Any, condition: Any, depth: int = 0) -> tuple[Clause, ...]:
@@ -254,7 +276,7 @@ def _column_clauses(column: Any, condition: Any, depth: int = 0) -> tuple[Clause
         if operator == "not":
             operand = _column_clauses(column, operand, depth + 1)
         elif operator == "contains":
-            operand = tuple(text.casefold() for text in texts(operand))
+            operand = tuple(texts(operand))
         elif not isinstance(operand, Real) or operand != operand:
             raise refusal(f"a {operator} that is not a number", "Give one.")
         if operand != () or operator != "not":

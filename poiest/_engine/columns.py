@@ -1,11 +1,13 @@
 """The POIs' columns, as ``where`` and ``max_per`` read them."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from poiest._data.pois import POITable
 from poiest._data.table import as_labels
@@ -65,9 +67,28 @@ class Column:
         return cells
 
     @cached_property
+    def folded(self) -> pa.Array:
+        """Each cell as `contain` reads it."""
+        return pa.array(map(_fold, self.texts), pa.large_binary())
+
+    @cached_property
     def numbers(self) -> np.ndarray:
         """Each cell as a number, or NaN."""
         return np.array([_as_number(text) for text in self.texts])
+
+
+def contain(folded: pa.Array, parts: Sequence[str]) -> np.ndarray:
+    """Mark the cells that contain any of some texts, in any case, in one pass."""
+    if not parts:
+        return np.zeros(len(folded), dtype=bool)
+    literals = ("".join(f"\\x{byte:02x}" for byte in _fold(part)) for part in parts)
+    found = pc.match_substring_regex(folded, "|".join(literals))
+    return found.to_numpy(zero_copy_only=False)
+
+
+def _fold(text: str) -> bytes:
+    """Fold as Python does. Arrow's own ``ignore_case`` tells "ß" from "ss"."""
+    return text.casefold().encode(errors="surrogatepass")
 
 
 def _as_number(text: str) -> float:

@@ -10,7 +10,7 @@ import numpy as np
 from poiest._data.pois import POITable
 from poiest._data.queries import Queries
 from poiest._data.sequences import Sequences
-from poiest._engine.columns import Column, check_column, known_column
+from poiest._engine.columns import Column, check_column, contain, known_column
 from poiest._primitives.arrays import is_among, sorted_distinct
 from poiest._primitives.frozen import per_object
 from poiest._primitives.ids import spell_id
@@ -45,8 +45,7 @@ def _cells_meeting(clause: Clause, column: Column) -> np.ndarray:
             for value in clause.operand:
                 met[column.cells_by_value.get(value, [])] = True
         case "contains":
-            texts = map(str.casefold, column.texts)
-            met[:-1] = [any(part in text for part in clause.operand) for text in texts]
+            met[:-1] = contain(column.folded, clause.operand)
         case "min":
             met[:-1] = column.numbers >= clause.operand
         case "max":
@@ -56,26 +55,36 @@ def _cells_meeting(clause: Clause, column: Column) -> np.ndarray:
     return met
 
 
+def _known_meeting(pois: POITable, clause: Clause) -> np.ndarray:
+    """Return the sorted codes of the known POIs that meet a clause."""
+    column = known_column(pois, clause.column)
+    return np.flatnonzero(_cells_meeting(clause, column)[column.cell])
+
+
+def _unknown_to_strangers(pois: POITable, clause: Clause) -> list[str]:
+    """Return a clause's values that only private places have, if any known POI does."""
+    column, values = known_column(pois, clause.column), clause.operand
+    codes = _cached(pois.known)(_known_meeting, clause)
+    shown = np.zeros(len(column.texts), dtype=bool)
+    shown[column.cell[codes[~pois.private[codes]]]] = True
+    if clause.operator == "is":
+        return [v for v in values if not shown[column.cells_by_value.get(v, [])].any()]
+    folded = column.folded.filter(shown)
+    return [value for value in values if not contain(folded, [value]).any()]
+
+
 @per_object
-def _known_meeting(pois: POITable) -> Callable[[Clause], np.ndarray]:
-    """Return a function from a clause to the sorted codes that meet it."""
+def _cached(pois: POITable) -> Callable[..., Any]:
+    """Return what calls a function with the POIs and a clause, and keeps the result."""
     table = proxy(pois)
-
-    @lru_cache(_CLAUSES_CACHED)
-    def meeting(clause: Clause) -> np.ndarray:
-        column = known_column(table, clause.column)
-        return np.flatnonzero(_cells_meeting(clause, column)[column.cell])
-
-    return meeting
+    return lru_cache(_CLAUSES_CACHED)(lambda find, clause: find(table, clause))
 
 
-def _spelled_out(clauses: tuple[Clause, ...]) -> Iterator[Clause]:
-    """Yield a clause for each single value, text or bound that some clauses name."""
+def simple_clauses(clauses: tuple[Clause, ...]) -> Iterator[Clause]:
+    """Yield some clauses, with those inside a "not" in its place."""
     for clause in clauses:
         if clause.operator == "not":
-            yield from _spelled_out(clause.operand)
-        elif isinstance(clause.operand, tuple):
-            yield from (clause._replace(operand=(value,)) for value in clause.operand)
+            yield from simple_clauses(clause.operand)
         else:
             yield clause
 
@@ -90,7 +99,7 @@ class Finder:
     def __init__(self, X: Sequences, queries: Queries) -> None:
         self.X, self.queries = X, queries
         self.unknown_ids: dict[Any, None] = {}
-        self.unknown_values: dict[Clause, None] = {}
+        self.unknown_value: Clause | None = None  # the first
 
     def codes_of(self, ids: Any, parameter: str) -> np.ndarray:
         """Return the sorted codes of the POIs with some ids."""
@@ -123,20 +132,24 @@ class Finder:
         """Return the sorted codes of the POIs that meet all of some requests' clauses."""
         for clause in clauses:
             check_column(self.X.pois, clause.column, "where")
-        for clause in _spelled_out(clauses):
+        for clause in simple_clauses(clauses):
             if clause.operator in ("min", "max"):
                 self._check_numeric(clause.column)
             elif clause.column not in ("private", "closed"):
-                codes = self._meeting(clause)
-                if not any(
-                    self._are_visible(c, askers).any() for c in (codes[:8], codes)
-                ):
-                    self.unknown_values[clause] = None
+                self.unknown_value = self.unknown_value or self._unknown(clause, askers)
         return reduce(intersect, map(self._meeting, clauses))
+
+    def _unknown(self, clause: Clause, askers: np.ndarray) -> Clause | None:
+        """Return a clause for the first value that no POI has which the askers may see."""
+        for value in _cached(self.X.pois.known)(_unknown_to_strangers, clause):
+            single = clause._replace(operand=(value,))
+            if not self._are_visible(self._meeting(single), askers).any():
+                return single
+        return None
 
     def _meeting(self, clause: Clause) -> np.ndarray:
         pois = self.X.pois
-        codes = _known_meeting(pois.known)(clause)
+        codes = _cached(pois.known)(_known_meeting, clause)
         if len(pois) == pois.n_known:
             return codes
         later = Column.of(pois, clause.column, pois.n_known)
@@ -174,8 +187,8 @@ class Finder:
             warn(
                 InputWarning([Argument("candidates"), problem], parameter="candidates")
             )
-        if self.unknown_values:
-            column, operator, (value,) = next(iter(self.unknown_values))
+        if self.unknown_value:
+            column, operator, (value,) = self.unknown_value
             what = f"the {column}" if operator == "is" else f"a {column} that contains"
             problem = f" asks for {what} {value!r}, which no POI has."
             cure = "Check its spelling."

@@ -19,3 +19,5 @@ MAX_TABLE_WEIGHTS = 1_000_000_000  # in a network's embedding tables
 MAX_LAYER_WEIGHTS = 50_000_000  # in its other layers
 MAX_ACTIVATIONS = 500_000_000  # numbers that one training step holds
 MAX_OPENING_HOURS = 1_000  # characters of one expression
+MAX_CONTAINS = 1_000  # texts that one ``where`` searches for
+MAX_CONTAINS_LENGTH = 30_000  # characters of those texts together

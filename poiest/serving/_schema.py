@@ -1,5 +1,6 @@
 """The bodies of requests and responses, and the limits on their size."""
 
+import re
 from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, PlainValidator
@@ -15,13 +16,12 @@ MAX_CANDIDATES = 10_000
 MAX_LISTED = 200_000  # POIs and values of where, over all requests
 MAX_FOOTFALLS = 2_000_000  # POIs x steps of a window that has several
 MAX_TEXT = 1_000  # characters of an id, a time or a value
+_SURROGATE = re.compile(r"[\ud800-\udfff]")
 
 
 def _is_plain(value: Any, *kinds: type) -> bool:
     if type(value) is str:  # JSON can spell half a character, which UTF-8 cannot
-        return 0 < len(value) <= MAX_TEXT and not any(
-            "\ud800" <= character <= "\udfff" for character in value
-        )
+        return 0 < len(value) <= MAX_TEXT and not _SURROGATE.search(value)
     return type(value) in kinds and abs(value) < 2**64
 
 

@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from pandas.testing import assert_frame_equal
 
 from poiest import InputError, InputWarning, make_baseline, make_checkins
+from poiest._primitives.warn import collected_notices
 from tests.models import small, table
 
 VENUES = pd.DataFrame(
@@ -171,3 +172,31 @@ def test_max_per_gives_k_rows_whenever_k_can_be_had(cells, k):
     lengths = (n for n in range(k + 1) if any(map(keeps_caps, combinations(cells, n))))
     assert keeps_caps(shown)
     assert len(shown) == max(lengths)
+
+
+TEXTS = st.text("asSßẞﬁİiΣςé .*|(\\\n\0😀", max_size=4)
+
+
+@given(st.lists(TEXTS.map("<{}>".format), min_size=6, max_size=6), st.lists(TEXTS))
+def test_contains_is_pythons_search_in_folded_text(names, parts):
+    model = make_baseline("popular", pois=VENUES.assign(name=names)).fit(CROWD)
+
+    def having(part):
+        pairs = zip("abcdef", names, strict=True)
+        return {poi for poi, name in pairs if part.casefold() in name.casefold()}
+
+    with collected_notices() as notices:
+        found = model.predict_topk(where={"name": {"contains": parts}})
+    assert set(found["poi"]) == set().union(*map(having, parts))
+    unknown = [repr(part) for part in parts if not having(part)]
+    assert len(notices) == bool(unknown)
+    assert not unknown or unknown[0] in str(notices[0])
+
+
+@pytest.mark.filterwarnings("ignore:.*no POI has")
+@pytest.mark.parametrize("most", [list(map(str, range(999))), ["ΐ" * 29_997]])
+def test_contains_has_limits_over_all_columns(popular, most):
+    where = {"category": {"contains": "bar"}, "price": {"not": {"contains": most}}}
+    assert set(popular.predict_topk(where=where)["poi"]) <= set("bc")
+    with pytest.raises(InputError, match="where= is past the limit"):
+        popular.predict_topk(where=where | {"category": {"contains": ["bar", "s"]}})

@@ -212,6 +212,13 @@ def venues(run):
     return "--model frequency --column poi=code --column lat=y --column lon=x"
 
 
+def test_too_many_texts_to_search_for(run):
+    status, _, err = run(
+        "recommend model", *(f"--where=name~={i}" for i in range(1_001))
+    )
+    assert (status, "--where is past the limit" in err) == (1, True)
+
+
 def test_pois_is_the_catalogue(run, venues):
     assert "--coordinates" in run(f"fit bare.csv -o m --pois venues.csv {venues}")[2]
     mine = "recommend m --user 007"
