@@ -1,17 +1,20 @@
 """Answers to "where next?", for one body or for many in one call."""
 
 import re
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from poiest._api.records import checkins_of, records
+from poiest._api.requests import check_contains
 from poiest._api.topk import Answer, ranked, warn_of_newcomers
 from poiest._data.records import RecordTable
 from poiest._data.requests import Keywords, RequestCells
 from poiest._data.sequences import Sequences
+from poiest._primitives.moments import now, plain_time
+from poiest._primitives.time import DAY
 from poiest._primitives.warn import collected_notices
 from poiest.exceptions import InputError
 from poiest.plotting import plot_map
@@ -41,7 +44,7 @@ def recommend(model: ServedModel, body: Recommend) -> dict[str, Any]:
     return answer
 
 
-def call_shared_by(body: Recommend) -> Hashable | None:
+def call_shared_by(model: ServedModel, body: Recommend) -> Hashable | None:
     """Return what bodies must have in common to be answered in one call, or None.
 
     They are small single requests whose check-ins are read as they would be alone:
@@ -52,8 +55,23 @@ def call_shared_by(body: Recommend) -> Hashable | None:
         return None
     if max(body.k, len(rows), _n_listed(_cells(body))) > _SMALL:
         return None
+    if _reads_the_catalogue(model, body):
+        return None
     kinds = frozenset(map(_kind, rows))
     return None if None in kinds else (body.k, body.explain, kinds)
+
+
+def _reads_the_catalogue(model: ServedModel, body: Recommend) -> bool:
+    """Tell whether a body, however short, may cost by the size of the catalogue.
+
+    It does if it names columns, or needs the opening hours of a week of its own.
+    """
+    if body.where or body.max_per:
+        return True
+    if body.at in (None, "now") or not len(model.sequencer.memory_.pois.schedules):
+        return False
+    time = plain_time(body.at)
+    return time is None or abs(time[0] - now()) > DAY
 
 
 def _kind(row: Checkin) -> Hashable | None:
@@ -157,6 +175,10 @@ def _requests(model: ServedModel, body: Recommend) -> list[dict[str, Any]]:
         if n_listed > MAX_LISTED:
             problem = f"The requests list more than {MAX_LISTED:,} POIs and values."
             raise Refusal(problem, "requests")
+    if body.requests:  # the body's own are searched for once, whoever shares them
+        wheres = [request.where or {} for request in [body, *body.requests]]
+        conditions = [condition for where in wheres for condition in where.values()]
+        check_contains([t for c in conditions for t in _searched_for(c)], "requests")
     named = any("user" in request for request in requests)
     user = None if named else only_user(model, body, field)
     return [{"user": user} | model.spelled(request) for request in requests]
@@ -172,3 +194,11 @@ def _n_listed(value: Any) -> int:
     if isinstance(value, dict):
         return sum(map(_n_listed, value.values()))
     return len(value) if isinstance(value, list) else 0
+
+
+def _searched_for(condition: Any) -> Iterator[str]:
+    """Yield the texts of "contains" in a column's condition."""
+    if isinstance(condition, dict):
+        texts = condition.get("contains", [])
+        yield from map(str, texts if isinstance(texts, list) else [texts])
+        yield from _searched_for(condition.get("not"))

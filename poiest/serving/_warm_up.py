@@ -10,6 +10,7 @@ import pandas as pd
 from pydantic import ValidationError
 
 from poiest._data.memory import Memory
+from poiest._primitives.moments import now
 from poiest.serving._problems import Refusal
 from poiest.serving._routes import QUESTIONS, routes_of
 from poiest.serving._served import ServedModel
@@ -19,6 +20,8 @@ def warm_up(model: ServedModel) -> None:
     """Load compiled kernels, time zones and indexes. Raise if the model is broken."""
     if not len(model.sequencer.memory_.pois):
         return
+    hours = model.sequencer.memory_.pois.schedules  # read when first asked about
+    hours.is_open(np.arange(len(hours)), np.full(len(hours), now()))
     for path in routes_of(model):
         question = QUESTIONS[path]
         for body in _bodies(model, path):

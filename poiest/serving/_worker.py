@@ -35,7 +35,7 @@ class Worker:
 
     async def run(self, job: Callable[..., Any], model: ServedModel, body: Any) -> Any:
         """Return what a job makes of a model and a body."""
-        if job is not recommend or (shared := call_shared_by(body)) is None:
+        if job is not recommend or (shared := call_shared_by(model, body)) is None:
             return await asyncio.wrap_future(self._thread.submit(job, model, body))
         answer = asyncio.get_running_loop().create_future()
         self._waiting.append(_Waiting((model, shared), body, answer))

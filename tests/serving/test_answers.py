@@ -3,6 +3,7 @@
 import asyncio
 import json
 import logging
+import threading
 from functools import partial
 from itertools import product
 from pathlib import Path
@@ -28,7 +29,7 @@ from poiest import (
     make_trip_planner,
     save,
 )
-from poiest.serving import _log, _schema, _worker
+from poiest.serving import _log, _recommend, _schema, _worker
 from poiest.serving._access import Access
 from poiest.serving._app import create_app
 from poiest.serving._problems import Refusal
@@ -156,13 +157,13 @@ def test_a_warning_reaches_its_caller_every_time(client, body, field):
 
 @pytest.mark.parametrize(
     ("odd_one", "n_alone"),
-    [({}, 3), ({"where": {"category": "Zoo"}}, 9), ({"at": "x"}, 9)],
+    [({}, 3), ({"candidates": [9999]}, 9), ({"at": "x"}, 9)],
 )
 def test_waiting_requests_are_answered_together_as_if_alone(
     client, monkeypatch, odd_one, n_alone
 ):
     bodies = [{"user": user} for user in range(6)]
-    bodies[1] |= {"at": LATER, "exclude_visited": True, "max_per": {"category": 1}}
+    bodies[1] |= {"at": LATER, "exclude_visited": True, "novelty": 0.5}
     bodies[2] |= odd_one
     bodies += [{"user": 999}, {"user": 1, "recent": [VISIT | {"time": 1735930800}]}]
     bodies += [{"user": 1, "recent": [VISIT | {"poi": poi}]} for poi in (2, "3", 9999)]
@@ -189,6 +190,39 @@ def test_waiting_requests_are_answered_together_as_if_alone(
         pd.testing.assert_frame_equal(
             *(pd.DataFrame(a["results"]) for a in (got, expected)), rtol=1e-4
         )
+
+
+@pytest.mark.parametrize(
+    ("body", "on_the_loop"),
+    [
+        ({}, True),
+        ({"at": "now"}, True),
+        ({"at": pd.Timestamp.now("UTC").ceil("2h").isoformat()}, True),
+        ({"at": "2200-01-01T12:00"}, False),
+        ({"where": {"category": {"contains": "a"}}}, False),
+        ({"max_per": {"category": 1}}, False),
+    ],
+)
+def test_what_costs_by_the_catalogue_leaves_the_event_loop_free(
+    tmp_path, monkeypatch, body, on_the_loop
+):
+    pois = pd.DataFrame({"poi": ["a"], "category": "Bar", "opening_hours": "24/7"})
+    model = make_baseline("popular", pois=pois).fit(table("ab"))
+    client, threads, rank = client_of(model, tmp_path / "m"), [], _recommend._rank
+
+    def noting_the_thread(*args):
+        threads.append(threading.current_thread().name)
+        return rank(*args)
+
+    monkeypatch.setattr(_recommend, "_rank", noting_the_thread)
+    assert ask(client, **body)["results"]
+    assert [name.startswith("model") for name in threads] == [not on_the_loop]
+
+
+def test_a_batch_shares_the_texts_that_it_searches_for(client):
+    where = {"name": {"contains": ["cafe", "bar"]}}
+    answer = ask(client, requests=[{"user": 1}] * 600, where=where, k=1)
+    assert len(answer["results"]) == 600
 
 
 RECENT = st.fixed_dictionaries(
@@ -274,6 +308,7 @@ def test_no_table_is_made_on_the_way(client, monkeypatch):
 
 
 MANY = _schema.MAX_REQUESTS
+NEITHER = {"name": {"not": {"contains": ["a", "b"]}}}
 
 
 @pytest.mark.parametrize(
@@ -292,6 +327,8 @@ MANY = _schema.MAX_REQUESTS
         ({"user": 1, "at": "2001-01-01"}, "at"),
         ({"user": 1, "where": {"colour": "red"}}, "where"),
         ({"user": 1, "where": {"category": {"$ne": 1}}}, "where.category"),
+        ({"user": 1, "where": {"name": {"contains": [*range(1_001)]}}}, "where"),
+        ({"requests": [{"user": 1, "where": NEITHER}] * 501}, "requests"),
         ({"user": 1, "candidates": [1, [2]]}, "candidates[1]"),
         ({"user": 1, "history": [], "recent": []}, "recent"),
         ({"user": 1, "recent": [VISIT, {"poi": 1, "time": "x"}]}, "recent[1].time"),
