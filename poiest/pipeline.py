@@ -2,7 +2,7 @@
 
 from typing import Any, Self
 
-from sklearn import pipeline
+from sklearn import get_config, pipeline
 from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
 
@@ -19,9 +19,12 @@ from poiest._api.steps import leaves, own_steps
 from poiest._api.trips import plan_trip
 from poiest._dask.fit import fit_distributed
 from poiest._dask.partitions import is_dask_frame
-from poiest._primitives.parameters import check_parameter
+from poiest._primitives.parameters import BOOLEAN, check_parameter
 from poiest._primitives.snapshots import snapshot, transaction
+from poiest._primitives.step import unknown_parameter
+from poiest.exceptions import Argument, InputError
 from poiest.forecasting import VisitForecaster
+from poiest.recommenders import BaseRecommender
 
 __all__ = [
     "Pipeline",
@@ -169,8 +172,24 @@ class Pipeline(pipeline.Pipeline):
         Only rows that follow all of their user's fitted check-ins are judged. For a
         forecaster, it is minus the log loss over the days that the rows span.
         """
+        check_parameter("query_time", query_time, BOOLEAN)
         pipe = snapshot(self)
-        if isinstance(leaves(pipe)[-1], VisitForecaster):
+        model = leaves(pipe)[-1]
+        forecasts = isinstance(model, VisitForecaster)
+        routes = get_config()["enable_metadata_routing"] and not (
+            forecasts or query_time
+        )
+        if params and not routes:  # scikit-learn would pass them over
+            known = ["sample_weight", "query_time"]
+            raise unknown_parameter("score", next(iter(params)), known)
+        if query_time and not isinstance(model, BaseRecommender):
+            problem = f" is for rankings, and a {type(model).__name__} makes none."
+            raise InputError(
+                [Argument("query_time"), problem],
+                "Leave it out.",
+                parameter="query_time",
+            )
+        if forecasts:
             check_parameter("sample_weight", sample_weight, [None])
             steps = own_steps(pipe)
             return steps.model.score(with_held_out(steps, X))

@@ -9,7 +9,7 @@ from poiest._api.topk import ranked_table
 from poiest._dask.answers import lazy_ranked_table
 from poiest._dask.partitions import is_dask_frame
 from poiest._data.requests import Keywords, RequestCells, request_table
-from poiest._primitives.parameters import LIST_LENGTH, check_parameter
+from poiest._primitives.parameters import BOOLEAN, LIST_LENGTH, check_parameter
 from poiest.exceptions import Argument, InputError
 
 
@@ -119,6 +119,7 @@ def predict_topk(
     1     3     2     Cafe
     """
     check_parameter("k", k, LIST_LENGTH)
+    check_parameter("explain", explain, BOOLEAN)
     if isinstance(history, Integral):
         raise InputError(
             "history= is a number, not a table.",

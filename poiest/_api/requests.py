@@ -23,6 +23,7 @@ from poiest._primitives.parameters import (
     NON_NEGATIVE,
     POSITIVE,
     Interval,
+    as_number,
     check_parameter,
 )
 from poiest._primitives.time import NO_TIME
@@ -91,7 +92,7 @@ def _places(cells: RequestCells) -> Places | None:
     in_cells = any(map(cells.has, ("lat", "lon", "radius_km", "spread_km")))
     if near is None and radius is None and spread is None and not in_cells:
         return None
-    if radius is None or np.any(radius != np.inf):
+    if not (isinstance(radius, Real) and radius == np.inf):
         check_parameter("radius_km", radius, [*NON_NEGATIVE, None])
     check_parameter("spread_km", spread, [*POSITIVE, None])
     lat, lon = _points(cells)
@@ -133,7 +134,7 @@ def read_point(value: Any, parameter: str) -> tuple[float, float]:
     """Return the latitude and the longitude of an argument."""
     try:
         lat, lon = np.asarray(value, dtype=float).reshape(2)
-    except (TypeError, ValueError):
+    except (OverflowError, TypeError, ValueError):
         by_user: Text = ["For a point for each user, pass ", Argument("requests"), "."]
         raise InputError(
             [Argument(parameter), f" must be (lat, lon), got {value!r}."],
@@ -156,11 +157,9 @@ def _numbers(cells: RequestCells, name: str, keyword: float | None) -> np.ndarra
         return numbers
     parsed = column
     if column.dtype.kind not in "iuf":
-        as_objects = pd.Series(column.astype(object))
-        parsed = pd.to_numeric(as_objects, errors="coerce").to_numpy(
-            float, na_value=np.nan
-        )
-        bad = np.isnan(parsed) & pd.notna(column)
+        given, parsed = pd.notna(column), np.full(len(column), np.nan)
+        parsed[given] = [as_number(cell) for cell in column[given]]
+        bad = np.isnan(parsed) & given
         cells.reject(bad, name, f"Its {name} is not a number.", "Give one, or none.")
     return np.where(np.isnan(parsed), numbers, parsed)
 
@@ -183,10 +182,12 @@ def _exclude_visited(cells: RequestCells) -> np.ndarray | None:
     check_parameter("exclude_visited", keyword, [*BOOLEAN, None])
     exclude = np.full(len(cells), bool(keyword))
     if (column := cells.column("exclude_visited")) is not None:
-        flags = as_flags(column)
+        given = pd.notna(column)
+        plain = column if column.dtype != object else np.frompyfunc(str, 1, 1)(column)
+        flags, cure = as_flags(plain), "Give True or False."
         problem = "Its exclude_visited is neither true nor false."
-        cells.reject(flags < 0, "exclude_visited", problem, "Give True or False.")
-        exclude = np.where(pd.notna(column), flags > 0, exclude)
+        cells.reject(given & (flags < 0), "exclude_visited", problem, cure)
+        exclude = np.where(given, flags > 0, exclude)
     return exclude if exclude.any() else None
 
 
@@ -208,9 +209,9 @@ def _id_lists(cells: RequestCells, name: str) -> Choices | None:
 
 
 def _as_dict(value: Any, name: str, example: dict[str, Any]) -> dict[Any, Any]:
-    if not isinstance(value, Mapping):
+    if not isinstance(value, Mapping) or any(key is pd.NA for key in value):
         raise InputError(
-            [Argument(name), f" is a {type(value).__name__}, not a dict."],
+            [Argument(name), " is not a dict with names for keys."],
             ["Write it as ", Argument(name, example), "."],
             parameter=name,
         )
@@ -277,7 +278,7 @@ def _column_clauses(column: Any, condition: Any, depth: int = 0) -> tuple[Clause
             operand = _column_clauses(column, operand, depth + 1)
         elif operator == "contains":
             operand = tuple(texts(operand))
-        elif not isinstance(operand, Real) or operand != operand:
+        elif not isinstance(operand, Real) or np.isnan(operand := as_number(operand)):
             raise refusal(f"a {operator} that is not a number", "Give one.")
         if operand != () or operator != "not":
             clauses.append(Clause(column, operator, operand))

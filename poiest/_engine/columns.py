@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 from poiest._data.pois import POITable
 from poiest._data.table import as_labels
 from poiest._primitives.frozen import per_object
+from poiest._primitives.parameters import as_number
 from poiest._primitives.stacked import stack
 from poiest.exceptions import Argument, InputError
 
@@ -74,7 +75,7 @@ class Column:
     @cached_property
     def numbers(self) -> np.ndarray:
         """Each cell as a number, or NaN."""
-        return np.array([_as_number(text) for text in self.texts])
+        return np.array([as_number(text) for text in self.texts])
 
 
 def contain(folded: pa.Array, parts: Sequence[str]) -> np.ndarray:
@@ -89,13 +90,6 @@ def contain(folded: pa.Array, parts: Sequence[str]) -> np.ndarray:
 def _fold(text: str) -> bytes:
     """Fold as Python does. Arrow's own ``ignore_case`` tells "ß" from "ss"."""
     return text.casefold().encode(errors="surrogatepass")
-
-
-def _as_number(text: str) -> float:
-    try:
-        return float(text)
-    except ValueError:
-        return np.nan
 
 
 @per_object

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
+from pandas.api.types import is_hashable, is_list_like
 
 from poiest._primitives.frames import as_text_column
 from poiest._primitives.layers import should_merge
@@ -22,6 +23,42 @@ _FEW, _MOST_IN_A_DICT = 500, 200_000
 
 def as_ids(values: ArrayLike, what: str) -> pd.Index:
     """Return ids as a plain Index, refusing those that could be taken for each other."""
+    try:
+        ids = _inferred(values)
+    except UnicodeEncodeError as error:
+        problem = f"holds {error.object!r}, which is not valid Unicode."
+        raise _refusal(what, problem, "Decode the ids in their own encoding.") from None
+    if ids.dtype == object and ids.inferred_type.startswith("mixed"):
+        is_text = np.array([isinstance(value, str) for value in ids])
+        if is_text.any():
+            other = int(np.argmax(is_text != is_text[0]))
+            raise _refusal(
+                what,
+                f"mixes text and other ids: {ids[0]!r} at position 0, "
+                f"{ids[other]!r} at position {other}.",
+                "Convert them with .astype(str).",
+            )
+    if ids.dtype.kind == "f" and len(ids):
+        numbers = ids.to_numpy()
+        if np.isinf(numbers).any() or (np.spacing(np.abs(numbers)) > 1).any():
+            raise _refusal(
+                what,
+                f"holds floats such as {ids.max()}, which are too large to tell "
+                "neighbouring ids apart.",
+                "Read them from their source as integers or as text.",
+            )
+    return ids
+
+
+def _refusal(what: str, problem: str, cure: str) -> InputError:
+    """Return an error about some ids: those of a column, or of a keyword like "users="."""
+    name = what[:-1] if what.endswith("=") else None
+    subject = Argument(name) if name else what
+    return InputError([subject, f" {problem}"], cure, parameter=name)
+
+
+def _inferred(values: ArrayLike) -> pd.Index:
+    """Return values as an Index of the plainest type that holds them."""
     ids = pd.Index(values, tupleize_cols=False)
     if isinstance(ids, pd.CategoricalIndex):
         ids = ids.categories.take(ids.codes)
@@ -29,33 +66,16 @@ def as_ids(values: ArrayLike, what: str) -> pd.Index:
         ids = pd.Index(ids.to_numpy(), tupleize_cols=False)
     if ids.dtype == object:
         ids = ids.infer_objects()
-    if ids.dtype == object and ids.inferred_type.startswith("mixed"):
-        is_text = np.array([isinstance(value, str) for value in ids])
-        if is_text.any():
-            other = int(np.argmax(is_text != is_text[0]))
-            raise InputError(
-                f"{what} mixes text and other ids: {ids[0]!r} at position 0, "
-                f"{ids[other]!r} at position {other}.",
-                "Convert them with .astype(str).",
-            )
-    if ids.dtype.kind == "f" and len(ids):
-        numbers = ids.to_numpy()
-        if (np.spacing(np.abs(numbers)) > 1).any():
-            raise InputError(
-                f"{what} holds floats such as {ids.max()}, which are too large to tell "
-                "neighbouring ids apart.",
-                "Read them from their source as integers or as text.",
-            )
     return ids
 
 
 def as_id_list(values: Any, parameter: str) -> pd.Index:
     """Return `as_ids` of an argument that is one id or a flat list of ids."""
-    listed = values if pd.api.types.is_list_like(values) else [values]
+    listed = values if is_list_like(values) else [values]
     if not (isinstance(listed, Mapping) or getattr(listed, "ndim", 1) > 1):
         listed = listed if hasattr(listed, "dtype") else list(listed)
         ids = as_ids(listed, f"{parameter}=")
-        nested = ids.dtype == object and any(isinstance(i, list | dict) for i in ids)
+        nested = ids.dtype == object and not all(map(is_hashable, ids))
         if not (nested or ids.dtype.kind == "b"):
             return ids
     raise InputError(
@@ -244,8 +264,9 @@ class Ids:
             return _plain_array(pd.Index([int(v.removesuffix(".0")) for v in values]))
         if values.dtype.kind in "iu" and known == "text" and self._spells_integers:
             return self._match_decimals(values.astype(str).astype(object))
-        raise InputError(
-            f"{what} holds {given} such as {values[:1].tolist()[0]!r}, but the model was "
+        raise _refusal(
+            what,
+            f"holds {given} such as {values[:1].tolist()[0]!r}, but the model was "
             f"fitted on {known}.",  # of which none is quoted: it may be a private place
             "Convert the ids to the type used in fit.",
         )
@@ -349,8 +370,9 @@ def _common_type(old: np.ndarray, new: np.ndarray, what: str) -> np.dtype:
         for kind in (old.dtype, np.dtype(np.int64), np.dtype(np.uint64)):
             if np.iinfo(kind).min <= low and high <= np.iinfo(kind).max:
                 return kind
-    raise InputError(
-        f"{what} and the fitted ids range from {low} to {high}, which no one type of "
+    raise _refusal(
+        what,
+        f"and the fitted ids range from {low} to {high}, which no one type of "
         "number holds exactly.",
         "Convert the ids with .astype(str) and fit again.",
     )

@@ -63,7 +63,7 @@ def read_time(value: Any, parameter: str) -> tuple[int, bool]:
     else:
         or_by_user = ", or a dict of times by user id" if parameter == "at" else ""
         refuse(is_list_like(value), "is not one time.", f"Give one{or_by_user}.")
-        (micros,), aware = parse_times(pd.Series([value]), refuse)
+        (micros,), aware = parse_times(pd.Series([value], dtype=object), refuse)
     if abs(micros) > MAX_SECONDS * SECOND:
         refuse(True, *_OUT_OF_RANGE)
     return int(micros), aware

@@ -1,7 +1,9 @@
 """Checking parameters against the values that they may take."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from math import isfinite
 from numbers import Integral, Real
 from typing import Any
 
@@ -9,6 +11,20 @@ import numpy as np
 
 from poiest._primitives.limits import MAX_K
 from poiest.exceptions import Argument, InputError
+
+
+def as_number(value: Any) -> float:
+    """Return a number, or its text, as a float. All else, flags too, gives NaN.
+
+    >>> [as_number(value) for value in (2, "2.5", True, 10**400, None)]
+    [2.0, 2.5, nan, nan, nan]
+    """
+    if isinstance(value, bool | np.bool_ | np.timedelta64 | np.ndarray):
+        return np.nan
+    try:
+        return float(value)
+    except (OverflowError, TypeError, ValueError):
+        return np.nan
 
 
 @dataclass(frozen=True)
@@ -21,7 +37,7 @@ class Interval:
     closed: str = "both"  # or "left", "right" or "neither"
 
     def __contains__(self, value: Any) -> bool:
-        if not isinstance(value, self.kind) or isinstance(value, bool):
+        if not isinstance(value, self.kind) or not isfinite(as_number(value)):
             return False
         number: Any = value
         low = -np.inf if self.low is None else self.low
@@ -69,6 +85,19 @@ def check_parameter(name: str, value: Any, allowed: Allowed) -> Any:
     options = ", or ".join(dict.fromkeys(map(_describe, allowed)))
     raise InputError(
         [*shown, f"{kind} is not allowed."], f"Give {options}.", parameter=name
+    )
+
+
+def as_weights(sample_weight: Any, n_rows: int) -> np.ndarray:
+    """Return a weight for each of some rows."""
+    with suppress(OverflowError, TypeError, ValueError):
+        weights = np.asarray(sample_weight, dtype=float).reshape(n_rows)
+        if (weights >= 0).all() and 0 < weights.sum() < np.inf:
+            return weights
+    raise InputError(
+        [Argument("sample_weight"), f" does not weigh the {n_rows:,} rows."],
+        "Give a number of 0 or more for each, and not only zeros.",
+        parameter="sample_weight",
     )
 
 

@@ -39,8 +39,13 @@ def parse_times(values: pd.Series, refuse: Refuse) -> tuple[np.ndarray, bool]:
     refuse(
         np.asarray(pd.isna(values.array)), "is missing.", "Fill it in or drop the row."
     )
-    values = _with_plain_type(values)
-    times = read_times(values)
+    try:
+        values = _with_plain_type(values)
+        times = read_times(values)
+    except (UnicodeDecodeError, UnicodeEncodeError) as error:
+        bad = [repr(value) == repr(error.object) for value in values]
+        refuse(np.array(bad), "is not valid Unicode.", _AS_TEXT)
+        raise
     for rows, cause, problem in times.faults:
         if cause is not Cause.SMALL_EPOCHS or values.dtype.kind not in "iuf":
             refuse(rows, f"{problem}.", _CURES[cause])

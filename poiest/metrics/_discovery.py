@@ -13,7 +13,6 @@ from poiest._data.queries import Queries
 from poiest._data.sequences import Sequences
 from poiest._engine.new_places import NewPlaceRanks, rank_new_places, refuse_row_options
 from poiest._primitives.arrays import rank_in_run
-from poiest._primitives.parameters import check_parameter
 from poiest._primitives.selection import best_in_runs
 from poiest.exceptions import InputError
 from poiest.metrics._protocol import EvaluationProtocol
@@ -91,7 +90,6 @@ def new_place_metrics(
     The columns are ``user``, the metrics named and ``n_targets``.
     """
     refuse_row_options(negatives=negatives, query_time=query_time, requests=requests)
-    protocol = check_parameter("protocol", protocol, [EvaluationProtocol, None])
     known_only = protocol is not None and protocol.known_only
     if (
         protocol is not None

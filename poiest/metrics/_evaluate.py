@@ -7,12 +7,12 @@ import numpy as np
 import pandas as pd
 
 from poiest._engine.new_places import refuse_row_options
-from poiest._primitives.parameters import COUNT, check_parameter
+from poiest._primitives.parameters import BOOLEAN, check_parameter
 from poiest.metrics._diagnostics import diagnose
 from poiest.metrics._discovery import evaluate_new_places, ranks_new_places
-from poiest.metrics._names import metric_function
+from poiest.metrics._names import metric_function, read_cuts
 from poiest.metrics._protocol import EvaluationProtocol
-from poiest.metrics._ranks import held_out, ranks_of
+from poiest.metrics._ranks import checked_options, held_out, ranks_of
 
 
 def evaluate(
@@ -98,19 +98,16 @@ def evaluate(
     >>> evaluate(make_baseline("frequency").fit(train), test, k=10).index.tolist()
     ['hit@10', 'ndcg@10', 'mrr', 'n_targets']
     """
-    given = list(k) if isinstance(k, Iterable) else [k]
-    cuts = [check_parameter("k", cut, COUNT) for cut in given]
+    check_parameter("breakdown", breakdown, BOOLEAN)
+    check_parameter("diagnostics", diagnostics, BOOLEAN)
+    cuts = read_cuts(k)
     names = [f"{metric}@{cut}" for metric in ("hit", "ndcg") for cut in cuts] + ["mrr"]
-    options: dict[str, Any] = {
-        "query_time": query_time,
-        "protocol": protocol,
-        "validation": validation,
-    }
+    options = checked_options(query_time, protocol, validation, conditions)
     if ranks_new_places(model):
-        refuse_row_options(breakdown=breakdown)
-        options |= conditions | {"negatives": negatives}
+        refuse_row_options(breakdown=bool(breakdown))
+        options |= {"negatives": negatives}
         return evaluate_new_places(model, test, cuts, diagnostics, **options)
-    targets = held_out(model, test, **options, **conditions)
+    targets = held_out(model, test, **options)
     ranked = ranks_of(targets, negatives, random_state)
     groups = {"": ranked}
     if breakdown:

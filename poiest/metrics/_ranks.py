@@ -1,5 +1,6 @@
 """The rank of each held-out check-in."""
 
+from dataclasses import fields
 from numbers import Integral
 from typing import Any, NamedTuple
 
@@ -20,10 +21,13 @@ from poiest._primitives.arrays import rank_in_run
 from poiest._primitives.ids import Ids
 from poiest._primitives.limits import MAX_NEGATIVES
 from poiest._primitives.parameters import BOOLEAN, Interval, check_parameter
+from poiest._primitives.step import unknown_parameter
 from poiest.exceptions import Argument, InputError
 from poiest.metrics._protocol import EvaluationProtocol, target_rows, with_histories
 from poiest.metrics._validation import refuse_overlap, stacked
 from poiest.recommenders import BaseRecommender
+
+_CONDITIONS = ["requests", *(field.name for field in fields(Keywords))]
 
 
 class Targets(NamedTuple):
@@ -71,9 +75,22 @@ def rank_targets(
     >>> rank_targets(make_baseline("popular").fit(train), test).shape
     (20, 3)
     """
-    options = {"query_time": query_time, "protocol": protocol, "validation": validation}
-    targets = held_out(model, test, **options, **conditions)
-    return ranks_of(targets, negatives, random_state)
+    options = checked_options(query_time, protocol, validation, conditions)
+    return ranks_of(held_out(model, test, **options), negatives, random_state)
+
+
+def checked_options(
+    query_time: Any, protocol: Any, validation: Any, conditions: dict[str, Any]
+) -> dict[str, Any]:
+    """Return the options that every evaluation takes, as keywords of `held_out`."""
+    for name in conditions:
+        if name not in _CONDITIONS:
+            raise unknown_parameter("**conditions", name, _CONDITIONS)
+    return conditions | {
+        "query_time": bool(check_parameter("query_time", query_time, BOOLEAN)),
+        "protocol": check_parameter("protocol", protocol, [EvaluationProtocol, None]),
+        "validation": validation,
+    }
 
 
 def held_out(
@@ -92,8 +109,6 @@ def held_out(
     A leak is refused. ``for_score`` instead keeps the targets that `judged` allows,
     which may be none.
     """
-    check_parameter("query_time", query_time, BOOLEAN)
-    check_parameter("protocol", protocol, [EvaluationProtocol, None])
     steps = steps_of(model)
     X, table, first = _read(steps, test, validation)
     if not for_score:

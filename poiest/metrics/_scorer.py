@@ -6,9 +6,9 @@ from typing import Any
 
 from poiest._engine.targets import NO_SCORE
 from poiest.metrics._discovery import new_place_metrics, ranks_new_places
-from poiest.metrics._names import metric_function
+from poiest.metrics._names import metric_function, read_metrics
 from poiest.metrics._protocol import EvaluationProtocol
-from poiest.metrics._ranks import held_out, ranks_of
+from poiest.metrics._ranks import checked_options, held_out, ranks_of
 
 
 @dataclass(frozen=True)
@@ -68,8 +68,8 @@ def ranking_scorer(
     >>> scores["test_hit@5"].shape
     (2,)
     """
-    names = metrics if isinstance(metrics, str) else tuple(metrics)
-    for name in [names] if isinstance(names, str) else names:
-        metric_function(name)
-    options = {"query_time": query_time, "protocol": protocol, "validation": validation}
-    return _RankingScorer(names, negatives, random_state, options | conditions)
+    names = tuple(read_metrics(metrics))
+    options = checked_options(query_time, protocol, validation, conditions)
+    return _RankingScorer(
+        metrics if isinstance(metrics, str) else names, negatives, random_state, options
+    )

@@ -1,15 +1,17 @@
 """Models' ranks in one table, with intervals."""
 
 from collections.abc import Mapping, Sequence
+from itertools import chain
 from numbers import Integral, Real
 
 import numpy as np
 import pandas as pd
+from pandas.api.types import is_hashable
 
 from poiest._primitives.arrays import pair_key
 from poiest._primitives.parameters import Interval, check_parameter
 from poiest.exceptions import InputError
-from poiest.metrics import metric_function
+from poiest.metrics import metric_function, read_metrics
 
 _FEWEST_USERS, _FEWEST_BLOCKS = 10, 5
 _SAMPLED = "sampled_negatives"
@@ -63,11 +65,14 @@ def compare_ranks(
     >>> table["gain"].to_dict()
     {'new': 0.5, 'old': 0.0}
     """
-    metrics = check_options(metrics, n_bootstrap, confidence)
+    metrics = check_options(metrics, n_bootstrap, confidence, random_state)
+    check_parameter("ranks", ranks, [Mapping])
     check_reference(reference, list(ranks))
-    runs = {k: [v] if isinstance(v, pd.DataFrame) else v for k, v in ranks.items()}
+    runs = {k: v if isinstance(v, Sequence) else [v] for k, v in ranks.items()}
+    for run in chain(*runs.values()):
+        check_parameter("ranks", run, [pd.DataFrame])
     first = runs[reference][0]
-    check_same_protocol(first, [run for some in runs.values() for run in some])
+    check_same_protocol(first, list(chain(*runs.values())))
 
     def values(some: Sequence[pd.DataFrame]) -> pd.DataFrame:
         ranks = np.array([run["rank"].to_numpy(float) for run in some])
@@ -158,7 +163,7 @@ def _interval(
 
 def check_reference(reference: str, names: list[str]) -> None:
     """Refuse a reference that is none of the models."""
-    if reference not in names:
+    if not is_hashable(reference) or reference not in set(names):
         raise InputError(
             f"The reference {reference!r} is none of the models.",
             f"Give one of {names}.",
@@ -167,16 +172,10 @@ def check_reference(reference: str, names: list[str]) -> None:
 
 
 def check_options(
-    metrics: Sequence[str], n_bootstrap: int, confidence: float
+    metrics: Sequence[str], n_bootstrap: int, confidence: float, random_state: int
 ) -> list[str]:
     """Check the options of a comparison, and return its metrics as a list."""
     check_parameter("n_bootstrap", n_bootstrap, [Interval(Integral, 1, 1_000_000)])
     check_parameter("confidence", confidence, [Interval(Real, 0, 1, closed="neither")])
-    names = [metrics] if isinstance(metrics, str) else list(metrics)
-    if not names:
-        raise InputError(
-            "metrics is empty.", "Name one, such as 'ndcg@10'.", parameter="metrics"
-        )
-    for name in names:
-        metric_function(name)
-    return names
+    check_parameter("random_state", random_state, [Interval(Integral, 0)])
+    return read_metrics(metrics)

@@ -1,22 +1,26 @@
 """Several models in one table, beside the counting baselines."""
 
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.base import clone
+from sklearn.base import BaseEstimator, clone
 
 from poiest._api.steps import leaves
+from poiest._primitives.parameters import BOOLEAN, check_parameter
+from poiest.exceptions import InputError
 from poiest.metrics import (
     NEW_PLACE_BASELINES,
     EvaluationProtocol,
+    checked_options,
     diagnose,
     held_out,
     new_place_metrics,
     ranks_new_places,
     ranks_of,
+    read_cuts,
 )
 from poiest.model_selection._bootstrap import (
     check_options,
@@ -35,7 +39,8 @@ def compare(
     train: Any,
     test: Any,
     *,
-    metrics: Sequence[str] = ("hit@10", "ndcg@10"),
+    k: int | Iterable[int] = 10,
+    metrics: Sequence[str] | None = None,
     reference: str | None = None,
     negatives: int | None = None,
     query_time: bool = False,
@@ -59,14 +64,17 @@ def compare(
         They are cloned, so yours stay as they are. The baselines get the first one's
         sequencer, with its columns and catalogue.
     train, test : DataFrame
-    metrics : list of str, default=("hit@10", "ndcg@10")
-        As for `ranking_scorer`. The last one orders the table and gives ``gain``.
+    k : int or list of int, default=10
+        Cut-offs, for the default ``metrics`` and for ``diagnostics``.
+    metrics : list of str, default=None
+        As for `ranking_scorer`; by default ``hit@k`` and then ``ndcg@k`` for each ``k``.
+        The last one orders the table and gives ``gain``.
     reference : str, default=None
         The model or baseline that ``gain`` is measured from; by default "frequency".
     negatives, query_time, protocol, validation, **conditions
         As for `evaluate`.
     diagnostics : bool, default=False
-        Add the diagnostics of `evaluate` for lists of ten, as the last columns.
+        Add the diagnostics of `evaluate`, as the last columns.
     n_bootstrap, confidence, random_state
         As for `compare_ranks`.
 
@@ -86,11 +94,18 @@ def compare(
     >>> table.columns.tolist()
     ['mrr', 'mrr_low', 'mrr_high', 'gain', 'gain_low', 'gain_high', 'fit_seconds']
     """
-    if not isinstance(models, Mapping):
-        raise TypeError(
-            "models must be a dict of names to pipelines, as in {'a': pipe}."
-        )
-    metrics = check_options(metrics, n_bootstrap, confidence)
+    if not isinstance(models, Mapping) or not all(
+        isinstance(model, BaseEstimator) for model in models.values()
+    ):
+        problem = "models is not a dict of names to pipelines."
+        raise InputError(problem, "Write it as {'a': pipe}.", parameter="models")
+    check_parameter("diagnostics", diagnostics, BOOLEAN)
+    options = checked_options(query_time, protocol, validation, conditions)
+    cuts = read_cuts(k)
+    if metrics is None:
+        metrics = [f"{kind}@{cut}" for kind in ("hit", "ndcg") for cut in cuts]
+        metrics = metrics or ["mrr"]  # which needs no cut-off, as in `evaluate`
+    metrics = check_options(metrics, n_bootstrap, confidence, random_state)
     of_new_places = any(map(ranks_new_places, models.values()))
     baselines = _baselines(models, of_new_places)
     if reference is None:
@@ -98,12 +113,7 @@ def compare(
             0 if of_new_places else STRATEGIES.index("frequency")
         ]
     check_reference(reference, [*models, *baselines])
-    options: dict[str, Any] = conditions | {
-        "query_time": query_time,
-        "protocol": protocol,
-        "validation": validation,
-    }
-    cuts = [10] if diagnostics else []
+    cuts = cuts if diagnostics else []
     rows, others = {}, {}
     for name, template in {**baselines, **models}.items():  # a mistake shows early
         start = time.perf_counter()
