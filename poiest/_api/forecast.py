@@ -17,9 +17,8 @@ from poiest._api.updates import finder_of
 from poiest._api.windows import as_times, read_windows, window_columns
 from poiest._data.pois import POITable
 from poiest._data.queries import Queries
-from poiest._data.requests import Keywords, RequestCells, request_table
+from poiest._data.requests import Keywords, RequestCells, request_frame, request_table
 from poiest._data.sequences import Sequences
-from poiest._data.table import as_pandas
 from poiest._engine.eligibility import is_eligible
 from poiest._engine.request_times import Times, told_times
 from poiest._engine.requests import ask
@@ -385,9 +384,7 @@ def _check_size(n_rows: int, parameter: str, things: str) -> None:
 def _moments_table(requests: Any) -> Any:
     if requests is None:
         return None
-    frame = (
-        pd.DataFrame(requests) if isinstance(requests, list) else as_pandas(requests)
-    )
+    frame = request_frame(requests)
     if others := [name for name in frame.columns if name not in ("user", "at")]:
         raise InputError(
             f"The requests have the column {others[0]!r}, but whereabouts take no conditions.",

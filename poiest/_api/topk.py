@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from pandas.api.types import is_hashable
 
 from poiest._api.requests import read_requests
 from poiest._data.queries import Queries
@@ -109,6 +110,9 @@ def _named_users(cells: RequestCells) -> tuple[np.ndarray, pd.Index | None]:
     if not cells.has("user"):
         return np.zeros(len(cells), dtype=np.int64), None
     column = cells.table.column("user")
+    if column.dtype == object:  # a list names no one, nor does True name user 1
+        is_id = [is_hashable(v) and not isinstance(v, bool | complex) for v in column]
+        column = column.where(np.array(is_id, dtype=bool))
     which, distinct = column.factorize()
     cells.reject(which < 0, "user", "It has no user.", "Fill it in.")
     try:

@@ -47,11 +47,24 @@ class Keywords:
     novelty: Any = None
 
 
+def request_frame(requests: Any) -> pd.DataFrame:
+    """Return a table of requests, or a list of dicts with its cells as they are."""
+    try:
+        is_list = isinstance(requests, list)
+        return pd.DataFrame(requests, dtype=object) if is_list else as_pandas(requests)
+    except (TypeError, ValueError) as error:
+        problem: Text = [
+            Argument("requests"),
+            " is neither a table nor a list of dicts.",
+        ]
+        raise InputError(
+            problem, "Give a row for each.", parameter="requests"
+        ) from error
+
+
 def request_table(requests: Any) -> CheckinTable:
-    """Open a table of requests, or a list of dicts, and check its column names."""
-    frame = (
-        pd.DataFrame(requests) if isinstance(requests, list) else as_pandas(requests)
-    )
+    """Open `request_frame`, and check its column names."""
+    frame = request_frame(requests)
     table = CheckinTable(frame, allow_empty=True, where="the requests")
     if unknown := [name for name in frame.columns if name not in COLUMNS]:
         raise InputError(

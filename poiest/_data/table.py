@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from functools import cached_property, partial
 from typing import Any
 
@@ -238,7 +239,12 @@ class CheckinTable:
     def ids(self, role: str) -> tuple[np.ndarray, pd.Index]:
         """Return each row's position among the distinct ids, and those ids."""
         if role not in self._ids:
-            self._ids[role] = self._read_ids(role)
+            try:
+                self._ids[role] = self._read_ids(role)
+            except TypeError:
+                plain = self.column(role).map(pd.api.types.is_hashable).to_numpy(bool)
+                self.refuse(role, ~plain, "is not one id.", "Give each a row.")
+                raise
         return self._ids[role]
 
     def _read_ids(self, role: str) -> tuple[np.ndarray, pd.Index]:
@@ -282,9 +288,9 @@ class CheckinTable:
     def codes(self, role: str, known: Ids) -> np.ndarray:
         """Return the code of each row's id among known ids, or -1."""
         if len(self) <= _FEW_ROWS:  # grouping so few values would not pay
-            codes = known.find_exactly(self.values(role))
-            if codes is not None:
-                return codes
+            with suppress(TypeError):  # `ids` words it
+                if (codes := known.find_exactly(self.values(role))) is not None:
+                    return codes
         given, ids = self.ids(role)
         return known.find(ids, self.describe(role))[given]
 

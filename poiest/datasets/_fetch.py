@@ -11,7 +11,7 @@ from typing import Literal
 import pandas as pd
 import pooch
 
-from poiest._primitives.parameters import check_parameter
+from poiest._primitives.parameters import BOOLEAN, check_parameter
 from poiest.exceptions import Argument, InputError
 from poiest.io import DAMAGE, Allowance, find_sources, read_checkins
 
@@ -170,6 +170,7 @@ def _download(
     progress: bool,
 ) -> Path:
     """Return the path of the cached archive, downloading it if it is not there."""
+    check_parameter("progress", progress, BOOLEAN)
     home = data_home or os.environ.get("POIEST_DATA") or pooch.os_cache("poiest")
     path = Path(home).expanduser() / source.url.rpartition("/")[2]
     url = url or source.url

@@ -14,6 +14,7 @@ import safetensors.numpy
 from poiest._api.steps import best_pipeline, own_steps
 from poiest._api.updates import anonymize
 from poiest._primitives.files import write_atomically
+from poiest._primitives.parameters import BOOLEAN, check_parameter
 from poiest._primitives.snapshots import snapshot
 from poiest.exceptions import InputError
 from poiest.persistence._format1 import to_format_2
@@ -68,6 +69,7 @@ def save(model: Any, path: str | os.PathLike[str], *, histories: bool = True) ->
     >>> same.predict_topk(users=[0]).equals(model.predict_topk(users=[0]))
     True
     """
+    check_parameter("histories", histories, BOOLEAN)
     pipeline = snapshot(best_pipeline(model))
     own_steps(pipeline)  # which refuses what is no fitted pipeline
     if not histories:

@@ -8,7 +8,7 @@ import numpy as np
 
 from poiest._data.table import CheckinTable, take_rows
 from poiest._primitives.arrays import pair_key, split_key
-from poiest._primitives.parameters import Interval, check_parameter
+from poiest._primitives.parameters import BOOLEAN, Interval, check_parameter
 from poiest._primitives.warn import warn
 from poiest.exceptions import InputError, InputWarning
 
@@ -53,6 +53,7 @@ def filter_checkins(
     """
     check_parameter("min_user_checkins", min_user_checkins, [Interval(Integral, 0)])
     check_parameter("min_poi_users", min_poi_users, [Interval(Integral, 0)])
+    check_parameter("return_report", return_report, BOOLEAN)
     table = CheckinTable(checkins, columns)
     (user, users), (poi, pois) = table.users(), table.ids("poi")
     pairs, pair = np.unique(pair_key(user, poi), return_inverse=True)

@@ -4,7 +4,6 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.utils import check_consistent_length
 
 from poiest._data.queries import Queries
 from poiest._data.sequences import Sequences
@@ -12,6 +11,7 @@ from poiest._engine.candidates import Candidates
 from poiest._engine.estimator import SequenceEstimator
 from poiest._engine.ranking import Ranker, ndcg, target_ranks, top_k
 from poiest._engine.targets import NO_SCORE, judged, refuse_leak, told_target_times
+from poiest._primitives.parameters import BOOLEAN, as_weights, check_parameter
 
 
 class BaseRecommender(SequenceEstimator, Ranker):
@@ -105,6 +105,7 @@ class BaseRecommender(SequenceEstimator, Ranker):
 
         Those follow all of their user's fitted check-ins. The others are history.
         """
+        check_parameter("query_time", query_time, BOOLEAN)
         rows = judged(self, self._checked(X))
         if not len(rows):
             return NO_SCORE
@@ -113,5 +114,4 @@ class BaseRecommender(SequenceEstimator, Ranker):
         gains = ndcg(target_ranks(self, X, queries), 10)
         if sample_weight is None:
             return float(gains.mean())
-        check_consistent_length(sample_weight, X.queries)
-        return float(np.average(gains, weights=np.asarray(sample_weight)[rows]))
+        return float(np.average(gains, weights=as_weights(sample_weight, len(X))[rows]))
