@@ -593,3 +593,49 @@ def test_recent_fixes_go_on_with_the_remembered_ones(tmp_path, user):
 )
 def test_host_headers(hosts, allowed):
     assert set(map(Access(None, frozenset()).allows_host, hosts)) == {allowed}
+
+
+ODD_JSON = [10**400, 2**63, 1e308, float("nan"), True, "no", "", "\ud800", "\0", {}]
+
+
+@pytest.mark.parametrize("path", QUESTIONS)
+def test_an_odd_value_under_any_key_is_answered_or_refused(path, city, tmp_path):
+    start = city["time"].max() + pd.Timedelta("1h")
+    window = {"start": str(start), "end": str(start + pd.Timedelta("1h"))}
+    poi = int(city.groupby("poi")["user"].nunique().idxmax())
+    forecaster = make_forecaster(n_origins=2, max_epochs=1, random_state=0)
+    model, good = {
+        "/recommend": (small("frequency"), {"user": 1}),
+        "/similar": (small("discovery"), {"poi": poi}),
+        "/audience": (small("discovery"), {"poi": poi}),
+        "/trip": (make_trip_planner(random_state=0), {"start": poi}),
+        "/forecast/visits": (forecaster, window | {"user": 1}),
+        "/forecast/footfall": (forecaster, window),
+        "/forecast/whereabouts": (forecaster, {"user": 1, "at": window["end"]}),
+    }[path]
+    keys, bodies = QUESTIONS[path].body.model_fields, []
+    for odd in ODD_JSON:
+        bodies += [{key: value} for key in keys for value in (odd, [odd, odd])]
+        inside = [{"where": {"name": {op: odd}}} for op in ("not", "contains", "min")]
+        inside += [{"where": {str(odd): 1}}, {"max_per": {str(odd): 1}}]
+        inside += [{"max_per": {"name": odd}}, {"history": [VISIT | {str(odd): 1}]}]
+        for key in [
+            "user",
+            "poi",
+            "time",
+            "end",
+            "lat",
+            "name",
+            "private",
+            "utc_offset",
+        ]:
+            inside.append({"history": [VISIT | {key: odd}]})
+        inside += [{"requests": [{key: odd}]} for key in _schema.Request.model_fields]
+        bodies += [body for body in inside if body.keys() <= keys.keys()]
+    with client_of(model.fit(city), tmp_path / "model") as client:
+        client.headers["content-type"] = "application/json"
+        assert client.post(path, json=good).status_code == 200
+        for body in bodies:
+            response = client.post(path, content=json.dumps(good | body))
+            assert response.status_code in (200, 422), ascii(body)
+            assert response.is_success or response.json()["error"]["field"], ascii(body)
