@@ -8,9 +8,12 @@ import pytest
 import sklearn
 from sklearn import pipeline
 from sklearn.base import BaseEstimator, clone
+from sklearn.experimental import enable_halving_search_cv  # noqa: F401
 from sklearn.model_selection import (
     GridSearchCV,
     GroupKFold,
+    HalvingGridSearchCV,
+    HalvingRandomSearchCV,
     TimeSeriesSplit,
     cross_val_score,
 )
@@ -220,6 +223,23 @@ def test_scikit_learns_own_splitters(city):
             small("frequency"), city, groups=groups, cv=cv, error_score="raise"
         )
         assert (scores > 0.2).all()
+
+
+@pytest.mark.parametrize("cv", [LeaveLastOut(), poiest.TemporalSplit()])
+@pytest.mark.parametrize(
+    "halving",
+    [
+        HalvingGridSearchCV,
+        partial(HalvingRandomSearchCV, n_candidates=3, min_resources="exhaust"),
+    ],
+)
+def test_successive_halving(halving, cv, city):
+    grid = {"model__strategy": ["popular", "frequency", "markov"]}
+    search = halving(small("popular"), grid, cv=cv, error_score="raise", random_state=0)
+    assert search.fit(city).n_candidates_ == [3, 1]
+    scores = cross_val_score(search.best_estimator_, city, cv=cv)
+    assert search.best_score_ == pytest.approx(scores.mean(), abs=0.03)
+    assert search.best_params_ != {"model__strategy": "popular"}
 
 
 def test_memory_caches_the_transformers(train, held_out, tmp_path):
