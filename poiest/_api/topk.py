@@ -21,6 +21,7 @@ from poiest._primitives.warn import warn
 from poiest.exceptions import Argument, InputError, InputWarning
 
 _POPULAR = "They get the most popular POIs."
+_NO_ID = bool | complex | np.timedelta64  # which can equal a number that is one
 
 
 class Answer(NamedTuple):
@@ -111,7 +112,7 @@ def _named_users(cells: RequestCells) -> tuple[np.ndarray, pd.Index | None]:
         return np.zeros(len(cells), dtype=np.int64), None
     column = cells.table.column("user")
     if column.dtype == object:  # a list names no one, nor does True name user 1
-        is_id = [is_hashable(v) and not isinstance(v, bool | complex) for v in column]
+        is_id = [is_hashable(v) and not isinstance(v, _NO_ID) for v in column]
         column = column.where(np.array(is_id, dtype=bool))
     which, distinct = column.factorize()
     cells.reject(which < 0, "user", "It has no user.", "Fill it in.")

@@ -52,7 +52,7 @@ def request_frame(requests: Any) -> pd.DataFrame:
     try:
         is_list = isinstance(requests, list)
         return pd.DataFrame(requests, dtype=object) if is_list else as_pandas(requests)
-    except (TypeError, ValueError) as error:
+    except (OverflowError, TypeError, ValueError) as error:
         problem: Text = [
             Argument("requests"),
             " is neither a table nor a list of dicts.",

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 from weakref import proxy
 
 import numpy as np
+import pyarrow.compute as pc
 
 from poiest._data.pois import POITable
 from poiest._data.queries import Queries
@@ -69,7 +70,7 @@ def _unknown_to_strangers(pois: POITable, clause: Clause) -> list[str]:
     shown[column.cell[codes[~pois.private[codes]]]] = True
     if clause.operator == "is":
         return [v for v in values if not shown[column.cells_by_value.get(v, [])].any()]
-    folded = column.folded.filter(shown)
+    folded = pc.filter(column.folded, shown)
     return [value for value in values if not contain(folded, [value]).any()]
 
 

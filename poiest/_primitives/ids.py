@@ -28,6 +28,8 @@ def as_ids(values: ArrayLike, what: str) -> pd.Index:
     except UnicodeEncodeError as error:
         problem = f"holds {error.object!r}, which is not valid Unicode."
         raise _refusal(what, problem, "Decode the ids in their own encoding.") from None
+    except OverflowError:
+        raise _refusal(what, "holds too large a number.", "Give it as text.") from None
     if ids.dtype == object and ids.inferred_type.startswith("mixed"):
         is_text = np.array([isinstance(value, str) for value in ids])
         if is_text.any():

@@ -108,7 +108,7 @@ def as_text(cells: pd.Series) -> pd.Series:
         strings = pc.if_else(blank, None, strings)
     text = from_arrow(strings, cells)
     accented = ~np.array(pc.string_is_ascii(strings).fill_null(True), dtype=bool)
-    written = pc.unique(strings.filter(accented)).to_pylist()
+    written = pc.unique(pc.filter(strings, accented)).to_pylist()
     plain = [re.sub("[\xa0\u202f]", " ", normalize("NFC", cell)) for cell in written]
     if plain != written:
         text[accented] = (

@@ -1,6 +1,7 @@
 """The one parser of times, for files and DataFrames alike."""
 
 from collections.abc import Callable
+from contextlib import suppress
 
 import numpy as np
 import pandas as pd
@@ -80,7 +81,8 @@ def read_times(
 
 def _with_plain_type(values: pd.Series) -> pd.Series:
     if values.dtype == object or isinstance(values.dtype, pd.CategoricalDtype):
-        return values.astype(object).infer_objects()
+        with suppress(OverflowError):  # pandas 2, for an integer past any float
+            return values.astype(object).infer_objects()
     return values
 
 

@@ -137,6 +137,8 @@ def test_what_is_no_table_is_of_the_wrong_type(questions):
 @pytest.mark.parametrize("ids", [int, str])
 @pytest.mark.parametrize("label", ODD)
 def test_inside_conditions_requests_and_histories(ids, label):
+    if label == "huge" and pd.__version__.startswith("2."):
+        pytest.skip("pandas 2 cannot factorize a column with such a number")
     rows = table("abab", user=ids(1), name="x").assign(poi=list(map(ids, "1212")))
     ask, odd = poiest.make_baseline("popular").fit(rows).predict_topk, ODD[label]
     conditions = [odd, [odd], {"not": odd}, {"contains": odd}]
