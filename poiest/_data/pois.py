@@ -187,6 +187,11 @@ class POITable(Frozen):
         return SpatialIndex(self.known.xyz, self.known.public, self.tree_cache)
 
     @cached_property
+    def with_private_unplaced(self) -> "POITable":
+        """The table without the coordinates of its private POIs."""
+        return self.with_coordinates(np.flatnonzero(self.private), np.nan, np.nan)
+
+    @cached_property
     def located(self) -> np.ndarray:
         """The codes of the POIs that have coordinates."""
         return np.flatnonzero(~np.isnan(self.lat))

@@ -106,7 +106,10 @@ def _shortlists(model: Ranker, X: Sequences, queries: Queries) -> Candidates:
     score = model.score_candidates if queries.length[0] else model.score_newcomers
     candidates = with_evidence(score(X, queries), X, queries)
     _refuse_nan(candidates.score)
-    query, column = np.nonzero(candidates.score > candidates.ceiling[:, None])
+    is_safe = candidates.score > candidates.ceiling[:, None]
+    if queries.shaping is not None and queries.shaping.novelty.any():
+        is_safe = candidates.score > -np.inf  # `_best` has the ceiling that holds then
+    query, column = np.nonzero(is_safe)
     eligible = is_eligible(X, queries, query, candidates.poi[query, column])
     kept = query[eligible], column[eligible]
     scores = np.full(candidates.score.shape, -np.inf)

@@ -140,6 +140,9 @@ class _TaskData:
         self.training, self.validation = map(np.flatnonzero, (~held_out, held_out))
         self.n_validation = len(self.validation)
 
+    def __len__(self) -> int:
+        return len(self.training)
+
     def _batch(self, rows: np.ndarray) -> Batch:
         examples = self.examples
         query, index = expand_ranges(self.offsets[rows], self.offsets[rows + 1])

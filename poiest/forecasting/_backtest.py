@@ -61,8 +61,9 @@ class Round:
 
     def footfall(self, arrival_net: Net, poi: np.ndarray) -> np.ndarray:
         """Return the expected visits to some POIs."""
-        arguments = self.origin, self.window, poi, self.returns
-        return expected_footfall(arrival_net, *arguments)[:, 0]
+        return expected_footfall(
+            (self.net, arrival_net), self.origin, self.window, poi
+        )[:, 0]
 
     def whereabouts(self, net: Net, user: np.ndarray, time: np.ndarray) -> Ranking:
         """Name the likeliest place at some moments, of users who have a history."""

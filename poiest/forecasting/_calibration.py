@@ -7,7 +7,7 @@ import numpy as np
 from poiest._primitives.time import DAY
 from poiest._training.net import Net
 from poiest.forecasting._examples import Sampler
-from poiest.forecasting._footfall import expected_footfall, forecast_returns
+from poiest.forecasting._footfall import expected_footfall
 from poiest.forecasting._intensities import LONG_OUTAGE
 from poiest.forecasting._intervals import Totals
 from poiest.forecasting._window import TimeWindows
@@ -33,8 +33,7 @@ def footfall_outcomes(
     poi = sampler.rng.permutation(X.pois.busiest[:_BUSIEST])
     number = np.full(len(X.pois), -1)
     number[poi] = np.arange(len(poi))
-    returns = forecast_returns(nets[0], origin, windows, number >= 0)
-    expected = expected_footfall(nets[1], origin, windows, poi, returns)
+    expected = expected_footfall(nets, origin, windows, poi)
     visits = future.count(number[future.poi], len(poi))[:, kept]
     for size in _GROUP_SIZES:
         first = np.arange(0, len(poi), size)

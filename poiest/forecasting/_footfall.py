@@ -1,6 +1,7 @@
 """Expected visits to POIs: by people who have been there, and by everyone else."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -39,23 +40,25 @@ def forecast_returns(
 
 
 def expected_footfall(
-    net: Net,
-    origin: Origin,
-    windows: TimeWindows,
-    poi: np.ndarray,
-    returns: Iterable[Returns],
+    nets: tuple[Net, Net], origin: Origin, windows: TimeWindows, poi: np.ndarray
 ) -> np.ndarray:
-    """Return (n_pois, n_windows) the returns to some POIs, plus their first visits."""
+    """Return (n_pois, n_windows) the returns to some POIs, plus their first visits.
+
+    ``nets`` forecast the one and the other. Footfall goes to anyone, so neither may
+    know where private places are.
+    """
+    X = replace(origin.X, pois=origin.X.pois.with_private_unplaced)
+    origin = replace(origin, known=replace(origin.known, X=X))
     expected, row = (
         np.zeros((len(poi) + 1, len(windows))),
         np.full(len(origin.X.pois), -1),
     )
     row[poi] = np.arange(len(poi))
-    for part in returns:
+    for part in forecast_returns(nets[0], origin, windows, row >= 0):
         np.add.at(expected, row[part.poi], part.forecast.expected)
     unvisited = is_unvisited(origin.X.pois, poi)
     for kind, intensities_at, by in [
-        (poi[~unvisited], origin.arrivals, net),
+        (poi[~unvisited], origin.arrivals, nets[1]),
         (poi[unvisited], origin.unvisited, None),
     ]:
         for first in range(0, len(kind), _POIS_AT_ONCE):

@@ -48,7 +48,7 @@ from poiest.features import (
 from poiest.forecasting._backtest import Round, log_losses
 from poiest.forecasting._calibration import footfall_outcomes
 from poiest.forecasting._examples import Sampler, VisitsInWindow
-from poiest.forecasting._footfall import expected_footfall, forecast_returns
+from poiest.forecasting._footfall import expected_footfall
 from poiest.forecasting._intervals import Dispersion, Totals, shortest_intervals
 from poiest.forecasting._origin import Origin
 from poiest.forecasting._visit_rates import RecentCheckins, VisitRates
@@ -322,8 +322,9 @@ class VisitForecaster(FeatureEstimator):
         clocks = origin.pois_clocks(poi)
         time = origin.time_by(clocks)
         windows.check(clocks, time - origin.doubt, time, self.horizon_)
-        returns = forecast_returns(self.net_, origin, windows, wanted)
-        expected = expected_footfall(self.arrival_net_, origin, windows, poi, returns)
+        expected = expected_footfall(
+            (self.net_, self.arrival_net_), origin, windows, poi
+        )
         start, end, _ = windows.on_timeline(clocks)
         return expected, (end - start).max(axis=0, initial=0) / DAY
 

@@ -42,15 +42,15 @@ def _in_this_process():
 
 @pytest.fixture
 def trained_on(monkeypatch):
-    """The sequences, and the function that counts, of each mobility fit."""
-    calls, fit = [], MobilityRecommender._fit
+    """The snapshot that each mobility fit learns from."""
+    snapshots, learn = [], MobilityRecommender._learn
 
-    def spy(self, X, *count):
-        calls.append((X, *count))
-        fit(self, X, *count)
+    def spy(self, now):
+        snapshots.append(now)
+        learn(self, now)
 
-    monkeypatch.setattr(MobilityRecommender, "_fit", spy)
-    return calls
+    monkeypatch.setattr(MobilityRecommender, "_learn", spy)
+    return snapshots
 
 
 def spread(table, n=4):
@@ -109,12 +109,6 @@ def fit_both(pipe, table, lazy=None):
     return clone(pipe).fit(spread(table) if lazy is None else lazy), pipe.fit(table)
 
 
-def remembering_no_one(model):
-    """A fit on Dask shows a private place's stored facts to no one."""
-    model[0].memory_ = model[0].memory_.without_histories()
-    return model
-
-
 def aware(table):
     times = {c: table[c].dt.tz_localize("Asia/Tokyo") for c in ("time", "end")}
     offset = np.where(table["user"] % 5, np.nan, -300)
@@ -135,7 +129,7 @@ def aware(table):
 def test_counts_equal_the_local_ones(train, change, trained_on):
     pipe = make_mobility(n_queries=10, min_visitors=3, **QUICK)
     assert_same_counts(*fit_both(pipe, change(awkward(train))))
-    assert [len(call[0].users) for call in trained_on] == [10, 40]
+    assert [len(now.X.users) for now in trained_on] == [10, 40]
 
 
 def test_categories_that_differ_between_partitions_and_empty_partitions(train):
@@ -175,7 +169,7 @@ def test_the_catalogue_and_columns_of_ones_own(train, tmp_path):
 def test_with_everyone_in_the_sample_the_answers_are_the_local_ones(train):
     fitted, local = fit_both(make_mobility(**QUICK), train.sort_values("time"))
     assert len(fitted[-1].net_.history) == 1
-    expected = remembering_no_one(local).predict_topk(train)
+    expected = local.predict_topk(train)
     assert_frame_equal(fitted.predict_topk(train), expected, atol=1e-5)
 
 
@@ -190,10 +184,11 @@ def test_a_stray_time_is_left_out(train, time):
 
 def test_training_counts_all_but_the_hidden_targets(train, trained_on):
     fit_both(make_mobility(n_queries=10, **QUICK), train)
-    (some, population), (everyone,) = trained_on
+    sample, everyone = trained_on
+    some, everyone = sample.X, everyone.X
     last = everyone.offsets[1:][everyone.users.get_indexer(some.users)] - 1
     rest = everyone.without(last)
-    crowd = population.crowd(some.without(some.offsets[1:] - 1))
+    crowd = sample.without(some.offsets[1:] - 1).crowd
     assert_same_crowd(crowd, type(crowd).of(rest))
 
 
@@ -205,7 +200,7 @@ def test_the_sample_is_bounded_and_does_not_depend_on_partitions(
     table = train.sample(frac=1, random_state=0)
     for n, seed in [(1, 0), (5, 0), (1, 1)]:
         make_mobility(**QUICK | {"random_state": seed}).fit(spread(table, n))
-    first, second, other = (call[0] for call in trained_on)
+    first, second, other = (now.X for now in trained_on)
     assert first.users.tolist() == second.users.tolist() != other.users.tolist()
     sizes = np.diff(first.offsets)
     assert sizes.tolist() == train["user"].value_counts()[first.users].tolist()
@@ -235,7 +230,7 @@ def test_counting_baselines(train, name, tmp_path):
     save(fitted, tmp_path / "model")
     assert_frame_equal(
         load(tmp_path / "model").predict_topk(table),
-        remembering_no_one(local).predict_topk(table),
+        local.predict_topk(table),
     )
 
 

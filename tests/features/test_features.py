@@ -17,7 +17,7 @@ from poiest._data.queries import Queries
 from poiest._engine.crowd import Crowd
 from poiest._engine.feature_set import FeatureSet
 from poiest._engine.histories import Histories
-from poiest._engine.snapshot import Retriever
+from poiest._engine.snapshot import Retriever, Snapshot
 from poiest.features import MOBILITY_GROUPS, SequenceScore
 from tests.features.oracle import (
     DAY,
@@ -162,7 +162,7 @@ class World:
 
     def computed(self, groups):
         features = FeatureSet.fit(groups, self.X)
-        matrices = features.transform(self.batch)
+        matrices = features.transform(self.batch)[:2]
         names = features.names, features.context_names
         tables = [
             pd.DataFrame(m, columns=n) for m, n in zip(matrices, names, strict=True)
@@ -178,9 +178,8 @@ def every_candidate(X, queries, fitted, scores):
         for poi in sorted({*range(X.n_known), *X.poi[X.owner == user]})
     ]
     query, poi = np.array(pairs).T.copy()
-    retriever = Retriever(X, queries, Crowd.of(fitted))
-    departures = retriever.histories.by_departure()
-    return retriever.batch(query, poi, sequence_scores=scores, departures=departures)
+    retriever = Retriever(Snapshot(X, Crowd.of(fitted)), queries)
+    return retriever.batch(query, poi, sequence_scores=scores, reads_ends=True)
 
 
 @cache

@@ -9,8 +9,7 @@ from sklearn.metrics.pairwise import haversine_distances
 
 from poiest import CheckinSequencer, make_checkins
 from poiest._engine.counts import DAY_ZERO
-from poiest._engine.crowd import Crowd
-from poiest._engine.snapshot import Retriever
+from poiest._engine.snapshot import Retriever, Snapshot
 from poiest.features import (
     CategoryTaste,
     FirstVisits,
@@ -29,7 +28,7 @@ POIS = ROWS.drop_duplicates("poi").set_index("poi").loc[X.pois.ids]
 
 def batch_of(X, user):
     """Pair one user with every POI."""
-    retriever = Retriever(X, X.queries_after()[[X.users.get_loc(user)]], Crowd.of(X))
+    retriever = Retriever(Snapshot.of(X), X.queries_after()[[X.users.get_loc(user)]])
     return retriever.batch(np.zeros(len(X.pois), dtype=int), np.arange(len(X.pois)))
 
 

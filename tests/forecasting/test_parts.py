@@ -11,7 +11,7 @@ from scipy import stats
 
 from poiest import CheckinSequencer, make_checkins
 from poiest._engine.activity import Activity
-from poiest._engine.feature_set import FeatureSet
+from poiest._engine.snapshot import Snapshot
 from poiest._primitives.time import DAY, HOUR
 from poiest.forecasting._clocks import Clocks
 from poiest.forecasting._examples import Sampler
@@ -40,7 +40,7 @@ def sequences(**columns):
 
 
 def origin_at(X, time):
-    return Origin.before(X, time, FeatureSet.fit([VisitRates(), RecentCheckins()], X))
+    return Origin.before(Snapshot.of(X).fitting([VisitRates(), RecentCheckins()]), time)
 
 
 @pytest.mark.parametrize("day", ["2024-03-09", "2024-11-02", "2024-06-05"])
@@ -151,9 +151,9 @@ def test_weighted_examples_stand_for_all_processes_and_windows(kind):
         "discoveries": 30 * public.sum() - public[origin.X.places.code].sum(),
         "arrivals": public.sum(),
     }[kind]
-    draws = [getattr(sampler, kind)(300) for _ in range(12)]
-    visits = np.mean([(draw.weight * draw.visits).sum() for draw in draws])
-    windows = np.mean([draw.weight.sum() for draw in draws])
+    draws = [getattr(sampler, kind)(300).of_lists for _ in range(12)]
+    visits = np.mean([(draw["weight"] * draw["visits"]).sum() for draw in draws])
+    windows = np.mean([draw["weight"].sum() for draw in draws])
     assert visits == pytest.approx(
         inside[counted].sum(axis=0) @ sampler.importance, rel=0.1
     )

@@ -15,7 +15,8 @@ from tests.write_answers import (
 
 RECORD = json.loads((FOLDER / "poiest-0.3.0.json").read_text())
 # These came from faults. An audience was computed with its users' private places.
-MENDED = {"audience": ["user", "score"]}
+# A bad ``exclude`` was refused without its name.
+MENDED = {"audience": ["user", "score"], "shaped": ["refused"]}
 RECORDED = [file for file in FILES if name_of(file) in RECORD["answers"]]
 
 

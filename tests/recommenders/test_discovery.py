@@ -11,6 +11,7 @@ from sklearn.model_selection import GridSearchCV
 
 import poiest
 from poiest import InputError, TemporalSplit, make_checkins, make_discovery
+from poiest._api.records import checkins_of
 from poiest.recommenders import _chances
 
 pytestmark = [
@@ -220,7 +221,11 @@ def test_a_large_catalogue_is_read_only_around_the_user(feed, every, monkeypatch
 
 def test_an_audience_is_the_feed_turned_round(feed):
     pois = [3, 130, UNVISITED]
-    feeds = feed.predict_topk(candidates=pois).sort_values("score", ascending=False)
+    known = feed["sequence"].sequences_
+    in_public = checkins_of(known.keeping(known.pois.public[known.poi]))
+    feeds = feed.predict_topk(in_public, candidates=pois).sort_values(
+        "score", ascending=False
+    )
     audience = feed.predict_audience(pois, k=20)
     assert audience.columns.tolist() == ["poi", "rank", "user", "score"]
     assert audience["poi"].unique().tolist() == pois

@@ -112,9 +112,7 @@ def test_the_ranker_does_not_learn_a_leak(monkeypatch):
     # Every move is a coin toss among 60 POIs, so on lists that are not thinned no
     # ranker can do better than chance.
     for budget in ("_NEW_PLACES_KEPT", "_OWN_PLACES_KEPT"):
-        monkeypatch.setattr(
-            f"poiest.recommenders._mobility._training_set.{budget}", 999
-        )
+        monkeypatch.setattr(f"poiest.recommenders._next_visit.{budget}", 999)
     rng = np.random.default_rng(0)
     noise = table(
         "a" * 3000, user=np.arange(3000) // 30, poi=rng.integers(60, size=3000)
@@ -268,8 +266,8 @@ def test_reasons_rest_on_the_users_own_places(model, split):
     own = split[0].drop_duplicates(["user", "poi"]).set_index(["user", "poi"])["name"]
     names = own.loc[list(zip(led["user"], led["because_of"], strict=True))]
     assert names.tolist() == led["because_of_name"].tolist()
-    needs_one = ranked["reasons"].str.contains("similar places|near your")
-    assert ranked["because_of"][needs_one].notna().all()
+    pois = model["sequence"].sequences_.pois
+    assert not led["because_of"].isin(pois.ids[pois.private]).any()
     assert not ranked["reasons"].str.contains("opening hours").any()
 
 
