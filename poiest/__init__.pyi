@@ -13,12 +13,14 @@ from . import preprocessing as preprocessing
 from . import recommenders as recommenders
 from . import testing as testing
 from . import trips as trips
+from ._bundle import ModelBundle
 from ._data.pois import POITable
 from ._data.queries import Queries
 from ._data.sequences import Sequences
 from ._engine.candidates import Candidates
 from ._presets import (
     make_baseline,
+    make_bundle,
     make_discovery,
     make_forecaster,
     make_mobility,
@@ -61,6 +63,7 @@ from .pipeline import (
     plan_trip,
     predict_audience,
     predict_footfall,
+    predict_new_places,
     predict_similar,
     predict_topk,
     predict_visits,
@@ -117,6 +120,7 @@ __all__ = [
     "LeakError",
     "LeaveLastOut",
     "MobilityRecommender",
+    "ModelBundle",
     "NeuralRecommender",
     "POIColumn",
     "POITable",
@@ -145,6 +149,7 @@ __all__ = [
     "interval_matrices",
     "load",
     "make_baseline",
+    "make_bundle",
     "make_checkins",
     "make_discovery",
     "make_forecaster",
@@ -165,6 +170,7 @@ __all__ = [
     "plot_whereabouts",
     "predict_audience",
     "predict_footfall",
+    "predict_new_places",
     "predict_similar",
     "predict_topk",
     "predict_visits",

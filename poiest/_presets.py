@@ -2,8 +2,10 @@
 
 from typing import Any
 
+from poiest._bundle import PARTS, ModelBundle
+from poiest._inner import unfitted
 from poiest._primitives.parameters import check_parameter
-from poiest._primitives.step import Step, unknown_parameter
+from poiest._primitives.step import Step, leaves, unknown_parameter
 from poiest.exceptions import InputError
 from poiest.features import UserColumn
 from poiest.forecasting import VisitForecaster
@@ -86,10 +88,6 @@ def _pipeline(steps: dict[str, Step], params: dict[str, Any]) -> Pipeline:
         for name, step in steps.items()
         for parameter in step.get_params(deep=False)
     }
-    features = params.get("features")
-    if isinstance(features, list | tuple):
-        columns = [group.column for group in features if isinstance(group, UserColumn)]
-        params = {"user_columns": columns or None} | params
     pipe = Pipeline(list(steps.items()))
     for parameter, value in params.items():
         head = parameter.partition("__")[0]
@@ -99,7 +97,64 @@ def _pipeline(steps: dict[str, Step], params: dict[str, Any]) -> Pipeline:
             pipe.set_params(**{parameter: value})
         else:
             raise unknown_parameter("This pipeline", parameter, owners)
+    if columns := _user_columns(pipe):
+        sequencer = steps["sequence"]
+        sequencer.set_params(user_columns=sequencer.user_columns or columns)
     return pipe
+
+
+def _user_columns(pipe: Pipeline) -> list[str]:
+    """Return the columns that a pipeline's `UserColumn` features read."""
+    lists = [v for name, v in pipe.get_params().items() if name.endswith("__features")]
+    groups = [g for groups in lists if isinstance(groups, list | tuple) for g in groups]
+    return list(dict.fromkeys(g.column for g in groups if isinstance(g, UserColumn)))
+
+
+def make_bundle(**params: Any) -> Pipeline:
+    """Return one model for every question, as the steps ``sequence`` and ``model``.
+
+    Parameters
+    ----------
+    **params
+        Any parameter of `CheckinSequencer` or `ModelBundle`. One part's parameter is
+        given as ``new_places__horizon``. Without a part's name, as in ``random_state``,
+        it goes to every part that has it.
+
+    See Also
+    --------
+    predict_topk, predict_new_places, predict_similar, predict_audience, plan_trip
+    predict_visits, predict_footfall, predict_whereabouts
+
+    Examples
+    --------
+    >>> from poiest import make_bundle, make_sanst
+    >>> app = make_bundle(next_place=make_sanst(), forecasts=None, random_state=0)
+    >>> app = app.set_params(model__new_places__horizon="14D")
+    """
+    usual = (
+        MobilityRecommender(),
+        DiscoveryRecommender(),
+        TripPlanner(),
+        VisitForecaster(),
+    )
+    parts = {
+        name: unfitted(params.pop(name, part))
+        for name, part in zip(PARTS, usual, strict=True)
+    }
+    models = [
+        step
+        for part in parts.values()
+        for step in leaves(part)[-1:]
+        if isinstance(step, Step)
+    ]
+    for name in list(params):
+        if owners := [
+            model for model in models if name in model.get_params(deep=False)
+        ]:
+            value = params.pop(name)
+            for model in owners:
+                model.set_params(**{name: value})
+    return _pipeline({"model": ModelBundle(**parts)}, params)
 
 
 def make_stuic_san(*, preset: str | None = None, **params: Any) -> Pipeline:

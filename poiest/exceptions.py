@@ -126,6 +126,10 @@ class LeakError(InputError):
     """
 
 
+class UnsuitableDataError(InputError):
+    """A model cannot be trained on this kind of data, though another model might be."""
+
+
 class InputWarning(_Report, UserWarning):
     """Input was used, but part of it was left out or may not mean what was intended.
 

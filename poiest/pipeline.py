@@ -14,14 +14,15 @@ from poiest._api.forecast import (
     predict_whereabouts,
     with_held_out,
 )
-from poiest._api.predict import predict_topk
-from poiest._api.steps import leaves, own_steps
+from poiest._api.predict import predict_new_places, predict_topk
+from poiest._api.steps import own_steps
 from poiest._api.trips import plan_trip
+from poiest._bundle import PARTS, ModelBundle
 from poiest._dask.fit import fit_distributed
 from poiest._dask.partitions import is_dask_frame
 from poiest._primitives.parameters import BOOLEAN, check_parameter
-from poiest._primitives.snapshots import snapshot, transaction
-from poiest._primitives.step import unknown_parameter
+from poiest._primitives.step import leaves, unknown_parameter
+from poiest._primitives.transactions import detached, transaction
 from poiest.exceptions import Argument, InputError
 from poiest.forecasting import VisitForecaster
 from poiest.recommenders import BaseRecommender
@@ -31,6 +32,7 @@ __all__ = [
     "plan_trip",
     "predict_audience",
     "predict_footfall",
+    "predict_new_places",
     "predict_similar",
     "predict_topk",
     "predict_visits",
@@ -124,9 +126,37 @@ class Pipeline(pipeline.Pipeline):
             updates.forget(draft, users)
         return self
 
+    def part(self, name: str) -> "Pipeline":
+        """Return one part of a fitted `ModelBundle`, as a pipeline of its own.
+
+        It is a copy that shares the bundle's arrays, so it costs nothing to make. A later
+        change to either leaves the other as it is.
+
+        Parameters
+        ----------
+        name : {"next_place", "new_places", "trips", "forecasts"}
+        """
+        check_parameter("name", name, [set(PARTS)])
+        *before, (_, bundle) = detached(self).steps
+        if not isinstance(bundle, ModelBundle):
+            problem = (
+                f"This pipeline ends in a {type(bundle).__name__}, which has no parts."
+            )
+            raise InputError(problem, "Use it as it is.", parameter="name")
+        bundle._check_fitted()
+        *more, model = map(detached, bundle._steps_of(name))
+        inner = [(f"{name} {i}", step) for i, step in enumerate(more)]
+        return Pipeline([*before, *inner, (self.steps[-1][0], model)])
+
     def predict_topk(self, history: Any = None, k: int = 10, **options: Any) -> Any:
         """Rank each user's next POIs; see `poiest.predict_topk` for the options."""
         return predict_topk(self, history, k, **options)
+
+    def predict_new_places(
+        self, history: Any = None, k: int = 10, **options: Any
+    ) -> Any:
+        """Rank the places that are new to each user; see `poiest.predict_new_places`."""
+        return predict_new_places(self, history, k, **options)
 
     def predict_similar(self, pois: Any, k: int = 10, **options: Any) -> Any:
         """Rank the alternatives to some POIs; see `poiest.predict_similar`."""
@@ -155,7 +185,7 @@ class Pipeline(pipeline.Pipeline):
     @_final_step_has("predict")
     def predict(self, X: Any, **params: Any) -> Any:
         """Return the best POI's id for each row, from what came before that row."""
-        return pipeline.Pipeline.predict(snapshot(self), X, **params)
+        return pipeline.Pipeline.predict(detached(self), X, **params)
 
     @_final_step_has("score")
     def score(
@@ -173,7 +203,10 @@ class Pipeline(pipeline.Pipeline):
         forecaster, it is minus the log loss over the days that the rows span.
         """
         check_parameter("query_time", query_time, BOOLEAN)
-        pipe = snapshot(self)
+        pipe = detached(self)
+        if isinstance(model := leaves(pipe)[-1], ModelBundle):
+            model._check_fitted()
+            pipe = pipe.part(next(iter(model.parts_)))
         model = leaves(pipe)[-1]
         forecasts = isinstance(model, VisitForecaster)
         routes = get_config()["enable_metadata_routing"] and not (

@@ -4,6 +4,7 @@ import pandas as pd
 
 from poiest import (
     make_baseline,
+    make_bundle,
     make_discovery,
     make_mobility,
     make_sanst,
@@ -31,6 +32,13 @@ def small(name, **params):
     )
     pipe[-1].set_params(**params)
     return pipe.set_params(sequence__max_len=12)
+
+
+def small_bundle(**params):
+    sizes = {"hidden": 8, "max_epochs": 1, "n_origins": 2, "n_examples": 500}
+    if params.get("forecasts", "") is None:
+        sizes = {"hidden": 8, "max_epochs": 1}
+    return make_bundle(random_state=0, **sizes, **params)
 
 
 def table(pois, minutes=None, user="ann", **columns):

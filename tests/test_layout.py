@@ -9,7 +9,7 @@ ROOT = Path(__file__).parents[1]
 # A module imports only from its own entry and earlier ones.
 LAYERS = """
 exceptions _primitives nn _data _engine preprocessing io datasets _training features
-recommenders forecasting trips _dask _api pipeline _presets
+_inner recommenders forecasting trips _bundle _dask _api pipeline _presets
 metrics model_selection persistence plotting testing __init__ serving cli __main__
 """.split()  # noqa: SIM905
 

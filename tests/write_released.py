@@ -13,7 +13,7 @@ import pandas as pd
 import poiest
 from poiest import make_checkins
 from poiest.persistence._schema import FORMAT_VERSION
-from tests.models import NAMES, small
+from tests.models import NAMES, small, small_bundle
 
 
 def plain(name, **params):
@@ -81,6 +81,7 @@ MODELS = {
     "frequency_from_fixes": from_fixes,
     "forecaster": forecaster,
     "trip_planner": trip_planner,
+    "bundle": lambda: small_bundle().fit(make_checkins(6, 24, 360)),
 }
 
 

@@ -27,8 +27,8 @@ from poiest._primitives.arrays import rank_in_run
 from poiest._primitives.limits import MAX_RESULT_ROWS
 from poiest._primitives.moments import read_time
 from poiest._primitives.parameters import LIST_LENGTH, Interval, check_parameter
-from poiest._primitives.snapshots import snapshot
 from poiest._primitives.time import spell_time
+from poiest._primitives.transactions import detached
 from poiest._primitives.warn import warn
 from poiest.exceptions import Argument, InputError, InputWarning, LeakError, Text
 from poiest.forecasting import Bound, Totals, VisitForecaster
@@ -337,7 +337,7 @@ def with_held_out(steps: Steps, test: Any, *, strict: bool = False) -> Sequences
     """
     held_out, end = steps.transform(test), steps.model.activity_.end
     time, leak = held_out.time[held_out.queries.stop], held_out.queries.leak
-    sequencer = snapshot(steps.sequencer)
+    sequencer = detached(steps.sequencer)
     X = steps.finish(sequencer._update(steps.prepare(test), None).everything())
     believed = (time >= X.time.min()) & (time <= X.time.max())  # the rest are strays
     if strict:

@@ -4,13 +4,18 @@ from functools import partial
 from numbers import Integral
 from typing import Any
 
-from poiest._api.steps import steps_of
+from sklearn.pipeline import Pipeline
+
+from poiest._api.steps import best_pipeline, steps_of
 from poiest._api.topk import ranked_table
+from poiest._bundle import ModelBundle
 from poiest._dask.answers import lazy_ranked_table
 from poiest._dask.partitions import is_dask_frame
 from poiest._data.requests import Keywords, RequestCells, request_table
 from poiest._primitives.parameters import BOOLEAN, LIST_LENGTH, check_parameter
+from poiest._primitives.step import leaves
 from poiest.exceptions import Argument, InputError
+from poiest.recommenders import BaseRecommender, DiscoveryRecommender
 
 
 def predict_topk(
@@ -156,3 +161,40 @@ def predict_topk(
     if cells.skips:
         ranked.attrs = cells.report()
     return ranked
+
+
+def predict_new_places(
+    model: Any, history: Any = None, k: int = 10, **options: Any
+) -> Any:
+    """Rank the places that each user has not been to, by the chance of a first visit.
+
+    This is `predict_topk` of a discovery model, or of a bundle's ``new_places``.
+
+    Parameters
+    ----------
+    model : Pipeline or search
+        A fitted `make_bundle` or `make_discovery`.
+    history, k, **options
+        As for `predict_topk`.
+
+    Returns
+    -------
+    ranked : DataFrame
+        As for `predict_topk`.
+
+    Examples
+    --------
+    >>> from poiest import make_checkins, make_discovery, predict_new_places
+    >>> feed = make_discovery(random_state=0).fit(make_checkins(20, 50, 600))
+    >>> predict_new_places(feed, users=[3], k=2, explain=True)["visits"].tolist()
+    [0, 0]
+    """
+    is_bundle = isinstance(leaves(best_pipeline(model))[-1], ModelBundle)
+    steps = steps_of(
+        model, BaseRecommender if is_bundle else DiscoveryRecommender, "new_places"
+    )
+    if not isinstance(steps.model, DiscoveryRecommender):
+        options["exclude_visited"] = True
+    every = [*steps.before, steps.sequencer, *steps.after, steps.model]
+    pipeline = Pipeline([(str(i), step) for i, step in enumerate(every)])
+    return predict_topk(pipeline, history, k, **options)

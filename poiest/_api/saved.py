@@ -8,7 +8,8 @@ from typing import Any
 
 import pandas as pd
 
-from poiest._api.steps import leaves, own_steps
+from poiest._api.steps import own_steps
+from poiest._primitives.step import leaves
 from poiest.exceptions import Argument, InputError
 from poiest.preprocessing import VisitFinder
 from poiest.recommenders import BaseRecommender

@@ -2,15 +2,18 @@
 
 from typing import Any, NamedTuple
 
-from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
+from poiest._bundle import ModelBundle
 from poiest._data.sequences import Sequences
 from poiest._engine.estimator import SequenceEstimator
-from poiest._primitives.snapshots import snapshot
+from poiest._primitives.step import leaves
+from poiest._primitives.transactions import detached
 from poiest.exceptions import InputError
+from poiest.forecasting import VisitForecaster
 from poiest.preprocessing import CheckinSequencer
-from poiest.recommenders import BaseRecommender
+from poiest.recommenders import BaseRecommender, DiscoveryRecommender
+from poiest.trips import TripPlanner
 
 _KINDS = {
     "BaseRecommender": ("to rank the next place", "make_mobility", "predict_topk"),
@@ -21,6 +24,14 @@ _KINDS = {
         "make_forecaster",
         "predict_visits, predict_footfall or evaluate_forecasts",
     ),
+}
+
+
+_PART_OF_KIND: dict[type, str] = {
+    BaseRecommender: "next_place",
+    DiscoveryRecommender: "new_places",
+    TripPlanner: "trips",
+    VisitForecaster: "forecasts",
 }
 
 
@@ -77,14 +88,23 @@ def _kind_of(cls: type) -> tuple[str, str, str]:
     )
 
 
-def steps_of(model: Any, kind: type = BaseRecommender) -> Steps:
-    """Take apart a snapshot of a fitted pipeline, or of a search's best one."""
-    steps = own_steps(snapshot(best_pipeline(model)))
+def steps_of(
+    model: Any, kind: type = BaseRecommender, part: str | None = None
+) -> Steps:
+    """Take apart a copy of a fitted pipeline, or of a search's best one.
+
+    Of a bundle, these are the steps of the ``part``, by default the one of that kind.
+    """
+    steps = own_steps(detached(best_pipeline(model)))
+    if isinstance(steps.model, ModelBundle):
+        *more, last = steps.model._steps_of(part or _PART_OF_KIND.get(kind))
+        steps = steps._replace(after=[*steps.after, *more], model=last)
     if not isinstance(steps.model, kind):
         (*_, own), (noun, preset, _) = map(_kind_of, (type(steps.model), kind))
         raise TypeError(
             f"The pipeline ends in a {type(steps.model).__name__}, but this needs a "
-            f"{kind.__name__}. Use {own} with it, or fit {preset}() {noun}."
+            f"{kind.__name__}. Use {own} with it, or fit {preset}() {noun}, "
+            "or make_bundle() for every question."
         )
     return steps
 
@@ -102,10 +122,3 @@ def own_steps(pipeline: Any) -> Steps:
     model._check_fitted()
     model._check_fingerprint(sequencer._fitted().fingerprint)
     return Steps(steps[: at[0]], sequencer, steps[at[0] + 1 : -1], model)
-
-
-def leaves(step: Any) -> list[Any]:
-    """Return the steps of a pipeline and of those inside it, less the empty ones."""
-    if isinstance(step, Pipeline):
-        return [leaf for _, inner in step.steps for leaf in leaves(inner)]
-    return [] if step is None or step == "passthrough" else [step]

@@ -7,10 +7,11 @@ from typing import Any
 import pandas as pd
 from sklearn.pipeline import Pipeline
 
-from poiest._api.steps import Steps, leaves, own_steps
+from poiest._api.steps import Steps, own_steps
 from poiest._data.catalogue import changes_since, merged_catalogue
 from poiest._data.sequences import Change, Removal
 from poiest._data.table import EMPTY
+from poiest._primitives.step import leaves
 from poiest.exceptions import InputError
 from poiest.preprocessing import CheckinSequencer, VisitFinder
 

@@ -30,6 +30,7 @@ from poiest.exceptions import InputWarning
 # place. Public venues can be as large as a park, or move as a ferry does.
 ELSEWHERE_PRIVATE_KM, _ELSEWHERE_PUBLIC_KM = 1.0, 25.0
 
+_CELLS_IN_A_DEGREE = 2**16  # of under 2 m, so that rounding errors move no point
 # Tells for (user, POI) pairs whether the model remembers a visit.
 Remembers = Callable[[np.ndarray, np.ndarray], np.ndarray]
 
@@ -51,16 +52,19 @@ def encode_rows(
     return Rows(Checkins(poi=poi, **times, user_columns=columns), user)
 
 
-def shuffled_pois(visited: np.ndarray, pois: POITable, n: int) -> np.ndarray:
-    """Return the first n POIs' old codes in their new order; ``visited`` is by time.
+def shuffled_pois(visited: np.ndarray, pois: POITable) -> np.ndarray:
+    """Return the POIs' old codes in their new order; ``visited`` is by time.
 
-    Ties between scores go to the lower code, so a code must say nothing of a POI. It
-    depends on when and where things happen, not on how ids are spelled or rows ordered.
+    Ties between scores go to the lower code, so a code must say nothing of a POI. The
+    order is that of a hash of its coordinates, which no other POI or user can change.
+    Where those are equal it is by chance, but not by how ids are spelled or rows ordered.
     """
-    by_first_visit = pd.unique(visited[visited < n])
-    unvisited = np.setdiff1d(np.arange(n), by_first_visit)
-    unvisited = unvisited[np.lexsort((pois.lon[unvisited], pois.lat[unvisited]))]
-    return np.random.default_rng(0).permutation(np.append(by_first_visit, unvisited))
+    by_first_visit = pd.unique(np.append(visited, np.lexsort((pois.lon, pois.lat))))
+    by_chance = np.random.default_rng(0).permutation(by_first_visit)
+    points = pd.DataFrame({"lat": pois.lat, "lon": pois.lon}).fillna(0)
+    cells = (points * _CELLS_IN_A_DEGREE).round().astype(np.int64)
+    hashed = pd.util.hash_pandas_object(cells, index=False).to_numpy()
+    return by_chance[np.argsort(hashed[by_chance], kind="stable")]
 
 
 def encode_for_fit(
@@ -93,7 +97,7 @@ def encode_for_fit(
     if not len(pois.located):
         table.check_no_coordinates()
     users = pd.unique(user[order])
-    old_codes = shuffled_pois(poi[order], pois, len(pois))
+    old_codes = shuffled_pois(poi[order], pois)
     user, poi = np.argsort(users)[user], np.argsort(old_codes)[poi]
     pois = pois.take(old_codes)
     pois = replace(pois, count=np.bincount(poi, minlength=len(pois)))

@@ -67,7 +67,7 @@ class Memory(Frozen):
             n_fitted_pois,
             fingerprint=X.fingerprint,
             span=Span(int(time.min()), int(time.max())) if len(time) else None,
-            with_strays=_users_with_strays(X),
+            with_strays=users_with_strays(X),
         )
 
     @property
@@ -184,7 +184,7 @@ class Memory(Frozen):
             recent=Checkins.join([self.recent, X]),
             pois=X.pois,
             fingerprint=X.fingerprint,
-            with_strays=(*others, *_users_with_strays(X)),
+            with_strays=(*others, *users_with_strays(X)),
         )
         sizes = len(memory.recent.poi), len(self.settled.poi)
         if should_merge(*sizes, fewest=_FEWEST_MERGED, share=2):
@@ -215,7 +215,8 @@ class Memory(Frozen):
         )
 
 
-def _users_with_strays(X: Sequences) -> tuple[int, ...]:
+def users_with_strays(X: Sequences) -> tuple[int, ...]:
+    """Return the codes of the users who have a stray."""
     if X.stray is None:
         return ()
     return tuple(np.unique(X.user_codes[X.owner[X.stray]]).tolist())

@@ -430,6 +430,18 @@ class POITable(Frozen):
         """Return the table with other `counts`."""
         return replace(self, count=counts[0], visitors=counts[1], regulars=counts[2])
 
+    def altered_since(self, earlier: "POITable") -> np.ndarray:
+        """Return the POIs of an earlier table that have moved, or become private or public."""
+        old = slice(len(earlier))
+        altered = earlier.private != self.private[old]
+        if self.xyz is not earlier.xyz:
+            for now, then in [
+                (self.lat[old], earlier.lat),
+                (self.lon[old], earlier.lon),
+            ]:
+                altered |= (now != then) & ~np.isnan(now)
+        return np.flatnonzero(altered)
+
     def with_labels(self, name: str, codes: np.ndarray, labels: np.ndarray) -> Self:
         """Return the table with some POIs' ``category`` or ``name`` replaced."""
         if name != "category":

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Self, cast
 
 import numpy as np
 import pandas as pd
@@ -12,10 +12,10 @@ from poiest._data.checkins import Checkins
 from poiest._data.pois import POITable
 from poiest._data.privacy import REGULAR_VISITS
 from poiest._data.queries import Queries
-from poiest._primitives.arrays import expand_ranges, offsets_of
+from poiest._primitives.arrays import expand_ranges, new_codes, offsets_of
 from poiest._primitives.distinct import DistinctInRuns
 from poiest._primitives.time import NO_TIME
-from poiest.exceptions import InputError
+from poiest.exceptions import UnsuitableDataError
 
 if TYPE_CHECKING:
     from poiest.nn import Intervals
@@ -197,7 +197,7 @@ class Sequences(Checkins):
         """Refuse POIs without coordinates, for a step that needs them."""
         codes = np.arange(len(self.pois)) if codes is None else codes
         if len(lacking := np.unique(codes[np.isnan(self.pois.lat[codes])])):
-            raise InputError(
+            raise UnsuitableDataError(
                 f"{type(step).__name__} needs coordinates, which {len(lacking):,} POI(s) "
                 f"lack, first {self.pois.id_codes.take(lacking[:1]).tolist()[0]!r}.",
                 "Give their lat and lon, or use make_mobility or a counting baseline.",
@@ -212,11 +212,11 @@ class Sequences(Checkins):
 
 @dataclass(frozen=True)
 class Change:
-    """What `Pipeline.partial_fit` changed.
+    """What `Pipeline.partial_fit` or `Pipeline.forget` changed.
 
-    ``before`` and ``after`` hold the whole histories of the users who have new
-    check-ins, so any sum over users changes by their difference. ``everything``
-    gathers all remembered check-ins, at a cost that grows with the table.
+    ``before`` and ``after`` hold the whole histories of the users whom it touches, so any
+    sum over users changes by their difference. ``everything`` gathers all remembered
+    check-ins, at a cost that grows with the table.
     """
 
     before: Sequences
@@ -236,15 +236,27 @@ class Change:
 class Removal:
     """What is left when users are forgotten, or a model is made fit to hand on.
 
-    ``pois`` and ``users`` give the old code of each one that stays. ``after`` has the new
-    codes, and its visits to POIs from ``n_known`` on must not be counted. A model to
-    hand on keeps no user, and nothing that rests on fewer than ``min_people``.
+    ``pois`` and ``users`` give the old code of each one that stays, in order. ``after``
+    has the new codes, and its visits to POIs from ``n_known`` on must not be counted.
+    If there is a ``change``, in the old codes, any sum over users follows it and is then
+    renumbered; otherwise all must be counted again. A model to hand on keeps no user,
+    and nothing that rests on fewer than ``min_people``.
     """
 
     after: Sequences
     pois: np.ndarray
     users: np.ndarray
+    change: Change | None = None
     min_people: int = 1
+
+    @cached_property
+    def new_code(self) -> np.ndarray:
+        """The new code of each POI of the ``change``, or -1 if it is removed."""
+        return new_codes(self.pois, cast(Change, self.change).after.n_known)
+
+    def rows_of(self, array: np.ndarray) -> np.ndarray:
+        """Return the rows that stay, of an array with a row for each of the first POIs."""
+        return array[self.pois[self.pois < len(array)]]
 
     def through(self, transform: Callable[[Sequences], Sequences]) -> "Removal":
         """Return the removal as a step after some transformers sees it."""

@@ -1,19 +1,19 @@
 """Counts over everyone's check-ins. Each is a sum over users, so they add up."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
 
 from poiest._data.sequences import Sequences
-from poiest._primitives.tally import Tally
+from poiest._primitives.tally import Tallies, Tally
 from poiest._primitives.time import DAY, HOUR, is_weekend
 
 DAY_ZERO = 2**20  # is added to days since 1970, so that none is negative
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Counts:
+class Counts(Tallies):
     """What the mobility model counts, beyond each POI's check-ins and visitors."""
 
     returning: Tally  # (POI, 0): users who came back
@@ -22,6 +22,8 @@ class Counts:
     hourly: Tally  # (POI, hour): check-ins, and half of those an hour to either side
     weekend: Tally  # (POI, is it the weekend): check-ins
     daily: Tally  # (POI, DAY_ZERO + day): check-ins
+
+    of_two_pois = ("transitions", "travellers")
 
     @classmethod
     def of(cls, X: Sequences, min_people: int = 1) -> Self:
@@ -43,16 +45,6 @@ class Counts:
             ),
             weekend=Tally.count(poi, is_weekend(clock)),
             daily=count_shared(poi, day, X.owner[known], min_people),
-        )
-
-    def __add__(self, other: "Counts") -> "Counts":
-        return Counts(
-            *(getattr(self, f.name) + getattr(other, f.name) for f in fields(self))
-        )
-
-    def __sub__(self, other: "Counts") -> "Counts":
-        return Counts(
-            *(getattr(self, f.name) - getattr(other, f.name) for f in fields(self))
         )
 
 

@@ -9,7 +9,12 @@ from scipy import sparse
 from poiest._data.pois import POITable
 from poiest._data.sequences import Change, Removal, Sequences
 from poiest._engine.counts import Counts
-from poiest._engine.covisits import count_covisits, nearest_neighbours, reach_for
+from poiest._engine.covisits import (
+    count_covisits,
+    nearest_neighbours,
+    neighbours_after,
+    reach_for,
+)
 from poiest._primitives.arrays import pair_key, split_key
 from poiest._primitives.compiled import kernel
 from poiest._primitives.frozen import Frozen
@@ -30,8 +35,8 @@ class Profile(Frozen):
     def of(cls, counts: Tally, pois: POITable, n_slots: int, weight: float) -> Self:
         """Sum (POI, slot) counts by category."""
         poi, slot, count = counts.items()
-        totals = np.zeros((1 + len(pois.categories), n_slots))
-        np.add.at(totals, (pois.category[poi] + 1, slot), count)
+        cell, size = (pois.category + 1)[poi] * n_slots + slot, 1 + len(pois.categories)
+        totals = np.bincount(cell, count, size * n_slots).reshape(size, n_slots)
 
         def shares(totals: np.ndarray, prior: np.ndarray | float) -> np.ndarray:
             smoothed = totals + PRIOR_CHECKINS * prior
@@ -95,36 +100,38 @@ class Crowd:
     @classmethod
     def of(cls, X: Sequences, min_people: int = 1) -> Self:
         """Count the check-ins of ``X``."""
-        covisits = count_covisits(X, reach_for(X.pois.known.visitors), min_people)
-        return cls.from_counts(Counts.of(X, min_people), covisits, X.pois.known)
+        pois = X.pois.known
+        covisits = count_covisits(X, reach_for(pois.visitors), min_people)
+        neighbours = nearest_neighbours(covisits, pois.visitors)
+        return cls.from_counts(Counts.of(X, min_people), neighbours, pois)
 
     @classmethod
     def from_counts(
-        cls, counts: Counts, covisits: sparse.csr_array, pois: POITable
+        cls, counts: Counts, neighbours: sparse.csr_array, pois: POITable
     ) -> Self:
-        """Derive the patterns from sums over users."""
+        """Derive the other patterns from sums over users."""
         return cls(
             counts,
             _last_day(counts),
             Profile.of(counts.hourly, pois, 24, weight=2.0),
             Profile.of(counts.weekend, pois, 2, weight=1.0),
             _category_moves(counts.transitions, pois.category + 1),
-            nearest_neighbours(covisits, pois.visitors),
+            neighbours,
         )
 
     def following(self, event: Change | Removal) -> Self:
         """Return the crowd after an update or a removal."""
         if isinstance(event, Change):
-            return self.updated(event)
-        return self.of(event.after, event.min_people)
-
-    def updated(self, change: Change) -> Self:
-        """Return the crowd with new check-ins counted."""
-        after = Counts.of(change.after)
-        counts = self.counts + (after - Counts.of(change.before))
-        return replace(
-            self, counts=counts, last_day=max(self.last_day, _last_day(after))
-        )
+            after = Counts.of(event.after)
+            counts = self.counts + (after - Counts.of(event.before))
+            return replace(
+                self, counts=counts, last_day=max(self.last_day, _last_day(after))
+            )
+        if event.change is None:
+            return self.of(event.after, event.min_people)
+        counts = self.following(event.change).counts.renumbered(event.new_code)
+        neighbours = neighbours_after(event, self.neighbours)
+        return self.from_counts(counts, neighbours, event.after.pois)
 
 
 def _last_day(counts: Counts) -> int:
@@ -133,7 +140,10 @@ def _last_day(counts: Counts) -> int:
 
 def _category_moves(transitions: Tally, kind: np.ndarray) -> Tally:
     source, target, count = transitions.items()
-    source, target, count = Tally.of(kind[source], kind[target], count).items()
+    moves = sparse.csr_array(
+        (count, (kind[source], kind[target])), (kind.max() + 1,) * 2
+    ).tocoo()
+    source, target, count = moves.row, moves.col, moves.data
     expected = np.bincount(source, count)[source] * np.bincount(target, count)[target]
     return Tally.of(
         source, target, np.log1p(count / (expected / max(count.sum(), 1) + 1))

@@ -19,8 +19,8 @@ from poiest._primitives.parameters import (
     check_parameters,
     learned,
 )
-from poiest._primitives.snapshots import transaction
 from poiest._primitives.step import Step
+from poiest._primitives.transactions import transaction
 from poiest.exceptions import InputError, cannot_hand_on
 
 

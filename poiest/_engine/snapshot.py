@@ -16,7 +16,7 @@ from poiest._data.queries import Queries
 from poiest._data.sequences import Sequences
 from poiest._engine.batch import CandidateBatch, Similarity
 from poiest._engine.counts import Counts
-from poiest._engine.covisits import count_covisits
+from poiest._engine.covisits import count_covisits, nearest_neighbours
 from poiest._engine.crowd import Crowd
 from poiest._engine.feature_group import CountingGroup, FeatureGroup
 from poiest._engine.feature_set import Features, FeatureSet
@@ -63,7 +63,8 @@ class Snapshot:
             return cls(X, Crowd.of(X), time=time)
         rest = others[time]
         covisits = rest.covisits + count_covisits(X, rest.reach)
-        crowd = Crowd.from_counts(rest.counts + Counts.of(X), covisits, X.pois.known)
+        neighbours = nearest_neighbours(covisits, X.pois.visitors)
+        crowd = Crowd.from_counts(rest.counts + Counts.of(X), neighbours, X.pois)
         return cls(X, crowd, others=others, time=time)
 
     def fitting(self, groups: Sequence[FeatureGroup]) -> Self:

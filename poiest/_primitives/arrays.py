@@ -77,6 +77,17 @@ def pad_runs(offsets: np.ndarray, values: np.ndarray, fill: float) -> np.ndarray
     return matrix
 
 
+def new_codes(kept: np.ndarray, n: int) -> np.ndarray:
+    """Return the position of each of n codes among those that are kept, or -1.
+
+    >>> new_codes(np.array([0, 2]), 4)
+    array([ 0, -1,  1, -1])
+    """
+    position = np.full(n, -1)
+    position[kept] = np.arange(len(kept))
+    return position
+
+
 def pair_key(first: np.ndarray, second: np.ndarray | int) -> np.ndarray:
     """Pack two non-negative codes into one key that sorts as the pair does."""
     return (first.astype(np.int64, copy=False) << _SHIFT) | second

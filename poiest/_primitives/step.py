@@ -5,6 +5,7 @@ from difflib import get_close_matches
 from typing import Any, Self
 
 from sklearn.base import BaseEstimator
+from sklearn.pipeline import Pipeline
 from sklearn.utils import Tags
 
 from poiest.exceptions import InputError
@@ -44,3 +45,10 @@ def unknown_parameter(owner: str, name: str, known: Collection[str]) -> InputErr
         f"Did you mean {close[0]!r}?" if close else f"It has {sorted(known)}.",
         parameter=name,
     )
+
+
+def leaves(step: Any) -> list[Any]:
+    """Return the steps of a pipeline and of those inside it, less the empty ones."""
+    if isinstance(step, Pipeline):
+        return [leaf for _, inner in step.steps for leaf in leaves(inner)]
+    return [] if step is None or step == "passthrough" else [step]

@@ -1,8 +1,9 @@
 """A sparse table of numbers for pairs of codes, which is cheap to add to."""
 
+import operator
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Self
+from typing import ClassVar, Self
 
 import numpy as np
 
@@ -39,9 +40,22 @@ class _Layer(Frozen):
         sums = np.add.reduceat(values, first)
         return cls(keys[first][sums != 0], sums[sums != 0])
 
-    def plus(self, other: "_Layer") -> Self:
-        keys = np.concatenate([self.keys, other.keys])
-        return self.of(keys, np.concatenate([self.values, other.values]))
+    def plus(self, other: "_Layer") -> "_Layer":
+        """Add another layer, at the cost of a copy if it is a small one."""
+        if not len(self.keys):
+            return other
+        at = self.keys.searchsorted(other.keys)
+        is_new = self.keys.take(at, mode="clip") != other.keys
+        keys, values = self.keys, self.values.copy()
+        values[at[~is_new]] += other.values[~is_new]
+        if is_new.any():
+            keys = np.insert(keys, at[is_new], other.keys[is_new])
+            values = np.insert(values, at[is_new], other.values[is_new])
+        return (
+            _Layer(keys, values)
+            if (kept := values != 0).all()
+            else _Layer(keys[kept], values[kept])
+        )
 
     def look_up(self, keys: np.ndarray, exactly: bool) -> np.ndarray:
         """Return the keys' values or, if not ``exactly``, the sums of all lower keys'."""
@@ -139,6 +153,13 @@ class Tally(Frozen):
         layer = self._merged()
         return type(self)(_Layer(layer.keys[kept], layer.values[kept]))
 
+    def renumbered(self, new_code: np.ndarray, *, both: bool = False) -> Self:
+        """Give the first codes, or ``both``, new ones in the same order; -1 drops a code."""
+        layer = self._merged()
+        keys, values = np.empty_like(layer.keys), np.empty_like(layer.values)
+        n = _renumber(layer.keys, layer.values, new_code, both, keys, values)
+        return type(self)(_Layer(keys[:n], values[:n]))
+
     def get(self, first: np.ndarray, second: np.ndarray | int) -> np.ndarray:
         """Return the numbers of pairs."""
         return self.of_keys(pair_key(first, second))
@@ -169,6 +190,47 @@ class Tally(Frozen):
         if len(parts) == 1:
             return parts[0]
         return Tally.of(*map(np.concatenate, zip(*parts, strict=True))).items()
+
+
+class Tallies:
+    """A dataclass of sums over users, which are numbers or tallies by POI, so they add up."""
+
+    of_two_pois: ClassVar[
+        tuple[str, ...]
+    ] = ()  # the tallies whose second codes are POIs
+
+    def __add__(self, other: Self) -> Self:
+        return type(self)(*map(operator.add, vars(self).values(), vars(other).values()))
+
+    def __sub__(self, other: Self) -> Self:
+        return type(self)(*map(operator.sub, vars(self).values(), vars(other).values()))
+
+    def renumbered(self, new_code: np.ndarray, *, both: bool = False) -> Self:
+        """Give the POIs new codes in the same order; -1 drops a POI."""
+        parts = {
+            name: part.renumbered(new_code, both=name in self.of_two_pois)
+            for name, part in vars(self).items()
+            if isinstance(part, Tally | Tallies)
+        }
+        return type(self)(**vars(self) | parts)
+
+
+@kernel
+def _renumber(
+    keys: np.ndarray,
+    values: np.ndarray,
+    new_code: np.ndarray,
+    both: bool,
+    new_keys: np.ndarray,
+    new_values: np.ndarray,
+) -> int:
+    n = 0
+    for i in range(len(keys)):
+        first, second = new_code[keys[i] >> 32], keys[i] & 0xFFFFFFFF
+        second = new_code[second] if both else second
+        new_keys[n], new_values[n] = first << 32 | second, values[i]
+        n += first >= 0 and second >= 0
+    return n
 
 
 @kernel

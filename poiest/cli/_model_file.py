@@ -9,8 +9,9 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from poiest._api.saved import import_classes, last_checkin
-from poiest._api.steps import leaves, own_steps
+from poiest._api.steps import own_steps
 from poiest._api.updates import finder_of
+from poiest._primitives.step import leaves
 from poiest.cli._messages import progress
 from poiest.cli._options import DEFAULT_MODEL
 from poiest.exceptions import InputError

@@ -6,6 +6,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
+from poiest._data.privacy import MIN_PEOPLE
 from poiest._data.sequences import Change, Sequences
 from poiest._data.table import as_labels
 from poiest._engine.batch import CandidateBatch
@@ -15,7 +16,6 @@ from poiest._primitives.tally import Tally
 from poiest.exceptions import Argument, InputError
 
 _MOST_LEVELS = 12
-_FEWEST_PEOPLE = 5  # who share a value about users, so that it describes no one
 
 
 class _Column(FeatureGroup):
@@ -201,7 +201,7 @@ class UserColumn(_Column, CountingGroup):
                 parameter="features",
             )
         first = X.offsets[:-1][np.diff(X.offsets) > 0]
-        self._learn_levels(self._values(X, first), _FEWEST_PEOPLE)
+        self._learn_levels(self._values(X, first), MIN_PEOPLE)
         self.refresh(X)
         return self
 

@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 
 from poiest._data.pois import POITable
-from poiest._data.sequences import Sequences
+from poiest._data.sequences import Removal, Sequences
 from poiest._engine.batch import CandidateBatch
 from poiest._engine.counts import DAY_ZERO
 from poiest._engine.feature_group import CountingGroup, ScaledGroup
@@ -74,6 +74,13 @@ class FirstVisits(ScaledGroup, CountingGroup):
         self.n_first_visits_ = self.last_day_ = 0
         self._add(self._sums(X, min_people), len(X.pois))
         self.sums_ = self.sums_[: X.n_known].copy()
+
+    def _remove(self, removal: Removal) -> None:
+        if removal.change is None:
+            super()._remove(removal)
+        else:
+            self._update(removal.change)
+            self.sums_ = removal.rows_of(self.sums_)
 
     def _sums(self, X: Sequences, min_people: int = 1) -> list[Tally]:
         """Count each POI's first visits by day, sum their traits, and count users' last days.

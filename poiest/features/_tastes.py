@@ -1,14 +1,15 @@
 """How a POI resembles the user's own places: in where it is, who goes and what it is.
 
-What these groups learn are patterns, which `fit` and `forget` renew. An update only
-extends them to the POIs that it brings.
+Like a network's weights, what these groups learn is renewed by `fit` alone. An update
+extends it to the POIs that it brings, and `forget` takes out what rests on few people.
 """
 
 import math
 import re
 import zlib
+from dataclasses import replace
 from itertools import chain
-from typing import Self
+from typing import ClassVar, Self
 
 import numpy as np
 import pandas as pd
@@ -16,7 +17,8 @@ from scipy import sparse
 from sklearn.utils.extmath import randomized_svd
 
 from poiest._data.pois import POITable
-from poiest._data.sequences import Change, Sequences
+from poiest._data.privacy import MIN_PEOPLE
+from poiest._data.sequences import Change, Removal, Sequences
 from poiest._engine.batch import CandidateBatch
 from poiest._engine.covisits import count_covisits, reach_for
 from poiest._engine.feature_group import ScaledGroup
@@ -57,7 +59,25 @@ def place_weights(histories: Histories) -> np.ndarray:
     return weights
 
 
-class Neighbourhood(ScaledGroup):
+class _Pattern(ScaledGroup):
+    """A group that learns a row for each POI, in the attribute named ``_by_poi``."""
+
+    _by_poi: ClassVar[str]
+
+    def anonymize(self, X: Sequences, min_people: int) -> None:
+        self.fit(X)
+
+    def _update(self, change: Change) -> None:
+        pass
+
+    def _remove(self, removal: Removal) -> None:
+        if removal.change is None:
+            super()._remove(removal)
+        else:
+            setattr(self, self._by_poi, removal.rows_of(getattr(self, self._by_poi)))
+
+
+class Neighbourhood(_Pattern):
     """How much of the user's life lies around the POI, against how much of everyone's.
 
     Attributes
@@ -75,6 +95,7 @@ class Neighbourhood(ScaledGroup):
         "near your places/the last",
     )
     needs = ("coordinates",)
+    _by_poi = "density_"
 
     def fit(self, X: Sequences) -> Self:
         pois, located = X.pois.known, X.pois.known.located
@@ -85,12 +106,6 @@ class Neighbourhood(ScaledGroup):
             lat, lon = pois.lat[located], pois.lon[located]
             self.density_[located, i] = _smoothed(lat, lon, share, 1.5 * km)
         return self
-
-    def anonymize(self, X: Sequences, min_people: int) -> None:
-        self.fit(X)
-
-    def _update(self, change: Change) -> None:
-        pass
 
     def _density(self, pois: POITable, poi: np.ndarray) -> np.ndarray:
         """A POI that was placed since the fit borrows from the nearest that was before."""
@@ -146,7 +161,7 @@ def _smoothed(
     return 2 * (total[cell] * weight).sum(axis=0)
 
 
-class SharedTaste(ScaledGroup):
+class SharedTaste(_Pattern):
     """How much the POI draws the kind of people who go to the user's places.
 
     Attributes
@@ -157,7 +172,7 @@ class SharedTaste(ScaledGroup):
     """
 
     names = ("similar places/taste", "similar places/recent taste")
-    _dimensions = 48
+    _by_poi, _dimensions = "vectors_", 48
 
     def _items(self, pois: POITable, poi: np.ndarray) -> np.ndarray:
         """Return the row of each POI's vector, or -1."""
@@ -179,8 +194,15 @@ class SharedTaste(ScaledGroup):
         item = self._items(X.pois, pairs.row)
         self.vectors_ = _embedded(item, pairs.col, weight, self._dimensions)
 
-    def _update(self, change: Change) -> None:
-        pass
+    def _remove(self, removal: Removal) -> None:
+        super()._remove(removal)
+        if removal.change is not None:
+            # The vector of a place with few visitors describes those few.
+            visitors = removal.after.pois.visitors
+            has_lost = visitors < removal.change.before.pois.visitors[removal.pois]
+            self.vectors_[
+                (has_lost & (visitors < MIN_PEOPLE))[: len(self.vectors_)]
+            ] = 0
 
     def vectors(self, pois: POITable, poi: np.ndarray) -> np.ndarray:
         """Return POIs' vectors, of length 1 at most; one that was not fitted has zeros."""
@@ -214,6 +236,10 @@ class CategoryTaste(SharedTaste):
     def _items(self, pois: POITable, poi: np.ndarray) -> np.ndarray:
         return pois.category[poi]
 
+    def _remove(self, removal: Removal) -> None:
+        """Learn again, which is quick for so few vectors."""
+        super()._remove(replace(removal, change=None))
+
 
 def _embedded(
     item: np.ndarray, context: np.ndarray, weight: np.ndarray, dimensions: int
@@ -243,7 +269,7 @@ def _embedded(
     return vectors
 
 
-class Words(ScaledGroup):
+class Words(_Pattern):
     """How much more often than others the user goes to places that are called the same.
 
     So "Sushi Restaurant" has a little in common with "Thai Restaurant", and a branch of
@@ -265,6 +291,7 @@ class Words(ScaledGroup):
         "similar names/the best word",
         "similar names/all words",
     )
+    _by_poi = "words_"
 
     def _can_use(self, X: Sequences) -> bool:
         return X.pois.has("category") or X.pois.has("name")
@@ -281,9 +308,6 @@ class Words(ScaledGroup):
         self.vocabulary_, self.share_ = hashes[n > 1], share[n > 1].astype(np.float32)
         self.words_ = self._table(poi, word, is_category, len(pois))
         return self
-
-    def anonymize(self, X: Sequences, min_people: int) -> None:
-        self.fit(X)
 
     def _update(self, change: Change) -> None:
         new = np.arange(len(self.words_), change.after.n_known)

@@ -30,7 +30,7 @@ from poiest._primitives.time import DAY, HOUR, WEEK
 from poiest._training.net import Net
 from poiest._training.randomness import draw_seed
 from poiest._training.tasks import Examples, Task, train
-from poiest.exceptions import InputError, LeakError
+from poiest.exceptions import InputError, LeakError, UnsuitableDataError
 from poiest.features import (
     Category,
     Density,
@@ -378,7 +378,7 @@ class VisitForecaster(FeatureEstimator):
 def _check_length(X: Sequences) -> None:
     days = (X.time.max() - X.time.min()) / DAY
     if days < _FEWEST_DAYS or len(X.poi) < _FEWEST_CHECKINS:
-        raise InputError(
+        raise UnsuitableDataError(
             f"{len(X.poi):,} check-ins over {days:.1f} days are too few to learn rates "
             f"from. A forecaster needs {_FEWEST_CHECKINS}, over {_FEWEST_DAYS} days.",
             "Collect more. To rank POIs for the next visit, make_mobility needs fewer.",

@@ -8,12 +8,12 @@ import numpy as np
 import pandas as pd
 from scipy import linalg, sparse
 
-from poiest._api.steps import leaves
 from poiest._data.queries import Queries
 from poiest._data.sequences import Sequences
 from poiest._engine.new_places import NewPlaceRanks, rank_new_places, refuse_row_options
 from poiest._primitives.arrays import rank_in_run
 from poiest._primitives.selection import best_in_runs
+from poiest._primitives.step import leaves
 from poiest.exceptions import InputError
 from poiest.metrics._protocol import EvaluationProtocol
 from poiest.metrics._ranks import held_out

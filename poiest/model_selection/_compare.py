@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator, clone
 
-from poiest._api.steps import leaves
 from poiest._primitives.parameters import BOOLEAN, check_parameter
+from poiest._primitives.step import leaves
 from poiest.exceptions import InputError
 from poiest.metrics import (
     NEW_PLACE_BASELINES,

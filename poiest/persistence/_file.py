@@ -13,9 +13,10 @@ import safetensors.numpy
 
 from poiest._api.steps import best_pipeline, own_steps
 from poiest._api.updates import anonymize
+from poiest._data.privacy import MIN_PEOPLE
 from poiest._primitives.files import write_atomically
 from poiest._primitives.parameters import BOOLEAN, check_parameter
-from poiest._primitives.snapshots import snapshot
+from poiest._primitives.transactions import detached
 from poiest.exceptions import InputError
 from poiest.persistence._format1 import to_format_2
 from poiest.persistence._format2 import to_format_3
@@ -24,7 +25,6 @@ from poiest.persistence._objects import Builder, describe
 from poiest.persistence._schema import FORMAT_VERSION
 from poiest.persistence._values import TreeEncoder, decode
 
-MIN_PEOPLE = 5  # behind each POI, pair and dated count of a model to hand on
 _MIGRATIONS = {1: to_format_2, 2: to_format_3, 3: to_format_4}  # each to the next
 _DESCRIPTION = "description"
 _VERSION_DIGITS = 12
@@ -70,7 +70,7 @@ def save(model: Any, path: str | os.PathLike[str], *, histories: bool = True) ->
     True
     """
     check_parameter("histories", histories, BOOLEAN)
-    pipeline = snapshot(best_pipeline(model))
+    pipeline = detached(best_pipeline(model))
     own_steps(pipeline)  # which refuses what is no fitted pipeline
     if not histories:
         anonymize(pipeline, MIN_PEOPLE)

@@ -78,7 +78,13 @@ def _end_at(forgotten: dict[str, Any], end: int) -> None:
     )
 
 
+def _planner(fields: dict[str, Any]) -> None:
+    if fields["state"]:
+        fields["state"]["counts_are_exact_"] = False
+
+
 _STEPS = {
+    "TripPlanner": _planner,
     "Net": _net,
     "Forgotten": _forgotten,
     "Memory": _memory,

@@ -1,12 +1,15 @@
 """Between a fitted pipeline and plain values, by the schema."""
 
 from collections.abc import Iterable
+from functools import partial
 from typing import Any
 
 import torch
 
+from poiest._bundle import ModelBundle
 from poiest._data.catalogue import venues_only
 from poiest._data.table import as_pandas
+from poiest._inner import unfitted
 from poiest._primitives.parameters import learned
 from poiest._primitives.warn import warn
 from poiest._training.net import Net
@@ -22,9 +25,14 @@ _OWN = "own:"
 _KINDS = {layout.cls: kind for kind, layout in LAYOUTS.items()}
 
 
-def describe(value: Any) -> Any:
-    """Return a value with every object in it replaced by its `Record`."""
-    cls = type(value)
+def describe(value: Any, seen: dict[int, tuple[Any, Record]] | None = None) -> Any:
+    """Return a value with every object in it replaced by its `Record`.
+
+    An object that stands in several places, as a bundle's counts do, has one record.
+    """
+    cls, seen = type(value), {} if seen is None else seen
+    if id(value) in seen:
+        return seen[id(value)][1]
     if cls in _KINDS:
         kind, fields = _KINDS[cls], LAYOUTS[_KINDS[cls]].fields(value)
     elif isinstance(value, Net):
@@ -34,8 +42,13 @@ def describe(value: Any) -> Any:
     elif isinstance(value, torch.device):
         return str(value)
     else:
-        return map_items(describe, value)
-    return Record(kind, map_items(describe, fields))
+        return map_items(partial(describe, seen=seen), value)
+    record = Record(kind, map_items(partial(describe, seen=seen), fields))
+    seen[id(value)] = (
+        value,
+        record,
+    )  # the value is kept, so that its id is not used again
+    return record
 
 
 def _class_name(cls: type) -> str:
@@ -62,6 +75,8 @@ def _estimator_fields(estimator: Any) -> dict[str, Any]:
         if params.get("pois") is not None:
             catalogue = as_pandas(params["pois"])
             params["pois"] = venues_only(catalogue, params.get("columns"))
+    if isinstance(estimator, ModelBundle):  # the caller may have passed fitted parts
+        params = {name: unfitted(part) for name, part in params.items()}
     return {"name": _class_name(type(estimator)), "params": params, "state": state}
 
 
@@ -70,6 +85,7 @@ class Builder:
 
     def __init__(self, trusted: Iterable[type]) -> None:
         self.classes = {cls.__name__: cls for cls in (*ESTIMATORS, *MODULES)}
+        self.built: dict[int, Any] = {}  # by the id of the record
         for cls in trusted:
             if not (isinstance(cls, type) and issubclass(cls, _BASES)):
                 raise InputError(
@@ -82,6 +98,11 @@ class Builder:
     def __call__(self, value: Any) -> Any:
         if not isinstance(value, Record):
             return map_items(self, value)
+        if id(value) not in self.built:
+            self.built[id(value)] = self._build(value)
+        return self.built[id(value)]
+
+    def _build(self, value: Record) -> Any:
         fields = map_items(self, value.fields)
         if value.kind == "Net":
             return Net.restore(self._class(fields.pop("module")), **fields)

@@ -39,6 +39,7 @@ class TreeEncoder:
 
     def __init__(self) -> None:
         self.arrays: dict[str, np.ndarray] = {}
+        self._numbers: dict[int, int] = {}  # of the records so far, by their ids
 
     def __call__(self, value: Any) -> Any:
         if isinstance(value, np.generic) and value.dtype.kind not in "mM":
@@ -52,8 +53,15 @@ class TreeEncoder:
 
     def _parts(self, value: Any) -> tuple[str, dict[str, Any]]:
         match value:
+            case Record() if id(value) in self._numbers:
+                return "again", {"number": self._numbers[id(value)]}
             case Record():
-                return "object", {"kind": value.kind, "fields": value.fields}
+                number = self._numbers[id(value)] = len(self._numbers)
+                return "object", {
+                    "kind": value.kind,
+                    "fields": value.fields,
+                    "number": number,
+                }
             case tuple():
                 return "tuple", {"items": list(value)}
             case set():
@@ -118,18 +126,25 @@ def _pandas_parts(value: Any) -> tuple[str, dict[str, Any]]:
 
 def decode(tree: Any, arrays: dict[str, np.ndarray]) -> Any:
     """Invert `TreeEncoder`. A node of another type stays a `Record`, for a migration."""
-    if isinstance(tree, list):
-        return [
-            decode(item, arrays) if isinstance(item, list | dict) else item
-            for item in tree
-        ]
-    if not isinstance(tree, dict):
-        return tree
-    node = {name: decode(part, arrays) for name, part in tree.items()}
-    kind = node.pop("type")
-    if kind == "array":
-        return np.array(arrays[node["key"]])
-    return _DECODERS[kind](**node) if kind in _DECODERS else Record(kind, node)
+    records: dict[int | None, Record] = {}
+
+    def value_of(tree: Any) -> Any:
+        if isinstance(tree, list):
+            return [value_of(i) if isinstance(i, list | dict) else i for i in tree]
+        if not isinstance(tree, dict):
+            return tree
+        node = {name: value_of(part) for name, part in tree.items()}
+        match kind := node.pop("type"):
+            case "array":
+                return np.array(arrays[node["key"]])
+            case "object":
+                records[node.get("number")] = Record(node["kind"], node["fields"])
+                return records[node.get("number")]
+            case "again":
+                return records[node["number"]]
+        return _DECODERS[kind](**node) if kind in _DECODERS else Record(kind, node)
+
+    return value_of(tree)
 
 
 def _objects(items: list[Any], shape: tuple[int, ...]) -> np.ndarray:
@@ -159,7 +174,6 @@ def _frame(columns: list[pd.Index], names: list[Any], index: pd.Index) -> pd.Dat
 
 
 _DECODERS: dict[str, Callable[..., Any]] = {
-    "object": Record,
     "tuple": lambda items: tuple(items),
     "set": lambda items: set(items),
     "dict": lambda keys, values: dict(zip(keys, values, strict=True)),

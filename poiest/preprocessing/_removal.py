@@ -4,10 +4,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from poiest._data.encode import counted, shuffled_pois
-from poiest._data.memory import Memory
+from poiest._data.encode import fingerprint
+from poiest._data.forgotten import Forgotten
+from poiest._data.memory import Memory, users_with_strays
 from poiest._data.privacy import UNSTATED
-from poiest._data.sequences import Removal, Sequences, recounted
+from poiest._data.sequences import Change, Removal, Sequences, recounted
+from poiest._primitives.arrays import expand_ranges, new_codes
 from poiest._primitives.time import NO_TIME
 from poiest.exceptions import InputError
 from poiest.preprocessing._update import with_strays_marked
@@ -33,46 +35,59 @@ def remove_users(
 
     It is as if they had never been in it, except that places keep their descriptions.
     """
-    users = np.setdiff1d(np.arange(len(memory.users)), codes)
+    users = np.delete(np.arange(len(memory.users)), codes)
     if not len(users):
         raise InputError(
             "These are all of the model's users, so nothing would be left.",
             "Delete the model instead.",
             parameter="users",
         )
-    X, pois = memory.histories(users), memory.pois
-    theirs = memory.histories(codes)
+    X, theirs, pois = memory.histories(users), memory.histories(codes), memory.pois
     unvisited = np.bincount(X.poi, minlength=len(pois)) == 0
     gone = unvisited & ~pois.listed
     gone[theirs.poi] |= (unvisited & pois.private)[theirs.poi]
     gone[places] |= unvisited[places]
-    unlisted = memory.unlisted
-    if (gone & pois.listed).any():
-        unlisted = unlisted.with_users(pois.ids[gone & pois.listed], 0)
-    kept = np.flatnonzero(~gone)
-    n_fitted = int(kept.searchsorted(memory.n_fitted_pois))
-    by_time = X.poi[np.lexsort((pois.lon[X.poi], pois.lat[X.poi], X.time))]
-    fitted = shuffled_pois(kept.searchsorted(by_time), pois.take(kept), n_fitted)
-    kept[:n_fitted] = kept[fitted]
-    new_code = np.full(len(pois), -1)
-    new_code[kept] = np.arange(len(kept))
+    kept, unlisted = np.flatnonzero(~gone), memory.unlisted
+    if len(homes := np.flatnonzero(gone & pois.listed)):
+        unlisted = unlisted.with_users(pois.id_codes.take(homes), 0)
+    X = with_strays_marked(replace(X, pois=recounted(pois, theirs, None)))
+    change = _change_to(X, memory, codes)
     X = replace(
-        X, poi=new_code[X.poi], pois=pois.take(kept), user_codes=np.arange(len(users))
+        X,
+        poi=new_codes(kept, len(pois))[X.poi],
+        pois=X.pois.take(kept),
+        user_codes=np.arange(len(users)),
+        fingerprint=fingerprint(memory.fingerprint, codes),
     )
-    X = with_strays_marked(counted(X))
-    forgotten, memory = memory.forgotten, Memory.of(X, n_fitted)
+    smaller = Memory.of(X, int(kept.searchsorted(memory.n_fitted_pois)))
+    forgotten = _with_rows_of(theirs, memory.forgotten, smaller.last_time or NO_TIME)
+    memory = replace(smaller, forgotten=forgotten, unlisted=unlisted)
+    return memory, Removal(memory.everything, kept, users, change)
 
-    # Their own clocks may be wrong, so only the others' rows say where the data ends.
-    end = memory.last_time or NO_TIME
-    later, time = (
-        theirs.users[theirs.owner[theirs.time > end]],
-        theirs.time[theirs.time > end],
-    )
-    forgotten = forgotten.with_users(theirs.users, end).with_users(
-        later, time, since=time
-    )
-    memory = replace(memory, forgotten=forgotten, unlisted=unlisted)
-    return memory, Removal(memory.everything, kept, users)
+
+def _change_to(X: Sequences, memory: Memory, removed: np.ndarray) -> Change:
+    """Return how the rest of a memory's users differ from it, in its codes.
+
+    Without the removed ones, others' places may be private, and others' times strays.
+    """
+    strays = np.union1d(memory.with_strays, users_with_strays(X)).astype(np.int64)
+    visitors = memory.visitors_of(X.pois.altered_since(memory.pois))
+    touched = np.union1d(removed, np.append(strays, visitors))
+    others = np.flatnonzero(np.isin(X.user_codes, touched))
+    start, stop = X.offsets[others], X.offsets[others + 1]
+    after = X.regrouped(expand_ranges(start, stop)[1], stop - start, others)
+    before = memory.histories(touched)
+    return Change(before.without_strays, after.without_strays, lambda: X.without_strays)
+
+
+def _with_rows_of(theirs: Sequences, forgotten: Forgotten, end: int) -> Forgotten:
+    """Pass over some users' rows up to the end of the others' data, and their later ones.
+
+    Their own clocks may be wrong, and must not keep them from ever starting anew.
+    """
+    later = theirs.time > end
+    users, time = theirs.users[theirs.owner[later]], theirs.time[later]
+    return forgotten.with_users(theirs.users, end).with_users(users, time, since=time)
 
 
 def remove_individuals(memory: Memory, min_people: int) -> tuple[Memory, Removal]:
@@ -93,8 +108,7 @@ def remove_individuals(memory: Memory, min_people: int) -> tuple[Memory, Removal
     count, visitors = pois.count * crowded, pois.visitors * crowded
     pois = replace(pois, count=count, visitors=visitors, regulars=0 * pois.regulars)
     shown, hidden = pois.take(kept), np.flatnonzero(~crowded)
-    new_code = np.full(len(pois), -1)
-    new_code[kept] = np.arange(len(kept))
+    new_code = new_codes(kept, len(pois))
     new_code[hidden] = len(kept) + np.arange(len(hidden))
     unknown = shown.unknown(pois.id_codes.values[hidden])
     X = replace(X, poi=new_code[X.poi], pois=shown.with_unknown(unknown))
@@ -104,4 +118,4 @@ def remove_individuals(memory: Memory, min_people: int) -> tuple[Memory, Removal
         n_fitted_pois=int(kept.searchsorted(memory.n_fitted_pois)),
         min_people=min_people,
     )
-    return memory, Removal(X, kept, np.empty(0, dtype=np.int64), min_people)
+    return memory, Removal(X, kept, np.empty(0, dtype=np.int64), min_people=min_people)

@@ -276,7 +276,7 @@ class CheckinSequencer(SequenceTransformer):
         # What is counted of a visit depends on whether its place is private, and where.
         earlier = self.memory_.with_users(memory.users)
         touched = np.union1d(
-            touched, earlier.visitors_of(_altered(earlier.pois, memory.pois))
+            touched, earlier.visitors_of(memory.pois.altered_since(earlier.pois))
         )
         before, after = (m.histories(touched).without_strays for m in (earlier, memory))
         self.memory_ = memory
@@ -419,7 +419,10 @@ class CheckinSequencer(SequenceTransformer):
 
     def _keep(self, memory: Memory, removal: Removal) -> Removal:
         """Adopt a smaller memory, and drop its missing POIs from the catalogue too."""
-        if self.pois is not None:
+        if (
+            self.pois is not None
+            and memory.pois.listed.sum() < self.memory_.pois.listed.sum()
+        ):
             table = catalogue_table(self.pois, self.columns)
             kept = np.isin(table.codes("poi", self.memory_.pois.id_codes), removal.pois)
             self.pois = catalogue_of(self.pois, self.columns, kept)
@@ -466,16 +469,6 @@ class CheckinSequencer(SequenceTransformer):
             return user, ids, codes
         first = np.unique(position, return_index=True)[1]
         return position[user], ids[first], codes[first]
-
-
-def _altered(before: POITable, after: POITable) -> np.ndarray:
-    """Return the POIs that have moved, or have become private or public."""
-    old = slice(len(before))
-    altered = before.private != after.private[old]
-    if after.xyz is not before.xyz:
-        altered |= ~np.isclose(before.lat, after.lat[old], 0, 0, equal_nan=True)
-        altered |= ~np.isclose(before.lon, after.lon[old], 0, 0, equal_nan=True)
-    return np.flatnonzero(altered)
 
 
 def _withholding(pois: POITable, withheld: pd.Series) -> POITable:

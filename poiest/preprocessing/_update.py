@@ -25,7 +25,7 @@ from poiest.exceptions import InputWarning
 def with_strays_marked(X: Sequences) -> Sequences:
     """Return a whole table with its strays marked, and left out of its POIs' counts."""
     stray = Span.of(X.time, X.owner, len(X.users)).excludes(X.time)
-    if X.stray is None and not stray.any():
+    if np.array_equal(stray, X.filled("stray")):
         return X
     return counted(replace(X, stray=stray if stray.any() else None))
 

@@ -97,7 +97,10 @@ class CountingRecommender(BaseRecommender):
         self.n_pois_ = change.after.n_known
 
     def _remove(self, removal: Removal) -> None:
-        if self.strategy == "markov":
+        if removal.change is not None:
+            self._update(removal.change)
+            self.moves_ = self.moves_.renumbered(removal.new_code, both=True)
+        elif self.strategy == "markov":
             self.moves_ = count_moves(removal.after, removal.min_people)
         self.n_pois_ = removal.after.n_known
 

@@ -210,7 +210,10 @@ class DiscoveryRecommender(FeatureEstimator, BaseRecommender):
 
     def _remove(self, removal: Removal) -> None:
         super()._remove(removal)
-        self.favour_ = self.discoveries(removal.after).popularity_lift()
+        if removal.change is None:
+            self.favour_ = self.discoveries(removal.after).popularity_lift()
+        else:  # it describes the network, which forgetting leaves as it is
+            self.favour_ = removal.rows_of(self.favour_)
 
     def discoveries(self, X: Sequences) -> Discoveries:
         """Put what has been learned to some histories; the pipeline's calls ask it."""

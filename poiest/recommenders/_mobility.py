@@ -12,6 +12,7 @@ from joblib import effective_n_jobs
 from sklearn.pipeline import Pipeline
 from tqdm.auto import tqdm
 
+from poiest import _inner as inner
 from poiest._data.queries import Queries
 from poiest._data.sequences import Change, Removal, Sequences
 from poiest._engine.batch import CandidateBatch
@@ -46,10 +47,10 @@ from poiest._primitives.parameters import (
 )
 from poiest._primitives.threads import map_threads
 from poiest._primitives.time import DAY, HOUR
+from poiest._primitives.warn import collected_notices
 from poiest._training.randomness import draw_seed
 from poiest._training.tasks import Examples, score, train
 from poiest.features import MOBILITY_GROUPS, SequenceScore
-from poiest.recommenders import _inner as inner
 from poiest.recommenders._base import BaseRecommender
 from poiest.recommenders._next_visit import (
     Fold,
@@ -190,8 +191,9 @@ class MobilityRecommender(FeatureEstimator, BaseRecommender):
         groups, self.sequence_model_ = self._feature_groups(), None
         if self.sequence_model is not None:
             targets = np.concatenate([np.empty(0, int), *(f.targets for f in folds)])
-            unseen = now.X.without(targets)
-            self.sequence_model_ = inner.fit_inner(self.sequence_model, unseen, seed)
+            self.sequence_model_ = self._fit_sequence_model(
+                now.X.without(targets), seed
+            )
             groups.insert(len(MOBILITY_GROUPS), SequenceScore())
         now = now.fitting(groups)
         self.features_ = now.features
@@ -213,6 +215,14 @@ class MobilityRecommender(FeatureEstimator, BaseRecommender):
             verbose=self.verbose,
         )
         self.sequence_model_ = inner.refreshed(self.sequence_model_, now.X)
+
+    def _fit_sequence_model(self, X: Sequences, seed: int) -> Pipeline:
+        pipe = inner.unfitted(self.sequence_model)
+        inner.check_inner(pipe, BaseRecommender, "sequence_model", "make_sanst()")
+        if pipe[-1].get_params().get("random_state", seed) is None:
+            pipe[-1].set_params(random_state=seed)
+        pipe[-1].fit(inner.encoded(pipe, X, fit=True))
+        return pipe
 
     def _examples(
         self, now: Snapshot, fold: Fold, rng: np.random.Generator
@@ -251,7 +261,8 @@ class MobilityRecommender(FeatureEstimator, BaseRecommender):
         if isinstance(event, Removal):  # the caller may have passed a fitted pipeline
             self.sequence_model = inner.unfitted(self.sequence_model)
         if self.sequence_model_ is not None:
-            self.sequence_model_ = inner.after(self.sequence_model_, event)
+            with collected_notices():  # this model itself can recommend new POIs
+                self.sequence_model_ = inner.following(self.sequence_model_, event)
 
     def _n_threads(self) -> int:
         return (

@@ -10,6 +10,7 @@ import torch
 from sklearn.pipeline import Pipeline
 from torch import Tensor
 
+from poiest import _inner as inner
 from poiest._data.pois import POITable
 from poiest._data.queries import Conditions, Queries
 from poiest._data.sequences import Sequences
@@ -24,7 +25,6 @@ from poiest._primitives.geo import EARTH_RADIUS_KM
 from poiest._primitives.selection import best_in_rows
 from poiest._primitives.time import NO_TIME
 from poiest._training.tasks import Batch, Choice, Examples, list_sums
-from poiest.recommenders import _inner as inner
 
 _FROM_SEQUENCE_MODEL = 30
 _NEW_PLACES_KEPT, _OWN_PLACES_KEPT = 8, 18  # of a list that is trained on, on average
@@ -61,7 +61,8 @@ class NextVisit(Choice):
         """Retrieve the candidates of queries that have a history."""
         X, scores, also = self.known.X, None, []
         if self.sequence_model is not None:
-            scores = inner.score_inner(self.sequence_model, X, queries)
+            encoded = inner.encoded(self.sequence_model, X)
+            scores = self.sequence_model[-1].score_pois(encoded, queries)
             rule_out(X, queries, eligible := scores.copy())
             also.append(pair_key(*best_in_rows(eligible, _FROM_SEQUENCE_MODEL)))
         retriever = Retriever(self.known, queries, self.max_history)

@@ -7,7 +7,7 @@ from typing import Any
 import pandas as pd
 from sklearn.base import clone
 
-from poiest._api.steps import leaves
+from poiest._primitives.step import leaves
 from poiest.datasets import make_checkins
 from poiest.model_selection import split_last
 from poiest.pipeline import Pipeline

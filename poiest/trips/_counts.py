@@ -1,13 +1,13 @@
 """What everyone's trips say. Each count is a sum over people, so counts add up."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
 
 from poiest._data.privacy import REGULAR_VISITS
 from poiest._primitives.arrays import pair_key, split_key
-from poiest._primitives.tally import Tally
+from poiest._primitives.tally import Tallies, Tally
 from poiest._primitives.time import MINUTE
 from poiest.trips._trips import Trips
 from poiest.trips._walking import walk_km, walk_minutes
@@ -18,7 +18,7 @@ _STAY_MINUTES = (5, 360)  # the range of a measured stay
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Means:
+class Means(Tallies):
     """For each POI, the people who were measured there and the sum of their means."""
 
     people: Tally  # (POI, 0)
@@ -35,15 +35,9 @@ class Means:
         poi = poi[kept]
         return cls(Tally.count(poi, 0), Tally.of(poi, np.zeros_like(poi), mean[kept]))
 
-    def __add__(self, other: "Means") -> "Means":
-        return Means(self.people + other.people, self.total + other.total)
-
-    def __sub__(self, other: "Means") -> "Means":
-        return Means(self.people - other.people, self.total - other.total)
-
 
 @dataclass(frozen=True, eq=False, repr=False)
-class TripCounts:
+class TripCounts(Tallies):
     """Counts of people, so that no one's habits outweigh the rest."""
 
     n_people: int
@@ -54,6 +48,8 @@ class TripCounts:
     regular: Means  # over visitors: 1 if they are a regular there
     rode_on: Means  # 1 if the next check-in came sooner than a walk there allows
     log_stay: Means  # the log of a visit's minutes
+
+    of_two_pois = ("moves", "together")
 
     @classmethod
     def of(cls, trips: Trips, min_people: int = 1) -> Self:
@@ -87,16 +83,6 @@ class TripCounts:
             regular=ever(X.places.total()[place] >= REGULAR_VISITS),
             rode_on=means(rode_on),
             log_stay=means(np.log(stay.clip(*_STAY_MINUTES))),
-        )
-
-    def __add__(self, other: "TripCounts") -> "TripCounts":
-        return TripCounts(
-            *(getattr(self, f.name) + getattr(other, f.name) for f in fields(self))
-        )
-
-    def __sub__(self, other: "TripCounts") -> "TripCounts":
-        return TripCounts(
-            *(getattr(self, f.name) - getattr(other, f.name) for f in fields(self))
         )
 
 

@@ -16,7 +16,7 @@ from poiest._primitives.parameters import (
     check_parameter,
 )
 from poiest._primitives.warn import warn
-from poiest.exceptions import Argument, InputError, InputWarning
+from poiest.exceptions import Argument, InputWarning, UnsuitableDataError
 from poiest.trips._chooser import Chooser
 from poiest.trips._counts import TripCounts
 from poiest.trips._judging import held_out_trips, judge, planned_stops
@@ -52,6 +52,9 @@ class TripPlanner(CrowdEstimator):
     ----------
     counts_, crowd_, places_
         What trips and check-ins say of POIs. Updates and removals keep them exact.
+    counts_are_exact_ : bool
+        False in a planner that was stored before 0.4, whose stays were also measured by
+        walks to private places. Its first `forget` counts everyone again.
     weights_
         Those of the logit. Only `fit` changes them.
     gap_ : int
@@ -96,36 +99,43 @@ class TripPlanner(CrowdEstimator):
     def _learn(self, now: Snapshot) -> None:
         X, self.gap_ = now.X, read_duration(self.gap, "gap")
         if not len(X.pois.located):
-            raise InputError(
+            raise UnsuitableDataError(
                 "A trip is planned by distance, but no POI has coordinates.",
                 ["Give lat and lon in the check-ins, or in ", Argument("pois"), "."],
                 column="lat",
             )
-        trips = self._count(X)
+        trips, self.counts_are_exact_ = Trips.of(X, self.gap_), True
+        self._adopt(TripCounts.of(trips), X)
         is_option = ~np.isnan(X.pois.lat)
         if self.avoid_routine:
             is_option &= self.places_.routine[:-1] < 1
         random = check_random_state(self.random_state)
         self.weights_ = Weights.of(trips, self.counts_, is_option, random)
 
-    def _count(self, X: Sequences, min_people: int = 1) -> Trips:
-        trips = Trips.of(X, self.gap_)
-        self.counts_ = TripCounts.of(trips, min_people)
-        self.places_ = Places.of(self.counts_, X.pois.known)
-        return trips
+    def _count(self, X: Sequences) -> TripCounts:
+        return TripCounts.of(Trips.of(X, self.gap_))
+
+    def _adopt(self, counts: TripCounts, X: Sequences) -> None:
+        self.counts_, self.places_ = counts, Places.of(counts, X.pois.known)
+
+    def _counts_after(self, change: Change) -> TripCounts:
+        return self.counts_ + (self._count(change.after) - self._count(change.before))
 
     def _update(self, change: Change) -> None:
-        before, after = (
-            TripCounts.of(Trips.of(X, self.gap_)) for X in (change.before, change.after)
-        )
-        self.counts_ = self.counts_ + (after - before)
-        self.places_ = Places.of(self.counts_, change.after.pois.known)
+        self._adopt(self._counts_after(change), change.after)
 
     def _remove(self, removal: Removal) -> None:
-        trips = self._count(removal.after, removal.min_people)
-        n_travellers = len(np.unique(trips.with_stops().before.user))
-        if n_travellers < removal.min_people:
-            self.weights_ = Weights.prior()
+        if removal.change is not None and self.counts_are_exact_:
+            counts = self._counts_after(removal.change).renumbered(removal.new_code)
+        else:
+            trips = Trips.of(removal.after, self.gap_)
+            counts, self.counts_are_exact_ = (
+                TripCounts.of(trips, removal.min_people),
+                True,
+            )
+            if len(np.unique(trips.with_stops().before.user)) < removal.min_people:
+                self.weights_ = Weights.prior()
+        self._adopt(counts, removal.after)
 
     def chooser(self, X: Sequences, request: TripRequest) -> Chooser:
         """Put what has been learned to a request; `plan_trip` is the way to ask."""

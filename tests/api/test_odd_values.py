@@ -11,7 +11,7 @@ import pytest
 import poiest
 from poiest import InputError
 from poiest._data.requests import COLUMNS
-from poiest._primitives.snapshots import snapshot
+from poiest._primitives.transactions import detached
 from tests.models import small, table
 
 pytestmark = pytest.mark.filterwarnings("ignore::poiest.InputWarning")
@@ -102,7 +102,7 @@ def questions(split, models):
         "compare_ranks": partial(
             poiest.compare_ranks, ranks=ranks, reference="a", n_bootstrap=2
         ),
-        "forget": lambda users: snapshot(counting).forget(users),
+        "forget": lambda users: detached(counting).forget(users),
     } | {f"score {name}": partial(m.score, X=test) for name, m in models.items()}
 
 

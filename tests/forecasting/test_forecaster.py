@@ -308,7 +308,10 @@ def test_local_times_and_instants_name_the_same_window(model, past):
 
 def test_one_person_without_coordinates(past):
     diary = past[past["user"] == past["user"].mode()[0]][["poi", "time"]]
-    model, start = make_forecaster(**QUICK).fit(diary), diary["time"].max()
+    model, start = (
+        make_forecaster(**QUICK | {"random_state": 1}).fit(diary),
+        diary["time"].max(),
+    )
     visits = model.predict_visits(start, start + pd.Timedelta("7D"), k=None)
     assert set(visits["poi"]) == set(diary["poi"])
     counts = visits["poi"].map(diary["poi"].value_counts())

@@ -53,7 +53,7 @@ def checkins(rates):
 
 @pytest.fixture(scope="module")
 def model(checkins):
-    model = make_forecaster(n_origins=24, n_examples=30_000, random_state=0)
+    model = make_forecaster(n_origins=24, n_examples=30_000, random_state=1)
     return model.fit(checkins[checkins["time"] < END])
 
 

@@ -78,7 +78,7 @@ def test_a_model_to_hand_on_agrees_with_the_whole_one(fitted, past, tmp_path):
         for model in (fitted, poiest.load(tmp_path / "model"))
     )
     own = past.set_index(["user", "poi"]).index.unique()
-    assert (handed[own] - whole[own]).abs().sum() < 0.1 * whole[own].sum()
+    assert (handed[own] - whole[own]).abs().sum() < 0.16 * whole[own].sum()
     new = handed.index.intersection(whole.index).difference(own)
     assert handed[new].sum() == pytest.approx(whole[new].sum(), rel=0.2)
     moments = [

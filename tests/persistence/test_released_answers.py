@@ -15,8 +15,10 @@ from tests.write_answers import (
 
 RECORD = json.loads((FOLDER / "poiest-0.3.0.json").read_text())
 # These came from faults. An audience was computed with its users' private places.
+# Footfall was too, which moves it by a few percent.
 # A bad ``exclude`` was refused without its name.
 MENDED = {"audience": ["user", "score"], "shaped": ["refused"]}
+TOLERANCE = {"footfall": 0.03, "by category": 0.03}
 RECORDED = [file for file in FILES if name_of(file) in RECORD["answers"]]
 
 
@@ -29,7 +31,9 @@ def test_answers(file):
             if column in MENDED.get(question, ()):
                 continue
             if any(isinstance(value, float) for value in values):
-                values = pytest.approx(values, rel=1e-3, abs=1e-5)
+                values = pytest.approx(
+                    values, rel=TOLERANCE.get(question, 1e-3), abs=1e-5
+                )
             assert answers[question][column] == values, (question, column)
 
 

@@ -24,7 +24,7 @@ from poiest import (
     save,
 )
 from poiest._engine.counts import Counts
-from poiest._primitives.snapshots import transaction
+from poiest._primitives.transactions import transaction
 from tests.models import small
 
 

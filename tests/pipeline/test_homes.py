@@ -1,5 +1,7 @@
 """What is private stays private, and nothing that goes to others rests on it."""
 
+from copy import deepcopy
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -16,7 +18,8 @@ from poiest import (
     make_discovery,
     save,
 )
-from tests.models import NAMES, small
+from tests.dask.test_fit import assert_same_crowd
+from tests.models import NAMES, small, small_bundle
 
 pytestmark = pytest.mark.filterwarnings("ignore::poiest.InputWarning")
 
@@ -142,3 +145,22 @@ def test_a_forgotten_user_with_a_wrong_clock_can_start_anew(from_fixes):
     assert 0 not in model["sequence"].sequences_.users
     model.partial_fit(table(visits([0], CITY["time"].max() + pd.Timedelta("1D"))))
     assert 0 in model["sequence"].sequences_.users
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_forgetting_by_differences_equals_counting_again(seed):
+    rows = make_checkins(60, 200, 4_000, random_state=seed)
+    app = small_bundle(new_places=None, forecasts=None).fit(rows)
+    app.forget([seed]).forget([10, 11, 12])
+    again = deepcopy(app)
+    again[-1].refresh(again[0].sequences_)
+    ours, expected = (model[-1].trips_ for model in (app, again))
+    assert_same_crowd(ours.crowd_, expected.crowd_)
+    np.testing.assert_array_equal(ours.places_.stay, expected.places_.stay)
+    np.testing.assert_allclose(
+        ours.places_.routine, expected.places_.routine, atol=1e-9
+    )
+    for name in ("moves", "together"):
+        np.testing.assert_array_equal(
+            *(getattr(m.counts_, name).items() for m in (ours, expected))
+        )

@@ -23,7 +23,7 @@ from sklearn.base import clone
 
 import poiest
 from poiest import InputError, Pipeline, VisitFinder, load, save
-from tests.models import small
+from tests.models import small, small_bundle
 from tests.pipeline.reference import (
     N_PLACES,
     START,
@@ -44,7 +44,14 @@ COUNTING = ["popular", "frequency", "markov"]
 # A network knows only the POIs that it was fitted on, and not every place is a stop.
 SHOWS_SOME = ["sanst", "planner"]
 QUICK = {"hidden": 4, "max_epochs": 1, "random_state": 0}
+PARTS = {
+    "mobility": "next_place",
+    "discovery": "new_places",
+    "planner": "trips",
+    "forecaster": "forecasts",
+}
 BUILDERS = {
+    "bundle": small_bundle,
     "planner": lambda: poiest.make_trip_planner(random_state=0),
     "forecaster": lambda: poiest.make_forecaster(n_origins=2, n_examples=500, **QUICK),
 }
@@ -103,11 +110,17 @@ class LifeCycle(RuleBasedStateMachine):
         start = START + pd.Timedelta(hours=self.reference.last_hour + 2)
         return start, start + pd.Timedelta("3D")
 
-    def shown(self, model, **whom):
+    def parts(self, model):
+        """Return a model, or each part of a bundle, under the name of its kind."""
+        if self.name != "bundle":
+            return [(self.name, model)]
+        return [(kind, model.part(name)) for kind, name in PARTS.items()]
+
+    def shown(self, kind, model, **whom):
         """Return a table of all that a model would show to someone."""
-        if self.name == "forecaster":
+        if kind == "forecaster":
             return model.predict_visits(*self.window(), k=99, **whom)
-        if self.name == "planner":
+        if kind == "planner":
             return all_stops(model, **whom)
         return model.predict_topk(k=99, **whom)
 
@@ -207,8 +220,8 @@ class LifeCycle(RuleBasedStateMachine):
         history = pd.DataFrame(
             {"user": ["stranger"], "poi": place_id(place), "time": time}
         )
-        if place in self.reference.places():
-            shown = self.shown(self.model, history=history)
+        for part in self.parts(self.model) if place in self.reference.places() else ():
+            shown = self.shown(*part, history=history)
             told = shown[shown["lat"].notna() | shown["name"].notna()]
             assert places_in(told) <= self.reference.shown_to("stranger")
 
@@ -227,19 +240,26 @@ class LifeCycle(RuleBasedStateMachine):
             model = deepcopy(self.model).partial_fit(pois=pd.DataFrame([stated]))
             if len(strangers) > 1:  # which counts again, and learns the patterns anew
                 model.forget(strangers[:1])
-            answers.append(self.told_to_others(model, [*strangers[1:], "stranger"]))
+            whom = [*strangers[1:], "stranger"]
+            answers.append(
+                [
+                    t
+                    for part in self.parts(model)
+                    for t in self.told_to_others(*part, whom)
+                ]
+            )
         for before, after in zip(*answers, strict=True):
             pd.testing.assert_frame_equal(before, after, rtol=1e-4)
 
-    def told_to_others(self, model, users):
+    def told_to_others(self, kind, model, users):
         pois = model["sequence"].sequences_.pois
         public, tables = (
             pois.ids[pois.public].sort_values(),
-            [self.shown(model, users=users)],
+            [self.shown(kind, model, users=users)],
         )
-        if self.name == "discovery":
+        if kind == "discovery":
             tables += [model.predict_audience(public), model.predict_similar(public)]
-        if self.name == "forecaster" and len(public):
+        if kind == "forecaster" and len(public):
             tables.append(model.predict_footfall(*self.window()))
         return [table.drop(columns="name", errors="ignore") for table in tables]
 
@@ -279,18 +299,20 @@ class LifeCycle(RuleBasedStateMachine):
 
     @invariant()
     def everyone_sees_what_they_may(self):
-        shown = self.shown(self.model, users=[*self.reference.users, "stranger"])
+        for part in self.parts(self.model):
+            self.check_what_is_shown(*part)
+
+    def check_what_is_shown(self, kind, model):
+        shown = self.shown(kind, model, users=[*self.reference.users, "stranger"])
         for user in [*self.reference.users, "stranger"]:
             seen, allowed = (
                 places_in(shown[shown["user"] == user]),
                 self.reference.shown_to(user),
             )
-            if self.name == "discovery":
+            if kind == "discovery":
                 allowed -= self.reference.places_of(user)
-            assert seen == (seen & allowed if self.name in SHOWS_SOME else allowed), (
-                user
-            )
-        if self.name == "forecaster" and allowed:
+            assert seen == (seen & allowed if kind in SHOWS_SOME else allowed), user
+        if kind == "forecaster" and allowed:
             assert places_in(self.model.predict_footfall(*self.window())) == allowed
 
     @precondition(lambda self: self.from_fixes)
@@ -307,7 +329,7 @@ class LifeCycle(RuleBasedStateMachine):
     "name", [*COUNTING, "mobility", "discovery", "sanst", *BUILDERS]
 )
 def test_life_cycle(name, from_fixes):
-    n_examples = 8 if name == "frequency" else 3
+    n_examples = {"frequency": 8, "bundle": 2}.get(name, 3)
     chosen = settings(
         max_examples=n_examples, stateful_step_count=16, phases=[Phase.generate]
     )

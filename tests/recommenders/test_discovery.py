@@ -12,6 +12,7 @@ from sklearn.model_selection import GridSearchCV
 import poiest
 from poiest import InputError, TemporalSplit, make_checkins, make_discovery
 from poiest._api.records import checkins_of
+from poiest.features import FirstVisits, SharedTaste
 from poiest.recommenders import _chances
 
 pytestmark = [
@@ -329,10 +330,30 @@ def test_forgetting_leaves_the_counts_of_a_fit_without_them(feed):
         .set_params(model__n_queries=1)
         .fit(TRAIN.query("user not in (3, 4)"))
     )
-    groups = (model[-1].features_.groups for model in (forgotten, never))
-    for ours, theirs in zip(*groups, strict=True):
-        for name, value in vars(theirs).items():
-            np.testing.assert_allclose(getattr(ours, name), value, atol=1e-5)
+    ours, theirs = (
+        model[-1].features_.group(FirstVisits) for model in (forgotten, never)
+    )
+    order = forgotten[0].sequences_.pois.ids.get_indexer(never[0].sequences_.pois.ids)
+    np.testing.assert_allclose(ours.sums_[order], theirs.sums_, atol=1e-5)
+    np.testing.assert_allclose(ours.totals_, theirs.totals_)
+    assert ours.n_first_visits_ == theirs.n_first_visits_
+
+
+def test_forgetting_erases_the_tastes_of_their_quiet_places_and_keeps_the_rest(feed):
+    def tastes(model):
+        vectors = model[-1].features_.group(SharedTaste).vectors_
+        return pd.DataFrame(vectors, model[0].sequences_.pois.ids[: len(vectors)])
+
+    visitors = TRAIN.groupby("poi")["user"].transform("nunique")
+    user = TRAIN["user"][visitors == 4].iloc[0]
+    before, after = tastes(feed), tastes(deepcopy(feed).forget([user]))
+    others = TRAIN[TRAIN["user"] != user].groupby("poi")["user"].nunique()
+    is_quiet = after.index.isin(TRAIN["poi"][TRAIN["user"] == user]) & after.index.isin(
+        others.index[others < 5]
+    )
+    assert before.loc[after.index[is_quiet]].any(axis=None)
+    assert not after[is_quiet].any(axis=None)
+    assert after[~is_quiet].equals(before.loc[after.index[~is_quiet]])
 
 
 def test_a_model_that_is_handed_on_still_answers_well(feed, tmp_path):

@@ -13,6 +13,7 @@ from sklearn.model_selection import GridSearchCV
 from poiest import (
     CheckinSequencer,
     LeaveLastOut,
+    MobilityRecommender,
     compare,
     evaluate,
     make_checkins,
@@ -22,8 +23,8 @@ from poiest import (
     split_last,
 )  # fmt: skip
 from poiest._api.steps import steps_of
+from poiest._inner import encoded
 from poiest._primitives.selection import best_in_group
-from poiest.recommenders._inner import fit_inner, score_inner
 from poiest.recommenders._next_visit import make_folds
 from tests.models import small, table
 
@@ -174,7 +175,8 @@ def test_it_keeps_up_with_counting_on_small_real_sets(name, real_data):
 def test_a_signal_scores_as_the_same_pipeline_fitted_alone(signal, train):
     alone = clone(signal).fit(train)
     X = CheckinSequencer().fit_transform(train)
-    inside = score_inner(fit_inner(signal, X, seed=0), X, X.queries_after())
+    pipe = MobilityRecommender(sequence_model=signal)._fit_sequence_model(X, seed=0)
+    inside = pipe[-1].score_pois(encoded(pipe, X), X.queries_after())
     X = steps_of(alone).finish(alone[0].sequences_)
     np.testing.assert_array_equal(inside, alone[-1].score_pois(X, X.queries_after()))
 

@@ -9,8 +9,8 @@ import pandas as pd
 import torch
 from sklearn import pipeline
 
-from poiest._api.steps import leaves
 from poiest._api.updates import catch_up
+from poiest._bundle import ModelBundle
 from poiest._data.encode import fingerprint_of
 from poiest._data.forgotten import Forgotten
 from poiest._data.memory import Memory
@@ -19,10 +19,12 @@ from poiest._data.pois import POITable
 from poiest._data.privacy import MIN_VISITORS, REGULAR_VISITS
 from poiest._data.sequences import Encoding, Sequences, queries_after
 from poiest._engine.estimator import SequenceEstimator
+from poiest._inner import WindowLength
 from poiest._primitives.arrays import offsets_of
 from poiest._primitives.distinct import DistinctInRuns
 from poiest._primitives.geo import unit_vectors
 from poiest._primitives.ids import Ids
+from poiest._primitives.step import leaves
 from poiest._primitives.tally import Tally
 from poiest.persistence._schema.area import Area, Layout, attributes
 from poiest.persistence._values import Record
@@ -37,7 +39,9 @@ def _build_pipeline(cls: type, steps: list[Any], from_format_2: bool = False) ->
     *before, model = leaves(built) or [None]
     memories = [step.memory_ for step in before if hasattr(step, "memory_")]
     if memories and isinstance(model, SequenceEstimator):
-        model._fingerprint = memories[0].fingerprint
+        parts = model.parts_.values() if isinstance(model, ModelBundle) else ()
+        for step in (model, *(leaves(part)[-1] for part in parts)):
+            step._fingerprint = memories[0].fingerprint
         if from_format_2:
             catch_up(built)
     return built
@@ -120,7 +124,11 @@ def _tally_fields(tally: Tally) -> dict[str, Any]:
 
 
 AREA = Area(
-    estimators={CheckinSequencer: "memory_"},
+    estimators={
+        CheckinSequencer: "memory_",
+        WindowLength: "",
+        ModelBundle: "n_pois_ next_place_ new_places_ trips_ forecasts_ left_out_",
+    },
     layouts={
         "Pipeline": attributes(Pipeline, "steps", partial(_build_pipeline, Pipeline)),
         "sklearn.Pipeline": attributes(

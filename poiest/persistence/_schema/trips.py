@@ -4,7 +4,9 @@ from poiest.persistence._schema.area import Area, attributes
 from poiest.trips import Means, Places, TripCounts, TripPlanner, Weights
 
 AREA = Area(
-    estimators={TripPlanner: "n_pois_ gap_ counts_ crowd_ places_ weights_"},
+    estimators={
+        TripPlanner: "n_pois_ gap_ counts_ counts_are_exact_ crowd_ places_ weights_"
+    },
     layouts={
         "TripCounts": attributes(
             TripCounts,

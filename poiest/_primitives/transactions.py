@@ -1,6 +1,6 @@
 """Changing a pipeline in one step, while other threads read it.
 
-Fitted values are immutable, so a shallow copy of each step is a snapshot. A change is
+Fitted values are immutable, so a shallow copy of each step never changes. A change is
 made to such a copy, and adopted once it has succeeded.
 """
 
@@ -36,7 +36,7 @@ if hasattr(os, "register_at_fork"):  # Windows does not fork
     )
 
 
-def snapshot(model: Model) -> Model:
+def detached(model: Model) -> Model:
     """Return a copy of a step or a pipeline that later changes leave alone."""
     if not isinstance(model, BaseEstimator):
         return model
@@ -44,7 +44,7 @@ def snapshot(model: Model) -> Model:
         copied = object.__new__(type(model))  # `copy.copy` takes ten times as long
         vars(copied).update(vars(model))
         if isinstance(copied, Pipeline):
-            copied.steps = [(name, snapshot(step)) for name, step in copied.steps]
+            copied.steps = [(name, detached(step)) for name, step in copied.steps]
     return copied
 
 
@@ -54,7 +54,7 @@ def transaction(model: Model) -> Iterator[Model]:
     with _SWAP:
         turn = _WRITERS.setdefault(model, threading.RLock())
     with turn:
-        draft = snapshot(model)
+        draft = detached(model)
         yield draft
         with _SWAP:
             try:
