@@ -1,5 +1,6 @@
 """Which instant a time means, and what the local clock shows then."""
 
+import time
 from datetime import UTC, datetime, timedelta
 from zoneinfo import ZoneInfo
 
@@ -67,16 +68,28 @@ def test_a_clock_shows_what_zoneinfo_says(zone):
 @pytest.mark.parametrize("zone", ["America/New_York", "Australia/Sydney"])
 def test_one_time_alone_is_converted_as_in_a_long_table(zone):
     """Ask about the last second before each change of the clocks, and the first after."""
-    hours = pd.date_range("2005-01-01", "2013-01-01", freq="h", tz="UTC")
-    offsets = hours.tz_convert(ZoneInfo(zone)).tz_localize(None) - hours.tz_localize(
-        None
-    )
+    hours = pd.date_range("1985-01-01", "2025-01-01", freq="h", tz="UTC")
+    clocks = hours.tz_convert(ZoneInfo(zone)).tz_localize(None)
+    offsets = clocks - hours.tz_localize(None)
     sequencer = CheckinSequencer().fit(visits(hours[:1], PLACES[zone]))
     for change in hours[1:][offsets[1:] != offsets[:-1]]:
         for instant in (change - pd.Timedelta("1s"), change):
             X = sequencer.transform_history(visits([instant], PLACES[zone]))
             offset = instant.to_pydatetime().astimezone(ZoneInfo(zone)).utcoffset()
             assert X.clock - X.time == offset // timedelta(microseconds=1)
+
+
+@pytest.mark.skipif(not hasattr(time, "tzset"), reason="the zone cannot be set")
+def test_the_machines_own_zone_changes_nothing(monkeypatch):
+    auckland = (-36.85, 174.76)  # whose clocks went back at 14:00 UTC
+    try:
+        with monkeypatch.context() as patch:
+            patch.setenv("TZ", "EST5")
+            time.tzset()
+            X = remembered(visits(["2024-04-06 13:59Z", "2024-04-06 14:00Z"], auckland))
+    finally:
+        time.tzset()
+    assert spelled(X.clock) == ["2024-04-07 02:59", "2024-04-07 02:00"]
 
 
 def test_each_row_has_the_clock_of_its_own_place():
@@ -185,8 +198,8 @@ def witness(*batches):
 def heard(model, *history, **request):
     """Return the time and the clock that the model was told for one question."""
     model.predict_topk(*history, k=1, **request)
-    ((time, clock, _),) = model[-1].heard_
-    return time, clock
+    (question,) = model[-1].heard_
+    return question[:2]
 
 
 def from_tokyo_to(place, **columns):
@@ -249,7 +262,7 @@ def test_a_traveller_who_gained_hours_is_asked_on_the_new_clock():
 
 
 @pytest.mark.parametrize(
-    ("fitted", "request_", "time", "clock"),
+    ("fitted", "request_", "on_timeline", "clock"),
     [
         ("Z", {"at": "2024-07-01 12:00Z"}, "12:00", "21:00"),
         ("Z", {"at": "2024-07-01 12:00"}, "03:00", "12:00"),
@@ -260,11 +273,11 @@ def test_a_traveller_who_gained_hours_is_asked_on_the_new_clock():
     ],
 )
 def test_a_newcomers_clock_is_that_of_near_or_else_of_the_busiest_place(
-    fitted, request_, time, clock
+    fitted, request_, on_timeline, clock
 ):
     model = witness(visits([f"2024-06-30 12:00{fitted}"] * 3, TOKYO, user=list("abc")))
     told = heard(model, users=["newcomer"], **request_)
-    assert told == (f"2024-07-01 {time}", f"2024-07-01 {clock}")
+    assert told == (f"2024-07-01 {on_timeline}", f"2024-07-01 {clock}")
 
 
 def test_a_newcomers_clock_is_utc_where_no_place_has_coordinates():
@@ -397,6 +410,7 @@ def read(tmp_path):
         ("25/03/2024 13:05 PM", datetime(2024, 3, 25, 13, 5)),
         ("25.03.2024 20:05:07,5", datetime(2024, 3, 25, 20, 5, 7, 500_000)),
         ("19800101", datetime(1980, 1, 1)),
+        ("20991231", datetime(2099, 12, 31)),
         ("198001010000", datetime(1980, 1, 1)),
         ("19800101000000", datetime(1980, 1, 1)),
     ],
@@ -463,6 +477,24 @@ def test_a_times_own_offset_is_kept_where_no_coordinates_tell_it(times, read):
 def test_a_doubtful_time_is_refused(times, options, problem, read):
     with pytest.raises(InputError, match=problem):
         read(times, **options)
+
+
+def test_a_long_column_of_epochs_may_have_gaps(tmp_path):
+    starts = [1_719_835_200 + 60 * minute for minute in range(1_500)]
+    lines = [f"cafe,{start},{start + 30}" for start in starts[1:]]
+    (path := tmp_path / "visits.csv").write_text(
+        "\n".join(["poi,time,end", f"cafe,{starts[0]},", *lines])
+    )
+    found = read_checkins(path)
+    assert [start.timestamp() for start in found["time"]] == starts
+    assert found["end"].isna().tolist() == [True] + [False] * 1_499
+
+
+def test_the_starts_settle_the_order_of_day_and_month_for_the_ends(tmp_path):
+    (path := tmp_path / "visits.csv").write_text(
+        "poi,time,end\ncafe,01/31/2024 20:00,02/01/2024 01:00\n"
+    )
+    assert read_checkins(path)["end"].tolist() == [datetime(2024, 2, 1, 1)]
 
 
 def test_numbers_that_are_epochs_in_no_unit_are_refused():

@@ -236,6 +236,10 @@ def test_a_stop_is_open_on_arrival_and_for_fifteen_minutes_more(planner, limit):
             stay(planner, at, candidates=["museum"], **limit)
 
 
+def test_a_trip_may_last_a_whole_day(planner):
+    assert stay(planner, "Mo 10:00", candidates=["museum"], duration="24h") == 60
+
+
 def test_a_stop_in_via_need_only_be_open_on_arrival(planner):
     assert stay(planner, "Mo 16:59", via=["museum"]) == 1
     with pytest.raises(InputError, match="opening hours"):

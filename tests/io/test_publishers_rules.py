@@ -110,6 +110,12 @@ def test_overpass_gives_its_opening_hours(tmp_path):
     assert read_pois(path)["opening_hours"].tolist() == ["Mo 18:00-23:00"]
 
 
+def test_yelps_list_of_hours_is_read_from_parquet(tmp_path):
+    business = {"business_id": "a", "categories": "Bars", "hours": ["Monday 8:0-17:0"]}
+    pd.DataFrame([business]).to_parquet(path := tmp_path / "yelp.parquet")
+    assert read_pois(path)["opening_hours"][0].startswith("Mo 08:00-17:00; Tu off")
+
+
 def test_a_flag_of_your_own_overrules_the_publishers_but_a_gap_does_not(write):
     path = write({"osm_id": [1, 2], "shop": "vacant", "closed": [False, None]})
     assert flags(read_pois(path), "closed") == [False, True]
@@ -169,6 +175,12 @@ def test_nothing_but_false_vouches_for_a_place(cell, write):
 def test_a_catalogues_categories_vouch_for_no_place(write):
     path = write({"poi": ["flat", "dorm"], "category": ["Home (private)", "Dormitory"]})
     assert shown_to_a_stranger(read_pois(path)) == set()
+
+
+def test_joining_files_that_say_nothing_vouches_for_no_place(write):
+    homes = write([{"poi": "flat", "category": "Home"}], "homes.csv")
+    venues = write([{"poi": "cafe", "name": "Fig Tree"}], "venues.csv")
+    assert shown_to_a_stranger(read_pois([homes, venues])) == {"cafe"}
 
 
 VISITS = {"user": "ana", "poi": ["flat", "cafe"], "time": ["2024-05-06", "2024-05-07"]}
