@@ -339,16 +339,16 @@ def test_forgetting_leaves_the_counts_of_a_fit_without_them(feed):
     assert ours.n_first_visits_ == theirs.n_first_visits_
 
 
-def test_forgetting_erases_the_tastes_of_their_quiet_places_and_keeps_the_rest(feed):
+def test_forgetting_erases_the_tastes_of_their_quiet_places_and_keeps_the_rest():
     def tastes(model):
         vectors = model[-1].features_.group(SharedTaste).vectors_
         return pd.DataFrame(vectors, model[0].sequences_.pois.ids[: len(vectors)])
 
-    visitors = TRAIN.groupby("poi")["user"].transform("nunique")
-    user = TRAIN["user"][visitors == 4].iloc[0]
+    rows, user = make_checkins(40, 120, 1_400), 3
+    feed = make_discovery(max_epochs=1).fit(rows)
     before, after = tastes(feed), tastes(deepcopy(feed).forget([user]))
-    others = TRAIN[TRAIN["user"] != user].groupby("poi")["user"].nunique()
-    is_quiet = after.index.isin(TRAIN["poi"][TRAIN["user"] == user]) & after.index.isin(
+    others = rows[rows["user"] != user].groupby("poi")["user"].nunique()
+    is_quiet = after.index.isin(rows["poi"][rows["user"] == user]) & after.index.isin(
         others.index[others < 5]
     )
     assert before.loc[after.index[is_quiet]].any(axis=None)
