@@ -15,8 +15,7 @@ from . import testing as testing
 from . import trips as trips
 from ._bundle import ModelBundle
 from ._data.pois import POITable
-from ._data.queries import Queries
-from ._data.sequences import Sequences
+from ._data.sequences import Queries, Sequences
 from ._engine.candidates import Candidates
 from ._presets import (
     make_baseline,

@@ -10,10 +10,9 @@ from pandas.api.types import is_list_like
 from poiest._api.requests import read_ids, read_requests
 from poiest._api.steps import steps_of
 from poiest._api.topk import ranked, refuse_too_many_rows
-from poiest._data.checkins import Checkins
 from poiest._data.pois import POITable
 from poiest._data.requests import Keywords, RequestCells
-from poiest._data.sequences import Sequences
+from poiest._data.sequences import Checkins, Sequences
 from poiest._engine.requests import ask
 from poiest._primitives.arrays import expand_ranges, is_among, pair_key, rank_in_run
 from poiest._primitives.geo import distance_km

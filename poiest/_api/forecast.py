@@ -16,9 +16,8 @@ from poiest._api.topk import people_of, warn_of_newcomers
 from poiest._api.updates import finder_of
 from poiest._api.windows import as_times, read_windows, window_columns
 from poiest._data.pois import POITable
-from poiest._data.queries import Queries
 from poiest._data.requests import Keywords, RequestCells, request_frame, request_table
-from poiest._data.sequences import Sequences
+from poiest._data.sequences import Queries, Sequences
 from poiest._engine.eligibility import is_eligible
 from poiest._engine.request_times import Times, told_times
 from poiest._engine.requests import ask

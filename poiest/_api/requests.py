@@ -10,10 +10,9 @@ from pandas.api.types import is_list_like, is_scalar
 
 from poiest._data.requests import ByUser, RequestCells
 from poiest._data.table import as_flags
-from poiest._engine.columns import as_keys
 from poiest._engine.request_times import Times
 from poiest._engine.requests import GIVE_A_POINT, Choices, Places, Requests
-from poiest._engine.subsets import Clause, simple_clauses
+from poiest._engine.subsets import Clause, as_keys, simple_clauses
 from poiest._primitives.ids import as_id_list
 from poiest._primitives.limits import MAX_CONTAINS, MAX_CONTAINS_LENGTH
 from poiest._primitives.moments import read_time

@@ -7,16 +7,15 @@ import pandas as pd
 from pandas.api.types import is_hashable
 
 from poiest._api.requests import read_requests
-from poiest._data.queries import Queries
 from poiest._data.requests import RequestCells
-from poiest._data.sequences import Sequences
-from poiest._engine.explain import explained_top_k
+from poiest._data.sequences import Queries, Sequences
 from poiest._engine.ranking import Ranking, top_k
+from poiest._engine.reasons import explained_top_k
 from poiest._engine.requests import ask
 from poiest._primitives.arrays import rank_in_run
-from poiest._primitives.frames import frame_of, take
 from poiest._primitives.ids import Ids, as_ids
 from poiest._primitives.limits import MAX_RESULT_ROWS
+from poiest._primitives.text import frame_of, take
 from poiest._primitives.warn import warn
 from poiest.exceptions import Argument, InputError, InputWarning
 

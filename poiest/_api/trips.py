@@ -11,15 +11,13 @@ from pandas.api.types import is_list_like
 from poiest._api.requests import read_point, read_requests
 from poiest._api.steps import Steps, steps_of
 from poiest._api.topk import people_of
-from poiest._data.queries import Queries
 from poiest._data.requests import Keywords, RequestCells
-from poiest._data.sequences import Sequences
+from poiest._data.sequences import Queries, Sequences
 from poiest._engine.requests import ask, warn_if_swapped
 from poiest._engine.subsets import Finder
-from poiest._primitives.durations import Duration, read_duration
 from poiest._primitives.geo import unit_vectors
 from poiest._primitives.ids import as_id_list
-from poiest._primitives.moments import read_time
+from poiest._primitives.moments import Duration, read_duration, read_time
 from poiest._primitives.parameters import Interval, check_parameter
 from poiest._primitives.time import MINUTE, NO_TIME
 from poiest._primitives.zones import Zones, zone_at

@@ -7,8 +7,7 @@ import numpy as np
 import pandas as pd
 from pandas.api.types import is_list_like
 
-from poiest._primitives.durations import read_duration
-from poiest._primitives.moments import read_time
+from poiest._primitives.moments import read_duration, read_time
 from poiest._primitives.time import DAY, MINUTE
 from poiest.exceptions import Argument, InputError, Text
 from poiest.forecasting import Bound, TimeWindows

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from poiest._dask.histories import Sample
 from poiest._dask.partitions import (
     exchange,
     id_hashes,
@@ -14,23 +15,70 @@ from poiest._dask.partitions import (
     rows_by_target,
     unpack,
 )
-from poiest._dask.sample import Sample
-from poiest._dask.strays import summarize_days, without_strays
 from poiest._data.catalogue import apply_catalogue, catalogue_table, report_held_back
-from poiest._data.description import lies_beyond, refuse_placeholder
-from poiest._data.encode import ELSEWHERE_PRIVATE_KM, encode_for_fit, fingerprint
+from poiest._data.encode import (
+    ELSEWHERE_PRIVATE_KM,
+    encode_for_fit,
+    fingerprint,
+    lies_beyond,
+    refuse_placeholder,
+)
 from poiest._data.memory import Memory, visit_keys
 from poiest._data.pois import POITable
 from poiest._data.sequences import Sequences
+from poiest._data.strays import WITNESSES, Span
 from poiest._data.table import CheckinTable
 from poiest._primitives.arrays import sorted_distinct
 from poiest._primitives.ids import Ids
 from poiest._primitives.text import TEXT
-from poiest.exceptions import InputError
+from poiest._primitives.time import DAY, spell_time
+from poiest._primitives.warn import warn
+from poiest.exceptions import InputError, InputWarning
 from poiest.preprocessing import CheckinSequencer
 
 _LABELS = ("category", "name")
 _ORDER_OF_VISITS = ["time", "first_lat", "first_lon", "first_visit"]
+
+
+def summarize_days(time: np.ndarray, users: Any) -> pd.DataFrame:
+    """Return each day's first and last row, and those of a few users.
+
+    Each day's first row has the weight of all its check-ins.
+    """
+    rows = pd.DataFrame({"time": time, "user": id_hashes(users), "day": time // DAY})
+    days = rows.groupby("day")["time"]
+    first = rows.loc[days.idxmin()].assign(weight=days.size().to_numpy())
+    witnesses = rows.drop_duplicates(["day", "user"]).groupby("day").head(WITNESSES)
+    others = pd.concat([rows.loc[days.idxmax()], witnesses]).assign(weight=0)
+    return pd.concat([first, others])
+
+
+def without_strays(
+    table: Any,
+    days: Sequence[pd.DataFrame],
+    aware: bool,
+    columns: Mapping[str, Any] | None,
+) -> Any:
+    """Return the table itself or, with a warning, a lazy one without its strays."""
+    rows = pd.concat(days)
+    time, user, weight = (rows[name].to_numpy() for name in ("time", "user", "weight"))
+    span = Span.of(time, user, len(np.unique(user)), weight)
+    if not (stray := span.excludes(time)).any():
+        return table
+    warning = InputWarning(
+        f"Left out {weight[stray].sum():,} check-in(s) that lie far from everyone "
+        f"else's in time, first at {spell_time(time[stray].min(), aware)}.",
+        "If the time is wrong, correct it at its source.",
+        column="time",
+    )
+    warn(warning)
+    return table.map_partitions(_within, span, columns, meta=table._meta)
+
+
+def _within(part: Any, span: Span, columns: Mapping[str, Any] | None) -> Any:
+    if not len(part):
+        return part
+    return part[~Span(*span).excludes(open_partition(part, None, columns).times[0])]
 
 
 class _Summary(NamedTuple):

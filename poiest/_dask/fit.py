@@ -6,12 +6,11 @@ from typing import Any
 
 from poiest._bundle import ModelBundle
 from poiest._dask.census import take_census
-from poiest._dask.histories import Encoder
+from poiest._dask.histories import Encoder, Sample
 from poiest._dask.partitions import open_partition
-from poiest._dask.sample import Sample
 from poiest._dask.sums import Items, snapshot_of_sample, sum_over_users
 from poiest._data.sequences import Sequences
-from poiest._engine.counts import count_moves
+from poiest._engine.crowd import count_moves
 from poiest._primitives.parameters import check_parameter, check_parameters
 from poiest._primitives.step import leaves
 from poiest._primitives.tally import Tally

@@ -9,15 +9,19 @@ import pandas as pd
 from scipy import sparse
 from sklearn.base import clone
 
-from poiest._dask.histories import Encoder, cut_by_user, fetch_sample, table_changed
+from poiest._dask.histories import (
+    Encoder,
+    Sample,
+    cut_by_user,
+    fetch_sample,
+    table_changed,
+)
 from poiest._dask.partitions import exchange, shared, unpack
-from poiest._dask.sample import Sample
 from poiest._data.pois import POITable
 from poiest._data.sequences import Sequences, recounted
-from poiest._engine.counts import Counts
-from poiest._engine.covisits import count_covisits, reach_for
+from poiest._engine.crowd import Counts, count_covisits, reach_for
 from poiest._engine.estimator import CrowdEstimator, FeatureEstimator
-from poiest._engine.feature_group import CountingGroup
+from poiest._engine.features import CountingGroup
 from poiest._engine.snapshot import NOW, OtherUsers, Snapshot
 from poiest._primitives.arrays import run_offsets
 from poiest._primitives.tally import Tally

@@ -1,4 +1,4 @@
-"""From the caller's ids and times to codes on one timeline."""
+"""From the caller's ids, descriptions and times to codes on one timeline."""
 
 import zlib
 from collections.abc import Callable, Sequence
@@ -8,23 +8,35 @@ import numpy as np
 import pandas as pd
 
 from poiest._data.catalogue import apply_catalogue, as_attribute
-from poiest._data.checkins import Checkins
-from poiest._data.description import (
-    describe_by_majority,
-    describe_gaps,
-    lies_beyond,
-    refuse_placeholder,
-    with_homes_marked,
-)
 from poiest._data.pois import POITable
+from poiest._data.privacy import is_home
 from poiest._data.rows import Rows
-from poiest._data.sequences import Encoding, Sequences, queries_after, recounted
+from poiest._data.sequences import (
+    Checkins,
+    Encoding,
+    Sequences,
+    queries_after,
+    recounted,
+)
 from poiest._data.table import CheckinTable
-from poiest._data.timeline import on_timeline
-from poiest._primitives.arrays import is_among, offsets_of, pair_key, sorted_distinct
+from poiest._primitives.arrays import (
+    is_among,
+    offsets_of,
+    pair_key,
+    sorted_distinct,
+    split_key,
+    starts_run,
+)
+from poiest._primitives.geo import distance_km, unit_vectors
 from poiest._primitives.ids import Ids
+from poiest._primitives.selection import best_in_group
+from poiest._primitives.time import NO_TIME
 from poiest._primitives.warn import warn
 from poiest.exceptions import InputWarning
+
+_SAME_PLACE_KM = 0.2
+_MOST_KM_IN_A_DEGREE = 112
+_PLACEHOLDER_DIGITS = 16
 
 # A row that puts an id farther than this from where the model has it means another
 # place. Public venues can be as large as a park, or move as a ferry does.
@@ -33,6 +45,180 @@ ELSEWHERE_PRIVATE_KM, _ELSEWHERE_PUBLIC_KM = 1.0, 25.0
 _CELLS_IN_A_DEGREE = 2**16  # of under 2 m, so that rounding errors move no point
 # Tells for (user, POI) pairs whether the model remembers a visit.
 Remembers = Callable[[np.ndarray, np.ndarray], np.ndarray]
+
+
+def describe_by_majority(
+    pois: POITable, table: CheckinTable, poi: np.ndarray, order: np.ndarray
+) -> POITable:
+    """Give POIs what most of their rows say; ``order`` settles ties."""
+    lat, lon = table.coordinates(required=False)
+    rows = _typical_rows(poi, lat, lon, order)
+    pois = pois.with_coordinates(poi[rows], lat[rows], lon[rows])
+    for role in ("category", "name"):
+        if role in table:
+            label, labels = table.labels(role)
+            given = order[label[order] >= 0]
+            pair, pairs = pd.factorize(pair_key(poi[given], label[given]))
+            owner, label = split_key(pairs)
+            best = best_in_group(owner, np.bincount(pair), 1)
+            pois = pois.with_labels(role, owner[best], labels[label[best]])
+    return pois
+
+
+def describe_gaps(
+    pois: POITable, table: CheckinTable, poi: np.ndarray, rows: np.ndarray
+) -> POITable:
+    """Fill in what POIs lack from the first of ``rows`` that has it."""
+
+    def first(useful: np.ndarray) -> np.ndarray:
+        some = rows[useful[rows]]
+        return some[np.unique(poi[some], return_index=True)[1]]
+
+    lat, lon = table.coordinates(required=False)
+    known = _certainty(pois.lat[poi], pois.lon[poi])
+    for certainty in (1, 2):  # real coordinates replace (0, 0)
+        chosen = first((_certainty(lat, lon) == certainty) & (known < certainty))
+        pois = pois.with_coordinates(poi[chosen], lat[chosen], lon[chosen])
+    for role in ("category", "name"):
+        if role in table:
+            label, labels = table.labels(role)
+            lacking = pd.isna(pois.column(role, poi)) if pois.has(role) else True
+            chosen = first((label >= 0) & lacking)
+            pois = pois.with_labels(role, poi[chosen], labels[label[chosen]])
+    return pois
+
+
+def refuse_placeholder(table: CheckinTable, poi: np.ndarray, ids: pd.Index) -> None:
+    """Refuse Brightkite's id for "no place", which would pass for a popular POI."""
+    if ids.inferred_type == "string":
+        zeros = np.asarray(
+            ids.str.fullmatch(f"0{{{_PLACEHOLDER_DIGITS},}}"), dtype=bool
+        )
+        table.refuse(
+            "poi",
+            zeros[poi],
+            "is a placeholder, not a place.",
+            "Drop these rows, as read_checkins does.",
+        )
+
+
+def _certainty(lat: np.ndarray, lon: np.ndarray) -> np.ndarray:
+    """Return 0 for no coordinates, 1 for (0, 0), which often means none, else 2."""
+    return 2 - 2 * np.isnan(lat) - ((lat == 0) & (lon == 0))
+
+
+def _typical_rows(
+    poi: np.ndarray, lat: np.ndarray, lon: np.ndarray, order: np.ndarray
+) -> np.ndarray:
+    """Return, for each POI that has coordinates, the row whose coordinates it gets.
+
+    They are the commonest of those close to its rows' median, so a wrong value that
+    is repeated cannot outvote many that jitter.
+    """
+    certainty = _certainty(lat, lon)
+    best = np.ones(poi.max() + 1, dtype=certainty.dtype)
+    best[poi[certainty == 2]] = 2
+    rows = order[certainty[order] == best[poi[order]]]
+    point, _ = pd.factorize(lon[rows] + 1j * lat[rows])
+    option, _ = pd.factorize(pair_key(poi[rows], point))
+    first = rows[starts_run(np.maximum.accumulate(option))]
+    owner = poi[first]
+    disputed = rows[np.bincount(owner)[poi[rows]] > 1]
+    if not len(disputed):
+        return first
+    xyz = pd.DataFrame(unit_vectors(lat[disputed], lon[disputed]))
+    median = xyz.groupby(poi[disputed]).median().reindex(owner).to_numpy()
+    km = np.nan_to_num(distance_km(unit_vectors(lat[first], lon[first]), median))
+    closest = pd.Series(km).groupby(owner).transform("min").to_numpy()
+    votes = np.bincount(option) * (km <= closest + _SAME_PLACE_KM)
+    ranked = np.lexsort((km.round(3), -votes, owner))
+    return first[ranked[starts_run(owner[ranked])]]
+
+
+def with_homes_marked(pois: POITable, table: CheckinTable, poi: np.ndarray) -> POITable:
+    """Mark the POIs that any row calls private, or gives the category of a home."""
+    marked = table.flags("private")
+    if "category" in table:
+        label, labels = table.labels("category")
+        marked = marked | np.append(is_home(labels), False)[label]
+    return pois.with_values("home", poi[marked & ~pois.home[poi]], True)
+
+
+def lies_beyond(
+    km: float, table: CheckinTable, pois: POITable, poi: np.ndarray
+) -> np.ndarray:
+    """Mark the rows whose coordinates are farther than some km from their POI's."""
+    lat, lon = table.coordinates(required=False)
+    there_lat, there_lon = pois.lat[poi], pois.lon[poi]
+    far = np.abs(lat - there_lat) + np.abs(lon - there_lon) > km / _MOST_KM_IN_A_DEGREE
+    if len(rows := far.nonzero()[0]):
+        lat, lon = lat[rows], lon[rows]
+        sure = np.minimum(_certainty(lat, lon), _certainty(there_lat, there_lon)[rows])
+        distance = distance_km(unit_vectors(lat, lon), pois.xyz[poi[rows]])
+        far[rows] = (sure == 2) & (distance > km)
+    return far
+
+
+def on_timeline(
+    table: CheckinTable, aware: bool, pois: POITable, poi: np.ndarray
+) -> dict[str, np.ndarray]:
+    """Return the times of `Checkins`, on a timeline that is ``aware`` or not."""
+    given, are_instants = table.times
+    times = {"time": given, "clock": given}
+    if aware or are_instants:
+        offset = _utc_offsets(table, aware, pois, poi)
+        if not are_instants:
+            times["time"] = given - offset
+        elif aware:
+            times["clock"] = given + offset
+        else:
+            times = {"time": given + offset, "clock": given + offset, "instant": given}
+    if (end := table.ends()) is not None:
+        times["end"] = np.where(end == NO_TIME, NO_TIME, end + (times["time"] - given))
+        if aware and not are_instants and "utc_offset" not in table:
+            # The clocks may change during a stay.
+            rows = np.flatnonzero(end != NO_TIME)
+            instant = pois.zones(poi[rows]).to_instant(end[rows])
+            rows, instant = rows[instant != NO_TIME], instant[instant != NO_TIME]
+            times["end"][rows] = np.maximum(instant, times["time"][rows])
+    return times
+
+
+def _utc_offsets(
+    table: CheckinTable, aware: bool, pois: POITable, poi: np.ndarray
+) -> np.ndarray:
+    """Return how far each row's local clock is ahead of UTC.
+
+    That comes from the first of these that tells: the row's ``utc_offset``, its POI's
+    place, the time column's own zone, and the place of the model's busiest POI.
+    """
+    given, are_instants = table.times
+    stated = table.utc_offsets()
+    offset = np.full(len(given), np.nan) if stated is None else stated
+
+    def fill(guess: bool) -> None:
+        rows = np.isnan(offset).nonzero()[0]
+        zones = pois.zones(poi[rows], guess=guess)
+        convert, sign = (zones.to_clock, 1) if are_instants else (zones.to_instant, -1)
+        other = convert(times := given[rows])
+        offset[rows] = np.where(other == NO_TIME, np.nan, sign * (other - times))
+
+    fill(guess=False)
+    if not np.isnan(offset).any():
+        return offset.astype(np.int64)
+    column = table.column("time")
+    if str(getattr(column.dtype, "tz", "UTC")) != "UTC":
+        clock = pd.DatetimeIndex(column).tz_localize(None).as_unit("us").asi8
+        offset = np.where(np.isnan(offset), clock - given, offset)
+    fill(guess=True)
+    table.refuse(
+        "time",
+        np.isnan(offset) & (aware != are_instants),
+        f"has {'a' if are_instants else 'no'} time zone, unlike the fitted times, and "
+        "there are no coordinates to convert it by.",
+        "Give times of the fitted kind, or add a utc_offset column.",
+    )
+    return np.nan_to_num(offset).astype(np.int64)
 
 
 def encode_rows(

@@ -10,13 +10,13 @@ import pandas as pd
 from poiest._data.opening_hours import Schedules
 from poiest._data.privacy import UNSTATED, is_home, is_private
 from poiest._data.purposes import SENSITIVE, purpose_of_category, purpose_of_name
-from poiest._primitives.frames import as_text_column
+from poiest._primitives.arrays import stack
 from poiest._primitives.frozen import Frozen
 from poiest._primitives.geo import unit_vectors
 from poiest._primitives.ids import Ids
 from poiest._primitives.selection import best_in_runs
 from poiest._primitives.spatial import SpatialIndex, TreeCache
-from poiest._primitives.stacked import stack
+from poiest._primitives.text import as_text_column
 from poiest._primitives.zones import Zones, zone_at, zone_numbers
 
 # The arrays with an entry for each POI, and what they hold for one that is new.

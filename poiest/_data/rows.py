@@ -5,9 +5,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from poiest._data.checkins import Checkins
 from poiest._data.pois import POITable
-from poiest._data.sequences import Sequences
+from poiest._data.sequences import Checkins, Sequences
 from poiest._primitives.arrays import pair_key, rank_in_run, starts_run
 from poiest._primitives.time import NO_TIME
 

@@ -13,7 +13,7 @@ import numpy as np
 from scipy.special import xlogy
 
 from poiest._data.sequences import Change, Sequences
-from poiest._engine.counts import DAY_ZERO
+from poiest._engine.crowd import DAY_ZERO
 from poiest._primitives.arrays import starts_run
 from poiest._primitives.frozen import Frozen
 from poiest._primitives.tally import Tally

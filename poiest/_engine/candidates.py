@@ -7,8 +7,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from poiest._data.pois import POITable
-from poiest._data.queries import Queries
-from poiest._data.sequences import Sequences
+from poiest._data.sequences import Queries, Sequences
 from poiest._engine.eligibility import log_likelihood
 from poiest._primitives.arrays import (
     expand_ranges,

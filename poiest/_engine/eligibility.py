@@ -3,10 +3,9 @@
 import numpy as np
 
 from poiest._data.pois import POITable
-from poiest._data.queries import Conditions, Queries
-from poiest._data.sequences import Sequences
+from poiest._data.sequences import Conditions, Queries, Sequences
 from poiest._primitives.arrays import is_among, run_offsets
-from poiest._primitives.distances import paired_km
+from poiest._primitives.geo import paired_km
 from poiest._primitives.time import NO_TIME
 
 # A POI without coordinates counts as this many standard deviations away.

@@ -10,8 +10,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from poiest._data.sequences import Change, Removal, Sequences, check_sequences
 from poiest._engine.crowd import Crowd
-from poiest._engine.feature_group import FeatureGroup
-from poiest._engine.feature_set import FeatureSet
+from poiest._engine.features import FeatureGroup, FeatureSet
 from poiest._engine.snapshot import Snapshot
 from poiest._primitives.parameters import (
     Allowed,

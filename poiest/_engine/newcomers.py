@@ -11,11 +11,9 @@ from functools import partial
 import numpy as np
 
 from poiest._data.pois import POITable
-from poiest._data.queries import Queries
-from poiest._data.sequences import Sequences
+from poiest._data.sequences import Queries, Sequences
 from poiest._engine.candidates import Candidates, Reasons
-from poiest._engine.counts import DAY_ZERO
-from poiest._engine.crowd import Crowd, Profile
+from poiest._engine.crowd import DAY_ZERO, Crowd, Profile
 from poiest._engine.eligibility import log_likelihood
 from poiest._engine.reasons import strongest
 from poiest._engine.retrieval import log_weight, shortlist, softmax

@@ -6,8 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from poiest._data.queries import Queries
-from poiest._data.sequences import Sequences
+from poiest._data.sequences import Queries, Sequences
 from poiest._primitives.moments import now
 from poiest._primitives.time import DAY, MINUTE, NO_TIME, spell_time
 from poiest._primitives.warn import warn

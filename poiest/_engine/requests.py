@@ -7,11 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from poiest._data.pois import POITable
-from poiest._data.queries import Conditions, Queries, Shaping
-from poiest._data.sequences import Sequences
-from poiest._engine.columns import check_column
+from poiest._data.sequences import Conditions, Queries, Sequences, Shaping
 from poiest._engine.request_times import Times, told_times
-from poiest._engine.subsets import Finder, intersect
+from poiest._engine.subsets import Finder, check_column, intersect
 from poiest._primitives.geo import distance_km, unit_vectors
 from poiest._primitives.warn import warn
 from poiest.exceptions import Argument, InputError, InputWarning, Text

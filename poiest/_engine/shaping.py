@@ -8,8 +8,8 @@ from scipy import sparse
 from scipy.optimize import LinearConstraint, milp
 
 from poiest._data.pois import POITable
-from poiest._data.queries import Shaping
-from poiest._engine.columns import Column, column_of
+from poiest._data.sequences import Shaping
+from poiest._engine.subsets import Column, column_of
 from poiest._primitives.arrays import is_among
 from poiest._primitives.selection import best_in_group, best_in_rows
 

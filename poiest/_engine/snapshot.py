@@ -12,17 +12,11 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from scipy import sparse
 
-from poiest._data.queries import Queries
-from poiest._data.sequences import Sequences
-from poiest._engine.batch import CandidateBatch, Similarity
-from poiest._engine.counts import Counts
-from poiest._engine.covisits import count_covisits, nearest_neighbours
-from poiest._engine.crowd import Crowd
-from poiest._engine.feature_group import CountingGroup, FeatureGroup
-from poiest._engine.feature_set import Features, FeatureSet
-from poiest._engine.histories import Histories
-from poiest._engine.retrieval import Shortlist, shortlist
-from poiest._engine.sources import propose
+from poiest._data.sequences import Queries, Sequences
+from poiest._engine.crowd import Counts, Crowd, count_covisits, nearest_neighbours
+from poiest._engine.features import CountingGroup, FeatureGroup, Features, FeatureSet
+from poiest._engine.histories import CandidateBatch, Histories, Similarity
+from poiest._engine.retrieval import Shortlist, propose, shortlist
 from poiest._primitives.tally import Tally
 
 NOW = np.iinfo(np.int64).max  # a time after all check-ins

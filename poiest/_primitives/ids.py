@@ -10,10 +10,8 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from pandas.api.types import is_hashable, is_list_like
 
-from poiest._primitives.frames import as_text_column
-from poiest._primitives.layers import should_merge
-from poiest._primitives.stacked import stack
-from poiest._primitives.text import TEXT
+from poiest._primitives.arrays import should_merge, stack
+from poiest._primitives.text import TEXT, as_text_column
 from poiest.exceptions import Argument, InputError
 
 _INTEGER = re.compile(r"(0|-?[1-9][0-9]{0,19})(\.0)?")

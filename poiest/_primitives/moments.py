@@ -1,16 +1,17 @@
-"""Parameters that are moments in time."""
+"""Parameters that are moments in time, or lengths of it."""
 
 import re
 import time
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta
+from numbers import Real
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from pandas.api.types import is_list_like
 
-from poiest._primitives.time_column import MAX_SECONDS, SECOND
-from poiest._primitives.time_parsing import parse_times
+from poiest._primitives.time_parsing import MAX_SECONDS, SECOND, parse_times
 from poiest.exceptions import Argument, InputError
 
 _PLAIN_ISO = re.compile(
@@ -19,6 +20,8 @@ _PLAIN_ISO = re.compile(
 _EPOCHS = datetime(1970, 1, 1), datetime(1970, 1, 1, tzinfo=UTC)
 _OUT_OF_RANGE = "is not within the years 1679 to 2260.", "Check the year."
 _MICROSECOND = timedelta(microseconds=1)
+
+Duration = str | timedelta | np.timedelta64
 
 
 def now() -> int:
@@ -67,3 +70,31 @@ def read_time(value: Any, parameter: str) -> tuple[int, bool]:
     if abs(micros) > MAX_SECONDS * SECOND:
         refuse(True, *_OUT_OF_RANGE)
     return int(micros), aware
+
+
+def read_duration(
+    value: Any, parameter: str, least: str = "1us", most: str | None = None
+) -> int:
+    """Return a duration such as "6h" as microseconds, if it is within its bounds.
+
+    A bare number is refused, because pandas would read it as nanoseconds.
+    """
+    has_unit = isinstance(value, timedelta | np.timedelta64) or (
+        isinstance(value, str) and re.search("[A-Za-z:]", value)
+    )
+    longest = pd.Timedelta.max if most is None else pd.Timedelta(most)
+    with suppress(ValueError, OverflowError):
+        if has_unit and pd.Timedelta(least) <= pd.Timedelta(value) <= longest:
+            return int(pd.Timedelta(value) // pd.Timedelta("1us"))
+    if isinstance(value, Real | str) and re.fullmatch(r"[\d. ]+", str(value)):
+        problem = "is ambiguous, because it has no unit."
+    elif most is None:
+        problem = "is not a positive duration."
+    else:
+        problem = f"is not a duration from {least!r} to {most!r}."
+    example = Argument(parameter, "6h" if most else "30min")
+    raise InputError(
+        [Argument(parameter, value), f" {problem}"],
+        ["Write it as in ", example, "."],
+        parameter=parameter,
+    )

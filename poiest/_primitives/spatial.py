@@ -5,9 +5,8 @@ from typing import Any
 import numpy as np
 from scipy.spatial import KDTree
 
-from poiest._primitives.arrays import is_among
+from poiest._primitives.arrays import is_among, should_merge
 from poiest._primitives.geo import EARTH_RADIUS_KM
-from poiest._primitives.layers import should_merge
 
 # Each point lies this far, times the root of its code, along a fourth axis. That is too
 # little to matter, except that of equally near points the lower code is found first.

@@ -2,12 +2,13 @@
 
 from collections.abc import Collection
 from difflib import get_close_matches
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
-from sklearn.base import BaseEstimator
+from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.pipeline import Pipeline
 from sklearn.utils import Tags
 
+from poiest._primitives.parameters import Allowed
 from poiest.exceptions import InputError
 
 # skorch's and torch's names, and ours.
@@ -52,3 +53,13 @@ def leaves(step: Any) -> list[Any]:
     if isinstance(step, Pipeline):
         return [leaf for _, inner in step.steps for leaf in leaves(inner)]
     return [] if step is None or step == "passthrough" else [step]
+
+
+class SequenceTransformer(TransformerMixin, Step):
+    """A transformer whose output is `Sequences`."""
+
+    _allowed: ClassVar[dict[str, Allowed]] = {}
+
+    def set_output(self, *, transform: Any = None) -> Self:
+        """Do nothing, so that a pipeline's ``set_output`` reaches its earlier steps."""
+        return self

@@ -11,13 +11,13 @@ from poiest._primitives.arrays import (
     expand_ranges,
     pair_key,
     run_offsets,
+    should_merge,
     sorted_distinct,
     split_key,
     starts_run,
 )
 from poiest._primitives.compiled import kernel
 from poiest._primitives.frozen import Frozen
-from poiest._primitives.layers import should_merge
 
 _AT_ONCE = 64
 _SPARSEST = 16  # cells for each value, in a table that is kept as a matrix

@@ -3,12 +3,12 @@
 import numpy as np
 
 from poiest._data.sequences import Sequences
-from poiest._data.windows import PAIRS_IN_A_BATCH
 from poiest._primitives.limits import (
     MAX_ACTIVATIONS,
     MAX_LAYER_WEIGHTS,
     MAX_TABLE_WEIGHTS,
 )
+from poiest._training.windows import PAIRS_IN_A_BATCH
 from poiest.exceptions import InputError
 
 _MATRICES_IN_A_LAYER = 5

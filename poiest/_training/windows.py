@@ -1,22 +1,137 @@
-"""Training and validation data for a sequence model."""
+"""The padded windows that a sequence model reads, to be trained and to score."""
 
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from poiest._data.sequences import Sequences
-from poiest._data.windows import batches, padded_index, tile, to_windows
+from poiest._data.sequences import Queries, Sequences
 from poiest._engine.ranking import dense_chunks, ndcg, rank_among
-from poiest._primitives.arrays import expand_ranges
+from poiest._primitives.arrays import expand_ranges, rank_in_run
+from poiest._primitives.geo import geohash_digits
+from poiest._primitives.time import HOUR, MINUTE
 from poiest._training.net import Net
-from poiest._training.scoring import ModuleScorer, embed_all
-from poiest.nn import Windows
+from poiest.nn import NextPOIModule, Windows, mix_all
+
+PAIRS_IN_A_BATCH = 2**22
 
 _WANTED_VALIDATION, _MOST_VALIDATION = 1_000, 3_000
+
+
+def tile(queries: Queries, n: int, last_size: np.ndarray | None = None) -> Queries:
+    """Cut histories into windows of n check-ins, counting from their ends.
+
+    ``last_size`` gives each history's latest window another size.
+    """
+    slack = np.zeros(len(queries), dtype=int) if last_size is None else n - last_size
+    pieces = np.where(queries.length > 0, -(-(queries.length + slack) // n), 0)
+    source = np.repeat(np.arange(len(queries)), pieces)
+    stop = (queries.stop + slack)[source] - n * rank_in_run(source)
+    return Queries(
+        queries.user[source],
+        np.maximum(stop - n, queries.start[source]),
+        np.minimum(stop, queries.stop[source]),
+    )
+
+
+def padded_index(queries: Queries) -> np.ndarray:
+    """Return (n_queries, n) indices of non-empty histories, the last one repeated."""
+    steps = np.arange(queries.length.max())
+    return np.minimum(queries.start[:, None] + steps, queries.stop[:, None] - 1)
+
+
+def to_windows(X: Sequences, queries: Queries, device: Any = "cpu") -> Windows:
+    """Return the last ``max_len`` check-ins of non-empty histories as tensors."""
+    queries = queries.latest(X.max_len)
+    index = padded_index(queries)
+    poi = X.poi[index]
+    arrays = (
+        poi,
+        X.time[index] // MINUTE,
+        X.clock[index] // HOUR,
+        X.pois.xyz[poi],
+        queries.length,
+        X.user_codes[queries.user],
+    )
+    return Windows(*(torch.from_numpy(array).to(device) for array in arrays))
+
+
+def batches(queries: Queries, max_len: int, batch_size: int) -> Iterator[np.ndarray]:
+    """Yield positions of queries, in batches of similar length and bounded memory."""
+    length = np.minimum(queries.length, max_len)
+    order = np.argsort(-length, kind="stable")
+    while len(order):
+        fits = max(1, PAIRS_IN_A_BATCH // max(1, int(length[order[0]])) ** 2)
+        batch, order = np.split(order, [min(batch_size, fits)])
+        yield batch
+
+
+@torch.no_grad()
+def embed_all(module: NextPOIModule, n_pois: int) -> Tensor:
+    """Return the vectors of all fitted POIs."""
+    codes = torch.arange(n_pois, device=next(module.parameters()).device)
+    return torch.cat([module.embed(part) for part in codes.split(8192)])
+
+
+# Derived from the weights, so kept out of pickles and model files.
+_VECTORS: WeakKeyDictionary[NextPOIModule, tuple[int, Tensor]] = WeakKeyDictionary()
+
+
+def scorer_of(module: NextPOIModule, n_pois: int) -> "ModuleScorer":
+    """Return a trained module's scorer, whose POI vectors follow loaded weights."""
+    n_loads, vectors = _VECTORS.get(module, (None, None))
+    if vectors is None or n_loads != module.n_loads:
+        vectors = embed_all(module.eval(), n_pois)
+        _VECTORS[module] = module.n_loads, vectors
+    return ModuleScorer(module, vectors.to(next(module.parameters()).device))
+
+
+@dataclass(frozen=True)
+class ModuleScorer:
+    """A module with the result of `embed_all`."""
+
+    module: NextPOIModule
+    vectors: Tensor
+
+    @torch.no_grad()
+    def __call__(self, X: Sequences, queries: Queries) -> np.ndarray:
+        parts = list(batches(queries, X.max_len, 64))
+        states, pointed = [], []
+        for batch in parts:
+            windows = to_windows(X, queries[batch], self.vectors.device)
+            inputs = self.inputs(X, windows)
+            state = self.module(inputs, windows, last=True)
+            states.append(state[:, 0])
+            if pointing := self.module.point(state, inputs, windows, last=True):
+                pointed.append((batch, pointing, windows.poi))
+        in_order = torch.cat(states)[np.argsort(np.concatenate(parts))]
+        scores = self.module.score(in_order, self.vectors)
+        if not pointed:
+            return scores.cpu().numpy()
+        mixed = scores.new_empty(len(queries), len(X.pois))
+        for batch, pointing, poi in pointed:
+            mixed[batch] = mix_all(scores[batch], pointing, poi, len(X.pois))
+        return mixed.cpu().numpy()
+
+    def inputs(self, X: Sequences, windows: Windows) -> Tensor:
+        """Return the (B, n, D) vectors of the POIs in windows."""
+        unknown = windows.poi >= len(self.vectors)
+        codes = windows.poi.masked_fill(unknown, 0)
+        inputs = torch.nn.functional.embedding(codes, self.vectors)
+        if unknown.any():
+            poi, geohash = windows.poi[unknown].cpu().numpy(), None
+            if X.encoding.geohash_precision is not None:
+                digits = geohash_digits(
+                    X.pois.lat[poi], X.pois.lon[poi], X.encoding.geohash_precision
+                )
+                geohash = torch.from_numpy(digits).to(inputs.device)
+            blank = inputs.new_zeros(len(poi), inputs.shape[2])
+            inputs[unknown] = self.module.embed_unknown(blank, geohash)
+        return inputs
 
 
 class WindowSet:

@@ -17,7 +17,7 @@ from poiest._primitives.arrays import (
 from poiest._primitives.geo import distance_km, unit_vectors
 from poiest._primitives.people import MAX_KM_AN_HOUR
 from poiest._primitives.time import HOUR
-from poiest._primitives.time_column import far_off
+from poiest._primitives.time_parsing import far_off
 
 _SLACK_KM = 25  # what rounded times and rough coordinates can explain
 _POI_RADIUS_KM = 1

@@ -4,14 +4,12 @@
 estimators.
 """
 
-from poiest._engine.batch import CandidateBatch
-from poiest._engine.feature_group import FeatureGroup
+from poiest._engine.features import FeatureGroup
+from poiest._engine.histories import CandidateBatch
 from poiest.features._columns import POIColumn, UserColumn
 from poiest.features._distances import Density as Density
 from poiest.features._distances import Distances as Distances
 from poiest.features._first_visits import FirstVisits as FirstVisits
-from poiest.features._habits import Habits as Habits
-from poiest.features._habits import Moment as Moment
 from poiest.features._others import BusyHours as BusyHours
 from poiest.features._others import Category as Category
 from poiest.features._others import OthersMoves as OthersMoves
@@ -19,21 +17,23 @@ from poiest.features._others import Popularity as Popularity
 from poiest.features._others import SequenceScore as SequenceScore
 from poiest.features._others import SimilarPlaces as SimilarPlaces
 from poiest.features._others import Trending as Trending
+from poiest.features._own_visits import Habits as Habits
+from poiest.features._own_visits import Moment as Moment
 from poiest.features._own_visits import OwnMoves as OwnMoves
 from poiest.features._own_visits import Recency as Recency
 from poiest.features._own_visits import Routine as Routine
 from poiest.features._own_visits import VisitCounts as VisitCounts
-from poiest.features._stays import Departure as Departure
-from poiest.features._stays import Stays as Stays
 from poiest.features._tastes import CategoryTaste as CategoryTaste
 from poiest.features._tastes import Neighbourhood as Neighbourhood
 from poiest.features._tastes import SharedTaste as SharedTaste
 from poiest.features._tastes import Words as Words
-from poiest.features._time_asked import BusyAtTime as BusyAtTime
-from poiest.features._time_asked import TimeAsked as TimeAsked
-from poiest.features._time_asked import VisitsAtTime as VisitsAtTime
-from poiest.features._timetable import TimetableAfterLeaving as TimetableAfterLeaving
-from poiest.features._timetable import TimetableAsked as TimetableAsked
+from poiest.features._times import BusyAtTime as BusyAtTime
+from poiest.features._times import Departure as Departure
+from poiest.features._times import StayLengths as StayLengths
+from poiest.features._times import TimeAsked as TimeAsked
+from poiest.features._times import TimetableAfterLeaving as TimetableAfterLeaving
+from poiest.features._times import TimetableAsked as TimetableAsked
+from poiest.features._times import VisitsAtTime as VisitsAtTime
 
 __all__ = ["CandidateBatch", "FeatureGroup", "POIColumn", "UserColumn"]
 
@@ -52,7 +52,7 @@ MOBILITY_GROUPS: tuple[type[FeatureGroup], ...] = (
     Category,
     Distances,
     Density,
-    Stays,
+    StayLengths,
     Departure,
     TimetableAfterLeaving,
     VisitsAtTime,

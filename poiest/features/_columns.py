@@ -9,8 +9,8 @@ import pandas as pd
 from poiest._data.privacy import MIN_PEOPLE
 from poiest._data.sequences import Change, Sequences
 from poiest._data.table import as_labels
-from poiest._engine.batch import CandidateBatch
-from poiest._engine.feature_group import CountingGroup, FeatureGroup, columns, log_count
+from poiest._engine.features import CountingGroup, FeatureGroup, columns, log_count
+from poiest._engine.histories import CandidateBatch
 from poiest._primitives.distinct import DistinctInRuns
 from poiest._primitives.tally import Tally
 from poiest.exceptions import Argument, InputError

@@ -2,11 +2,10 @@
 
 import numpy as np
 
-from poiest._engine.batch import CandidateBatch
-from poiest._engine.feature_group import ScaledGroup, log_km
+from poiest._engine.features import ScaledGroup, log_km
+from poiest._engine.histories import CandidateBatch
 from poiest._primitives.compiled import kernel, plain
-from poiest._primitives.distances import km_between
-from poiest._primitives.geo import EARTH_RADIUS_KM
+from poiest._primitives.geo import EARTH_RADIUS_KM, km_between
 
 _WIDTHS_KM = (0.15, 0.7, 3)
 _SQUARED_WIDTHS = tuple(np.float32(width**2) for width in _WIDTHS_KM)

@@ -8,9 +8,9 @@ import numpy as np
 
 from poiest._data.pois import POITable
 from poiest._data.sequences import Removal, Sequences
-from poiest._engine.batch import CandidateBatch
-from poiest._engine.counts import DAY_ZERO
-from poiest._engine.feature_group import CountingGroup, ScaledGroup
+from poiest._engine.crowd import DAY_ZERO
+from poiest._engine.features import CountingGroup, ScaledGroup
+from poiest._engine.histories import CandidateBatch
 from poiest._primitives.arrays import pair_key, rank_in_run, split_key
 from poiest._primitives.compiled import kernel, plain
 from poiest._primitives.selection import best_in_runs

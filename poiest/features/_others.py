@@ -3,9 +3,9 @@
 import numpy as np
 import torch
 
-from poiest._engine.batch import CandidateBatch
-from poiest._engine.counts import DAY_ZERO
-from poiest._engine.feature_group import ScaledGroup, columns, log_count, log_mass
+from poiest._engine.crowd import DAY_ZERO
+from poiest._engine.features import ScaledGroup, columns, log_count, log_mass
+from poiest._engine.histories import CandidateBatch
 from poiest._primitives.arrays import pair_key
 from poiest._primitives.distinct import DistinctInRuns
 from poiest._primitives.time import DAY, HOUR

@@ -19,10 +19,9 @@ from sklearn.utils.extmath import randomized_svd
 from poiest._data.pois import POITable
 from poiest._data.privacy import MIN_PEOPLE
 from poiest._data.sequences import Change, Removal, Sequences
-from poiest._engine.batch import CandidateBatch
-from poiest._engine.covisits import count_covisits, reach_for
-from poiest._engine.feature_group import ScaledGroup
-from poiest._engine.histories import Histories
+from poiest._engine.crowd import count_covisits, reach_for
+from poiest._engine.features import ScaledGroup
+from poiest._engine.histories import CandidateBatch, Histories
 from poiest._primitives.arrays import (
     expand_ranges,
     offsets_of,

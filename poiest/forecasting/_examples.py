@@ -16,8 +16,7 @@ from poiest._primitives.arrays import is_among, pair_key, sorted_distinct, split
 from poiest._primitives.time import HOUR, WEEK
 from poiest._training.tasks import Batch, Examples, Task
 from poiest.forecasting._intensities import Intensities
-from poiest.forecasting._origin import Origin
-from poiest.forecasting._people import People
+from poiest.forecasting._origin import Origin, UserIntensities
 from poiest.forecasting._unvisited import is_established
 from poiest.forecasting._window import Periods
 from poiest.nn import RateModule, visit_loss
@@ -142,13 +141,13 @@ class Sampler:
         intensities = self.origin.arrivals(poi[kept])
         return self._examples(intensities, visits[kept], weight, poi[kept])
 
-    def _people(self, share: float) -> People:
+    def _people(self, share: float) -> UserIntensities:
         queries = self.origin.X.queries
         users = np.flatnonzero(queries.length)
         some = self.rng.choice(users, max(round(share * len(users)), 1), replace=False)
-        return People(self.origin, self.origin.dated(queries[np.sort(some)]))
+        return UserIntensities(self.origin, self.origin.dated(queries[np.sort(some)]))
 
-    def _query_of_future(self, people: People) -> np.ndarray:
+    def _query_of_future(self, people: UserIntensities) -> np.ndarray:
         query = np.full(len(self.origin.X.users), -1)
         query[people.queries.user] = np.arange(len(people.queries))
         return query[self.future.user]

@@ -8,16 +8,15 @@ from typing import Any, cast
 import numpy as np
 from tqdm.auto import tqdm
 
-from poiest._data.queries import Queries
-from poiest._data.sequences import Change, Removal, Sequences
+from poiest._data.sequences import Change, Queries, Removal, Sequences
 from poiest._engine.activity import Activity
 from poiest._engine.estimator import FeatureEstimator
-from poiest._engine.feature_group import FeatureGroup
+from poiest._engine.features import FeatureGroup
 from poiest._engine.ranking import Ranking
 from poiest._engine.snapshot import Snapshot
 from poiest._engine.targets import judged
-from poiest._primitives.durations import read_duration
 from poiest._primitives.limits import MAX_DIM
+from poiest._primitives.moments import read_duration
 from poiest._primitives.parameters import (
     COUNT,
     NON_NEGATIVE,
@@ -46,14 +45,22 @@ from poiest.features import (
     VisitCounts,
 )
 from poiest.forecasting._backtest import Round, log_losses
-from poiest.forecasting._calibration import footfall_outcomes
 from poiest.forecasting._examples import Sampler, VisitsInWindow
-from poiest.forecasting._footfall import expected_footfall
-from poiest.forecasting._intervals import Dispersion, Totals, shortest_intervals
+from poiest.forecasting._footfall import (
+    Dispersion,
+    Totals,
+    expected_footfall,
+    footfall_outcomes,
+    shortest_intervals,
+)
 from poiest.forecasting._origin import Origin
 from poiest.forecasting._visit_rates import RecentCheckins, VisitRates
-from poiest.forecasting._visits import Question, with_origins
-from poiest.forecasting._whereabouts import Whereabouts, draw_moments, likeliest_places
+from poiest.forecasting._visits import VisitQuestion, with_origins
+from poiest.forecasting._whereabouts import (
+    PlaceAtMoment,
+    draw_moments,
+    likeliest_places,
+)
 from poiest.forecasting._window import Bound, TimeWindows
 
 _GROUPS = (
@@ -242,11 +249,11 @@ class VisitForecaster(FeatureEstimator):
     def _train_whereabouts(self, X: Sequences, rng: np.random.Generator) -> Net:
         n = max(_MOMENTS_OF_A_VISIT * len(X.poi), _FEWEST_MOMENTS)
         n = min(n, max(self.n_examples // 4, _FEWEST_MOMENTS // 4))
-        parts = Whereabouts.examples(X, *draw_moments(X, n, self.horizon_, rng))
+        parts = PlaceAtMoment.examples(X, *draw_moments(X, n, self.horizon_, rng))
         decay = self.l2 * _AMPLE_CHECKINS / 2 / min(len(X.poi), 2 * _AMPLE_CHECKINS)
         sizes = {"hidden": max(2 * int(self.hidden) // 3, 2)}
         return self._train(
-            Whereabouts(), sizes, cast(Examples, Examples.join(parts)), decay, rng
+            PlaceAtMoment(), sizes, cast(Examples, Examples.join(parts)), decay, rng
         )
 
     def _train(
@@ -311,7 +318,7 @@ class VisitForecaster(FeatureEstimator):
         """
         origin, nets = self._origin(X), (self.net_, self.discovery_net_)
         queries = with_origins(origin, queries, windows, self.horizon_, as_of)
-        question = Question(origin, nets, self.newcomer_rate_, windows)
+        question = VisitQuestion(origin, nets, self.newcomer_rate_, windows)
         return question.likeliest(queries, k, at_least)
 
     def _footfall(

@@ -12,8 +12,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from poiest._data.queries import Queries
-from poiest._data.sequences import Sequences
+from poiest._data.sequences import Queries, Sequences
 from poiest._engine.histories import falls_on_weekend
 from poiest._primitives.compiled import kernel, plain
 from poiest._primitives.time import DAY, HOUR, MINUTE, NO_TIME

@@ -1,6 +1,10 @@
 """Features of how often visits happen, as seen from the origin of a forecast.
 
 The groups compress their results by arcsinh, which the stored networks were trained on.
+
+Such a model has no count that rests on few people: none of a home, and hardly any of
+one day. Read as zeros, they would describe places that the networks never saw. So each
+is estimated from the user's own visits, and from the totals that remain.
 """
 
 import math
@@ -8,17 +12,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from poiest._engine.activity import RECENT_DAYS, Activity
-from poiest._engine.batch import CandidateBatch
-from poiest._engine.counts import DAY_ZERO
-from poiest._engine.feature_group import (
+from poiest._engine.activity import RECENT_DAYS, Activity, Summary
+from poiest._engine.crowd import DAY_ZERO
+from poiest._engine.features import (
     ScaledGroup,
     columns,
     log_count,
     log_mass,
     named_zeros,
 )
-from poiest._engine.histories import falls_on_weekend, halved
+from poiest._engine.histories import CandidateBatch, falls_on_weekend, halved
 from poiest._primitives.compiled import kernel, plain
 from poiest._primitives.time import DAY, HOUR
 
@@ -149,3 +152,38 @@ class RecentCheckins(ScaledGroup):
     def scaled(checkins: np.ndarray) -> np.ndarray:
         """Return numbers of check-ins as a network reads them."""
         return np.arcsinh(log_count(checkins))
+
+
+def estimate_withheld(
+    features: np.ndarray,
+    names: tuple[str, ...],
+    batch: OriginBatch,
+    summary: Summary,
+) -> None:
+    """Put the estimates into a batch's features."""
+    pois, places, visits = batch.X.pois, batch.histories.places, batch.histories.visits
+
+    def own(counted: np.ndarray) -> np.ndarray:
+        return np.append(places.total(counted), 0)[batch.place]
+
+    ago = batch.activity.end // DAY - visits["time"] // DAY
+    fitted, count = own(ago >= 0), pois.count[batch.poi]
+    others = np.maximum(count - fitted, 0)
+    shares = summary.recent_shares
+    for name, days, share in zip(
+        RecentCheckins.names, batch.activity.recent_days, shares, strict=True
+    ):
+        estimate = own((ago >= 0) & (ago < days)) + share * others
+        column = features[:, names.index(name)]
+        np.maximum(column, RecentCheckins.scaled(estimate), out=column)
+    alone = (count == 0) & (fitted > 0)
+    repeats = own(visits["follows"] & (visits["before"] == visits["previous"]))[alone]
+    checkins = log_count(fitted[alone])
+    for name, values in {
+        "popularity/check-ins": checkins,
+        "popularity/visitors": np.log(2),
+        "popularity/loyalty": checkins - np.log(2),
+        "popularity/returning": ((fitted[alone] > 1) + 0.5) / 3,
+        "popularity/repeats": np.log(repeats + 0.2) - checkins,
+    }.items():
+        features[alone, names.index(name)] = values

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from poiest._data.pois import POITable
-from poiest._data.queries import Queries, Shaping
+from poiest._data.sequences import Queries, Shaping
 from poiest._engine.ranking import NO_RANKING, Ranker, Ranking, in_order, top_k
 from poiest._engine.request_times import CLOCK_SKEW
 from poiest._engine.shaping import pick
@@ -16,8 +16,7 @@ from poiest._primitives.selection import best_in_group
 from poiest._primitives.warn import warn
 from poiest._training.net import Net
 from poiest.exceptions import InputWarning
-from poiest.forecasting._origin import Origin
-from poiest.forecasting._people import People, in_batches
+from poiest.forecasting._origin import Origin, UserIntensities, in_batches
 from poiest.forecasting._unvisited import is_unvisited
 from poiest.forecasting._window import Bound, TimeWindows
 
@@ -89,7 +88,7 @@ def with_origins(
 
 
 @dataclass(frozen=True)
-class Question:
+class VisitQuestion:
     """Which POIs will people visit in these windows?"""
 
     origin: Origin
@@ -134,7 +133,7 @@ class Question:
             some = rows[first : first + step]
             yield some, self._of_newcomers(queries[some], max(at_least, _FOR_NEWCOMERS))
 
-    def _of_people(self, people: People, at_least: int) -> _Pairs:
+    def _of_people(self, people: UserIntensities, at_least: int) -> _Pairs:
         """Score users' own places, new ones, and those that no one has visited."""
         places, also = people.histories.places, []
         if at_least > _RETRIEVED:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from poiest._primitives.shapes import centres
+from poiest._primitives.geo import centres
 from poiest._primitives.text import as_numbers, as_text, extract, matches
 from poiest.exceptions import InputError
 from poiest.io._cells import Table

@@ -9,7 +9,7 @@ from typing import Any
 import pandas as pd
 
 from poiest._primitives.parameters import BOOLEAN, check_parameter
-from poiest._primitives.time_numbers import UNITS
+from poiest._primitives.time_parsing import UNITS
 from poiest.exceptions import Argument, InputError
 from poiest.io._errors import mention
 from poiest.io._names import Schema

@@ -89,7 +89,9 @@ def _concat(frames: Sequence[pd.DataFrame]) -> pd.DataFrame:
             frames = [f.assign(**{role: as_text(f[role])}) for f in frames]
     for role in ("private", "closed"):
         if any(role in frame for frame in frames):
-            frames = [f if role in f else f.assign(**{role: False}) for f in frames]
+            # In a catalogue, False would vouch for a place or reopen it.
+            unsaid = {role: False if "time" in frames[0] else None}
+            frames = [f if role in f else f.assign(**unsaid) for f in frames]
     return pd.concat(frames)
 
 

@@ -7,9 +7,13 @@ import pandas as pd
 
 from poiest._primitives.text import as_text
 from poiest._primitives.time import DAY, NO_TIME
-from poiest._primitives.time_column import Cause, TimeColumn, are_centuries_away
-from poiest._primitives.time_parsing import read_times
-from poiest._primitives.time_text import written_offsets
+from poiest._primitives.time_parsing import (
+    Cause,
+    TimeColumn,
+    are_centuries_away,
+    read_times,
+    written_offsets,
+)
 from poiest.exceptions import Argument, InputError, Text
 from poiest.io._cells import Table
 from poiest.io._columns import Roles, is_clock

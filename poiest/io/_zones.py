@@ -9,8 +9,7 @@ import pandas as pd
 
 from poiest._primitives.text import as_numbers, as_text, matches, sample
 from poiest._primitives.time import DAY, MINUTE, NO_TIME
-from poiest._primitives.time_column import TimeColumn
-from poiest._primitives.time_text import offset_minutes, written_offsets
+from poiest._primitives.time_parsing import TimeColumn, offset_minutes, written_offsets
 from poiest._primitives.zones import Zones
 from poiest.exceptions import Argument
 from poiest.io._cells import Table

@@ -8,9 +8,8 @@ import numpy as np
 import pandas as pd
 from scipy import linalg, sparse
 
-from poiest._data.queries import Queries
-from poiest._data.sequences import Sequences
-from poiest._engine.new_places import NewPlaceRanks, rank_new_places, refuse_row_options
+from poiest._data.sequences import Queries, Sequences
+from poiest._engine.targets import NewPlaceRanks, rank_new_places, refuse_row_options
 from poiest._primitives.arrays import rank_in_run
 from poiest._primitives.selection import best_in_runs
 from poiest._primitives.step import leaves

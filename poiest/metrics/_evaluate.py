@@ -1,18 +1,73 @@
-"""Ranking metrics of held-out check-ins."""
+"""Ranking metrics of held-out check-ins, also for scikit-learn's searches."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from poiest._engine.new_places import refuse_row_options
+from poiest._engine.eligibility import is_eligible
+from poiest._engine.ranking import top_k
+from poiest._engine.targets import NO_SCORE, refuse_row_options
+from poiest._primitives.arrays import rank_in_run
+from poiest._primitives.geo import distance_km
 from poiest._primitives.parameters import BOOLEAN, check_parameter
-from poiest.metrics._diagnostics import diagnose
-from poiest.metrics._discovery import evaluate_new_places, ranks_new_places
-from poiest.metrics._names import metric_function, read_cuts
+from poiest.metrics._discovery import (
+    evaluate_new_places,
+    new_place_metrics,
+    ranks_new_places,
+)
 from poiest.metrics._protocol import EvaluationProtocol
-from poiest.metrics._ranks import checked_options, held_out, ranks_of
+from poiest.metrics._ranks import (
+    Targets,
+    checked_options,
+    held_out,
+    metric_function,
+    ranks_of,
+    read_cuts,
+    read_metrics,
+)
+
+_BINS = np.array([0.01, 0.02, 0.05, 0.1, 0.2, 0.3, 0.5, 0.7, 0.9])
+
+
+def diagnose(targets: Targets, cuts: Sequence[int]) -> dict[str, float]:
+    """Return the figures of ``evaluate(..., diagnostics=True)``."""
+    model, X, queries, _ = targets
+    pois, truth = X.pois, X.poi[queries.stop]
+    query, poi, score = top_k(model, X, queries, max(cuts))
+    place = rank_in_run(query)
+    counts = np.sort(pois.known.count)
+    percentile = counts.searchsorted(pois.count) / len(counts)
+    figures = {}
+    for k in cuts:
+        shown = poi[place < k]
+        coverage = pois.public[np.unique(shown)].sum() / max(pois.public.sum(), 1)
+        figures[f"coverage@{k}"] = coverage
+        figures[f"popularity_bias@{k}"] = _mean(percentile[shown]) - _mean(
+            percentile[truth]
+        )
+    best, wanted = poi[place == 0], truth[query[place == 0]]
+    km = distance_km(pois.xyz[best], pois.xyz[wanted])
+    figures["median_distance_km"] = pd.Series(km).median()
+    if pois.has("category"):
+        right = np.zeros(len(truth), dtype=bool)
+        right[query[place == 0]] = pois.category[best] == pois.category[wanted]
+        figures["category_accuracy"] = _mean(right[pois.category[truth] >= 0])
+    if model.gives_probabilities:
+        # A probability assumes that the visit is to a POI that may be shown.
+        meets = is_eligible(X, queries, np.arange(len(truth)), truth)[query]
+        query, poi, score, place = query[meets], poi[meets], score[meets], place[meets]
+        for k in cuts:
+            figures[f"expected_hit@{k}"] = score[place < k].sum() / len(truth)
+        excess = np.bincount(_BINS.searchsorted(score), score - (poi == truth[query]))
+        figures["calibration_error"] = np.abs(excess).sum() / max(len(score), 1)
+    return figures
+
+
+def _mean(values: np.ndarray) -> float:
+    return float(values.mean()) if len(values) else np.nan
 
 
 def evaluate(
@@ -126,3 +181,67 @@ def evaluate(
         return pd.Series(result, dtype=float)
     result["sampled_negatives"] = ranked["sampled_negatives"].mean()
     return pd.Series(result, dtype=float, name=f"sampled, {negatives:,} negatives")
+
+
+@dataclass(frozen=True)
+class _RankingScorer:
+    metrics: str | tuple[str, ...]
+    negatives: int | None
+    random_state: int
+    options: dict[str, Any]
+
+    def __call__(self, model: Any, X: Any, y: None = None) -> float | dict[str, float]:
+        names = [self.metrics] if isinstance(self.metrics, str) else self.metrics
+        scores = dict.fromkeys(names, NO_SCORE)
+        options: dict[str, Any] = self.options | {"for_score": True}
+        if ranks_new_places(model):
+            users, _ = new_place_metrics(
+                model, X, names, negatives=self.negatives, **options
+            )
+            scores |= {name: float(users[name].mean()) for name in names if len(users)}
+        elif len((targets := held_out(model, X, **options)).queries):
+            ranked = ranks_of(targets, self.negatives, self.random_state)
+            for name in names:
+                values = metric_function(name)(ranked["rank"].to_numpy())
+                scores[name] = float(values.mean())
+        return scores[self.metrics] if isinstance(self.metrics, str) else scores
+
+
+def ranking_scorer(
+    metrics: str | Iterable[str] = "ndcg@10",
+    *,
+    negatives: int | None = None,
+    query_time: bool = False,
+    protocol: EvaluationProtocol | None = None,
+    validation: Any = None,
+    random_state: int = 0,
+    **conditions: Any,
+) -> Callable[..., Any]:
+    """Return a scorer for ``scoring=`` in scikit-learn's searches and cross-validation.
+
+    As a pipeline's ``score`` does, it judges the held-out rows that follow all of their
+    user's fitted ones, with the others as history, so any ``cv`` is free of leaks.
+
+    Parameters
+    ----------
+    metrics : str or list of str, default="ndcg@10"
+        "mrr", "hit@k", "recall@k" or "ndcg@k". A list is computed from one ranking;
+        name one of them in the search's ``refit``.
+    negatives, query_time, protocol, validation, random_state, **conditions
+        As for `evaluate`.
+
+    Examples
+    --------
+    >>> from sklearn.model_selection import cross_validate
+    >>> from poiest import LeaveLastOut, make_baseline, make_checkins, ranking_scorer
+    >>> scores = cross_validate(
+    ...     make_baseline("markov"), make_checkins(20, 50, 600),
+    ...     cv=LeaveLastOut(2), scoring=ranking_scorer(["hit@5", "mrr"]))
+    >>> scores["test_hit@5"].shape
+    (2,)
+    """
+    names = tuple(read_metrics(metrics))
+    options = checked_options(query_time, protocol, validation, conditions)
+    return _RankingScorer(
+        metrics if isinstance(metrics, str) else names, negatives, random_state, options
+    )

@@ -12,7 +12,7 @@ from scipy.special import kl_div
 from poiest._api.forecast import COVERAGE, with_held_out
 from poiest._api.steps import steps_of
 from poiest._data.sequences import Sequences
-from poiest._primitives.durations import read_duration
+from poiest._primitives.moments import read_duration
 from poiest._primitives.parameters import check_parameter
 from poiest._primitives.selection import best_in_runs
 from poiest._primitives.time import DAY, HOUR, MINUTE

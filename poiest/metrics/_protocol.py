@@ -6,8 +6,7 @@ from numbers import Integral
 import numpy as np
 import pandas as pd
 
-from poiest._data.queries import Queries
-from poiest._data.sequences import Sequences
+from poiest._data.sequences import Queries, Sequences
 from poiest._data.table import CheckinTable
 from poiest._primitives.arrays import expand_ranges, pair_key
 from poiest._primitives.limits import MAX_COPIED_CHECKINS

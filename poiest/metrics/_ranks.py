@@ -1,33 +1,123 @@
-"""The rank of each held-out check-in."""
+"""The rank of each held-out check-in, and the metrics that are made of ranks."""
 
+import re
+from collections.abc import Callable
 from dataclasses import fields
+from functools import partial
 from numbers import Integral
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from pandas.api.types import is_list_like
 
 from poiest._api.requests import read_requests
 from poiest._api.steps import Steps, steps_of
-from poiest._data.queries import Queries
 from poiest._data.requests import Keywords, RequestCells, request_table
-from poiest._data.sequences import Sequences
+from poiest._data.sequences import Queries, Sequences
 from poiest._data.table import CheckinTable
 from poiest._engine.eligibility import is_eligible
-from poiest._engine.ranking import dense_chunks, sampled_ranks, target_ranks, top_k
+from poiest._engine.ranking import (
+    dense_chunks,
+    ndcg,
+    sampled_ranks,
+    target_ranks,
+    top_k,
+)
 from poiest._engine.requests import ask
 from poiest._engine.targets import judged, refuse_leak, told_target_times
 from poiest._primitives.arrays import rank_in_run
 from poiest._primitives.ids import Ids
 from poiest._primitives.limits import MAX_NEGATIVES
-from poiest._primitives.parameters import BOOLEAN, Interval, check_parameter
+from poiest._primitives.parameters import (
+    BOOLEAN,
+    LIST_LENGTH,
+    Interval,
+    check_parameter,
+)
 from poiest._primitives.step import unknown_parameter
-from poiest.exceptions import Argument, InputError
+from poiest.exceptions import Argument, InputError, LeakError
 from poiest.metrics._protocol import EvaluationProtocol, target_rows, with_histories
-from poiest.metrics._validation import refuse_overlap, stacked
 from poiest.recommenders import BaseRecommender
 
+_CURE = "Take both from one call of split_by_time, with validation_size."
+
 _CONDITIONS = ["requests", *(field.name for field in fields(Keywords))]
+
+
+def read_metrics(metrics: Any) -> list[str]:
+    """Return the names of one metric or of several, as a list."""
+    names = list(metrics) if is_list_like(metrics) else [metrics]
+    if not names:
+        raise InputError(
+            "metrics is empty.", "Name one, such as 'ndcg@10'.", parameter="metrics"
+        )
+    for name in names:
+        metric_function(name)
+    return names
+
+
+def read_cuts(k: Any) -> list[int]:
+    """Return one cut-off or several, as a list."""
+    given = k if is_list_like(k) else [k]
+    return [check_parameter("k", cut, LIST_LENGTH) for cut in given]
+
+
+def metric_function(name: str) -> Callable[[np.ndarray], np.ndarray]:
+    """Return the function from ranks to each target's value of a named metric."""
+    if str(name) == "mrr":
+        return np.reciprocal
+    match = re.fullmatch(r"(hit|recall|ndcg)@([1-9][0-9]{0,17})", str(name))
+    if match is None:
+        raise InputError(
+            f"Unknown metric {name!r}.",
+            "Use 'mrr', or 'hit@k', 'recall@k' or 'ndcg@k' with a k of 1 or more.",
+            parameter="metrics",
+        )
+    k = int(match[2])
+    return (
+        partial(ndcg, k=k) if match[1] == "ndcg" else lambda ranks: 1.0 * (ranks <= k)
+    )
+
+
+def stacked(validation: Any, test: Any, columns: Any) -> tuple[pd.DataFrame, int]:
+    """Return the validation rows followed by the test rows, and where those start."""
+    earlier = CheckinTable(validation, columns, where="the validation rows")
+    later = CheckinTable(test, columns)
+    if odd := set(earlier.frame.columns) ^ set(later.frame.columns):
+        name = min(odd, key=str)
+        raise InputError(
+            f"Only one of the validation and test tables has the column {name!r}.",
+            _CURE,
+            column=name,
+            parameter="validation",
+        )
+    both = pd.concat([earlier.frame, later.frame])
+    both.attrs = dict(later.frame.attrs)
+    return both, len(earlier)
+
+
+def refuse_overlap(X: Sequences, table: CheckinTable, first_test: int) -> None:
+    """Raise if a test row is a validation row too, or comes before one of its user."""
+    user, index = X.queries.user, X.queries.stop
+    visits = pd.MultiIndex.from_arrays([user, X.poi[index], X.time[index]])
+    bad, problem = visits[first_test:].isin(visits[:first_test]), "is also one"
+    if not bad.any() and X.queries.leak is None:  # else they are expected to overlap
+        last = np.full(len(X.users), -1)
+        np.maximum.at(last, user[:first_test], index[:first_test])
+        bad, problem = (index < last[user])[first_test:], "comes before one"
+    if bad.any():
+        label = table.label(first_test + int(bad.argmax()))
+        raise LeakError(
+            [
+                f"Test row {label!r} {problem} of its user's rows in ",
+                Argument("validation"),
+                ", which must all precede the targets.",
+            ],
+            _CURE,
+            row=label,
+            parameter="validation",
+        )
 
 
 class Targets(NamedTuple):

@@ -1,13 +1,12 @@
 """Splitting check-ins and comparing models."""
 
 from poiest.metrics import EvaluationProtocol
-from poiest.model_selection._bootstrap import compare_ranks
-from poiest.model_selection._bootstrap import compare_values as compare_values
-from poiest.model_selection._compare import compare
-from poiest.model_selection._sessions import add_sessions
+from poiest.model_selection._compare import compare, compare_ranks
+from poiest.model_selection._compare import compare_values as compare_values
 from poiest.model_selection._split import (
     LeaveLastOut,
     TemporalSplit,
+    add_sessions,
     split_by_time,
     split_last,
 )

@@ -9,15 +9,19 @@ from poiest.nn._intervals import (
     scaled_intervals,
 )
 from poiest.nn._losses import LOSSES
-from poiest.nn._module import NextPOIModule, SequenceModule, new_table
+from poiest.nn._module import (
+    NextPOIModule,
+    SequenceModule,
+    Windows,
+    new_table,
+    pairwise_km,
+)
 from poiest.nn._optimizer import RowwiseAdam
 from poiest.nn._pointer import mix_all as mix_all
 from poiest.nn._pointer import poi_facts as poi_facts
-from poiest.nn._ranker import RankerModule
-from poiest.nn._rates import RateModule
-from poiest.nn._rates import visit_loss as visit_loss
+from poiest.nn._ranker import RankerModule, RateModule
+from poiest.nn._ranker import visit_loss as visit_loss
 from poiest.nn._self_attention import SANSTModule, SelfAttentionModule, STUICSANModule
-from poiest.nn._windows import Windows, pairwise_km
 
 __all__ = [
     "LOSSES",

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from poiest.nn._windows import Windows, pairwise_km
+from poiest.nn._module import Windows, pairwise_km
 
 
 class Relation(NamedTuple):

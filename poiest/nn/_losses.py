@@ -7,9 +7,8 @@ from torch import Tensor, nn
 from torch.nn.functional import cross_entropy, embedding, softplus
 from torch.utils.checkpoint import checkpoint
 
-from poiest.nn._module import NextPOIModule
+from poiest.nn._module import NextPOIModule, Windows
 from poiest.nn._pointer import mix_targets, with_revisits
-from poiest.nn._windows import Windows
 
 
 def _embed_once(module: NextPOIModule, *codes: Tensor) -> list[Tensor]:

@@ -11,8 +11,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import normalize, pad
 
-from poiest.nn._module import Dropout, Pointing
-from poiest.nn._windows import Windows, pairwise_km
+from poiest.nn._module import Dropout, Pointing, Windows, pairwise_km
 
 N_FACTS = 4  # the last columns of a POI's vector: its popularity and its unit vector
 

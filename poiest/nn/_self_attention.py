@@ -7,9 +7,8 @@ from torch import Tensor, nn
 
 from poiest.nn._encoder import CausalEncoder
 from poiest.nn._intervals import Intervals, Relation, day_relation
-from poiest.nn._module import NextPOIModule, Pointing, new_table
+from poiest.nn._module import NextPOIModule, Pointing, Windows, new_table
 from poiest.nn._pointer import N_FACTS, Pointer
-from poiest.nn._windows import Windows
 
 
 class GeohashLSTM(nn.Module):

@@ -7,8 +7,7 @@ import pandas as pd
 import torch
 
 from poiest._data.privacy import is_home
-from poiest._engine.counts import DAY_ZERO, Counts
-from poiest._engine.crowd import PRIOR_CHECKINS, Profile
+from poiest._engine.crowd import DAY_ZERO, PRIOR_CHECKINS, Counts, Profile
 from poiest._primitives.arrays import pair_key, split_key
 from poiest._primitives.tally import Tally
 from poiest.nn.baselines import regions_of

@@ -6,7 +6,7 @@ import numpy as np
 
 from poiest._data.privacy import REGULAR_VISITS
 from poiest._primitives.time import NO_TIME
-from poiest._primitives.time_column import far_off
+from poiest._primitives.time_parsing import far_off
 from poiest.persistence._values import Record, map_items
 
 # Format 3 kept no range of a network's inputs. This many standard deviations from the
@@ -83,7 +83,13 @@ def _planner(fields: dict[str, Any]) -> None:
         fields["state"]["counts_are_exact_"] = False
 
 
+def _stay_lengths(fields: dict[str, Any]) -> None:
+    if fields.get("name") == "Stays":  # the feature group, and not a finder's stays
+        fields["name"] = "StayLengths"
+
+
 _STEPS = {
+    "Stays": _stay_lengths,
     "TripPlanner": _planner,
     "Net": _net,
     "Forgotten": _forgotten,

@@ -16,13 +16,13 @@ from poiest._training.net import Net
 from poiest.exceptions import Argument, InputError, InputWarning
 from poiest.features import FeatureGroup
 from poiest.nn import NextPOIModule
-from poiest.persistence._schema import ESTIMATORS, LAYOUTS, MODULES
+from poiest.persistence._schema import CODECS, ESTIMATORS, MODULES
 from poiest.persistence._values import Record, map_items
 from poiest.recommenders import BaseRecommender
 
 _BASES = (BaseRecommender, FeatureGroup, NextPOIModule)  # of a caller's own classes
 _OWN = "own:"
-_KINDS = {layout.cls: kind for kind, layout in LAYOUTS.items()}
+_KINDS = {codec.cls: kind for kind, codec in CODECS.items()}
 
 
 def describe(value: Any, seen: dict[int, tuple[Any, Record]] | None = None) -> Any:
@@ -34,7 +34,7 @@ def describe(value: Any, seen: dict[int, tuple[Any, Record]] | None = None) -> A
     if id(value) in seen:
         return seen[id(value)][1]
     if cls in _KINDS:
-        kind, fields = _KINDS[cls], LAYOUTS[_KINDS[cls]].fields(value)
+        kind, fields = _KINDS[cls], CODECS[_KINDS[cls]].fields(value)
     elif isinstance(value, Net):
         kind, fields = "Net", _net_fields(value)
     elif cls in ESTIMATORS or isinstance(value, BaseRecommender | FeatureGroup):
@@ -108,7 +108,7 @@ class Builder:
             return Net.restore(self._class(fields.pop("module")), **fields)
         if value.kind == "Estimator":
             return self._estimator(**fields)
-        return LAYOUTS[value.kind].build(**fields)
+        return CODECS[value.kind].build(**fields)
 
     def _class(self, name: str) -> type:
         if name.startswith(_OWN) and name not in self.classes:

@@ -1,11 +1,19 @@
 """Pictures. They need the ``plot`` extra, which is imported on first use."""
 
-from poiest.plotting._charts import plot_comparison, plot_search, plot_training
+from poiest.plotting._charts import (
+    plot_attention,
+    plot_comparison,
+    plot_regression,
+    plot_search,
+    plot_training,
+)
 from poiest.plotting._footfall_map import plot_footfall
-from poiest.plotting._forecasts import plot_reliability
+from poiest.plotting._forecasts import (
+    plot_footfall_over_time,
+    plot_reliability,
+    plot_whereabouts,
+)
 from poiest.plotting._map import plot_map
-from poiest.plotting._papers import plot_attention, plot_regression
-from poiest.plotting._timelines import plot_footfall_over_time, plot_whereabouts
 
 __all__ = [
     "plot_attention",

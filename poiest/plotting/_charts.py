@@ -1,4 +1,4 @@
-"""Charts of training, comparisons and searches."""
+"""Charts of training, comparisons, searches and what the papers' models have learned."""
 
 from typing import Any
 
@@ -6,9 +6,16 @@ import numpy as np
 import pandas as pd
 
 from poiest._api.steps import steps_of
+from poiest._data.sequences import Sequences
+from poiest._training.windows import tile, to_windows
 from poiest.exceptions import InputError
+from poiest.nn import group_statistic, pairwise_km, scaled_intervals
 from poiest.plotting._canvas import axes
+from poiest.preprocessing import RegressionSpatialClipper
 from poiest.recommenders import STRATEGIES
+
+_MOST_LABELS = 30
+_SAMPLED_WINDOWS, _SAMPLED_PAIRS = 500, 10
 
 
 def plot_training(model: Any, *, ax: Any = None) -> Any:
@@ -147,3 +154,121 @@ def plot_search(
     ax.set(xlabel=param, ylabel=f"mean test {metric}")
     ax.legend()
     return ax
+
+
+def plot_attention(model: Any, history: Any, *, block: int = -1, ax: Any = None) -> Any:
+    """Plot how much each check-in of one history attends to those up to it.
+
+    Parameters
+    ----------
+    model : Pipeline or search
+        A fitted STUIC-SAN, SANST or one of their variants.
+    history : DataFrame
+        One user's check-ins. Up to 30 are labelled by name.
+    block : int, default=-1
+        The attention block. Its heads are averaged.
+    ax : matplotlib Axes, default=None
+
+    Returns
+    -------
+    ax : matplotlib Axes
+
+    Examples
+    --------
+    >>> from poiest import make_checkins, make_sanst, plot_attention
+    >>> checkins = make_checkins(20, 50, 600)
+    >>> model = make_sanst(dim=8, max_epochs=1).fit(checkins)
+    >>> ax = plot_attention(model, checkins[checkins.user == 0].tail(12))
+    """
+    steps = steps_of(model)
+    if not hasattr(steps.model, "attention"):
+        raise InputError(f"{type(steps.model).__name__} has no self-attention to plot.")
+    X = steps.histories(history, None)
+    if len(X) != 1 or not len(X.poi):
+        raise InputError("history must hold the check-ins of exactly one user.")
+    blocks = steps.model.attention(X, X.queries)
+    if not -len(blocks) <= block < len(blocks):
+        raise InputError(f"block={block} is out of range: the model has {len(blocks)}.")
+    weights = blocks[block].mean(axis=0)
+    ax = axes(ax)
+    image = ax.imshow(
+        np.where(np.tri(len(weights)), weights, np.nan), cmap="Blues", vmin=0
+    )
+    ax.figure.colorbar(image, ax=ax, label="attention")
+    ax.set(xlabel="attended check-in", ylabel="attending check-in")
+    if len(weights) <= _MOST_LABELS:
+        described = X.pois.describe(X.poi[-len(weights) :])
+        ids = pd.Series(described["poi"]).astype(str)
+        names = pd.Series(described.get("name", ids)).fillna(ids).str.slice(0, 24)
+        style = {"labels": names, "parse_math": False, "fontsize": "small"}
+        ax.set_xticks(range(len(names)), rotation=90, **style)
+        ax.set_yticks(range(len(names)), **style)
+    return ax
+
+
+def plot_regression(model: Any, *, ax: Any = None) -> Any:
+    """Plot STUIC-SAN's two regression lines over a sample of the pairs behind them.
+
+    Parameters
+    ----------
+    model : Pipeline or search
+        Fitted, with a `RegressionSpatialClipper`.
+    ax : matplotlib Axes, default=None
+
+    Returns
+    -------
+    ax : matplotlib Axes
+
+    Examples
+    --------
+    >>> from poiest import make_checkins, make_stuic_san, plot_regression
+    >>> model = make_stuic_san(dim=8, max_epochs=1).fit(make_checkins(20, 50, 600))
+    >>> ax = plot_regression(model)
+    """
+    steps = steps_of(model)
+    clip = next(
+        (s for s in steps.after if isinstance(s, RegressionSpatialClipper)), None
+    )
+    if clip is None:
+        raise InputError("The pipeline has no RegressionSpatialClipper to plot.")
+    X = steps.histories(None, None)
+    statistic, time, km = _sample_pairs(X, clip.group_by)
+    time = time.clip(max=clip.longest_interval_ or np.inf)
+    ax = axes(ax)
+    ends = np.array([0, time.max(initial=0) or 1])
+    for group, name in enumerate(["small", "large"]):
+        member = (statistic >= clip.threshold_) == group
+        ax.scatter(
+            time[member], km[member], s=5, alpha=0.25, color=f"C{group}", linewidths=0
+        )
+        line = clip.slopes_[group] * ends + clip.intercepts_[group]
+        ax.plot(
+            ends,
+            line,
+            color=f"C{group}",
+            linewidth=2.5,
+            label=f"{name} {clip.group_by}s",
+        )
+    if time.any():  # a few windows have intervals far longer than the rest
+        ax.set_xlim(0, 1.1 * np.quantile(time[time > 0], 0.98))
+    if km.any():
+        ax.set_ylim(0, 1.1 * np.quantile(km[km > 0], 0.98))
+    ax.set(xlabel="scaled time interval", ylabel="distance (km)")
+    ax.legend()
+    return ax
+
+
+def _sample_pairs(X: Sequences, group_by: str) -> np.ndarray:
+    """Return rows of the window's group statistic, scaled time and km."""
+    rng = np.random.default_rng(0)
+    tiles = tile(X.queries_after(), X.max_len)
+    samples = [np.empty((3, 0))]
+    for i in rng.permutation(np.flatnonzero(tiles.length > 1))[:_SAMPLED_WINDOWS]:
+        windows = to_windows(X, tiles[[i]])
+        time = scaled_intervals(windows)
+        pairs = rng.permutation(np.tril_indices(time.shape[1], -1), axis=1)
+        later, earlier = pairs[:, :_SAMPLED_PAIRS]
+        km = pairwise_km(windows.xyz, windows.xyz)[0, later, earlier]
+        statistic = group_statistic(windows, time, group_by).expand_as(km)
+        samples.append(np.stack([statistic, time[0, later, earlier], km]))
+    return np.concatenate(samples, axis=1)

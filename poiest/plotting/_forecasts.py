@@ -1,12 +1,17 @@
-"""Pictures of forecasts."""
+"""Charts of forecasts."""
 
 from typing import Any
 
+import numpy as np
+import pandas as pd
 from scipy import stats
 
+from poiest._data.table import as_pandas
 from poiest.exceptions import InputError
 from poiest.metrics import ForecastReport
-from poiest.plotting._canvas import axes
+from poiest.plotting._canvas import axes, require
+
+_MOST_PLACES, _MOST_LINES = 7, 8
 
 
 def plot_reliability(report: ForecastReport, *, ax: Any = None) -> Any:
@@ -55,4 +60,150 @@ def plot_reliability(report: ForecastReport, *, ax: Any = None) -> Any:
     ax.set(xscale="log", yscale="log", xlim=(least, 1), ylim=(least, 1))
     ax.set(xlabel="probability given", ylabel="share who came")
     ax.legend()
+    return ax
+
+
+def plot_whereabouts(whereabouts: Any, *, ax: Any = None) -> Any:
+    """Draw a person's likely day: the chances of their places, stacked through time.
+
+    The seven likeliest places have a colour each. The grey above them is somewhere else.
+
+    Parameters
+    ----------
+    whereabouts : DataFrame
+        One user's rows from `predict_whereabouts`, for several times. Ask with
+        ``k=10`` or so, since a place that is not among the rows counts as elsewhere.
+    ax : matplotlib Axes, default=None
+
+    Returns
+    -------
+    ax : matplotlib Axes
+
+    See Also
+    --------
+    predict_whereabouts
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> from poiest import make_checkins, make_forecaster, plot_whereabouts
+    >>> model = make_forecaster(random_state=0).fit(make_checkins(20, 50, 600))
+    >>> day = pd.date_range("2024-11-01", periods=24, freq="h")
+    >>> ax = plot_whereabouts(model.predict_whereabouts(day, users=[3], k=10))
+    """
+    cure = "Pass predict_whereabouts' result for one user and a list of times."
+    table = _with_columns(
+        whereabouts, "whereabouts", ["user", "at", "poi", "probability"], cure
+    )
+    n_users, n_times = (table[name].nunique(dropna=False) for name in ("user", "at"))
+    if n_users != 1 or n_times < 2:
+        problem = f"whereabouts has {n_users:,} user(s) and {n_times:,} time(s)."
+        raise InputError(problem, cure, parameter="whereabouts")
+    chances = table.pivot_table("probability", "at", "poi", fill_value=0.0)
+    shown = chances[chances.sum().nlargest(_MOST_PLACES).index]
+    places = (
+        table.drop_duplicates("poi").set_index("poi", drop=False).loc[shown.columns]
+    )
+    ax, times = axes(ax), _clock(shown.index)
+    areas = ax.stackplot(
+        times,
+        *shown.to_numpy().T,
+        1 - shown.sum(axis=1),
+        colors=[*(f"C{i}" for i in range(len(places))), "0.9"],
+    )
+    ax.set(ylim=(0, 1), ylabel="probability")
+    labels = [*map(_label, places.to_dict("records")), "somewhere else"]
+    return _along_time(ax, times, areas[::-1], labels[::-1])
+
+
+def plot_footfall_over_time(footfall: Any, *, ax: Any = None) -> Any:
+    """Draw the expected visits in each step of a window, in a band for their interval.
+
+    Parameters
+    ----------
+    footfall : DataFrame
+        From `predict_footfall` with ``freq``, for up to eight POIs or groups.
+    ax : matplotlib Axes, default=None
+
+    Returns
+    -------
+    ax : matplotlib Axes
+
+    See Also
+    --------
+    predict_footfall
+    plot_footfall : Maps one window.
+
+    Examples
+    --------
+    >>> from poiest import make_checkins, make_forecaster, plot_footfall_over_time
+    >>> model = make_forecaster(random_state=0).fit(make_checkins(20, 50, 600))
+    >>> days = model.predict_footfall("2024-11-01", "2024-11-08", freq="1D")
+    >>> ax = plot_footfall_over_time(days.head(7))
+    """
+    cure = "Pass predict_footfall's result with freq=."
+    table = _with_columns(
+        footfall, "footfall", ["start", "end", "expected", "low", "high"], cure
+    )
+    keys = list(table.columns[: table.columns.get_loc("start")])
+    groups = table.groupby(keys or np.zeros(len(table)), dropna=False, sort=False)
+    if not 0 < groups.ngroups <= _MOST_LINES:
+        raise InputError(
+            f"footfall has {groups.ngroups:,} POIs or groups, and a picture holds "
+            f"1 to {_MOST_LINES}.",
+            "Choose some with candidates= or where=.",
+            parameter="footfall",
+        )
+    ax, lines, labels = axes(ax), [], []
+    for _, rows in groups:
+        rows = rows.sort_values("start")
+        edges = _clock(pd.concat([rows["start"], rows["end"].tail(1)]))
+        steps = rows[["expected", "low", "high"]].to_numpy(float)
+        expected, low, high = np.vstack([steps, steps[-1]]).T
+        lines += ax.step(edges, expected, where="post")
+        colour = lines[-1].get_color()
+        ax.fill_between(edges, low, high, step="post", color=colour, alpha=0.15, lw=0)
+        first = rows.iloc[0].to_dict()
+        labels.append(
+            _label(first)
+            if keys == ["poi"]
+            else ", ".join(str(first[key]) for key in keys)
+        )
+    ax.set(ylim=(0, None), ylabel="visits")
+    return _along_time(
+        ax, _clock(pd.concat([table["start"], table["end"]])), lines, labels
+    )
+
+
+def _with_columns(table: Any, name: str, needed: list[str], cure: str) -> pd.DataFrame:
+    table = as_pandas(table)
+    if missing := [column for column in needed if column not in table]:
+        raise InputError(f"{name} lacks {missing}.", cure, column=missing[0])
+    return table
+
+
+def _clock(times: Any) -> np.ndarray:
+    """Return the local times, which matplotlib would otherwise show in UTC."""
+    return pd.DatetimeIndex(times).tz_localize(None).to_numpy()
+
+
+def _label(place: dict[Any, Any]) -> str:
+    return str(place["poi"] if pd.isna(place.get("name")) else place["name"])
+
+
+def _along_time(ax: Any, times: np.ndarray, handles: Any, labels: list[str]) -> Any:
+    dates = require("matplotlib.dates")
+    ax.xaxis.set_major_formatter(
+        dates.ConciseDateFormatter(ax.xaxis.get_major_locator())
+    )
+    ax.set_xlim(times.min(), times.max())
+    legend = ax.legend(
+        handles,
+        [""] * len(labels),
+        loc="upper left",
+        bbox_to_anchor=(1, 1),
+        frameon=False,
+    )
+    for text, label in zip(legend.get_texts(), labels, strict=True):
+        text.set(text=label, parse_math=False)  # a name may hold dollar signs
     return ax

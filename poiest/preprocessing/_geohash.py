@@ -11,8 +11,8 @@ from sklearn.utils.validation import check_is_fitted
 from poiest._data.sequences import Sequences, check_sequences
 from poiest._primitives.geo import GEOHASH_ALPHABET, geohash_digits
 from poiest._primitives.parameters import Interval, check_parameters
+from poiest._primitives.step import SequenceTransformer
 from poiest.exceptions import InputError
-from poiest.preprocessing._base import SequenceTransformer
 
 
 class GeohashEncoder(SequenceTransformer):

@@ -9,9 +9,10 @@ import torch
 from sklearn.utils.validation import check_is_fitted
 
 from poiest._data.sequences import Sequences, check_sequences
-from poiest._data.windows import batches, to_windows
 from poiest._primitives.limits import MAX_BUCKETS
 from poiest._primitives.parameters import Interval, check_parameters
+from poiest._primitives.step import SequenceTransformer
+from poiest._training.windows import batches, to_windows
 from poiest.exceptions import Argument, InputError
 from poiest.nn import (
     DistanceCap,
@@ -20,7 +21,6 @@ from poiest.nn import (
     pairwise_km,
     scaled_intervals,
 )
-from poiest.preprocessing._base import SequenceTransformer
 
 
 class IntervalMatrixBuilder(SequenceTransformer):

@@ -3,9 +3,8 @@
 import numpy as np
 import pandas as pd
 
-from poiest._data.queries import FittedTargetsError, OverlapError
 from poiest._data.rows import Rows
-from poiest._data.sequences import Sequences
+from poiest._data.sequences import FittedTargetsError, OverlapError, Sequences
 from poiest._data.table import CheckinTable
 from poiest._engine.targets import N_TRAIN
 from poiest._primitives.time import NO_TIME

@@ -30,21 +30,19 @@ from poiest._primitives.ids import as_id_list
 from poiest._primitives.limits import MAX_LEN
 from poiest._primitives.parameters import COUNT, Interval, check_parameters
 from poiest._primitives.people import ONE_PERSON
+from poiest._primitives.step import SequenceTransformer
 from poiest._primitives.warn import warn
 from poiest.exceptions import Argument, InputError, InputWarning
-from poiest.preprocessing._base import SequenceTransformer
-from poiest.preprocessing._leaks import usable_past
-from poiest.preprocessing._removal import (
+from poiest.preprocessing._changes import (
+    add_checkins,
     kept_private_by,
     remove_individuals,
     remove_users,
-)
-from poiest.preprocessing._update import (
-    add_checkins,
     report_strays,
     with_strays_marked,
     withdraw_checkins,
 )
+from poiest.preprocessing._leaks import usable_past
 
 _NO_ONE = np.empty(0, dtype=np.int64)
 

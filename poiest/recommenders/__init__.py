@@ -1,16 +1,16 @@
 """Estimators that score POIs."""
 
 from poiest.recommenders._base import BaseRecommender
-from poiest.recommenders._baselines._networks import (
+from poiest.recommenders._baselines import (
     ARNNRecommender,
     FPMCRecommender,
     LSTPMRecommender,
     POI2VecRecommender,
     PRMERecommender,
     STRNNRecommender,
+    UCFRecommender,
+    WeightedSASRecRecommender,
 )
-from poiest.recommenders._baselines._ucf import UCFRecommender
-from poiest.recommenders._baselines._weighted import WeightedSASRecRecommender
 from poiest.recommenders._counting import STRATEGIES, CountingRecommender
 from poiest.recommenders._discovery import DiscoveryRecommender
 from poiest.recommenders._mobility import MobilityRecommender

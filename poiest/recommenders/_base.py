@@ -5,8 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from poiest._data.queries import Queries
-from poiest._data.sequences import Sequences
+from poiest._data.sequences import Queries, Sequences
 from poiest._engine.candidates import Candidates
 from poiest._engine.estimator import SequenceEstimator
 from poiest._engine.ranking import Ranker, ndcg, target_ranks, top_k

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy.special import expit
 
-from poiest._data.queries import Queries
+from poiest._data.sequences import Queries
 from poiest._engine.candidates import Candidates
 from poiest._engine.eligibility import is_eligible, log_likelihood
 from poiest._engine.newcomers import suits_the_time

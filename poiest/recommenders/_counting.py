@@ -5,10 +5,9 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from poiest._data.queries import Queries
-from poiest._data.sequences import Change, Removal, Sequences
+from poiest._data.sequences import Change, Queries, Removal, Sequences
 from poiest._engine.candidates import Candidates, popularity_plus
-from poiest._engine.counts import count_moves
+from poiest._engine.crowd import count_moves
 from poiest._primitives.arrays import offsets_of
 from poiest._primitives.distinct import DistinctInRuns
 from poiest._primitives.parameters import POSITIVE, RANDOM_STATE

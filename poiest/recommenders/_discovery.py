@@ -11,18 +11,16 @@ from tqdm.auto import tqdm
 
 from poiest._data.pois import POITable
 from poiest._data.purposes import words_of
-from poiest._data.queries import Queries
-from poiest._data.sequences import Removal, Sequences
-from poiest._engine.batch import CandidateBatch
+from poiest._data.sequences import Queries, Removal, Sequences
 from poiest._engine.candidates import Candidates, Reasons
 from poiest._engine.estimator import FeatureEstimator
-from poiest._engine.feature_group import FeatureGroup
-from poiest._engine.new_places import rank_new_places, refuse_row_options
+from poiest._engine.features import FeatureGroup
+from poiest._engine.histories import CandidateBatch
 from poiest._engine.newcomers import newcomers_reasons
 from poiest._engine.ranking import probabilities
 from poiest._engine.reasons import nearest_place, prior_lifts, signal_lifts, strongest
 from poiest._engine.snapshot import Retriever, Snapshot
-from poiest._engine.targets import NO_SCORE, judged
+from poiest._engine.targets import NO_SCORE, judged, rank_new_places, refuse_row_options
 from poiest._primitives.arrays import (
     expand_ranges,
     pair_key,
@@ -30,8 +28,8 @@ from poiest._primitives.arrays import (
     sorted_distinct,
     split_key,
 )
-from poiest._primitives.durations import Duration, read_duration
 from poiest._primitives.limits import MAX_DIM, MAX_QUERIES
+from poiest._primitives.moments import Duration, read_duration
 from poiest._primitives.parameters import (
     COUNT,
     NON_NEGATIVE,

@@ -12,10 +12,9 @@ from typing import Any, cast
 import numpy as np
 from torch import Tensor
 
-from poiest._data.queries import Queries
-from poiest._data.sequences import Sequences
+from poiest._data.sequences import Queries, Sequences
+from poiest._engine.retrieval import popular_near
 from poiest._engine.snapshot import Retriever, Snapshot
-from poiest._engine.sources import popular_near
 from poiest._primitives.arrays import (
     is_among,
     pair_key,

@@ -13,16 +13,13 @@ from sklearn.pipeline import Pipeline
 from tqdm.auto import tqdm
 
 from poiest import _inner as inner
-from poiest._data.queries import Queries
-from poiest._data.sequences import Change, Removal, Sequences
-from poiest._engine.batch import CandidateBatch
+from poiest._data.sequences import Change, Queries, Removal, Sequences
 from poiest._engine.candidates import Candidates, Reasons
-from poiest._engine.counts import DAY_ZERO
-from poiest._engine.crowd import Crowd
+from poiest._engine.crowd import DAY_ZERO, Crowd
 from poiest._engine.eligibility import is_eligible, log_likelihood
 from poiest._engine.estimator import FeatureEstimator
-from poiest._engine.feature_group import FeatureGroup
-from poiest._engine.feature_set import Features
+from poiest._engine.features import FeatureGroup, Features
+from poiest._engine.histories import CandidateBatch
 from poiest._engine.newcomers import score_newcomers
 from poiest._engine.ranking import dense_chunks, probabilities
 from poiest._engine.reasons import (
@@ -36,7 +33,7 @@ from poiest._engine.reasons import (
 from poiest._engine.retrieval import softmax
 from poiest._engine.snapshot import Snapshot
 from poiest._primitives.arrays import is_among, pair_key
-from poiest._primitives.distances import paired_km
+from poiest._primitives.geo import paired_km
 from poiest._primitives.limits import MAX_DIM, MAX_HISTORY, MAX_QUERIES
 from poiest._primitives.parameters import (
     COUNT,

@@ -9,8 +9,7 @@ import pandas as pd
 import torch
 from skorch.callbacks import Callback
 
-from poiest._data.queries import Queries
-from poiest._data.sequences import Change, Removal, Sequences
+from poiest._data.sequences import Change, Queries, Removal, Sequences
 from poiest._engine.candidates import popularity
 from poiest._primitives.limits import MAX_DIM, MAX_TRAINING_NEGATIVES
 from poiest._primitives.parameters import (
@@ -26,9 +25,8 @@ from poiest._primitives.warn import warn
 from poiest._training.net import Net, unnamed, with_early_stopping
 from poiest._training.randomness import draw_seed, pick_device, seeded_torch
 from poiest._training.rows import arguments_with_rows, resume, with_rows
-from poiest._training.scoring import ModuleScorer, scorer_of
 from poiest._training.sizes import check_size
-from poiest._training.windows import WindowSet
+from poiest._training.windows import ModuleScorer, WindowSet, scorer_of
 from poiest.exceptions import InputWarning
 from poiest.nn import LOSSES, NextPOIModule
 from poiest.recommenders._base import BaseRecommender

@@ -12,10 +12,9 @@ from torch import Tensor
 
 from poiest import _inner as inner
 from poiest._data.pois import POITable
-from poiest._data.queries import Conditions, Queries
-from poiest._data.sequences import Sequences
-from poiest._engine.batch import CandidateBatch
+from poiest._data.sequences import Conditions, Queries, Sequences
 from poiest._engine.eligibility import log_likelihood, rule_out
+from poiest._engine.histories import CandidateBatch
 from poiest._engine.ranking import ndcg
 from poiest._engine.retrieval import Shortlist
 from poiest._engine.snapshot import Retriever, Snapshot

@@ -7,12 +7,11 @@ from typing import Any
 import numpy as np
 import torch
 
-from poiest._data.queries import Queries
-from poiest._data.sequences import Removal, Sequences
-from poiest._data.windows import to_windows
+from poiest._data.sequences import Queries, Removal, Sequences
 from poiest._primitives.geo import geohash_digits
 from poiest._primitives.limits import MAX_BLOCKS, MAX_DAYS, MAX_GEOHASH_DIM, MAX_HEADS
 from poiest._primitives.parameters import BOOLEAN, Interval
+from poiest._training.windows import to_windows
 from poiest.exceptions import Argument, InputError
 from poiest.nn import Intervals, SANSTModule, STUICSANModule, poi_facts
 from poiest.recommenders._neural import (

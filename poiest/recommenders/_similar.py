@@ -13,8 +13,7 @@ from scipy.spatial.distance import cdist
 from scipy.special import expit
 
 from poiest._data.pois import POITable
-from poiest._data.queries import Queries
-from poiest._data.sequences import Sequences
+from poiest._data.sequences import Queries, Sequences
 from poiest._engine.candidates import Candidates
 from poiest._engine.ranking import Ranker
 from poiest._primitives.geo import distance_km

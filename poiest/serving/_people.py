@@ -7,9 +7,8 @@ import numpy as np
 import pandas as pd
 
 from poiest._api.records import records
-from poiest._data.records import RecordTable
 from poiest._data.sequences import Sequences
-from poiest._data.table import ROLES
+from poiest._data.table import ROLES, RecordTable
 from poiest._primitives.warn import warn
 from poiest.exceptions import InputError, InputWarning
 from poiest.serving._problems import Refusal

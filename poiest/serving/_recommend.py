@@ -10,9 +10,9 @@ import pandas as pd
 from poiest._api.records import checkins_of, records
 from poiest._api.requests import check_contains
 from poiest._api.topk import Answer, ranked, warn_of_newcomers
-from poiest._data.records import RecordTable
 from poiest._data.requests import Keywords, RequestCells
 from poiest._data.sequences import Sequences
+from poiest._data.table import RecordTable
 from poiest._primitives.moments import now, plain_time
 from poiest._primitives.time import DAY
 from poiest._primitives.warn import collected_notices

@@ -6,21 +6,23 @@ from typing import Any, Self
 
 import numpy as np
 
-from poiest._data.queries import Shaping
-from poiest._data.sequences import Sequences
-from poiest._engine.columns import column_of
+from poiest._data.sequences import Sequences, Shaping
 from poiest._engine.crowd import Crowd
 from poiest._engine.eligibility import is_eligible
 from poiest._engine.shaping import novelty_penalty, pick
+from poiest._engine.subsets import column_of
 from poiest._primitives.geo import distance_km
 from poiest._primitives.time import HOUR, is_weekend
-from poiest.trips._counts import TripCounts
-from poiest.trips._features import Ends, Outlines, popular_nearby, stop_features
-from poiest.trips._hours import SHORTEST_STAY, is_open, open_share
-from poiest.trips._places import Places
-from poiest.trips._request import TripRequest
-from poiest.trips._training import Weights
-from poiest.trips._walking import walk_km, walk_minutes
+from poiest.trips._places import StopTraits
+from poiest.trips._request import SHORTEST_STAY, TripRequest, is_open, open_share
+from poiest.trips._training import (
+    Ends,
+    Outlines,
+    TripWeights,
+    popular_nearby,
+    stop_features,
+)
+from poiest.trips._trips import TripCounts, walk_km, walk_minutes
 
 _N_SCORED, _N_OPTIONS = 1_000, 40
 _SPARE_OF_A_GROUP = 6  # options of one value, beyond the stops that ``max_per`` allows
@@ -40,8 +42,8 @@ class Chooser:
     request: TripRequest
     counts: TripCounts
     crowd: Crowd
-    places: Places
-    weights: Weights
+    places: StopTraits
+    weights: TripWeights
     avoid_routine: bool
 
     def asked_for(self, **changes: Any) -> Self:

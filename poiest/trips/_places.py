@@ -9,7 +9,7 @@ import numpy as np
 from poiest._data.pois import POITable
 from poiest._data.privacy import is_home
 from poiest._primitives.frozen import Frozen
-from poiest.trips._counts import Means, TripCounts
+from poiest.trips._trips import Means, TripCounts
 
 _USUAL_STAY = 45  # minutes, where nothing was measured
 _STAY_STEP = 5
@@ -44,7 +44,7 @@ _SNACK = _ending_in("(coffee|tea|bagel|cupcake|dessert|donut|ice cream) shop")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Places(Frozen):
+class StopTraits(Frozen):
     """An entry for each known POI, and a last one for any other."""
 
     stay: np.ndarray  # minutes

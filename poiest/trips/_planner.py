@@ -1,15 +1,18 @@
-"""The estimator."""
+"""The trip planner, and how its plans are judged against real trips."""
 
+from collections.abc import Callable, Iterable, Iterator
+from itertools import combinations
 from typing import Any
 
 import numpy as np
 from sklearn.utils import check_random_state
 
-from poiest._data.sequences import Change, Removal, Sequences
+from poiest._data.sequences import Change, Queries, Removal, Sequences
 from poiest._engine.estimator import CrowdEstimator
 from poiest._engine.snapshot import Snapshot
 from poiest._engine.targets import NO_SCORE, judged
-from poiest._primitives.durations import Duration, read_duration
+from poiest._primitives.geo import distance_km
+from poiest._primitives.moments import Duration, read_duration
 from poiest._primitives.parameters import (
     BOOLEAN,
     RANDOM_STATE,
@@ -18,12 +21,13 @@ from poiest._primitives.parameters import (
 from poiest._primitives.warn import warn
 from poiest.exceptions import Argument, InputWarning, UnsuitableDataError
 from poiest.trips._chooser import Chooser
-from poiest.trips._counts import TripCounts
-from poiest.trips._judging import held_out_trips, judge, planned_stops
-from poiest.trips._places import Places
-from poiest.trips._request import SPEED_KMH, TripRequest
-from poiest.trips._training import Weights
-from poiest.trips._trips import Trips
+from poiest.trips._places import StopTraits
+from poiest.trips._plan import make_plan
+from poiest.trips._request import SPEED_KMH, Spot, TripRequest
+from poiest.trips._training import TripWeights, popular_nearby
+from poiest.trips._trips import TripCounts, Trips
+
+Choose = Callable[[Sequences, TripRequest], Chooser]
 
 
 class TripPlanner(CrowdEstimator):
@@ -79,8 +83,8 @@ class TripPlanner(CrowdEstimator):
     }
 
     counts_: TripCounts
-    places_: Places
-    weights_: Weights
+    places_: StopTraits
+    weights_: TripWeights
     gap_: int
 
     def __init__(
@@ -110,13 +114,13 @@ class TripPlanner(CrowdEstimator):
         if self.avoid_routine:
             is_option &= self.places_.routine[:-1] < 1
         random = check_random_state(self.random_state)
-        self.weights_ = Weights.of(trips, self.counts_, is_option, random)
+        self.weights_ = TripWeights.of(trips, self.counts_, is_option, random)
 
     def _count(self, X: Sequences) -> TripCounts:
         return TripCounts.of(Trips.of(X, self.gap_))
 
     def _adopt(self, counts: TripCounts, X: Sequences) -> None:
-        self.counts_, self.places_ = counts, Places.of(counts, X.pois.known)
+        self.counts_, self.places_ = counts, StopTraits.of(counts, X.pois.known)
 
     def _counts_after(self, change: Change) -> TripCounts:
         return self.counts_ + (self._count(change.after) - self._count(change.before))
@@ -134,7 +138,7 @@ class TripPlanner(CrowdEstimator):
                 True,
             )
             if len(np.unique(trips.with_stops().before.user)) < removal.min_people:
-                self.weights_ = Weights.prior()
+                self.weights_ = TripWeights.prior()
         self._adopt(counts, removal.after)
 
     def chooser(self, X: Sequences, request: TripRequest) -> Chooser:
@@ -158,3 +162,53 @@ class TripPlanner(CrowdEstimator):
             )
             return NO_SCORE
         return judge(trips, planned_stops(trips, self.chooser))["stops"]
+
+
+def held_out_trips(X: Sequences, targets: Queries, gap: int) -> Trips:
+    """Return the trips with stops among some targets."""
+    rows = targets.stop[targets.stop < X.offsets[targets.user + 1]]
+    return Trips.of(X, gap, np.unique(rows)).with_stops()
+
+
+def planned_stops(trips: Trips, choose: Choose) -> Iterator[np.ndarray]:
+    """Yield the stops of the planner's plan for each trip."""
+    for chooser in _choosers(trips, choose):
+        n_stops = min(chooser.request.n_stops or 0, len(chooser.qualified))
+        yield make_plan(chooser.asked_for(n_stops=n_stops)).poi
+
+
+def popular_stops(trips: Trips, choose: Choose) -> Iterator[np.ndarray]:
+    """Yield the stops by the rule "popular, with a small detour", in order of progress."""
+    pois = trips.X.pois
+    for chooser in _choosers(trips, choose):
+        request, poi = chooser.request, chooser.qualified
+        start, end = request.start.xyz, request.goal.xyz
+        best = np.argsort(-popular_nearby(pois, start, end, poi), kind="stable")
+        poi = poi[best[: request.n_stops]]
+        progress = distance_km(start, pois.xyz[poi]) - distance_km(end, pois.xyz[poi])
+        yield poi[np.argsort(progress, kind="stable")]
+
+
+def _choosers(trips: Trips, choose: Choose) -> Iterator[Chooser]:
+    pois = trips.X.pois
+    for i, (start, end) in enumerate(zip(trips.start, trips.end, strict=True)):
+        ends = Spot.of(pois, start), Spot.of(pois, end)
+        n_stops = int(trips.sizes[i]) - 2
+        yield choose(trips.X, TripRequest(trips.before[[i]], *ends, 1.0, n_stops))
+
+
+def judge(trips: Trips, plans: Iterable[np.ndarray]) -> dict[str, float]:
+    """Return the means of ``stops`` and ``pairs_f1``, as `evaluate_trips` defines them."""
+    figures = []
+    for route, stops in zip(
+        np.split(trips.poi, trips.offsets[1:-1]), plans, strict=True
+    ):
+        true = route.tolist()
+        said = [true[0], *stops.tolist(), true[-1]]
+        pairs, said_pairs = (set(combinations(r, 2)) for r in (true, said))
+        found = len(set(true[1:-1]) & set(said)) / (len(true) - 2)
+        figures.append(
+            (found, 2 * len(pairs & said_pairs) / (len(pairs) + len(said_pairs)))
+        )
+    stops_found, pairs_f1 = np.mean(figures, axis=0).tolist()
+    return {"stops": stops_found, "pairs_f1": pairs_f1}

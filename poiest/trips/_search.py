@@ -28,7 +28,7 @@ class Routes(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Problem:
+class RouteProblem:
     """An orienteering problem on n places, of which the first ``n_via`` are required.
 
     Times are whole minutes from the start. Tables by minute end with a column that
@@ -62,13 +62,13 @@ class Problem:
         return arrive, stay
 
 
-def best_route(problem: Problem, fewest: int, most: int) -> np.ndarray | None:
+def best_route(problem: RouteProblem, fewest: int, most: int) -> np.ndarray | None:
     """Return the best route that the beam reaches, with a number of stops in a range."""
     route = _search(problem, max(fewest, problem.n_via), most)
     return None if route is None else _improved(problem, route)
 
 
-def any_route(problem: Problem, fewest: int, most: int) -> np.ndarray | None:
+def any_route(problem: RouteProblem, fewest: int, most: int) -> np.ndarray | None:
     """Return a route where `best_route` has none: the quickest, or else the first of all."""
     fewest = max(fewest, problem.n_via)
     route = _search(problem.hurried(), fewest, most)
@@ -77,7 +77,7 @@ def any_route(problem: Problem, fewest: int, most: int) -> np.ndarray | None:
     return None if route is None else _improved(problem, route)
 
 
-def _search(problem: Problem, fewest: int, most: int) -> np.ndarray | None:
+def _search(problem: RouteProblem, fewest: int, most: int) -> np.ndarray | None:
     stops = np.empty((1, 0), dtype=np.int64)
     best, best_value = None, -np.inf
     for n_stops in range(1, most + 1):
@@ -92,7 +92,7 @@ def _search(problem: Problem, fewest: int, most: int) -> np.ndarray | None:
     return best
 
 
-def _improved(problem: Problem, route: np.ndarray) -> np.ndarray:
+def _improved(problem: RouteProblem, route: np.ndarray) -> np.ndarray:
     """Take a stop out and put the best one in anywhere, for as long as that gains."""
     value, others = -np.inf, ~np.eye(len(route), dtype=bool)
     for _ in range(_MOST_ROUNDS):
@@ -104,7 +104,9 @@ def _improved(problem: Problem, route: np.ndarray) -> np.ndarray:
     return route
 
 
-def _inserted(problem: Problem, stops: np.ndarray, only_open: bool = False) -> Routes:
+def _inserted(
+    problem: RouteProblem, stops: np.ndarray, only_open: bool = False
+) -> Routes:
     """Return the best routes that have one more stop than one of those given."""
     n_routes, length = stops.shape
     n, via = len(problem.reward), slice(problem.n_via)
@@ -154,7 +156,7 @@ def _varied(stops: np.ndarray) -> np.ndarray:
     return np.sort(turn[:_BEAM])
 
 
-def _depth_first(problem: Problem, fewest: int, most: int) -> np.ndarray | None:
+def _depth_first(problem: RouteProblem, fewest: int, most: int) -> np.ndarray | None:
     """Return the first route that keeps to every limit, if the steps suffice."""
     stay = problem.stay
     if not stay[: problem.n_via].any(axis=1).all():

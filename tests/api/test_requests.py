@@ -18,7 +18,7 @@ from poiest import (
     rank_targets,
     save,
 )
-from poiest._engine import pools
+from poiest._engine import retrieval
 from poiest._primitives.geo import distance_km, unit_vectors
 from poiest._primitives.warn import collected_notices
 from tests.models import small, table
@@ -304,7 +304,7 @@ def test_near_multiplies_the_odds_by_a_gaussian(metropolis):
 def test_a_fix_finds_a_venue_that_no_one_has_visited(
     metropolis, small_pool, monkeypatch
 ):
-    monkeypatch.setattr(pools, "_SMALL_POOL", small_pool)
+    monkeypatch.setattr(retrieval, "_SMALL_POOL", small_pool)
     model, rows, venues = metropolis
     new = venues[venues["unvisited"] & (venues["category"] != "Home")]
     requests = new[["lat", "lon"]].assign(
@@ -352,7 +352,7 @@ def test_unknown_pois_beside_a_large_catalogue(name, train, monkeypatch):
     history = train.assign(poi=train["poi"].mask(train.index % 7 == 0, -train["poi"]))
     asks = [{}, {"k": 999, "near": (48, 11), "where": {"category": "Bar"}}]
     expected = [model.predict_topk(history, explain=True, **ask) for ask in asks]
-    monkeypatch.setattr("poiest._primitives.stacked._MOST_COPIED", 0)
+    monkeypatch.setattr("poiest._primitives.arrays._MOST_COPIED", 0)
     for ask, ranked in zip(asks, expected, strict=True):
         assert_frame_equal(model.predict_topk(history, explain=True, **ask), ranked)
 

@@ -26,7 +26,7 @@ from poiest import (
     save,
     split_last,
 )
-from poiest._dask import sample
+from poiest._dask import histories
 from poiest._data.pois import BLANK
 from poiest.recommenders import MobilityRecommender
 from tests.models import small
@@ -195,8 +195,8 @@ def test_training_counts_all_but_the_hidden_targets(train, trained_on):
 def test_the_sample_is_bounded_and_does_not_depend_on_partitions(
     train, trained_on, monkeypatch
 ):
-    monkeypatch.setattr(sample, "MOST_CHECKINS", 300)
-    monkeypatch.setattr(sample, "_LARGEST_SHARE", 0.15)
+    monkeypatch.setattr(histories, "MOST_CHECKINS", 300)
+    monkeypatch.setattr(histories, "_LARGEST_SHARE", 0.15)
     table = train.sample(frac=1, random_state=0)
     for n, seed in [(1, 0), (5, 0), (1, 1)]:
         make_mobility(**QUICK | {"random_state": seed}).fit(spread(table, n))
@@ -214,7 +214,7 @@ def hit_rate(model, history, targets):
 
 
 def test_accuracy_is_that_of_the_local_fit(monkeypatch):
-    monkeypatch.setattr(sample, "MOST_CHECKINS", 5_000)
+    monkeypatch.setattr(histories, "MOST_CHECKINS", 5_000)
     history, targets = split_last(make_checkins(1_000, 500, 20_000))
     models = fit_both(make_mobility(n_queries=2_000, random_state=0), history)
     fitted, local = (hit_rate(model, history, targets) for model in models)

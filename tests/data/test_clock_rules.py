@@ -500,3 +500,13 @@ def test_the_starts_settle_the_order_of_day_and_month_for_the_ends(tmp_path):
 def test_numbers_that_are_epochs_in_no_unit_are_refused():
     with pytest.raises(InputError, match="not an epoch time from 1980 to 2100"):
         remembered(visits([5_000_000_000], TOKYO))
+
+
+def test_a_stay_over_a_change_of_the_clocks_lasts_as_long_as_it_did():
+    row = {"user": "a", "poi": "p", "lat": 40.7, "lon": -74.0}
+    sequencer = CheckinSequencer().fit(
+        pd.DataFrame([row | {"time": "2024-03-09 12:00Z"}])
+    )
+    night = {"time": "2024-03-10 01:00", "end": "2024-03-10 04:00"}
+    X = sequencer.partial_fit(pd.DataFrame([row | night])).sequences_
+    assert X.end[-1] - X.time[-1] == 2 * 3_600_000_000

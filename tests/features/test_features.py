@@ -13,9 +13,9 @@ import pytest
 from scipy.special import log_softmax
 
 from poiest import CheckinSequencer, POIColumn, UserColumn
-from poiest._data.queries import Queries
+from poiest._data.sequences import Queries
 from poiest._engine.crowd import Crowd
-from poiest._engine.feature_set import FeatureSet
+from poiest._engine.features import FeatureSet
 from poiest._engine.histories import Histories
 from poiest._engine.snapshot import Retriever, Snapshot
 from poiest.features import MOBILITY_GROUPS, SequenceScore

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from sklearn.metrics.pairwise import haversine_distances
 
 from poiest import CheckinSequencer, make_checkins
-from poiest._engine.counts import DAY_ZERO
+from poiest._engine.crowd import DAY_ZERO
 from poiest._engine.snapshot import Retriever, Snapshot
 from poiest.features import (
     CategoryTaste,

@@ -13,22 +13,25 @@ from poiest import CheckinSequencer, make_checkins
 from poiest._engine.activity import Activity
 from poiest._engine.snapshot import Snapshot
 from poiest._primitives.time import DAY, HOUR
-from poiest.forecasting._clocks import Clocks
+from poiest.forecasting._backtest import yardsticks
 from poiest.forecasting._examples import Sampler
-from poiest.forecasting._intensities import LEADS, Intensities
-from poiest.forecasting._intervals import Dispersion, Totals, shortest_intervals
-from poiest.forecasting._origin import Origin
-from poiest.forecasting._people import in_batches
-from poiest.forecasting._shapes import OF_RETURNS, Shapes, smoothed
+from poiest.forecasting._footfall import Dispersion, Totals, shortest_intervals
+from poiest.forecasting._intensities import (
+    LEADS,
+    OF_RETURNS,
+    Intensities,
+    Shapes,
+    smoothed,
+)
+from poiest.forecasting._origin import Origin, in_batches
 from poiest.forecasting._visit_rates import (
     RATES,
     RecentCheckins,
     VisitRates,
     visit_rates,
 )
-from poiest.forecasting._window import Periods
-from poiest.forecasting._yardsticks import yardsticks
-from poiest.nn._rates import cumulative_hazard
+from poiest.forecasting._window import Clocks, Periods
+from poiest.nn._ranker import cumulative_hazard
 
 
 def micros(time):

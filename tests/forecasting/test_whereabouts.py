@@ -12,9 +12,8 @@ from pandas.testing import assert_frame_equal
 import poiest
 from poiest import CheckinSequencer, InputError, InputWarning
 from poiest._primitives.time import DAY, HOUR, MINUTE
-from poiest.forecasting._evidence import evidence
 from poiest.forecasting._presence import HOURS, USUAL, Moments
-from poiest.forecasting._whereabouts import draw_moments
+from poiest.forecasting._whereabouts import draw_moments, evidence
 
 MONDAY, TODAY = pd.Timestamp("2024-01-01"), pd.Timestamp("2024-02-26")
 QUICK = {"n_origins": 2, "n_examples": 15_000, "random_state": 0}

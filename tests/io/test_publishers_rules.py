@@ -227,3 +227,11 @@ def test_a_place_made_of_stops_is_private_below_five_visitors(write):
         for user in range(visitors)
     ]
     assert flags(read_checkins(write(stops)), "private") == [True] * 4 + [False] * 5
+
+
+def test_a_file_without_flags_neither_vouches_for_its_places_nor_opens_them(tmp_path):
+    (tmp_path / "a.csv").write_text("poi,private,closed\ncafe,false,false\n")
+    (tmp_path / "b.csv").write_text("poi,category\nflat,Home (private)\n")
+    flags = read_pois(tmp_path).set_index("poi")[["private", "closed"]]
+    assert flags.loc["flat"].isna().all()
+    assert flags.loc["cafe"].tolist() == [False, False]

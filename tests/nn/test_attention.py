@@ -8,12 +8,11 @@ from hypothesis import strategies as st
 from torch.testing import assert_close
 
 from poiest import CheckinSequencer
-from poiest._data.windows import to_windows
+from poiest._training.windows import to_windows
 from poiest.nn import Relation
-from poiest.nn._encoder import View, attend
+from poiest.nn._encoder import Pairs, View, attend
 from poiest.nn._intervals import day_relation
 from poiest.nn._module import Dropout
-from poiest.nn._pairs import Pairs
 from poiest.nn._self_attention import GeohashLSTM
 from tests.models import small, table
 

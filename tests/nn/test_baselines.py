@@ -8,13 +8,17 @@ from sklearn.metrics.pairwise import cosine_similarity, haversine_distances
 from torch.testing import assert_close
 
 from poiest import CheckinSequencer, make_baseline
-from poiest._data.queries import Queries
-from poiest._data.windows import to_windows
+from poiest._data.sequences import Queries
+from poiest._training.windows import to_windows
 from poiest.nn import LOSSES
-from poiest.nn.baselines._lstpm import nearest_earlier, run_along, time_slot
-from poiest.nn.baselines._poi2vec import assign_leaves
-from poiest.nn.baselines._strnn import InterpolatedMatrix
-from poiest.recommenders._baselines._walks import meta_path_neighbours
+from poiest.nn.baselines import (
+    InterpolatedMatrix,
+    assign_leaves,
+    nearest_earlier,
+    run_along,
+    time_slot,
+)
+from poiest.recommenders._baselines import meta_path_neighbours
 from tests.models import small, table
 
 

@@ -11,7 +11,7 @@ from pandas.testing import assert_frame_equal
 from torch.testing import assert_close
 
 from poiest import InputError, load, make_sanst, make_stuic_san, save
-from poiest._data.windows import padded_index, to_windows
+from poiest._training.windows import padded_index, to_windows
 from poiest.nn import LOSSES
 from poiest.recommenders import _neural
 from poiest.testing import check_recommender

@@ -23,7 +23,7 @@ from poiest import (
     predict_topk,
     save,
 )
-from poiest._engine.counts import Counts
+from poiest._engine.crowd import Counts
 from poiest._primitives.transactions import transaction
 from tests.models import small
 

@@ -25,7 +25,7 @@ from poiest import (
     make_mobility,
     save,
 )
-from poiest._engine.counts import DAY_ZERO
+from poiest._engine.crowd import DAY_ZERO
 from poiest._primitives.time import DAY
 from poiest._primitives.warn import collected_notices
 from poiest.persistence._values import Record, decode

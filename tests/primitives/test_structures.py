@@ -10,12 +10,10 @@ import pandas as pd
 import pytest
 
 from poiest import CheckinSequencer
-from poiest._engine.counts import DAY_ZERO, Counts
-from poiest._engine.covisits import count_covisits
+from poiest._engine.crowd import DAY_ZERO, Counts, count_covisits
 from poiest._primitives.arrays import offsets_of
-from poiest._primitives.distances import paired_km
 from poiest._primitives.distinct import DistinctInRuns
-from poiest._primitives.geo import EARTH_RADIUS_KM, distance_km, unit_vectors
+from poiest._primitives.geo import EARTH_RADIUS_KM, distance_km, paired_km, unit_vectors
 from poiest._primitives.selection import (
     best_in_group,
     best_in_rows,

@@ -22,8 +22,8 @@ from poiest import (
 from poiest._primitives.geo import unit_vectors
 from poiest._primitives.time import HOUR
 from poiest.trips import judge
-from poiest.trips._features import _nearness
 from poiest.trips._logit import fit_logit
+from poiest.trips._training import _nearness
 from poiest.trips._trips import Trips
 from tests.trips.conftest import SATURDAY
 

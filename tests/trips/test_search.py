@@ -7,7 +7,7 @@ from itertools import combinations, permutations
 import numpy as np
 import pytest
 
-from poiest.trips._search import Problem, _depth_first, any_route, best_route
+from poiest.trips._search import RouteProblem, _depth_first, any_route, best_route
 
 
 def random_problem(seed, n):
@@ -22,7 +22,7 @@ def random_problem(seed, n):
         rng.normal(1, 1, (n, 1)) + rng.normal(0, 0.3, (n, 5)).repeat(60, 1)[:, :241]
     )
     kind = rng.integers(3, size=n)
-    return Problem(
+    return RouteProblem(
         reward=np.where(is_open, reward, -20.0),
         stay=rng.integers(15, 60, (n, 1)) * is_open,
         walk=walk,

@@ -27,5 +27,5 @@ _AREAS = [
 
 ESTIMATORS = {cls: names.split() for a in _AREAS for cls, names in a.estimators.items()}
 MODULES = [module for area in _AREAS for module in area.modules]
-LAYOUTS = {kind: layout for area in _AREAS for kind, layout in area.layouts.items()}
+CODECS = {kind: codec for area in _AREAS for kind, codec in area.codecs.items()}
 FROM_FORMAT_2 = {kind: step for a in _AREAS for kind, step in a.from_format_2.items()}

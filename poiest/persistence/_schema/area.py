@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from poiest.persistence._values import Record
 
 
-class Layout(NamedTuple):
+class Codec(NamedTuple):
     """How one kind of value is taken apart into fields, and built from them."""
 
     cls: type
@@ -15,12 +15,10 @@ class Layout(NamedTuple):
     build: Callable[..., Any]
 
 
-def attributes(
-    cls: type, names: str, build: Callable[..., Any] | None = None
-) -> Layout:
-    """Return the layout of a value that is stored as the attributes named."""
+def attributes(cls: type, names: str, build: Callable[..., Any] | None = None) -> Codec:
+    """Return the codec of a value that is stored as the attributes named."""
     stored = names.split()
-    return Layout(
+    return Codec(
         cls, lambda value: {n: getattr(value, n) for n in stored}, build or cls
     )
 
@@ -34,7 +32,7 @@ class Area:
     # A net stores the arguments and the weights of one of these.
     modules: tuple[type, ...] = ()
     # Other values, by the name of their kind in a file.
-    layouts: dict[str, Layout] = field(default_factory=dict)
+    codecs: dict[str, Codec] = field(default_factory=dict)
     # From format 2 to 3, by the record's kind or its estimator's name. Each changes its
     # record in place, after the records within it.
     from_format_2: dict[str, Callable[[Record], None]] = field(default_factory=dict)

@@ -4,7 +4,7 @@ import numpy as np
 
 from poiest import nn
 from poiest._engine.activity import RECENT_DAYS, Activity, Collection, Summary
-from poiest._engine.counts import DAY_ZERO
+from poiest._engine.crowd import DAY_ZERO
 from poiest._primitives.time import DAY, NO_TIME
 from poiest.forecasting import RecentCheckins, VisitForecaster, VisitRates
 from poiest.persistence._schema.area import Area, attributes
@@ -62,7 +62,7 @@ AREA = Area(
         RecentCheckins: "",
     },
     modules=(nn.RateModule,),
-    layouts={
+    codecs={
         "Activity": attributes(
             Activity,
             "people daily weekly first_day end utc_offset last_instant summary",

@@ -12,8 +12,7 @@ from sklearn import pipeline
 from poiest._api.updates import catch_up
 from poiest._bundle import ModelBundle
 from poiest._data.encode import fingerprint_of
-from poiest._data.forgotten import Forgotten
-from poiest._data.memory import Memory
+from poiest._data.memory import Forgotten, Memory
 from poiest._data.opening_hours import Schedules
 from poiest._data.pois import POITable
 from poiest._data.privacy import MIN_VISITORS, REGULAR_VISITS
@@ -26,7 +25,7 @@ from poiest._primitives.geo import unit_vectors
 from poiest._primitives.ids import Ids
 from poiest._primitives.step import leaves
 from poiest._primitives.tally import Tally
-from poiest.persistence._schema.area import Area, Layout, attributes
+from poiest.persistence._schema.area import Area, Codec, attributes
 from poiest.persistence._values import Record
 from poiest.pipeline import Pipeline
 from poiest.preprocessing import CheckinSequencer
@@ -129,12 +128,12 @@ AREA = Area(
         WindowLength: "",
         ModelBundle: "n_pois_ next_place_ new_places_ trips_ forecasts_ left_out_",
     },
-    layouts={
+    codecs={
         "Pipeline": attributes(Pipeline, "steps", partial(_build_pipeline, Pipeline)),
         "sklearn.Pipeline": attributes(
             pipeline.Pipeline, "steps", partial(_build_pipeline, pipeline.Pipeline)
         ),
-        "Memory": Layout(Memory, _memory_fields, _build_memory),
+        "Memory": Codec(Memory, _memory_fields, _build_memory),
         "POITable": attributes(
             POITable,
             "ids lat lon count visitors regulars category categories attributes home "
@@ -143,8 +142,8 @@ AREA = Area(
         ),
         "Forgotten": attributes(Forgotten, "salt hashes since until"),
         "Schedules": attributes(Schedules, "items"),
-        "Tally": Layout(Tally, _tally_fields, Tally.of),
-        "Tensor": Layout(
+        "Tally": Codec(Tally, _tally_fields, Tally.of),
+        "Tensor": Codec(
             torch.Tensor,
             lambda tensor: {"array": tensor.detach().cpu().numpy()},
             lambda array: torch.from_numpy(array),

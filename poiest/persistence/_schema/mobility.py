@@ -1,9 +1,8 @@
 """The mobility model, the crowd and the feature groups."""
 
 from poiest import features, nn
-from poiest._engine.counts import Counts
-from poiest._engine.crowd import Crowd, Profile
-from poiest._engine.feature_set import FeatureSet
+from poiest._engine.crowd import Counts, Crowd, Profile
+from poiest._engine.features import FeatureSet
 from poiest.persistence._schema.area import Area, attributes
 from poiest.persistence._values import Record
 from poiest.recommenders import MobilityRecommender
@@ -26,7 +25,7 @@ AREA = Area(
         **dict.fromkeys((*features.MOBILITY_GROUPS, features.SequenceScore), ""),
     },
     modules=(nn.RankerModule,),
-    layouts={
+    codecs={
         "Counts": attributes(
             Counts, "returning transitions travellers hourly weekend daily"
         ),

@@ -34,7 +34,7 @@ AREA = Area(
         baselines.PRMEModule,
         baselines.STRNNModule,
     ),
-    layouts={
+    codecs={
         "Intervals": attributes(
             nn.Intervals, "max_time_interval max_distance distance_unit distance_cap"
         ),

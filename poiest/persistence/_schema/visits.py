@@ -23,7 +23,7 @@ def _finder_from_format_2(record: Record) -> None:
 
 AREA = Area(
     estimators={VisitFinder: "places_ visitors_ log_ key_ one_person_ has_utc_offset_"},
-    layouts={
+    codecs={
         "Log": attributes(Log, "aware users stays poi traces forgotten"),
         "Traces": attributes(Traces, "fixes seen open_since", Traces.of),
         "Fixes": attributes(Fixes, "user time lat lon accuracy device utc_offset"),

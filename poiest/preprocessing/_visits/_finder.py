@@ -12,9 +12,9 @@ from sklearn.utils.validation import check_is_fitted
 
 from poiest._data.catalogue import changes_since, merged_catalogue
 from poiest._data.sequences import Sequences
-from poiest._primitives.durations import Duration, read_duration
 from poiest._primitives.geo import unit_vectors
 from poiest._primitives.ids import as_id_list
+from poiest._primitives.moments import Duration, read_duration
 from poiest._primitives.parameters import (
     COUNT,
     Interval,
@@ -25,20 +25,19 @@ from poiest._primitives.people import ONE_PERSON
 from poiest._primitives.step import Step
 from poiest._primitives.warn import warn
 from poiest.exceptions import Argument, InputWarning
-from poiest.preprocessing._visits._input import Batch, report_far_off
-from poiest.preprocessing._visits._log import Log, Update
-from poiest.preprocessing._visits._place_ids import make_key
-from poiest.preprocessing._visits._places import Places, no_visitors
-from poiest.preprocessing._visits._rows import Stays
-from poiest.preprocessing._visits._stays import REPEATED, Window, find_stays
-from poiest.preprocessing._visits._traces import Revision, in_order
-from poiest.preprocessing._visits._venues import (
+from poiest.preprocessing._visits._input import (
     LABELS,
+    Batch,
     catalogue_of_places,
     read_venues,
+    report_far_off,
     report_unplaced,
     venue_table,
 )
+from poiest.preprocessing._visits._log import Log, Revision, Update, in_order
+from poiest.preprocessing._visits._places import Places, make_key, no_visitors
+from poiest.preprocessing._visits._rows import Stays
+from poiest.preprocessing._visits._stays import REPEATED, Window, find_stays
 
 _DURATION = [str, timedelta, np.timedelta64]
 _RADIUS = Interval(Real, 0.001, 50, closed="left")  # 50 and more are surely metres
@@ -55,7 +54,7 @@ class VisitFinder(TransformerMixin, Step):
     Fixes have the columns ``time``, ``lat`` and ``lon``, and optionally ``user``,
     ``utc_offset``, ``accuracy`` (in metres) and ``device``. They may come in any order.
     Those that cannot be right, or are too coarse, are left out and counted in a warning.
-    Rows that have an ``end`` are taken as stays, and only given places.
+    TimedRows that have an ``end`` are taken as stays, and only given places.
 
     Parameters
     ----------

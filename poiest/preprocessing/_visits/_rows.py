@@ -13,7 +13,7 @@ from poiest._primitives.arrays import starts_run
 
 
 @dataclass(frozen=True)
-class Rows:
+class TimedRows:
     """Rows that each belong to a user and begin at a time."""
 
     user: np.ndarray
@@ -68,7 +68,7 @@ class Rows:
 
 
 @dataclass(frozen=True)
-class Fixes(Rows):
+class Fixes(TimedRows):
     """GPS fixes. ``accuracy`` is in metres, and ``utc_offset`` in minutes or NaN."""
 
     lat: np.ndarray
@@ -85,7 +85,7 @@ class Fixes(Rows):
 
 
 @dataclass(frozen=True)
-class Stays(Rows):
+class Stays(TimedRows):
     """Stays around the unit vectors ``xyz``. One that was given as such has no fixes."""
 
     end: np.ndarray
@@ -106,7 +106,7 @@ class Stays(Rows):
 
 
 @dataclass(frozen=True)
-class Spans(Rows):
+class Spans(TimedRows):
     """Stretches of users' time, from ``time`` to ``end``."""
 
     end: np.ndarray
@@ -127,7 +127,7 @@ class Spans(Rows):
         reach = np.maximum.accumulate(spans.user + 1j * spans.end).imag
         return spans._bridged(reach.astype(np.int64), gap)
 
-    def locate(self, rows: Rows) -> tuple[np.ndarray, np.ndarray]:
+    def locate(self, rows: TimedRows) -> tuple[np.ndarray, np.ndarray]:
         """Return how many of these ordered spans begin by each row, and if one holds it."""
         n_before = self.key.searchsorted(rows.key, side="right")
         n_over = (self.user + 1j * self.end).searchsorted(rows.key)

@@ -1,1 +1,0 @@
-"""The systems that the two papers compare with. `make_baseline` builds their pipelines."""
