@@ -162,7 +162,7 @@ class ModelBundle(SequenceEstimator):
                 setattr(self, name, inner.unfitted(getattr(self, name)))
         self.n_pois_, self._fingerprint = event.after.n_known, event.after.fingerprint
 
-    def _steps_of(self, name: str | None) -> list[Any]:
+    def steps_of_part(self, name: str | None) -> list[Any]:
         """Return the steps of a part, by default the first, or say why there is none."""
         parts = self.parts_
         name = next(iter(parts)) if name is None else name

@@ -143,8 +143,8 @@ class Pipeline(pipeline.Pipeline):
                 f"This pipeline ends in a {type(bundle).__name__}, which has no parts."
             )
             raise InputError(problem, "Use it as it is.", parameter="name")
-        bundle._check_fitted()
-        *more, model = map(detached, bundle._steps_of(name))
+        bundle.check_fitted()
+        *more, model = map(detached, bundle.steps_of_part(name))
         inner = [(f"{name} {i}", step) for i, step in enumerate(more)]
         return Pipeline([*before, *inner, (self.steps[-1][0], model)])
 
@@ -205,7 +205,7 @@ class Pipeline(pipeline.Pipeline):
         check_parameter("query_time", query_time, BOOLEAN)
         pipe = detached(self)
         if isinstance(model := leaves(pipe)[-1], ModelBundle):
-            model._check_fitted()
+            model.check_fitted()
             pipe = pipe.part(next(iter(model.parts_)))
         model = leaves(pipe)[-1]
         forecasts = isinstance(model, VisitForecaster)

@@ -81,7 +81,7 @@ def predict_similar(
     """
     check_parameter("k", k, LIST_LENGTH)
     steps = steps_of(model, DiscoveryRecommender)
-    memory = steps.sequencer._fitted()
+    memory = steps.sequencer.fitted_memory()
     poi = _public_codes(memory.pois, pois)
     if radius_km is not None and near is None:
         _require_coordinates(memory.pois, poi)
@@ -169,7 +169,7 @@ def predict_audience(
         both: Text = ["Pass either ", Argument("history"), " or ", Argument("users")]
         raise InputError([*both, ", and not both."], parameter="users")
     steps = steps_of(model, DiscoveryRecommender)
-    known = steps.sequencer._fitted().pois
+    known = steps.sequencer.fitted_memory().pois
     poi = _public_codes(known, pois)
     _refuse(known, poi, known.closed[poi], "has closed", "Leave it out.")
     if radius_km is not None:

@@ -119,7 +119,7 @@ def predict_visits(
     at_least = k or (0 if candidates is None else _longest_subset(queries))
     each = at_least or (0 if freq is None else _USUAL_SHORTLIST)
     _check_size(len(queries) * len(windows) * min(each, len(X.pois)), "k", "users")
-    ranking = steps.model._visits(X, queries, windows, k, at_least, as_of)
+    ranking = steps.model.rank_visits(X, queries, windows, k, at_least, as_of)
     query, window = np.divmod(ranking.query, len(windows))
     described = X.pois.describe(ranking.poi)
     columns = {"user": X.users.array.take(query)}
@@ -212,7 +212,7 @@ def predict_whereabouts(
     queries = told_times(X, queries[asker], times, cells.reject)
     answered = np.flatnonzero(queries.length)
     from_fixes = any(map(finder_of, steps.before))
-    row, poi, chance = steps.model._whereabouts(X, queries[answered], k, from_fixes)
+    row, poi, chance = steps.model.rank_whereabouts(X, queries[answered], k, from_fixes)
     row, described = answered[row], X.pois.describe(poi)
     columns = {"user": cells.users.array.take(asker[row])}
     like = at if table is None or "at" not in table else table.frame["at"]
@@ -287,12 +287,12 @@ def predict_footfall(
     names = _group_columns(X.pois, by)
     wanted = _public_pois(X, _cells(near, radius_km, where, candidates))
     _check_size(int(wanted.sum()) * len(windows), "freq", "POIs")
-    expected, days = steps.model._footfall(X, wanted, windows)
+    expected, days = steps.model.count_visits(X, wanted, windows)
     labels, facts, expected, squares = _grouped(X.pois, wanted, names, expected)
     busiest = np.argsort(-expected.sum(axis=1), kind="stable")
     row, window = busiest.repeat(len(days)), np.tile(np.arange(len(days)), len(busiest))
     totals = Totals(expected[row, window], squares[row, window], days[window])
-    low, high = steps.model._intervals(totals, coverage)
+    low, high = steps.model.count_intervals(totals, coverage)
     counts = {} if freq is None else window_columns(windows, window, start)
     counts |= {"expected": totals.expected, "low": low, "high": high}
     labels, facts = (part.take(row).reset_index(drop=True) for part in (labels, facts))

@@ -97,7 +97,7 @@ def steps_of(
     """
     steps = own_steps(detached(best_pipeline(model)))
     if isinstance(steps.model, ModelBundle):
-        *more, last = steps.model._steps_of(part or _PART_OF_KIND.get(kind))
+        *more, last = steps.model.steps_of_part(part or _PART_OF_KIND.get(kind))
         steps = steps._replace(after=[*steps.after, *more], model=last)
     if not isinstance(steps.model, kind):
         (*_, own), (noun, preset, _) = map(_kind_of, (type(steps.model), kind))
@@ -119,6 +119,6 @@ def own_steps(pipeline: Any) -> Steps:
             f"a search over one; got {type(pipeline).__name__}. See the make_* functions."
         )
     sequencer, model = steps[at[0]], steps[-1]
-    model._check_fitted()
-    model._check_fingerprint(sequencer._fitted().fingerprint)
+    model.check_fitted()
+    model.check_fingerprint(sequencer.fitted_memory().fingerprint)
     return Steps(steps[: at[0]], sequencer, steps[at[0] + 1 : -1], model)

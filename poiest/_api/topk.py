@@ -137,7 +137,7 @@ def _histories_of(
     """Return histories, and the position in them of each named user, or -1."""
     assert cells.table is not None
     if named is not None and history is None:
-        memory = steps.sequencer._remembered()
+        memory = steps.sequencer.remembered()
         X = memory.histories(_find(memory.users, named, which, cells), named)
         return steps.finish(X), np.arange(len(named))
     X = steps.histories(history, None)

@@ -188,7 +188,7 @@ def _traveller(
     if user is not None and history is not None:
         both = Argument("history"), " or ", Argument("user")
         raise InputError(["Pass only one of ", *both, "."], parameter="user")
-    memory = steps.sequencer._fitted()
+    memory = steps.sequencer.fitted_memory()
     if user is None and history is None and len(memory.users) != 1:
         X = steps.finish(memory.histories(np.array([-1]), pd.Index([None])))
         return X, X.queries, X.users

@@ -68,11 +68,13 @@ class SequenceEstimator(Step):
             raise cannot_hand_on(self, reason)
         self.fit(removal.after)
 
-    def _check_fitted(self) -> None:
+    def check_fitted(self) -> None:
+        """Raise scikit-learn's ``NotFittedError``, unless the model is fitted."""
         if not hasattr(self, "n_pois_"):
             check_is_fitted(self)
 
-    def _check_fingerprint(self, fingerprint: int) -> None:
+    def check_fingerprint(self, fingerprint: int) -> None:
+        """Raise unless the model is in step with the sequencer that has this mark."""
         if getattr(self, "_fingerprint", fingerprint) != fingerprint:
             raise InputError(
                 f"The CheckinSequencer and the {type(self).__name__} were not fitted on "
@@ -82,8 +84,8 @@ class SequenceEstimator(Step):
             )
 
     def _checked(self, X: Any) -> Sequences:
-        self._check_fitted()
-        self._check_fingerprint(check_sequences(X, self).fingerprint)
+        self.check_fitted()
+        self.check_fingerprint(check_sequences(X, self).fingerprint)
         return X
 
 
@@ -150,7 +152,7 @@ class FeatureEstimator(CrowdEstimator):
         n_features, n_context = len(self.feature_names_), len(self.context_names_)
         return {"n_features": n_features, "n_context": n_context, "hidden": int(hidden)}
 
-    def _snapshot(self, X: Sequences) -> Snapshot:
+    def snapshot(self, X: Sequences) -> Snapshot:
         """Return some histories, with what the model has counted and learned."""
         return Snapshot(X, self.crowd_, self.features_)
 

@@ -76,7 +76,7 @@ def _after_the_fitted(model: Pipeline, checkins: pd.DataFrame) -> pd.DataFrame:
     """Return, in time order, the rows that are not retried, late or a forgotten user's."""
     sequencer = own_steps(model).sequencer
     checkins = checkins[
-        ~sequencer._is_forgotten(CheckinTable(checkins, sequencer.columns))
+        ~sequencer.is_forgotten(CheckinTable(checkins, sequencer.columns))
     ]
     if not len(checkins):
         return checkins

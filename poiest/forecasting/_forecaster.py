@@ -301,9 +301,9 @@ class VisitForecaster(FeatureEstimator):
         self.activity_ = Activity.of(removal.after, removal.min_people)
 
     def _origin(self, X: Sequences) -> Origin:
-        return Origin(self._snapshot(self._checked(X)), self.activity_)
+        return Origin(self.snapshot(self._checked(X)), self.activity_)
 
-    def _visits(
+    def rank_visits(
         self,
         X: Sequences,
         queries: Queries,
@@ -321,7 +321,7 @@ class VisitForecaster(FeatureEstimator):
         question = VisitQuestion(origin, nets, self.newcomer_rate_, windows)
         return question.likeliest(queries, k, at_least)
 
-    def _footfall(
+    def count_visits(
         self, X: Sequences, wanted: np.ndarray, windows: TimeWindows
     ) -> tuple[np.ndarray, np.ndarray]:
         """Return the ``wanted`` POIs' expected visits in each window, and its days."""
@@ -335,14 +335,14 @@ class VisitForecaster(FeatureEstimator):
         start, end, _ = windows.on_timeline(clocks)
         return expected, (end - start).max(axis=0, initial=0) / DAY
 
-    def _intervals(
+    def count_intervals(
         self, totals: Totals, coverage: float
     ) -> tuple[np.ndarray, np.ndarray]:
         """Return the bounds of footfall, for flat arrays of totals."""
         excess = Dispersion(*self.dispersion_).excess(totals)
         return shortest_intervals(totals.expected, excess, coverage)
 
-    def _whereabouts(
+    def rank_whereabouts(
         self, X: Sequences, queries: Queries, k: int, from_fixes: bool
     ) -> Ranking:
         """Return the likeliest places at the times of queries that have a history."""
@@ -376,7 +376,7 @@ class VisitForecaster(FeatureEstimator):
         total = n = 0
         for start in starts[:: -(-len(starts) // _SCORED_DAYS)]:
             end = np.clip(last + 1, start + 1, start + DAY)
-            day = Round.of(self.net_, self._snapshot(X), start, start, end)
+            day = Round.of(self.net_, self.snapshot(X), start, start, end)
             total += log_losses(day.probability, day.came).sum()
             n += len(day.came)
         return float(-total / n)

@@ -143,7 +143,7 @@ def evaluate_forecasts(
     places: list[dict[str, Any]] = []
     for start, end in _windows(X, first + ahead, last, _time_of_day(at), span, step):
         one = Round.of(
-            forecaster.net_, forecaster._snapshot(X), start - ahead, start, end
+            forecaster.net_, forecaster.snapshot(X), start - ahead, start, end
         )
         simple = yardsticks(one.origin, start, end)
         pairs += _pair_sums(one, simple)
@@ -203,7 +203,7 @@ def _footfall_sums(
     busiest = best_in_runs(np.array([0, len(poi)]), X.pois.count[poi], _BUSIEST)
     own = one.footfall(model.arrival_net_, poi)
     totals = Totals(own[busiest], own[busiest] ** 2, (future.end - future.start) / DAY)
-    forecasts = {"model": (own, model._intervals(totals, coverage))}
+    forecasts = {"model": (own, model.count_intervals(totals, coverage))}
     for name, expected in simple.items():
         said = np.bincount(X.places.code, expected, n)[poi]
         forecasts[name] = said, shortest_intervals(said[busiest], 0.0, coverage)

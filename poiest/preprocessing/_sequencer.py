@@ -166,7 +166,7 @@ class CheckinSequencer(SequenceTransformer):
         A row's history is all of its user's earlier check-ins, the fitted ones and
         those in ``X``.
         """
-        memory = self._remembered()
+        memory = self.remembered()
         table = CheckinTable(X, self.columns)
         user, users, codes = self._users(table, *self._user_ids(table))
         rows, pois = self._encode(table, users, codes, user)
@@ -180,7 +180,7 @@ class CheckinSequencer(SequenceTransformer):
 
     def transform_history(self, history: Any) -> Sequences:
         """Return one query for each user, about the visit after exactly these rows."""
-        memory = self._fitted()
+        memory = self.fitted_memory()
         table = CheckinTable(history, self.columns, allow_empty=True)
         if len(table) and ("user" in table or self._is_one_persons()):
             user, users, codes = self._users(table, *self._user_ids(table))
@@ -192,7 +192,7 @@ class CheckinSequencer(SequenceTransformer):
 
     def transform_users(self, users: Any = None) -> Sequences:
         """Return a query for each of some users, or all, after what is remembered."""
-        memory = self._remembered()
+        memory = self.remembered()
         if users is None:
             return memory.whole
         given = as_id_list(users, "users").unique()
@@ -212,9 +212,9 @@ class CheckinSequencer(SequenceTransformer):
         is the rows of ``table`` that a person is the ``owner`` of, after the remembered
         check-ins for those whom ``from_memory`` marks. A row in both counts once.
         """
-        memory, past = self._fitted(), None
+        memory, past = self.fitted_memory(), None
         if from_memory is not None and from_memory.any():
-            past = self._remembered().histories(np.where(from_memory, codes, -1), users)
+            past = self.remembered().histories(np.where(from_memory, codes, -1), users)
             if table is None:
                 return past
         rows, pois = self._encode(table, users, codes, owner)
@@ -283,9 +283,9 @@ class CheckinSequencer(SequenceTransformer):
     def _with_rows(
         self, memory: Memory, table: CheckinTable
     ) -> tuple[Memory, np.ndarray]:
-        self._remembered()
+        self.remembered()
         user, ids = self._user_ids(table)
-        if (old := self._is_forgotten(table)).any():
+        if (old := self.is_forgotten(table)).any():
             warning = InputWarning(
                 f"Passed over {old.sum():,} old check-in(s) of forgotten users, first "
                 f"{table.row_label(int(old.argmax()))}.",
@@ -300,7 +300,7 @@ class CheckinSequencer(SequenceTransformer):
         users, codes = memory.users.extended(ids, table.describe("user"))
         return add_checkins(memory, table, users, codes[user], self.user_columns or ())
 
-    def _is_forgotten(self, table: CheckinTable) -> np.ndarray:
+    def is_forgotten(self, table: CheckinTable) -> np.ndarray:
         """Mark the rows that are a forgotten user's old ones."""
         memory = self.memory_
         if not len(memory.forgotten):
@@ -377,14 +377,14 @@ class CheckinSequencer(SequenceTransformer):
 
     def _kept_private_by(self, users: Any) -> pd.Index:
         """Return the ids of the places that a fit without some users might publish."""
-        memory = self._remembered()
+        memory = self.remembered()
         codes = memory.users.find_users(as_id_list(users, "users"), "users=")
         theirs = memory.histories(np.unique(codes[codes >= 0]))
         return memory.pois.id_codes.take(kept_private_by(memory, theirs))
 
     def _forget(self, users: Any, places: pd.Index | None = None) -> Removal | None:
         """Remove users and any ``places`` of theirs; return what is left, if that changed."""
-        memory, given = self._remembered(), as_id_list(users, "users")
+        memory, given = self.remembered(), as_id_list(users, "users")
         codes = memory.users.find_users(given, "users=")
         if len(unknown := given[codes < 0]):
             problem = (
@@ -427,13 +427,15 @@ class CheckinSequencer(SequenceTransformer):
         self.memory_ = memory
         return removal
 
-    def _fitted(self) -> Memory:
+    def fitted_memory(self) -> Memory:
+        """Return ``memory_``, or raise if the sequencer is not fitted."""
         if not hasattr(self, "memory_"):
             check_is_fitted(self)
         return self.memory_
 
-    def _remembered(self) -> Memory:
-        if not len(self._fitted().users):
+    def remembered(self) -> Memory:
+        """Return ``memory_``, or raise if it holds no one's check-ins."""
+        if not len(self.fitted_memory().users):
             raise InputError(
                 [
                     "This model remembers no check-ins: it was saved with ",

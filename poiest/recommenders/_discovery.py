@@ -215,7 +215,7 @@ class DiscoveryRecommender(FeatureEstimator, BaseRecommender):
 
     def discoveries(self, X: Sequences) -> Discoveries:
         """Put what has been learned to some histories; the pipeline's calls ask it."""
-        return Discoveries(self._snapshot(X), self.horizon_, self.net_)
+        return Discoveries(self.snapshot(X), self.horizon_, self.net_)
 
     def _chunk_size(self, X: Sequences) -> int:
         return CHUNK_SIZE

@@ -251,7 +251,7 @@ class MobilityRecommender(FeatureEstimator, BaseRecommender):
         )
 
     def _task(self, X: Sequences) -> NextVisit:
-        return NextVisit(self._snapshot(X), self.max_history, self.sequence_model_)
+        return NextVisit(self.snapshot(X), self.max_history, self.sequence_model_)
 
     def _follow(self, event: Change | Removal, crowd: Crowd | None = None) -> None:
         super()._follow(event, crowd)

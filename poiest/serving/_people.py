@@ -119,7 +119,9 @@ def _rows(
     if model.finder is not None and "poi" not in keys:
         user = next(iter(users))
         # Recent fixes may go on with a stay that the remembered ones began.
-        find = model.finder.transform if body.history else model.finder._continued
+        find = (
+            model.finder.transform if body.history else model.finder.transform_continued
+        )
         return _visits(find, [{"user": user} | row for row in rows])
     if model.has_text_pois:
         return [row | {"poi": str(row["poi"])} if "poi" in row else row for row in rows]

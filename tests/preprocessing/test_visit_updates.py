@@ -308,5 +308,5 @@ def test_fixes_in_a_question_continue_the_remembered_ones(metres, expected):
     fixes = trace(metres)
     finder = VisitFinder().fit(fixes[:6])
     before = copy.deepcopy(finder)
-    assert spans(finder._continued(fixes[6:])) == expected
+    assert spans(finder.transform_continued(fixes[6:])) == expected
     assert_same_state(finder, before)

@@ -308,7 +308,7 @@ class VisitFinder(TransformerMixin, Step):
             log, revision, zone = self._revision(batch)
         return self._adopt(log.revised(places, revision), catalogue, zone)
 
-    def _continued(self, X: Any) -> pd.DataFrame:
+    def transform_continued(self, X: Any) -> pd.DataFrame:
         """Return the stays that fixes begin or change after the known ones; learn nothing."""
         log, revision, zone = self._revision(self._read(X))
         added = revision.added[revision.added.order()]
