@@ -188,10 +188,18 @@ def _describe_visits(
 
 
 class Similarity:
-    """How much each POI shares visitors with the anchors of each query."""
+    """How much each POI shares visitors with the anchors of each query.
 
-    def __init__(self, histories: Histories, crowd: Crowd) -> None:
+    Where only a few POIs will be asked about, ``among`` names them, which saves time.
+    """
+
+    def __init__(
+        self, histories: Histories, crowd: Crowd, among: np.ndarray | None = None
+    ) -> None:
         neighbours, anchors = crowd.neighbours, histories.anchors
+        is_wanted = np.zeros(0 if among is None else neighbours.shape[1], dtype=bool)
+        if among is not None:
+            is_wanted[among[among < len(is_wanted)]] = True
         poi = np.empty(len(anchors) * N_NEIGHBOURS, dtype=np.int64)
         weight, offsets = np.empty(len(poi)), histories.anchor_offsets.copy()
         self._stops = np.empty(len(anchors), dtype=np.int64)
@@ -201,6 +209,7 @@ class Similarity:
             neighbours.indptr,
             neighbours.indices,
             neighbours.data,
+            is_wanted,
             offsets,
             self._stops,
             poi,
@@ -233,12 +242,16 @@ def _list_neighbours(
     starts: np.ndarray,
     neighbour: np.ndarray,
     similarity: np.ndarray,
+    is_wanted: np.ndarray,
     offsets: np.ndarray,
     stops: np.ndarray,
     poi: np.ndarray,
     weight: np.ndarray,
 ) -> int:
-    """Write the anchors' neighbours, and turn the anchors' ``offsets`` into theirs."""
+    """Write the anchors' neighbours, and turn the anchors' ``offsets`` into theirs.
+
+    If ``is_wanted`` is empty, every POI is.
+    """
     n = first = 0
     for query in range(len(offsets) - 1):
         for i in range(first, offsets[query + 1]):
@@ -246,11 +259,11 @@ def _list_neighbours(
                 start = starts[anchor[i]]
                 stop = min(starts[anchor[i] + 1], start + N_NEIGHBOURS)
                 factor = np.sqrt(anchor_weight[i])
-                source, target = np.uint64(start), np.uint64(n)
-                for j in range(np.uint64(stop - start)):
-                    poi[target + j] = neighbour[source + j]
-                    weight[target + j] = factor * similarity[source + j]
-                n += stop - start
+                for j in range(np.uint64(start), np.uint64(stop)):
+                    if not len(is_wanted) or is_wanted[np.uint64(neighbour[j])]:
+                        poi[np.uint64(n)] = neighbour[j]
+                        weight[np.uint64(n)] = factor * similarity[j]
+                        n += 1
             stops[i] = n
         first, offsets[query + 1] = offsets[query + 1], n
     return n

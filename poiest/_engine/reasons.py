@@ -32,7 +32,7 @@ NEAR_KM = 2.0  # no place that is farther is called near
 
 
 def signal_lifts(
-    network: Callable[..., list[np.ndarray]],
+    network: Callable[[Features], list[np.ndarray]],
     groups: FeatureSet,
     features: Features,
     pair: np.ndarray,
@@ -49,7 +49,7 @@ def signal_lifts(
         usual
     )
     flat = variants.reshape(-1, len(of_column))
-    logits, _ = network(flat, context, query[pair].repeat(1 + len(signals)))
+    logits, _ = network(Features(flat, context, query[pair].repeat(1 + len(signals))))
     logits = logits.reshape(len(pair), -1)
     return dict(zip(signals, (logits[:, :1] - logits[:, 1:]).T, strict=True))
 

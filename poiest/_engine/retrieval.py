@@ -7,6 +7,7 @@ The POIs that are left out share the chance that the visit is to none of the sho
 each by its `log_weight`. So every eligible POI has a probability, and they add up to 1.
 """
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
@@ -19,6 +20,7 @@ from poiest._engine.candidates import Candidates
 from poiest._engine.crowd import Crowd
 from poiest._engine.eligibility import is_eligible, log_likelihood
 from poiest._engine.histories import Histories, Similarity
+from poiest._engine.subsets import intersect
 from poiest._primitives.arrays import (
     expand_ranges,
     is_among,
@@ -28,9 +30,10 @@ from poiest._primitives.arrays import (
     sorted_distinct,
     split_key,
 )
+from poiest._primitives.compiled import kernel
 from poiest._primitives.distinct import DistinctInRuns
 from poiest._primitives.frozen import per_object
-from poiest._primitives.geo import EARTH_RADIUS_KM, paired_km
+from poiest._primitives.geo import EARTH_RADIUS_KM, km_between
 from poiest._primitives.selection import best_labels, log_sum_and_max
 from poiest._primitives.time import NO_TIME
 
@@ -55,6 +58,7 @@ class VisitorWeights(NamedTuple):
     """One more than each POI's visitors, of whom a private place shows none."""
 
     each: np.ndarray  # (n_known + 1,) the last is that of any unknown POI
+    logs: np.ndarray
     public: float  # the sum over the public POIs
     logs_of_best: list[float]  # of the POIs with most visitors, best first
 
@@ -68,7 +72,7 @@ def poi_weights(known: POITable) -> VisitorWeights:
     """Return the weights of the known POIs."""
     each = np.append(known.visitors * known.public + 1.0, 1.0)
     logs = np.log(each[known.most_visitors]).tolist() or [0.0]
-    return VisitorWeights(each, each[:-1].sum(where=known.public), logs)
+    return VisitorWeights(each, np.log(each), each[:-1].sum(where=known.public), logs)
 
 
 def weight_of(pois: POITable, poi: np.ndarray) -> np.ndarray:
@@ -158,7 +162,7 @@ def has_pool(pois: POITable, conditions: Conditions) -> np.ndarray:
 
 @dataclass
 class _Pools:
-    """The pools of some queries. An ineligible POI's evidence is -inf."""
+    """The pools of some queries, and the log likelihood of each of their POIs."""
 
     rows: np.ndarray
     of_row: np.ndarray  # each one's pool
@@ -188,7 +192,9 @@ class PoolSearch:
         self.has_own_pool = np.zeros(len(queries), dtype=bool)
         self.has_own_pool[split_key(personal[~is_among(personal, listed)])[0]] = True
         stop = np.where(self.has_own_pool, queries.stop, queries.start)
-        self.strangers = replace(queries, stop=stop)
+        # `_members` applies the subsets.
+        others = replace(self.conditions, subset=np.full(len(queries), None))
+        self.strangers = replace(queries, stop=stop, conditions=others)
 
     def __iter__(self) -> Iterator[Taken]:
         """Yield the queries' POIs. A pool with too few is widened, and comes again."""
@@ -218,9 +224,12 @@ class PoolSearch:
             if end == len(rows) or n_pairs > _PAIRS_AT_ONCE:
                 sizes = np.array([len(codes) for codes in members])
                 query, poi = np.repeat(asked_by, sizes), np.concatenate(members)
+                offsets = offsets_of(sizes)
+                if not (kept := is_eligible(self.X, self.strangers, query, poi)).all():
+                    offsets = np.flatnonzero(kept).searchsorted(offsets)
+                    query, poi = query[kept], poi[kept]
                 evidence = log_likelihood(self.X, self.queries, query, poi)
-                evidence[~is_eligible(self.X, self.strangers, query, poi)] = -np.inf
-                entries = DistinctInRuns(offsets_of(sizes), poi)
+                entries = DistinctInRuns(offsets, poi)
                 some = rows[end - len(of_row) : end]
                 yield _Pools(some, np.array(of_row), entries, evidence)
                 number, members, asked_by, of_row, n_pairs = {}, [], [], [], 0
@@ -238,51 +247,79 @@ class PoolSearch:
     def _members(self, row: int, reach: float) -> np.ndarray:
         """Return POIs that include all within reach that meet a query's conditions."""
         pois, subset = self.X.pois, self.conditions.subset[row]
-        if reach < np.inf and not _is_small(subset):
-            near = pois.known.spatial.within(self.conditions.centre[row], reach)
+        more = [np.empty(0, dtype=np.int64)]
+        if self.has_own_pool[row]:
             own = self.X.visited(self.strangers[[row]])[1]
-            others = [own[pois.private[own] & ~np.isnan(pois.lat[own])]]
+            more.append(own[~pois.public[own]])
+        if reach < np.inf and not _is_small(subset):
+            whole = more[0]
+            more.append(pois.known.spatial.within(self.conditions.centre[row], reach))
             if self.conditions.radius_km[row] == np.inf:  # these might be anywhere
-                others += [pois.known.unlocated, own[own >= pois.n_known]]
-            return np.append(near, np.unique(np.concatenate(others)))
-        return np.arange(len(pois)) if subset is None else subset
+                more.append(pois.known.unlocated[pois.public[pois.known.unlocated]])
+        elif subset is None:
+            whole = np.flatnonzero(pois.public)
+        else:
+            whole = subset.compress(pois.public.take(subset))
+        found = np.concatenate(more)
+        return np.append(whole, found if subset is None else intersect(found, subset))
 
     def _take(self, pools: _Pools, reach: np.ndarray) -> Taken:
         """Take the POIs that weigh most, are most like the user's places, or lie close."""
         X, rows, entries = self.X, pools.rows, pools.entries
         start, stop = entries.offsets[pools.of_row], entries.offsets[pools.of_row + 1]
-        (line, entry), offsets = expand_ranges(start, stop), offsets_of(stop - start)
+        offsets = offsets_of(stop - start)
 
-        def locate(query: np.ndarray, poi: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-            """Return which sorted (query, POI) pairs are in these pools, and where."""
-            at, index = expand_ranges(*query.searchsorted([rows, rows + 1]))
-            found = entries.find(pools.of_row[at], poi[index])
-            there = np.flatnonzero(found >= 0)
-            return index[there], (found + (offsets[:-1] - start)[at])[there]
+        def locate(query: np.ndarray, poi: np.ndarray) -> tuple[np.ndarray, ...]:
+            """Return which sorted (query, POI) pairs are in these pools, and where.
 
-        evidence, poi = pools.evidence[entry], entries.code[entry]
-        evidence[locate(*split_key(self.ruled_out))[1]] = -np.inf
-        n_eligible = np.diff(np.flatnonzero(evidence > -np.inf).searchsorted(offsets))
-        evidence[locate(*split_key(self.listed))[1]] = -np.inf
+            That is their line among the rows, their entry, and their place in a list
+            that has each line's pool in turn.
+            """
+            line, index = expand_ranges(*query.searchsorted([rows, rows + 1]))
+            entry = entries.find(pools.of_row[line], poi[index])
+            line, index, entry = (a[entry >= 0] for a in (line, index, entry))
+            return index, line, entry, entry + (offsets[:-1] - start)[line]
 
-        label = pair_key(poi, np.arange(len(poi)))
-        weight = np.log(weight_of(X.pois, entries.code))[entry] + evidence
-        best = [best_labels(offsets, weight, label, _BY_WEIGHT)]
+        weight, gravity = np.empty((2, offsets[-1]))
+        label = np.empty(offsets[-1], dtype=np.int64)
+        here = np.full((len(rows), 3), np.nan)
         if self.similarity is not None:
             here = X.pois.xyz.take(X.poi[self.queries.stop[rows] - 1], axis=0)
-            km = paired_km(X.pois.xyz, poi, here, line) + GRAVITY_KM
-            close = np.log((X.pois.visitors[entries.code] + 1.0)[entry] / km) + evidence
-            best.append(best_labels(offsets, close, label, _BY_GRAVITY))
-            similar, at = locate(self.similarity.pairs.run, self.similarity.pairs.code)
-            alike = np.log(self.similarity.values[similar]) + evidence[at]
-            runs = run_offsets(line[at], len(rows))
+        logs = poi_weights(X.pois.known).logs.take(entries.code, mode="clip")
+        _weigh_pools(
+            start,
+            offsets,
+            entries.code,
+            logs + pools.evidence,
+            X.pois.visitors.take(entries.code) + 1.0,
+            pools.evidence,
+            X.pois.xyz.take(entries.code, axis=0),
+            here,
+            weight,
+            gravity,
+            label,
+        )
+        _, line, _, at = locate(*split_key(self.ruled_out))
+        n_eligible = stop - start - np.bincount(line, minlength=len(rows))
+        at = np.append(at, locate(*split_key(self.listed))[3])
+        weight[at] = gravity[at] = -np.inf
+
+        best = [best_labels(offsets, weight, label, _BY_WEIGHT)]
+        if self.similarity is not None:
+            best.append(best_labels(offsets, gravity, label, _BY_GRAVITY))
+            pairs = self.similarity.pairs
+            similar, line, entry, at = locate(pairs.run, pairs.code)
+            alike = np.log(self.similarity.values[similar]) + pools.evidence[entry]
+            alike[weight[at] == -np.inf] = -np.inf
+            runs = run_offsets(line, len(rows))
             best.append(best_labels(runs, alike, label[at], _BY_SIMILARITY))
         poi, taken = split_key(np.concatenate(best))
 
         weight[taken] = -np.inf
         rest, largest = log_sum_and_max(offsets, weight)
         bound = np.maximum(largest, self._log_weight_beyond(rows, reach))
-        return Taken(rows, pair_key(rows[line[taken]], poi), rest, bound, n_eligible)
+        query = rows[offsets.searchsorted(taken, "right") - 1]
+        return Taken(rows, pair_key(query, poi), rest, bound, n_eligible)
 
     def _log_weight_beyond(self, rows: np.ndarray, reach: np.ndarray) -> np.ndarray:
         """Bound the weight of a POI that the evidence, not a limit, keeps out of a pool."""
@@ -291,6 +328,34 @@ class PoolSearch:
         deviations = reach[cut] / self.conditions.spread_km[rows[cut]]
         bound[cut] = poi_weights(known).log_bound(0) - 0.5 * deviations**2
         return bound
+
+
+@kernel
+def _weigh_pools(
+    start: np.ndarray,
+    offsets: np.ndarray,
+    poi: np.ndarray,
+    log_weight: np.ndarray,
+    visitors: np.ndarray,
+    evidence: np.ndarray,
+    xyz: np.ndarray,
+    here: np.ndarray,
+    weight: np.ndarray,
+    gravity: np.ndarray,
+    label: np.ndarray,
+) -> None:
+    """List each query's pool, with each POI's log weight and its pull on the user.
+
+    A label is the key of the POI and its place in the list.
+    """
+    for line in range(len(start)):
+        for i in range(offsets[line], offsets[line + 1]):
+            entry = start[line] + i - offsets[line]
+            weight[i], label[i] = log_weight[entry], poi[entry] << 32 | i
+            km = km_between(xyz, entry, here, line)
+            gravity[i] = visitors[entry] / (km + GRAVITY_KM)
+            if evidence[entry]:
+                gravity[i] *= math.exp(evidence[entry])
 
 
 def _is_small(subset: np.ndarray | None) -> bool:
@@ -325,7 +390,8 @@ def log_weight(
     X: Sequences, queries: Queries, query: np.ndarray, poi: np.ndarray
 ) -> np.ndarray:
     """Weigh (query, POI) pairs by visitors alone, and by the evidence of ``near``."""
-    return np.log(weight_of(X.pois, poi)) + log_likelihood(X, queries, query, poi)
+    logs = poi_weights(X.pois.known).logs.take(poi, mode="clip")
+    return logs + log_likelihood(X, queries, query, poi)
 
 
 def shortlist(

@@ -9,8 +9,8 @@ from scipy.optimize import LinearConstraint, milp
 
 from poiest._data.pois import POITable
 from poiest._data.sequences import Shaping
-from poiest._engine.subsets import Column, column_of
-from poiest._primitives.arrays import is_among
+from poiest._engine.subsets import GAP, Column, column_of
+from poiest._primitives.arrays import is_among, pair_key
 from poiest._primitives.selection import best_in_group, best_in_rows
 
 _MOST_RIVALS = 2_000
@@ -87,8 +87,12 @@ def _longest_within_caps(
 
     A POI that counts for several values can stand in the way of two others.
     """
+    if len(limits) == 1 and not limits[0][0].has_lists:
+        return greedy
     cells = np.column_stack([column.cell[poi] for column, _ in limits])
-    alike = np.unique(cells, axis=0, return_inverse=True)[1].ravel()
+    alike = np.zeros(len(poi), dtype=np.int64)
+    for cell in cells.T:
+        alike = np.unique(pair_key(alike, cell - GAP), return_inverse=True)[1]
     rivals = np.sort(best_in_group(alike, -np.arange(len(poi), dtype=float), k))
     rivals = rivals[:_MOST_RIVALS]
     numbers: dict[tuple[int, str], int] = {}

@@ -94,7 +94,8 @@ class Retriever:
     """Reads the histories of some queries once, to retrieve and describe their candidates.
 
     No history may be empty. Only its last ``max_history`` check-ins are read, but all
-    of it counts for what its user may be shown.
+    of it counts for what its user may be shown. ``among`` has the only POIs that will be
+    described, if those are known.
 
     Examples
     --------
@@ -108,14 +109,18 @@ class Retriever:
     """
 
     def __init__(
-        self, known: Snapshot, queries: Queries, max_history: int | None = None
+        self,
+        known: Snapshot,
+        queries: Queries,
+        max_history: int | None = None,
+        among: np.ndarray | None = None,
     ) -> None:
         self.X, self.crowd, self.features = known.X, known.crowd, known.features
         self.queries = self.recent = queries
         if max_history is not None and np.count_nonzero(queries.length > max_history):
             self.recent = queries.latest(max_history)
         self.histories = Histories(self.X, self.recent)
-        self.similarity = Similarity(self.histories, self.crowd)
+        self.similarity = Similarity(self.histories, self.crowd, among)
 
     def shortlist(self, *also: np.ndarray) -> Shortlist:
         """Retrieve eligible POIs; ``also`` proposes more, as (query, POI) keys."""

@@ -65,6 +65,11 @@ class Column:
         return list(dict.fromkeys(filter(None, map(str.strip, parts))))
 
     @cached_property
+    def has_lists(self) -> bool:
+        """Whether any cell may list several values."""
+        return any(mark in text for mark in self.separators for text in self.texts)
+
+    @cached_property
     def cells_by_value(self) -> dict[str, list[int]]:
         """The cells that list each value, or are it as a whole."""
         cells: dict[str, list[int]] = {}

@@ -6,12 +6,14 @@ a prior that the network corrects, and `train` and `score` serve every task.
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from typing import Any, ClassVar, Self
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from poiest._engine.features import Features
 from poiest._primitives.arrays import expand_ranges, offsets_of
 from poiest._training.net import Net, with_early_stopping
 from poiest._training.randomness import seeded_torch
@@ -23,6 +25,7 @@ Batch = dict[str, Tensor]
 _FEWEST_GROUPS = 50
 _SAMPLED_CANDIDATES = 200_000  # from which the inputs' means and ranges are learned
 _LISTS_VALIDATED_AT_ONCE = 512
+_CANDIDATES_SCORED_AT_ONCE = 2_048
 
 
 @dataclass(frozen=True)
@@ -30,9 +33,7 @@ class Examples:
     """Lists of candidates, end to end, and what came of them."""
 
     sizes: np.ndarray  # (n_lists,)
-    group: (
-        np.ndarray
-    )  # (n_lists,) lists of one group are all trained on, or all held out
+    group: np.ndarray  # (n_lists,) a group's lists are all trained on or all held out
     features: np.ndarray  # (n_candidates, F), in half precision once joined
     of_candidates: dict[str, np.ndarray]
     of_lists: dict[str, np.ndarray]  # with the (n_lists, G) ``context``
@@ -71,9 +72,7 @@ class Task:
     """What a network learns from its examples."""
 
     module: ClassVar[type] = RankerModule
-    validates: ClassVar[bool] = (
-        True  # whether a tenth of the examples stop training early
-    )
+    validates: ClassVar[bool] = True  # whether a tenth of the examples end training
     averaging: ClassVar[float] = 2.0  # the epochs over which the weights are averaged
 
     def batch_size(self, examples: Examples) -> int:
@@ -213,3 +212,18 @@ def score(net: Net, *inputs: np.ndarray) -> list[np.ndarray]:
     with torch.inference_mode():
         outputs = net.module_.forward(*map(torch.from_numpy, inputs))
     return [output.numpy().astype(float) for output in outputs]
+
+
+def score_lists(net: Net, lists: Features) -> list[np.ndarray]:
+    """Return `score` of a ranker, taking as many lists at once as stay in the cache."""
+    matrix, context, query = lists
+    if len(query) <= _CANDIDATES_SCORED_AT_ONCE:
+        return [out.astype(float) for out in net.module_.forward_in_numpy(*lists)]
+    first = np.unique([0, *query[::_CANDIDATES_SCORED_AT_ONCE], len(context)])
+    parts = [
+        score(net, matrix[start:stop], context[low:high], query[start:stop] - low)
+        for (low, high), (start, stop) in zip(
+            pairwise(first), pairwise(query.searchsorted(first)), strict=True
+        )
+    ]
+    return [np.concatenate(outputs) for outputs in zip(*parts, strict=True)]

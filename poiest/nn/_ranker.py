@@ -1,11 +1,13 @@
 """The small networks that read features: one ranks candidates, and one gives rates."""
 
 import math
-from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import linear, softplus
+from torch.nn.functional import softplus
+
+from poiest._primitives.frozen import per_object
 
 _TINY = 1e-12
 
@@ -40,8 +42,8 @@ class Standardized(nn.Module):
             spread = gaps.square().mean(0).sqrt().maximum(least)
             statistics.append((mean, spread, mean + gaps.amin(0), mean + gaps.amax(0)))
         joined = map(torch.cat, zip(*statistics, strict=True))
-        self.mean, spread, self.low, self.high = joined
-        self.scale = torch.where(spread > 1e-4, 1 / spread, 0)
+        self.mean[:], spread, self.low[:], self.high[:] = joined
+        self.scale[:] = torch.where(spread > 1e-4, 1 / spread, 0)
 
     def standardized(self, features: Tensor, context: Tensor) -> list[Tensor]:
         """Return both matrices as standard scores within the known range; a gap is 0."""
@@ -68,6 +70,7 @@ class RankerModule(Standardized):
 
     def __init__(self, n_features: int, n_context: int, hidden: int) -> None:
         super().__init__(n_features, n_context)
+        self.hidden = hidden
         self.first = nn.Linear(n_features, hidden, bias=False)
         self.context = nn.Sequential(
             nn.Linear(n_context, hidden),
@@ -91,22 +94,44 @@ class RankerModule(Standardized):
         ``features`` is (P, F), ``context`` is (Q, G), and ``query`` has each candidate's list.
         """
         features, context = self.standardized(features, context)
-        inner, _, outer = self.context
-        summary = _apply(inner, context).relu_()
-        shift, slopes = _apply(outer, summary).tensor_split(
-            [self.first.out_features], 1
-        )
+        summary = self.context[0](context).relu_()
+        shift, slopes = self.context[2](summary).tensor_split([self.hidden], 1)
         hidden = shift.index_select(0, query).addmm_(features, self.first.weight.T)
-        hidden = _apply(self.second, hidden.relu_()).relu_()
+        hidden = self.second(hidden.relu_()).relu_()
         direct = (self.SLOPE * slopes).index_select(0, query).mul_(features).sum(1)
-        return direct.addmv_(hidden, self.out.weight[0]), _apply(self.rest, summary)[
-            :, 0
-        ]
+        return direct.addmv_(hidden, self.out.weight[0]), self.rest(summary)[:, 0]
+
+    def forward_in_numpy(
+        self, features: np.ndarray, context: np.ndarray, query: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Return `forward` without torch, whose overhead would show in one short list."""
+        w, n = _arrays_of(self), self.n_features
+
+        def standardized(values: np.ndarray, part: slice) -> np.ndarray:
+            held = np.minimum(np.maximum(values, w["low"][part]), w["high"][part])
+            scores = (held - w["mean"][part]) * w["scale"][part]
+            scores[np.isnan(scores)] = 0
+            return scores
+
+        def linear(name: str, values: np.ndarray) -> np.ndarray:
+            return values @ w[f"{name}.weight"].T + w[f"{name}.bias"]
+
+        features = standardized(features, slice(n))
+        summary = np.maximum(
+            linear("context.0", standardized(context, slice(n, None))), 0
+        )
+        of_list = linear("context.2", summary)
+        shift, slopes = of_list[query, : self.hidden], of_list[query, self.hidden :]
+        hidden = np.maximum(features @ w["first.weight"].T + shift, 0)
+        hidden = np.maximum(linear("second", hidden), 0)
+        direct = self.SLOPE * np.einsum("ij,ij->i", slopes, features)
+        return direct + hidden @ w["out.weight"][0], linear("rest", summary)[:, 0]
 
 
-def _apply(layer: Any, x: Tensor) -> Tensor:
-    """Apply a linear layer without the cost of a call, which shows in one short list."""
-    return linear(x, layer.weight, layer.bias)
+@per_object
+def _arrays_of(module: nn.Module) -> dict[str, np.ndarray]:
+    """Return views of a module's weights, which follow training and loading."""
+    return {name: tensor.numpy() for name, tensor in module.state_dict().items()}
 
 
 class RateModule(Standardized):

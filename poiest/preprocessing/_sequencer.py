@@ -195,7 +195,8 @@ class CheckinSequencer(SequenceTransformer):
         memory = self.remembered()
         if users is None:
             return memory.whole
-        given = as_id_list(users, "users").unique()
+        given = as_id_list(users, "users")
+        given = given.unique() if len(given) > 1 else given
         return memory.histories(memory.users.find_users(given, "users="), given)
 
     def transform_people(

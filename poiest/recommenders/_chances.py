@@ -18,7 +18,7 @@ from poiest._primitives.arrays import pad_runs, pair_key, run_offsets
 from poiest._primitives.selection import best_in_rows, best_in_runs
 from poiest._primitives.time import HOUR, is_weekend
 from poiest._training.net import Net
-from poiest._training.tasks import score
+from poiest._training.tasks import score_lists
 from poiest.recommenders._first_visit import FirstVisit
 
 CHUNK_SIZE = 128  # queries, so that their features stay in the processor's cache
@@ -41,10 +41,9 @@ class Discoveries(FirstVisit):
     ) -> tuple[np.ndarray, np.ndarray]:
         """Return the two factors of the rate of (query, POI) pairs, sorted by query."""
         features = people.describe(query, poi)
-        share, pace = score(self.net, *features)
-        return share + self.log_share(poi), (pace + self.log_pace(features.of_queries))[
-            query
-        ]
+        share, pace = score_lists(self.net, features)
+        pace += self.log_pace(features.of_queries)
+        return share + self.log_share(poi), pace[query]
 
     def log_chances(
         self, people: Retriever, query: np.ndarray, poi: np.ndarray
@@ -159,11 +158,9 @@ class Discoveries(FirstVisit):
 
     def _of_everyone(self, queries: Queries, poi: np.ndarray) -> np.ndarray:
         """Return (n_pois, n_queries) scores, with -inf where there can be no first visit."""
-        X, people = self.known.X, self.read(queries)
-        scores, step = (
-            np.empty((len(poi), len(queries))),
-            max(_PAIRS_AT_ONCE // len(queries), 1),
-        )
+        X, people = self.known.X, self.read(queries, among=poi)
+        scores = np.empty((len(poi), len(queries)))
+        step = max(_PAIRS_AT_ONCE // len(queries), 1)
         for start in range(0, len(poi), step):
             pairs = all_pairs(len(queries), poi[start : start + step])
             possible = is_eligible(X, queries, *pairs) & ~X.has_visited(queries, *pairs)
@@ -196,10 +193,9 @@ class Discoveries(FirstVisit):
             some = queries[users[start : start + step]]
             pairs = all_pairs(len(some), leaders)
             is_new = ~X.has_visited(some, *pairs).reshape(len(some), -1)
-            log_share, _ = self.log_share_and_pace(self.read(some), *pairs)
-            given += (np.exp(log_share.clip(max=0)).reshape(is_new.shape) * is_new).sum(
-                0
-            )
+            log_share, _ = self.log_share_and_pace(self.read(some, leaders), *pairs)
+            share = np.exp(log_share.clip(max=0)).reshape(is_new.shape)
+            given += (share * is_new).sum(0)
             n_new += is_new.sum(0)
         expected = n_new * popularity[leaders] / max(counts.n_first_visits_, 1)
         ratio[leaders] = (given + _PRIOR_SHARE) / (expected + _PRIOR_SHARE)

@@ -42,7 +42,7 @@ from poiest._primitives.parameters import (
 from poiest._primitives.selection import best_in_runs
 from poiest._primitives.warn import warn
 from poiest._training.randomness import draw_seed
-from poiest._training.tasks import Examples, score, train
+from poiest._training.tasks import Examples, score_lists, train
 from poiest.exceptions import InputWarning
 from poiest.features import DISCOVERY_GROUPS, SharedTaste, Words
 from poiest.recommenders._base import BaseRecommender
@@ -280,7 +280,7 @@ def _reasons(
     keys = sorted_distinct(np.append(listed, wanted))
     batch, pair = people.batch(*split_key(keys)), keys.searchsorted(wanted)
     lifts = signal_lifts(
-        partial(score, model.net), groups, groups.transform(batch), pair
+        partial(score_lists, model.net), groups, groups.transform(batch), pair
     )
     share, lifts["near the point asked"] = prior_lifts(
         batch, pair, model.log_share(batch.poi)

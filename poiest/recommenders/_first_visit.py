@@ -56,9 +56,9 @@ class FirstVisit(Task):
         """Everyone's first visits, which is the one group that any data serves."""
         return cast(FirstVisits, self.known.features.group(FirstVisits))
 
-    def read(self, queries: Queries) -> Retriever:
-        """Read histories that are not empty."""
-        return Retriever(self.known, queries, MAX_HISTORY)
+    def read(self, queries: Queries, among: np.ndarray | None = None) -> Retriever:
+        """Read histories that are not empty, to describe any POI or some."""
+        return Retriever(self.known, queries, MAX_HISTORY, among)
 
     def propose(self, people: Retriever) -> tuple[np.ndarray, np.ndarray]:
         """Add to the usual sources what is trending, and the POIs around more places."""

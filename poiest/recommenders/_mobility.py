@@ -46,7 +46,7 @@ from poiest._primitives.threads import map_threads
 from poiest._primitives.time import DAY, HOUR
 from poiest._primitives.warn import collected_notices
 from poiest._training.randomness import draw_seed
-from poiest._training.tasks import Examples, score, train
+from poiest._training.tasks import Examples, score_lists, train
 from poiest.features import MOBILITY_GROUPS, SequenceScore
 from poiest.recommenders._base import BaseRecommender
 from poiest.recommenders._next_visit import (
@@ -282,7 +282,7 @@ class MobilityRecommender(FeatureEstimator, BaseRecommender):
             self.features_.transform(batch),
             task.log_prior(batch),
         )
-        residual, residual_of_rest = score(self.net_, *features)
+        residual, residual_of_rest = score_lists(self.net_, features)
         logits = prior + residual + log_likelihood(X, queries, found.query, found.poi)
         reasons = partial(self._reasons, batch, features, prior)
         rest = prior_of_rest + residual_of_rest
@@ -309,9 +309,8 @@ class MobilityRecommender(FeatureEstimator, BaseRecommender):
         listed = is_among(pair_key(query, poi), keys)
         if listed.any():
             pair = keys.searchsorted(pair_key(query, poi)[listed])
-            lifts = signal_lifts(
-                partial(score, self.net_), self.features_, features, pair
-            )
+            network = partial(score_lists, self.net_)
+            lifts = signal_lifts(network, self.features_, features, pair)
             # The prior counts towards "your visits", or at a new place towards popularity.
             prior, lifts["near the point asked"] = prior_lifts(batch, pair, log_prior)
             lifts["your visits"] += prior * (batch.place[pair] >= 0)

@@ -1,12 +1,15 @@
 """The small networks, their guard against strange inputs, and the loss of a choice."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 import torch
 from torch.nn.functional import cross_entropy
 
 from poiest import make_checkins
-from poiest._training.tasks import Choice
+from poiest._engine.features import Features
+from poiest._training.tasks import Choice, score_lists
 from poiest.nn import RankerModule, RateModule
 from tests.models import small
 
@@ -96,3 +99,17 @@ def test_weights_that_are_loaded_after_an_answer_count(name, tmp_path):
     after = model.predict_topk(users=[0])["score"]
     assert not np.allclose(before, after)
     np.testing.assert_allclose(after, other.predict_topk(users=[0])["score"], rtol=1e-5)
+
+
+@pytest.mark.parametrize("n_candidates", [0, 40, 5_000])
+def test_lists_score_as_in_training_however_many_they_are(n_candidates):
+    module, rng = RankerModule(5, 2, hidden=8), np.random.default_rng(0)
+    features = rng.normal(size=(n_candidates, 5)).astype(np.float32)
+    features[::7, 2] = np.nan
+    query = np.sort(rng.integers(3, 60, n_candidates))
+    lists = Features(features, rng.normal(size=(70, 2)).astype(np.float32), query)
+    net = SimpleNamespace(module_=module)
+    score_lists(net, lists)  # which must not keep the weights from before training
+    expected = randomized(module)(*map(torch.from_numpy, lists))
+    for given, wanted in zip(score_lists(net, lists), expected, strict=True):
+        np.testing.assert_allclose(given, wanted.detach(), atol=1e-4)
