@@ -9,7 +9,7 @@ import pandas as pd
 
 from poiest._data.opening_hours import Schedules
 from poiest._data.privacy import UNSTATED, is_home, is_private
-from poiest._data.purposes import SENSITIVE, purpose_of_category, purpose_of_name
+from poiest._data.purposes import is_sensitive, purpose_of_category, purpose_of_name
 from poiest._primitives.arrays import stack
 from poiest._primitives.frozen import Frozen
 from poiest._primitives.geo import unit_vectors
@@ -178,8 +178,12 @@ class POITable(Frozen):
         return purpose
 
     def is_sensitive(self, codes: np.ndarray) -> np.ndarray:
-        """Mark the POIs that are private, or are homes or places of health or worship."""
-        return self.private[codes] | np.isin(self.purpose(codes), SENSITIVE)
+        """Mark the POIs that are private, or whose category or name is sensitive."""
+        marked = self.private[codes]
+        for name in filter(self.has, _LABELS):
+            which, texts = pd.factorize(self.column(name, codes))
+            marked |= np.array([*map(is_sensitive, texts), False])[which]
+        return marked
 
     @cached_property
     def spatial(self) -> SpatialIndex:

@@ -67,6 +67,7 @@ class _Table:
     reach: dict[str, int] = field(default_factory=dict)
     compound_heads: set[str] = field(default_factory=set)
     links: set[str] = field(default_factory=set)
+    personal: set[_Words] = field(default_factory=set)
 
 
 def purpose_of_category(text: str) -> str | None:
@@ -90,6 +91,20 @@ def purpose_of_name(text: str) -> str | None:
 def purpose_of_kind(kind: str | None) -> str | None:
     """Return the purpose that a kind of place serves."""
     return kind and _PURPOSE_OF.get(kind, kind)
+
+
+@lru_cache(2**18)
+def is_sensitive(text: str) -> bool:
+    """Tell whether a category or a name may betray something personal of its visitors.
+
+    >>> [is_sensitive(text) for text in ("Mom's House", "Gay Bar", "Temple Bar")]
+    [True, True, False]
+    """
+    if kind_of_category(text) in SENSITIVE or kind_of_name(text) in SENSITIVE:
+        return True
+    words = _split(_folded(text))
+    phrases = {words[i : i + n] for i in range(len(words)) for n in (1, 2, 3)}
+    return not phrases.isdisjoint(_table().personal)
 
 
 @lru_cache(2**18)
@@ -234,6 +249,8 @@ def _table() -> _Table:
     for section, marks, words, sense in _entries():
         if sense.kind == "links":
             table.links.update(words)
+        elif sense.kind == "personal":
+            table.personal.add(words)
         elif marks == "=":
             wholes = (
                 table.whole_names if section == "chains" else table.whole_categories

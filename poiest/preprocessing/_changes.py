@@ -144,9 +144,13 @@ def remove_users(
     gone[theirs.poi] |= (unvisited & pois.private)[theirs.poi]
     gone[places] |= unvisited[places]
     kept, unlisted = np.flatnonzero(~gone), memory.unlisted
-    if len(homes := np.flatnonzero(gone & pois.listed)):
+    may_be_home = pois.private & (pois.lived_in | (pois.regulars > 0))
+    if len(homes := np.flatnonzero(gone & (pois.listed | may_be_home))):
         unlisted = unlisted.with_users(pois.id_codes.take(homes), 0)
     X = with_strays_marked(replace(X, pois=recounted(pois, theirs, None)))
+    # Listing such a place later must not publish it for the lack of its regular.
+    regulars = np.maximum(X.pois.regulars, pois.private & (pois.regulars > 0))
+    X = replace(X, pois=replace(X.pois, regulars=regulars))
     change = _change_to(X, memory, codes)
     X = replace(
         X,

@@ -271,7 +271,7 @@ def test_no_word_stands_under_two_kinds():
     for _, marks, words, sense in _entries():
         assert words, sense
         assert marks in ("", "~", "=", "-", "~-"), words
-        if sense.kind != "links":
+        if sense.kind not in ("links", "personal"):
             assert purpose_of_kind(sense.kind) in PURPOSES
             kinds[words].add(sense.kind)
     # Each of these is one thing as a category, and another in a name.

@@ -164,3 +164,69 @@ def test_forgetting_by_differences_equals_counting_again(seed):
         np.testing.assert_array_equal(
             *(getattr(m.counts_, name).items() for m in (ours, expected))
         )
+
+
+def evenings(user, days):
+    time = [
+        pd.date_range(f"2024-03-{day} 18:00", periods=4, freq="20min") for day in days
+    ]
+    return pd.DataFrame(
+        {"user": user, "time": np.concatenate(time), "lat": 48.01, "lon": 11.01}
+    )
+
+
+def from_fixes(catalogue):
+    steps = make_baseline("popular").steps
+    return Pipeline([("visits", VisitFinder(pois=pd.DataFrame(catalogue))), *steps])
+
+
+def shown_to_a_stranger(model):
+    return model.predict_topk(users=[999], k=9)["poi"].tolist()
+
+
+CAFE = {"poi": 1, "lat": 48.1, "lon": 11.0, "private": False}
+
+
+def test_moving_a_private_venue_does_not_publish_the_stays_at_it():
+    fixes = pd.concat(
+        [evenings(0, range(1, 9)), *(evenings(u, [5]) for u in range(1, 6))]
+    )
+    model = from_fixes([CAFE, FLAT | {"private": True}]).fit(fixes)
+    model.partial_fit(pois=pd.DataFrame([FLAT | {"lat": 48.02}]))
+    assert shown_to_a_stranger(model.partial_fit(evenings(0, [9]))) == [1]
+
+
+def test_a_home_that_is_listed_after_its_stays_is_held_back():
+    model = from_fixes([CAFE]).fit(evenings(0, range(1, 9)))
+    elsewhere = {"poi": 2, "lat": 48.2, "lon": 11.0}
+    model.partial_fit(pois=pd.DataFrame([FLAT, elsewhere]))
+    assert sorted(shown_to_a_stranger(model)) == [1, 2]
+
+
+@pytest.mark.parametrize("guests", [[], [1]])
+def test_listing_a_forgotten_persons_home_does_not_publish_it(guests):
+    rows = [
+        CITY,
+        visits([0], "2024-05-01", n=9),
+        *(visits([u], "2024-06") for u in guests),
+    ]
+    model = make_baseline("popular").fit(pd.concat(rows)).forget([0])
+    assert not shows_the_flat(model.partial_fit(pois=pd.DataFrame([FLAT])))
+
+
+@pytest.mark.parametrize(
+    ("category", "name", "expected"),
+    [
+        ("Building", "Lenox Hill Hospital", True),
+        ("Building", "LGBT Center", True),
+        ("Homeless Shelter", "Bowery", True),
+        (None, "Home", True),
+        ("Building", "Flatiron", False),
+    ],
+)
+def test_a_category_or_a_name_is_enough_to_keep_a_place_out_of_reasons(
+    category, name, expected
+):
+    rows = visits(range(3), "2024-06-01", category=category, name=name)
+    pois = make_baseline("popular").fit(rows)[0].sequences_.pois
+    assert pois.is_sensitive(np.array([0])).tolist() == [expected]

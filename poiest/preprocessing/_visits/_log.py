@@ -337,7 +337,8 @@ class Log:
         """Decide which places are private; of the listed ones, only those ``touched``."""
         listed = places.table["listed"].to_numpy()
         due = listed if touched is None else listed & places.ids.isin(touched)
-        visits = self.visits(_is_in(self.poi, places.ids[due]))
+        counted = due | places.stand_ins if touched is None and due.any() else due
+        visits = self.visits(_is_in(self.poi, places.ids[counted]))
         return places.judged(np.flatnonzero(due | ~listed), visits)
 
     def without_users(self, users: pd.Index) -> Self:

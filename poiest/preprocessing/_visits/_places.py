@@ -186,6 +186,7 @@ class Places:
         unplaced = again[venues.loc[again, "lat"].isna()]
         for name in "n_visitors", "private", "found":
             venues.loc[again, name] = old.loc[again, name]
+        venues.loc[again, "home"] |= (old["home"] & old["found"])[again]
         for name in "lat", "lon":
             venues.loc[unplaced, name] = old.loc[unplaced, name]
         labels = venues.columns.difference(old.columns, sort=False)
@@ -194,28 +195,48 @@ class Places:
         return replace(self, table=table)
 
     def judged(self, rows: np.ndarray, visits: pd.DataFrame) -> Self:
-        """Decide which of some places are private, from all visits to their venues."""
+        """Decide which of some places are private, from all visits to their venues.
+
+        Visits to the `stand_ins` of a venue count for it.
+        """
         # A venue that was held back stays so, even if its regular's stays are revised.
         regulars = (self._array("private") & ~self._array("found")).astype(int)
         if len(visits):
             sizes = visits.groupby(["poi", "user"], sort=False).size()
             regular = sizes.index[sizes >= REGULAR_VISITS].get_level_values("poi")
-            np.add.at(regulars, self.rows_of(regular), 1)
-        home, found = self._array("home")[rows], self._array("found")[rows]
+            place = self.rows_of(regular)
+            np.add.at(regulars, np.append(place, self._venue_around(place)), 1)
+        home, found = self._array("home").copy(), rows[self._array("found")[rows]]
+        barred = np.zeros(len(home), dtype=bool)
         if self._barred.any():
-            home[found] |= self._near_barred_venue(self._xyz(rows[found]))
+            xyz = self._xyz(found)
+            barred[found] = self._near_barred_venue(xyz)
+            # This mark stays, even if the venue is moved.
+            home[found] |= self._nearest(self._reserved, xyz, self.radius_km) >= 0
         private = self._array("private").copy()
         private[rows] = is_private(
             stated=self._array("stated")[rows],
-            home=home,
+            home=(home | barred)[rows],
             visitors=self._array("n_visitors")[rows],
             listed=self._array("listed")[rows],
             regulars=regulars[rows],
             min_visitors=self.min_visitors,
         )
-        if np.array_equal(private, self._array("private")):
+        verdicts = {"private": private, "home": home}
+        if all(np.array_equal(a, self._array(name)) for name, a in verdicts.items()):
             return self
-        return replace(self, table=self.table.assign(private=private))
+        return replace(self, table=self.table.assign(**verdicts))
+
+    @property
+    def stand_ins(self) -> np.ndarray:
+        """Mark the private found places, whose stays a venue listed later does not get."""
+        return self._array("found") & self._array("private")
+
+    def _venue_around(self, rows: np.ndarray) -> np.ndarray:
+        """Return the venues that would have had the stays at any `stand_ins` among some."""
+        xyz = self._xyz(rows[self.stand_ins[rows]])
+        venue = self._nearest(~self._array("found"), xyz, self.radius_km)
+        return venue[venue >= 0]
 
     def counts(self, visits: pd.DataFrame) -> np.ndarray:
         """Mark the visits whose user is a known visitor of their place."""
