@@ -302,7 +302,7 @@ def predict_footfall(
 def _group_columns(pois: POITable, by: Any) -> list[str]:
     """Return the catalogue's columns that ``by`` names."""
     names = [] if by is None else list(by) if isinstance(by, list | tuple) else [by]
-    known = [name for name in ["category", *pois.attributes] if pois.has(name)]
+    known = pois.columns
     if unknown := [n for n in names if not (np.isscalar(n) and n in known)]:
         raise InputError(
             [Argument("by"), f" names {unknown[0]!r}, but the POIs have {known}."],

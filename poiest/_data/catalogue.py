@@ -11,6 +11,7 @@ import pandas as pd
 from poiest._data.opening_hours import read_schedules
 from poiest._data.pois import POITable
 from poiest._data.privacy import UNSTATED
+from poiest._data.purposes import PURPOSES
 from poiest._data.table import CheckinTable, as_flags, as_pandas
 from poiest._primitives.ids import Ids
 from poiest._primitives.warn import collected_notices, warn
@@ -227,6 +228,22 @@ def _with_own_columns(
     for name in table.frame.columns:
         if name not in ours:
             column = table.column(name)
+            column = read_purposes(column) if name == "purpose" else column
             given = column.notna().to_numpy()
             pois = pois.with_attribute(name, codes[given], as_attribute(column)[given])
     return pois
+
+
+def read_purposes(column: pd.Series) -> pd.Series:
+    """Spell a catalogue's purposes as `PURPOSES` does, and report any other values."""
+    text = column.astype(object).map(lambda cell: str(cell).strip().lower())
+    column = column.astype(object).mask(text.isin(PURPOSES), text).mask(text == "")
+    if len(others := column[column.notna() & ~text.isin(PURPOSES)]):
+        warning = InputWarning(
+            f"{len(others):,} cell(s) of the catalogue's 'purpose' are none of poiest's, "
+            f"first {others.iloc[0]!r}. Those places are judged by their other words.",
+            f"Use {', '.join(PURPOSES)}; or rename the column.",
+            column="purpose",
+        )
+        warn(warning)
+    return column

@@ -1,7 +1,9 @@
 """The table of POIs that sequences point into."""
 
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import chain
 from typing import Any, Self
 
 import numpy as np
@@ -9,7 +11,15 @@ import pandas as pd
 
 from poiest._data.opening_hours import Schedules
 from poiest._data.privacy import UNSTATED, is_home, is_private
-from poiest._data.purposes import is_sensitive, purpose_of_category, purpose_of_name
+from poiest._data.purposes import (
+    KINDS,
+    ROUTINE,
+    SENSITIVE,
+    is_sensitive,
+    kind_of_category,
+    kind_of_name,
+    purpose_of_kind,
+)
 from poiest._primitives.arrays import stack
 from poiest._primitives.frozen import Frozen
 from poiest._primitives.geo import unit_vectors
@@ -37,6 +47,37 @@ BLANK: dict[str, Any] = {
 _N_POPULAR = 200
 _LABELS = ("category", "name")
 _EXPLAINED = ("reasons", "because_of_name")
+_PURPOSES = np.array([*map(purpose_of_kind, KINDS), None])  # by position in `KINDS`
+_POSITIONS = {kind: i for i, kind in enumerate(KINDS)}
+# With no word to tell, a place is one of work if its share of regulars, smoothed by so
+# many other visitors, is over the least and twice the usual. Most such places are routine.
+_LEAST_REGULAR, _PRIOR_VISITORS = 0.25, 3
+
+
+class TextCache:
+    """What functions made of a column's cells, kept across updates. It is never pickled."""
+
+    def __init__(self) -> None:
+        self._read: dict[Any, tuple[np.ndarray, np.ndarray]] = {}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), ()
+
+    def map(
+        self, function: Callable[[str], Any], name: str, cells: np.ndarray
+    ) -> np.ndarray:
+        """Return the function of each cell, or None for a gap. Only new cells are read."""
+        earlier, results = self._read.get((function, name), (cells[:0], cells[:0]))
+        n = min(len(earlier), len(cells))
+        new = np.append(
+            np.flatnonzero(earlier[:n] != cells[:n]), np.arange(n, len(cells))
+        )
+        results = np.append(results[:n], np.full(len(cells) - n, None))
+        which, texts = pd.factorize(cells[new])
+        read = np.fromiter(chain(map(function, map(str, texts)), [None]), object)
+        results[new] = read[which]
+        self._read[function, name] = cells, results
+        return results
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -105,6 +146,7 @@ class POITable(Frozen):
     attributes: dict[str, np.ndarray] = field(default_factory=dict)
     schedules: Schedules = field(default_factory=Schedules)
     tree_cache: TreeCache = field(default_factory=TreeCache)
+    text_cache: TextCache = field(default_factory=TextCache)
     fitted: "POITable | None" = None  # the first rows, if unknown POIs follow them
 
     @classmethod
@@ -152,11 +194,9 @@ class POITable(Frozen):
 
     @property
     def lived_in(self) -> np.ndarray:
-        """Whether each POI's source, or its category, says that people live there."""
-        return (
-            self.home
-            | np.append(is_home(self._category_names[:-1]), False)[self.category]
-        )
+        """Whether each POI's source, category or stated purpose says that people live there."""
+        by_category = np.append(is_home(self.categories), False)[self.category]
+        return self.home | by_category | (self.attributes.get("purpose") == "home")
 
     @cached_property
     def public(self) -> np.ndarray:
@@ -165,24 +205,71 @@ class POITable(Frozen):
             return self._then(self.fitted.public, False)
         return ~self.private & ~self.closed
 
-    def purpose(self, codes: np.ndarray) -> np.ndarray:
-        """Return why people go to some POIs, by their categories or else their names."""
-        purpose = np.full(len(codes), None)
-        for name, read in [
-            ("category", purpose_of_category),
-            ("name", purpose_of_name),
-        ]:
-            if self.has(name) and len(rows := np.flatnonzero(pd.isna(purpose))):
-                which, texts = pd.factorize(self.column(name, codes[rows]))
-                purpose[rows] = np.array([*map(read, texts), None], dtype=object)[which]
-        return purpose
+    @cached_property
+    def unknown_part(self) -> "POITable":
+        """The POIs that follow the `known` ones, as a table of their own."""
+        later = slice(self.n_known, None)
+        labels = {name: self.column(name, later) for name in filter(self.has, _LABELS)}
+        return self.unknown(
+            self.id_codes.values[later], home=self.home[later], **labels
+        )
+
+    @cached_property
+    def kind(self) -> np.ndarray:
+        """Each POI's position in `KINDS`, or -1 where no word tells its purpose.
+
+        The catalogue's ``purpose`` comes first, then the category, and then the name.
+        """
+        if self.fitted is not None:
+            return stack(self.fitted.kind, self.unknown_part.kind)
+        kind = _positions(map(kind_of_category, self.categories))
+        kind = np.append(kind, np.int8(-1))[self.category]
+        if self.has("name") and (untold := kind < 0).any():
+            names = np.where(untold, self.column("name"), None)
+            by_name = self.text_cache.map(kind_of_name, "name", names)
+            kind[untold] = _positions(by_name[untold])
+        if "purpose" in self.attributes:
+            stated = _positions(self.attributes["purpose"])
+            agrees = (stated < 0) | (_PURPOSES[stated] == _PURPOSES[kind])
+            kind = np.where(agrees, kind, stated)
+        return kind
+
+    @cached_property
+    def _kind_or_use(self) -> np.ndarray:
+        """The `kind`, with its gaps filled by how people use each place."""
+        if self.fitted is not None:
+            return stack(self.fitted._kind_or_use, self.unknown_part._kind_or_use)
+        usual = self.regulars @ self.public / max(self.visitors @ self.public, 1)
+        share = self.regulars / (self.visitors + _PRIOR_VISITORS)
+        return np.select(
+            [self.kind >= 0, self.home, share > max(_LEAST_REGULAR, 2 * usual)],
+            [self.kind, _POSITIONS["home"], _POSITIONS["work"]],
+            _POSITIONS["other"],
+        )
+
+    def purpose(self, codes: Any = slice(None)) -> np.ndarray:
+        """Return why people go to some POIs: one of `PURPOSES` for each."""
+        return _PURPOSES[self._kind_or_use[codes]]
+
+    @cached_property
+    def routine(self) -> np.ndarray:
+        """Whether each POI is no place to go out to. None is, if every public one would be."""
+        if self.fitted is not None:
+            return self._then(self.fitted.routine, False)
+        routine = np.isin(_PURPOSES, ROUTINE)[self._kind_or_use]
+        return routine & (self.public & ~routine).any()
+
+    @cached_property
+    def best_outings(self) -> np.ndarray:
+        """The `most_visitors` among the POIs that are not `routine`."""
+        return self._best(np.where(self.routine, -np.inf, self.visitors))
 
     def is_sensitive(self, codes: np.ndarray) -> np.ndarray:
-        """Mark the POIs that are private, or whose category or name is sensitive."""
-        marked = self.private[codes]
+        """Mark the POIs that are private, or whose purpose, category or name is sensitive."""
+        marked = self.private[codes] | np.isin(self.purpose(codes), SENSITIVE)
         for name in filter(self.has, _LABELS):
-            which, texts = pd.factorize(self.column(name, codes))
-            marked |= np.array([*map(is_sensitive, texts), False])[which]
+            cells = self.column(name, codes)
+            marked |= TextCache().map(is_sensitive, name, cells).astype(bool)
         return marked
 
     @cached_property
@@ -262,12 +349,23 @@ class POITable(Frozen):
 
     def has(self, name: str) -> bool:
         """Tell whether `column` has such a column."""
-        return (
-            len(self.categories) > 0 if name == "category" else name in self.attributes
-        )
+        if name == "category":
+            return len(self.categories) > 0
+        return name == "purpose" or name in self.attributes
+
+    @property
+    def columns(self) -> list[str]:
+        """The names that `column` takes."""
+        names = dict.fromkeys(["category", *self.attributes, "purpose"])
+        return list(filter(self.has, names))
 
     def column(self, name: str, codes: Any = slice(None)) -> np.ndarray:
-        """Return ``category``, ``name`` or one of the catalogue's own columns."""
+        """Return ``category``, ``name``, ``purpose`` or one of the catalogue's own columns."""
+        if name == "purpose":
+            stated: Any = (
+                self.attributes[name][codes] if name in self.attributes else None
+            )
+            return np.where(pd.isna(stated), self.purpose(codes), stated)
         if name == "category":
             return self._category_names[self.category[codes]]
         return self.attributes[name][codes]
@@ -411,6 +509,7 @@ class POITable(Frozen):
             self,
             id_codes=Ids(self.id_codes.values[codes], self.id_codes.dtype),
             tree_cache=TreeCache(),
+            text_cache=TextCache(),
             categories=self.categories[categories],
             attributes={name: a[codes] for name, a in self.attributes.items()},
             schedules=Schedules(tuple(self.schedules.items[i] for i in schedules)),
@@ -480,3 +579,8 @@ def _used(codes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Renumber the codes that occur, keeping -1; also return their old numbers."""
     used = np.unique(codes[codes >= 0])
     return np.where(codes < 0, -1, used.searchsorted(codes)), used
+
+
+def _positions(kinds: Iterable[Any]) -> np.ndarray:
+    """Return the position of each kind in `KINDS`, or -1."""
+    return np.fromiter((_POSITIONS.get(kind, -1) for kind in kinds), np.int8)

@@ -20,6 +20,7 @@ ROUTINE = ("transport", "lodging", "work", "education", "errand", "area", *SENSI
 PURPOSES = OUTINGS + ROUTINE
 # Food and culture come in two kinds each. Any other purpose is its own one kind.
 _PURPOSE_OF = {"meal": "food", "snack": "food", "show": "culture", "sight": "culture"}
+KINDS = (*PURPOSES, *_PURPOSE_OF)
 
 # Thai, Japanese, Chinese and Korean run words together, so they are read by character.
 _UNSPACED = "\u0e01-\u0e4e\u3041-\u30fa\u30fc\u3400-\u9fff\uac00-\ud7a3"
@@ -118,7 +119,8 @@ def kind_of_category(text: str) -> str | None:
     for category in _BETWEEN_CATEGORIES.split(_folded(text)):
         is_listed = _split(category) in wholes  # as "shop=sports" is
         parts += [category] if is_listed else _BETWEEN_LEVELS.split(category)[::-1]
-    return _kind_of(parts, wholes)
+    sense = _main_sense(parts, wholes)
+    return None if sense is None else sense.kind
 
 
 @lru_cache(2**18)
@@ -126,8 +128,17 @@ def kind_of_name(text: str) -> str | None:
     """Return a name's purpose, with meal or snack for food and show or sight for culture."""
     if _AIRPORT.fullmatch(text.strip()):
         return "transport"
-    kind = _kind_of(_BETWEEN_PARTS_OF_NAME.split(_folded(text)), _table().whole_names)
-    return None if kind == "home" else kind
+    sense = _main_sense(
+        _BETWEEN_PARTS_OF_NAME.split(_folded(text)), _table().whole_names
+    )
+    # In a name, "Building" or "Tower" is as likely a sight as a mere address.
+    if (
+        sense is None
+        or sense.kind == "home"
+        or (sense.kind == "area" and sense.is_vague)
+    ):
+        return None
+    return sense.kind
 
 
 def words_of(text: str) -> list[str]:
@@ -142,6 +153,11 @@ def words_of(text: str) -> list[str]:
     for units in map(_units, _WORD.findall(_folded(text))):
         words += map("".join, pairwise(units)) if len(units) > 1 else units
     return words
+
+
+def is_link(word: str) -> bool:
+    """Tell whether one of `words_of` only joins others, as "of" and "de" do."""
+    return word in _table().links
 
 
 def _folded(text: str) -> str:
@@ -173,10 +189,10 @@ def _units(word: str) -> _Words:
     return (word[:-2] + "y" if word.endswith("ie") and len(word) > 3 else word,)
 
 
-def _kind_of(parts: list[str], wholes: dict[_Words, _Sense]) -> str | None:
+def _main_sense(parts: list[str], wholes: dict[_Words, _Sense]) -> _Sense | None:
     """Read some categories, or the parts of a name, of which the first is the main one."""
     senses = [sense for part in parts if (sense := _sense_of(part, wholes))]
-    return min(senses, key=_precedence).kind if senses else None
+    return min(senses, key=_precedence, default=None)
 
 
 def _precedence(sense: _Sense) -> tuple[bool, bool, bool]:

@@ -129,7 +129,7 @@ def column_of(pois: POITable, name: str) -> Column:
 def check_column(pois: POITable, name: Any, parameter: str) -> None:
     """Refuse the name of a column that the POIs lack."""
     if name not in _FLAGS and not pois.has(name):
-        columns = list(filter(pois.has, ["category", *pois.attributes]))
+        columns = pois.columns
         raise InputError(
             [Argument(parameter), f" names {name!r}, but the POIs have {columns}."],
             ["Give the model a catalogue with that column, as ", Argument("pois"), "."],

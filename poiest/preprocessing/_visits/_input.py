@@ -7,7 +7,12 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from poiest._data.catalogue import catalogue_of, catalogue_table, merged_catalogue
+from poiest._data.catalogue import (
+    catalogue_of,
+    catalogue_table,
+    merged_catalogue,
+    read_purposes,
+)
 from poiest._data.privacy import UNSTATED, is_home
 from poiest._data.table import CheckinTable
 from poiest._primitives.geo import unit_vectors
@@ -223,6 +228,8 @@ def read_venues(pois: Any) -> pd.DataFrame:
     if "category" in table:
         category, categories = table.labels("category")
         home = np.append(is_home(categories), False)[category]
+    if "purpose" in table.frame:
+        home |= read_purposes(table.frame["purpose"]).isin(["home"]).to_numpy()
     if "private" in table:
         given = table.column("private").notna().to_numpy()
         stated[given] = table.flags("private")[given]
