@@ -18,12 +18,13 @@ from poiest._primitives.files import write_atomically
 from poiest._primitives.parameters import BOOLEAN, check_parameter
 from poiest._primitives.transactions import detached
 from poiest.exceptions import InputError
+from poiest.persistence._catch_up import catch_up
 from poiest.persistence._format1 import to_format_2
 from poiest.persistence._format2 import to_format_3
 from poiest.persistence._format3 import to_format_4
 from poiest.persistence._objects import Builder, describe
 from poiest.persistence._schema import FORMAT_VERSION
-from poiest.persistence._values import TreeEncoder, decode
+from poiest.persistence._values import TreeEncoder, decode, records_in
 
 _MIGRATIONS = {1: to_format_2, 2: to_format_3, 3: to_format_4}  # each to the next
 _DESCRIPTION = "description"
@@ -122,15 +123,23 @@ def read_model(path: str | os.PathLike[str], trusted: Iterable[type]) -> SavedMo
     version, digest, arrays = _read(path)
     try:
         described = decode(json.loads(arrays[_DESCRIPTION].tobytes()), arrays)
-        for old in range(version, FORMAT_VERSION):
-            described = _MIGRATIONS[old](described)
-        pipeline = build(described)
+        pipeline = build(migrated(described, version))
         own_steps(pipeline)
+        if version < FORMAT_VERSION:
+            catch_up(pipeline, version)
     except InputError:
         raise
     except (AttributeError, LookupError, RuntimeError, TypeError, ValueError) as error:
         raise _damaged(path) from error
     return SavedModel(pipeline, digest[:_VERSION_DIGITS], version)
+
+
+def migrated(described: Any, version: int) -> Any:
+    """Change a description of some format into one of today's, and return it."""
+    for old in range(version, FORMAT_VERSION):
+        for record in list(records_in(described, set())):
+            _MIGRATIONS[old](record)
+    return described
 
 
 def is_model_file(path: str | os.PathLike[str]) -> bool:

@@ -1,98 +1,85 @@
-"""The migration from format 3."""
+"""The migration from format 3.
+
+Its constants and formulas are those of format 4, whatever today's have become.
+"""
 
 from typing import Any
 
 import numpy as np
 
-from poiest._data.privacy import REGULAR_VISITS
-from poiest._primitives.time import NO_TIME
-from poiest._primitives.time_parsing import far_off
-from poiest.persistence._values import Record, map_items
+from poiest.persistence._format2 import count_regulars
+from poiest.persistence._values import Record
 
-# Format 3 kept no range of a network's inputs. This many standard deviations from the
-# mean are beyond nearly all that its training saw.
-_DEVIATIONS = 8
+_NO_TIME = np.iinfo(np.int64).min
+_FAR_OFF = 5 * 365 * 86_400_000_000  # a silence after which only wrong clocks go on
+_STANDARDIZED = ("RankerModule", "RateModule")
 
 
-def to_format_4(value: Any) -> Any:
-    """Return a format 3 description, or a part of one, as format 4 has it."""
-    if not isinstance(value, Record):
-        return map_items(to_format_4, value)
-    record = Record(value.kind, map_items(to_format_4, value.fields))
-    kind = record.fields["name"] if record.kind == "Estimator" else record.kind
-    if kind in _STEPS:
-        _STEPS[kind](record.fields)
-    return record
+def to_format_4(record: Record) -> None:
+    """Change a record in place. Those within it have been changed already."""
+    fields = record.fields
+    match record.kind, fields.get("name"):
+        case "Estimator", "Stays":
+            fields["name"] = "StayLengths"
+        case "Estimator", "TripPlanner" if fields["state"]:
+            fields["state"]["counts_are_exact_"] = False
+        case "Estimator", _:
+            # The ordinary inputs of a mobility model, or of a subclass, go as far as 11.
+            is_mobility = "sequence_model_" in fields["state"]
+            for net in fields["state"].values():
+                if (
+                    isinstance(net, Record)
+                    and net.fields.get("module") in _STANDARDIZED
+                ):
+                    _add_ranges(net.fields, 16 if is_mobility else 8)
+        case "Forgotten", _:
+            fields["since"] = np.full_like(fields["until"], _NO_TIME)
+        case "Memory", _:
+            _memory(fields)
+        case "Log", _:
+            stays, seen = fields["stays"].fields, fields["traces"].fields["seen"].fields
+            times = np.concatenate([stays["time"], stays["end"], seen["end"]])
+            _cut_back(fields["forgotten"].fields, times[times != _NO_TIME])
 
 
-def _net(fields: dict[str, Any]) -> None:
-    if fields["module"] in ("RankerModule", "RateModule"):
-        weights = fields["weights"]
-        mean, scale = (weights[name].fields["array"] for name in ("mean", "scale"))
-        is_trained = scale > 0 if fields["history"] else np.zeros(len(scale), bool)
-        reach = np.divide(
-            _DEVIATIONS, scale, np.full_like(scale, np.inf), where=is_trained
-        )
-        weights["low"] = Record("Tensor", {"array": mean - reach})
-        weights["high"] = Record("Tensor", {"array": mean + reach})
-
-
-def _forgotten(fields: dict[str, Any]) -> None:
-    fields["since"] = np.full_like(fields["until"], NO_TIME)
+def _add_ranges(net: dict[str, Any], deviations: int) -> None:
+    """Hold a network's inputs within some standard deviations, as their range is lost."""
+    weights = net["weights"]
+    mean, scale = (weights[name].fields["array"] for name in ("mean", "scale"))
+    reach = np.full_like(scale, np.inf)
+    if net["history"]:  # it was trained
+        np.divide(deviations, scale, out=reach, where=scale > 0)
+    weights["low"] = Record("Tensor", {"array": mean - reach})
+    weights["high"] = Record("Tensor", {"array": mean + reach})
 
 
 def _memory(fields: dict[str, Any]) -> None:
-    """Drop the authors of marks, count the regulars that strays make, and free the forgotten."""
     checkins, pois = fields["checkins"], fields["pois"].fields
-    checkins.pop("marks_home", None)
-    if not len(fields["sizes"]):
-        return
-    user = np.arange(len(fields["sizes"])).repeat(fields["sizes"])
-    (poi, _), visits = np.unique([checkins["poi"], user], axis=1, return_counts=True)
-    pois["regulars"] = np.bincount(
-        poi[visits >= REGULAR_VISITS], minlength=len(pois["count"])
-    )
-    if "forgotten" in fields:
-        stray = checkins.get("stray")
-        believed = checkins["time"] if stray is None else checkins["time"][~stray]
-        _end_at(fields["forgotten"].fields, believed.max())
+    del checkins["marks_home"]  # a mark of a home now outlasts its author
+    fields["private_visits"] = np.empty(0, dtype=np.int64)
+    time = checkins["time"]
+    if checkins["stray"] is not None:  # a stray now helps to make a regular
+        pois["regulars"] = np.maximum(pois["regulars"], count_regulars(fields))
+        time = time[~checkins["stray"]]
+    _cut_back(fields["forgotten"].fields, time)
 
 
-def _log(fields: dict[str, Any]) -> None:
-    if fields and len(end := fields["stays"].fields["end"]):
-        _end_at(fields["forgotten"].fields, end[~far_off(end)].max(initial=NO_TIME))
+def _cut_back(forgotten: dict[str, Any], times: np.ndarray) -> None:
+    """Let forgotten users start anew whose wrong clock put their last row years ahead.
 
-
-def _end_at(forgotten: dict[str, Any], end: int) -> None:
-    """Split each period that a wrong clock stretched: up to the data's end, and that row."""
+    Their rows stay old up to the end of the others' ``times``, and so does that row.
+    """
     hashes, since, until = (forgotten[name] for name in ("hashes", "since", "until"))
-    late = far_off(np.append(until, end))[:-1] & (until > end)
+    if not (len(hashes) and len(times)):
+        return
+    later = np.sort(times)[(len(times) - 1) // 2 :]  # others' clocks can be wrong too
+    end = later[np.append(np.diff(later) > _FAR_OFF, True).argmax()]
+    ahead = until > end + _FAR_OFF
     periods = np.hstack(
         [
-            [hashes, since, np.where(late, end, until)],
-            [hashes[late], until[late], until[late]],
+            [hashes, since, np.where(ahead, end, until)],
+            [hashes[ahead], until[ahead], until[ahead]],
         ]
     )
-    forgotten["hashes"], forgotten["since"], forgotten["until"] = np.unique(
-        periods, axis=1
-    )
-
-
-def _planner(fields: dict[str, Any]) -> None:
-    if fields["state"]:
-        fields["state"]["counts_are_exact_"] = False
-
-
-def _stay_lengths(fields: dict[str, Any]) -> None:
-    if fields.get("name") == "Stays":  # the feature group, and not a finder's stays
-        fields["name"] = "StayLengths"
-
-
-_STEPS = {
-    "Stays": _stay_lengths,
-    "TripPlanner": _planner,
-    "Net": _net,
-    "Forgotten": _forgotten,
-    "Memory": _memory,
-    "Log": _log,
-}
+    hashes, since, until = np.unique(periods, axis=1)
+    forgotten |= {"hashes": hashes, "since": since, "until": until}

@@ -16,7 +16,7 @@ from poiest._training.net import Net
 from poiest.exceptions import Argument, InputError, InputWarning
 from poiest.features import FeatureGroup
 from poiest.nn import NextPOIModule
-from poiest.persistence._schema import CODECS, ESTIMATORS, MODULES
+from poiest.persistence._schema import CODECS, ESTIMATORS, MODULES, attributes_of
 from poiest.persistence._values import Record, map_items
 from poiest.recommenders import BaseRecommender
 
@@ -44,10 +44,7 @@ def describe(value: Any, seen: dict[int, tuple[Any, Record]] | None = None) -> A
     else:
         return map_items(partial(describe, seen=seen), value)
     record = Record(kind, map_items(partial(describe, seen=seen), fields))
-    seen[id(value)] = (
-        value,
-        record,
-    )  # the value is kept, so that its id is not used again
+    seen[id(value)] = value, record  # while the value lives, no other gets its id
     return record
 
 
@@ -71,7 +68,7 @@ def _estimator_fields(estimator: Any) -> dict[str, Any]:
         warn(InputWarning(problem, "Set them again to train further."))
         params["callbacks"] = None
     if type(estimator) in ESTIMATORS:
-        state = {name: state[name] for name in ESTIMATORS[type(estimator)] if state}
+        state = state and attributes_of(estimator, ESTIMATORS[type(estimator)])
         if params.get("pois") is not None:
             catalogue = as_pandas(params["pois"])
             params["pois"] = venues_only(catalogue, params.get("columns"))
@@ -127,6 +124,8 @@ class Builder:
         cls = self._class(name)
         estimator = cls(**params)
         if state and cls in ESTIMATORS:
-            state = {attribute: state[attribute] for attribute in ESTIMATORS[cls]}
+            state = {
+                attribute: state[attribute] for attribute in ESTIMATORS[cls].split()
+            }
         vars(estimator).update((k, v) for k, v in state.items() if k[-1] == "_" != k[0])
         return estimator

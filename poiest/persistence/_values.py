@@ -4,7 +4,7 @@ Anything but None, a bool, a number, text or a list is ``{"type": ..., ...}``. R
 builds only the plain values below, so a file cannot choose code to run.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from datetime import date, datetime, timedelta
 from decimal import Decimal
@@ -32,6 +32,27 @@ def map_items(function: Callable[[Any], Any], value: Any) -> Any:
     if isinstance(value, list):
         return [function(item) for item in value]
     return tuple(map(function, value)) if isinstance(value, tuple) else value
+
+
+def records_in(value: Any, seen: set[int]) -> Iterator[Record]:
+    """Yield each record whose id is not yet ``seen``, after the records within it."""
+    if isinstance(value, dict | list | tuple):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from records_in(item, seen)
+    elif isinstance(value, Record) and id(value) not in seen:
+        seen.add(id(value))
+        yield from records_in(value.fields, seen)
+        yield value
+
+
+def steps_in(step: Any) -> dict[str, dict[str, Any]]:
+    """Return the fields of the estimators in a pipeline's record, by their classes' names."""
+    if not isinstance(step, Record):  # as in ``clip="passthrough"``
+        return {}
+    if "steps" not in step.fields:
+        return {step.fields["name"]: step.fields}
+    inner = (steps_in(inner) for _, inner in step.fields["steps"])
+    return {name: fields for steps in inner for name, fields in steps.items()}
 
 
 class TreeEncoder:

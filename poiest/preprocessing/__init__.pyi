@@ -1,3 +1,4 @@
+from ._changes import with_strays_marked as with_strays_marked
 from ._filter import filter_checkins
 from ._geohash import GeohashEncoder
 from ._intervals import (

@@ -26,7 +26,6 @@ from poiest import (
     predict_topk,
     save,
 )
-from poiest._api.updates import catch_up
 from poiest.persistence._file import _digest
 from poiest.persistence._schema import FORMAT_VERSION
 from tests.models import NAMES, small
@@ -207,16 +206,3 @@ def test_a_catalogue_with_a_multiindex_is_saved(train, tmp_path):
         tmp_path / "model",
     )
     assert_frame_equal(load(tmp_path / "model")[0].pois, venues)
-
-
-@pytest.mark.filterwarnings("ignore::poiest.InputWarning")
-def test_a_format_2_model_keeps_its_catalogue_changes_for_the_next_fit(tmp_path):
-    model = load(RELEASED[0].parents[1] / "format2" / "mobility_with_catalogue.poiest")
-    assert model[0].min_visitors == model[0].sequences_.pois.min_visitors == 3
-    stale = model[0].pois
-    model.partial_fit(pois=pd.DataFrame({"poi": [7, 99], "closed": True, "price": 9}))
-    model[0].pois = stale  # as 0.2.0 left it
-    catch_up(model)
-    venues = model[0].pois.set_index("poi")
-    assert venues.index[venues["closed"].astype(bool)].tolist() == [4, 7, 99]
-    assert venues.loc[[7, 8], "price"].tolist() == [9, 2]
