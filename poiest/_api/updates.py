@@ -8,7 +8,7 @@ import pandas as pd
 from sklearn.pipeline import Pipeline
 
 from poiest._api.steps import Steps, own_steps
-from poiest._data.catalogue import changes_since, merged_catalogue
+from poiest._data.catalogue import merged_catalogue
 from poiest._data.sequences import Change, Removal
 from poiest._data.table import EMPTY
 from poiest._primitives.step import leaves
@@ -117,32 +117,6 @@ def anonymize(pipeline: Any, min_people: int) -> None:
         _follow(steps, removal)
     if finder := finder_of(pipeline):
         finder._keep_only(steps.sequencer.memory_.pois.ids)
-
-
-def catch_up(pipeline: Any) -> None:
-    """Bring in step the parts of a format 2 model that its updates did not reach."""
-    steps = own_steps(pipeline)
-    steps.sequencer._drop_columns_of_visits()
-    sequencer, memory = steps.sequencer, steps.sequencer.memory_
-    sequencer._keep_changes(
-        changes_since(sequencer.pois, sequencer.columns, memory.pois)
-    )
-    if (finder := finder_of(pipeline)) and not len(memory.users):
-        finder._keep_only(memory.pois.ids[~memory.pois.private])
-    elif finder:
-        added, withdrawn = finder._catch_up(sequencer.sequences_)
-        sequencer._defer_to(_withheld(finder))
-        _follow(
-            steps,
-            sequencer._update(
-                added.drop(columns="private"),
-                None,
-                withdrawn=withdrawn,
-                withheld=_withheld(finder),
-            ),
-        )
-    if change := sequencer._set_strays_aside():
-        _follow(steps, change)
 
 
 def _withheld(finder: VisitFinder) -> pd.Series:

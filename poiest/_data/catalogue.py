@@ -14,7 +14,7 @@ from poiest._data.privacy import UNSTATED
 from poiest._data.purposes import PURPOSES
 from poiest._data.table import CheckinTable, as_flags, as_pandas
 from poiest._primitives.ids import Ids
-from poiest._primitives.warn import collected_notices, warn
+from poiest._primitives.warn import warn
 from poiest.exceptions import Argument, InputError, InputWarning
 
 _DESCRIBED = ("poi", "lat", "lon", "category", "name", "private")
@@ -32,18 +32,12 @@ def as_attribute(column: pd.Series) -> np.ndarray:
     return column.astype(object).to_numpy(dtype=object, na_value=None)
 
 
-def columns_of_visits(columns: Mapping[str, Any] | None) -> list[Any]:
-    """Return the names of the columns that describe a visit, and not its venue."""
-    names = dict(columns or {})
-    return [names.get(role) or role for role in _OF_VISITS]
-
-
 def venues_only(frame: pd.DataFrame, columns: Mapping[str, Any] | None) -> pd.DataFrame:
     """Return a catalogue that was cut from check-ins without what it says of visits.
 
     One visit's false ``private`` does not vouch for its venue, so that goes too.
     """
-    of_visits = columns_of_visits(columns)
+    of_visits = [(columns or {}).get(role) or role for role in _OF_VISITS]
     if of_visits[0] not in [*frame.columns, *frame.index.names]:
         return frame
     frame = _flat(frame).drop(columns=of_visits, errors="ignore")
@@ -77,36 +71,6 @@ def merged_catalogue(old: Any, changes: Any, columns: Mapping[str, Any] | None) 
         merged[name] = pd.Series(cells).infer_objects()
     merged[table.name("poi")] = ids.index
     return merged
-
-
-def changes_since(
-    catalogue: Any, columns: Mapping[str, Any] | None, pois: POITable
-) -> pd.DataFrame | None:
-    """Return what a table of POIs says of its listed ones that a catalogue does not."""
-    listed = np.flatnonzero(pois.listed)
-    stated = POITable.blank(pois.id_codes, pois.min_visitors)
-    if catalogue is not None:
-        with collected_notices():
-            stated = apply_catalogue(stated, catalogue_table(catalogue, columns))
-    now, then = (_as_catalogue(table, listed) for table in (pois, stated))
-    then = then.reindex(columns=now.columns).astype(object)
-    # A gap in the catalogue may have been filled by check-ins, and not by a change.
-    filled = then.isna() & now.columns.isin(_DESCRIBED[:-1])
-    is_new = ~stated.listed[listed]
-    differs = (now.notna() & (now != then) & ~filled).any(axis=1) | is_new
-    return now[differs] if differs.any() else None
-
-
-def _as_catalogue(pois: POITable, codes: np.ndarray) -> pd.DataFrame:
-    expressions = np.array([*(item[0] for item in pois.schedules.items), None])
-    private = pois.listed_private[codes]
-    columns = pois.facts(codes) | {k: a[codes] for k, a in pois.attributes.items()}
-    columns |= {
-        "closed": pois.closed[codes],
-        "private": np.where(private == UNSTATED, None, private > 0),
-        "opening_hours": expressions[pois.hours[codes]],
-    }
-    return pd.DataFrame(columns).dropna(axis=1, how="all")
 
 
 def catalogue_of(

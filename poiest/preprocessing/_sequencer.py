@@ -14,7 +14,6 @@ from poiest._data.catalogue import (
     apply_catalogue,
     catalogue_of,
     catalogue_table,
-    columns_of_visits,
     merged_catalogue,
     report_held_back,
     report_published,
@@ -331,13 +330,6 @@ class CheckinSequencer(SequenceTransformer):
         pois = pois.with_coordinates(codes[moved], lat[moved], lon[moved])
         self.memory_ = replace(self.memory_, pois=pois)
 
-    def _drop_columns_of_visits(self) -> None:
-        """Drop what a stored model kept of a catalogue that was cut from check-ins."""
-        pois, of_visits = self.memory_.pois, columns_of_visits(self.columns)
-        if of_visits[0] in pois.attributes:
-            kept = {k: v for k, v in pois.attributes.items() if k not in of_visits}
-            self.memory_ = replace(self.memory_, pois=replace(pois, attributes=kept))
-
     def _without_unlisted(self, catalogue: Any) -> Any:
         """Pass over the rows of a catalogue that would bring a forgotten home back."""
         if catalogue is None or not len(self.memory_.unlisted):
@@ -359,17 +351,6 @@ class CheckinSequencer(SequenceTransformer):
 
     def _heeds_marks(self) -> bool:
         return (self.columns or {}).get("private", "private") is not None
-
-    def _set_strays_aside(self) -> Removal | None:
-        """Mark the strays that a stored model counted; return what is left, if any."""
-        memory = self.memory_
-        if (
-            not len(memory.users)
-            or (X := with_strays_marked(memory.whole)).stray is None
-        ):
-            return None
-        self.memory_ = memory.holding(X)
-        return Removal(self.memory_.everything, np.arange(len(X.pois)), X.user_codes)
 
     def _keep_changes(self, catalogue: Any) -> None:
         """Write changes to the catalogue into the parameter."""

@@ -10,8 +10,7 @@ import pandas as pd
 from sklearn.base import TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
-from poiest._data.catalogue import changes_since, merged_catalogue
-from poiest._data.sequences import Sequences
+from poiest._data.catalogue import merged_catalogue
 from poiest._primitives.geo import unit_vectors
 from poiest._primitives.ids import as_id_list
 from poiest._primitives.moments import Duration, read_duration
@@ -34,7 +33,7 @@ from poiest.preprocessing._visits._input import (
     report_unplaced,
     venue_table,
 )
-from poiest.preprocessing._visits._log import Log, Revision, Update, in_order
+from poiest.preprocessing._visits._log import Log, Revision, in_order
 from poiest.preprocessing._visits._places import Places, make_key, no_visitors
 from poiest.preprocessing._visits._rows import Stays
 from poiest.preprocessing._visits._stays import REPEATED, Window, find_stays
@@ -54,7 +53,7 @@ class VisitFinder(TransformerMixin, Step):
     Fixes have the columns ``time``, ``lat`` and ``lon``, and optionally ``user``,
     ``utc_offset``, ``accuracy`` (in metres) and ``device``. They may come in any order.
     Those that cannot be right, or are too coarse, are left out and counted in a warning.
-    TimedRows that have an ``end`` are taken as stays, and only given places.
+    Rows that have an ``end`` are taken as stays, and only given places.
 
     Parameters
     ----------
@@ -306,7 +305,12 @@ class VisitFinder(TransformerMixin, Step):
             report_unplaced(places.table[len(self.places_) :])
         if X is not None and len((batch := self._read(X)).rows):
             log, revision, zone = self._revision(batch)
-        return self._adopt(log.revised(places, revision), catalogue, zone)
+        update = log.revised(places, revision)
+        self._keep(update.log, update.places, catalogue)
+        users, gone = update.log.users, update.withdrawn
+        withdrawn = {"user": users[gone.user], "time": _as_times(gone.time, zone)}
+        added = self._as_checkins(update.places, update.added, users, zone)
+        return added, pd.DataFrame(withdrawn)
 
     def transform_continued(self, X: Any) -> pd.DataFrame:
         """Return the stays that fixes begin or change after the known ones; learn nothing."""
@@ -323,16 +327,6 @@ class VisitFinder(TransformerMixin, Step):
         report_far_off(revision.added, log.stays, log.aware)
         self._report_late(revision)
         return log, revision, batch.zone
-
-    def _catch_up(self, X: Sequences) -> tuple[pd.DataFrame, pd.DataFrame]:
-        """Learn from the sequencer what a format 2 file lacks, and return as `_update`."""
-        catalogue = self.pois
-        if (listed := changes_since(None, None, X.pois)) is not None:
-            catalogue = merged_catalogue(catalogue, listed, None)
-        places = self._places().with_venues(read_venues(catalogue))
-        log = Log.of_sequences(X, places, self.has_utc_offset_)
-        catalogue = catalogue_of_places(catalogue, places.table)
-        return self._adopt(log.revised(places), catalogue, "UTC" if X.aware else None)
 
     def _keep_only(self, shown: pd.Index) -> None:
         """Once anonymous, drop the places that the sequencer does not hand on."""
@@ -392,15 +386,6 @@ class VisitFinder(TransformerMixin, Step):
                 parameter="open_days",
             )
             warn(warning)
-
-    def _adopt(
-        self, update: Update, catalogue: Any, zone: Any
-    ) -> tuple[pd.DataFrame, pd.DataFrame]:
-        self._keep(update.log, update.places, catalogue)
-        users, gone = update.log.users, update.withdrawn
-        withdrawn = {"user": users[gone.user], "time": _as_times(gone.time, zone)}
-        added = self._as_checkins(update.places, update.added, users, zone)
-        return added, pd.DataFrame(withdrawn)
 
     def _keep(self, log: Log, places: Places, catalogue: Any, **more: Any) -> Self:
         self.__dict__.update(  # in one step, which an interrupt cannot split

@@ -12,11 +12,10 @@ import numpy as np
 import pandas as pd
 
 from poiest._data.memory import Forgotten
-from poiest._data.sequences import Sequences
 from poiest._primitives.arrays import starts_run
 from poiest._primitives.compiled import kernel
 from poiest._primitives.ids import Ids
-from poiest._primitives.time import DAY, MINUTE, NO_TIME
+from poiest._primitives.time import DAY, NO_TIME
 from poiest._primitives.time_parsing import far_off
 from poiest.preprocessing._visits._input import Batch
 from poiest.preprocessing._visits._places import Places
@@ -262,22 +261,6 @@ class Log:
     poi: np.ndarray = field(default_factory=lambda: np.empty(0, dtype=np.int64))
     traces: Traces = field(default_factory=Traces)
     forgotten: Forgotten = field(default_factory=Forgotten)
-
-    @classmethod
-    def of_sequences(cls, X: Sequences, places: Places, has_utc_offset: bool) -> Self:
-        """Return the log of the check-ins that came from a finder, with all days settled."""
-        user, poi = X.owner.astype(np.int32), X.pois.ids.to_numpy()[X.poi]
-        end = np.full_like(X.time, NO_TIME) if X.end is None else X.end
-        offset = (X.clock - X.time) / (MINUTE if has_utc_offset else np.nan)
-        xyz, n_fixes = X.pois.xyz[X.poi], np.zeros_like(end)
-        stays = Stays(user, X.time, end, xyz, n_fixes, offset.astype(np.float32))
-        seen = Spans(user, X.time, np.maximum(X.time, end)).united(~NO_TIME)
-        open_since = np.full(len(X.users), NO_TIME)
-        open_since[seen.user] = seen.end + 1
-        traces = Traces.of(Fixes.empty(), seen, open_since)
-        log = cls(X.aware, X.users, stays, poi, traces)
-        ours = places.counts(log.visits())
-        return replace(log, stays=stays[ours], poi=poi[ours])
 
     def taking(
         self, batch: Batch, window: Window, open_days: int
