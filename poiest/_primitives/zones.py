@@ -1,4 +1,8 @@
-"""The one conversion between instants and local clocks."""
+"""The one conversion between instants and local clocks.
+
+pandas does not do it: ``nonexistent="shift_forward"`` takes every change of the clocks to
+be a whole hour, and pandas 3.0 needs four seconds for a million readings.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -27,7 +31,7 @@ def zone_at(lat: float, lon: float) -> str:
 
 def zone_numbers(lat: np.ndarray, lon: np.ndarray) -> np.ndarray:
     """Return a small number for the zone at each point, and 0 where that is NaN."""
-    point, points = pd.factorize(lon + 1j * lat)
+    point, points = pd.factorize(lon + 1j * lat)  # pandas hashes no other pairs as fast
     numbers = [_numbers()[zone_at(p.imag, p.real)] for p in points.tolist()]
     return np.array([*numbers, 0], dtype=np.int16)[point]
 

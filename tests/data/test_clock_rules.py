@@ -119,6 +119,19 @@ def test_a_skipped_hour_is_the_change_and_a_repeated_one_its_first_time(clock, i
     assert spelled(X.time)[-1] == instant
 
 
+@pytest.mark.parametrize(
+    ("place", "clock", "instant"),
+    [
+        # Lord Howe Island skips half an hour, and Samoa skipped a day.
+        ((-31.55, 159.08), "2024-10-06 02:15", "2024-10-05 15:30"),
+        ((-13.83, -171.77), "2011-12-30 12:00", "2011-12-30 10:00"),
+    ],
+)
+def test_a_change_of_the_clocks_need_not_be_an_hour(place, clock, instant):
+    X = remembered(visits(["2011-01-01 12:00Z"], place), visits([clock], place))
+    assert spelled(X.time)[-1] == instant
+
+
 def test_a_rows_own_offset_overrules_its_place():
     times = ["2024-07-01 12:00Z", "2024-07-01 13:00Z"]
     X = remembered(visits(times, NEW_YORK, utc_offset=[120, None]))
