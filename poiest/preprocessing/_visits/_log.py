@@ -282,8 +282,8 @@ class Log:
         traces = self.traces.with_users(len(users))
         if isinstance(rows, Stays):
             restated = np.isin(self.stays.user, rows.user)
-            restated[restated] = np.isin(self.stays[restated].key, rows.key)
-            rows = rows[np.unique(rows.key, return_index=True)[1]]
+            restated[restated] = self.stays[restated].moments().isin(rows.moments())
+            rows = rows[~rows.moments().duplicated()]
             revision = Revision(*changes(self.stays, restated, rows), {})
         else:
             traces, revision = traces.extended(rows, self.stays, window, open_days)

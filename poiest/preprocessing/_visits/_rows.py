@@ -8,8 +8,9 @@ from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 
-from poiest._primitives.arrays import starts_run
+from poiest._primitives.arrays import pair_key, starts_run
 
 
 @dataclass(frozen=True)
@@ -42,10 +43,9 @@ class TimedRows:
         groups = np.split(order, np.flatnonzero(starts_run(label[order])))[1:]
         return {int(label[rows[0]]): self[rows] for rows in groups}
 
-    @property
-    def key(self) -> np.ndarray:
-        """A number that sorts as the pair of user and time does."""
-        return self.user + 1j * self.time
+    def moments(self) -> pd.MultiIndex:
+        """Return each row's pair of user and time."""
+        return pd.MultiIndex.from_arrays([self.user, self.time])
 
     def order(self) -> np.ndarray:
         """Return the positions that sort the rows by user and time."""
@@ -124,14 +124,22 @@ class Spans(TimedRows):
     def united(self, gap: int) -> Self:
         """Return the spans in order, with those that are less than ``gap`` apart as one."""
         spans = self[self.order()]
-        reach = np.maximum.accumulate(spans.user + 1j * spans.end).imag
-        return spans._bridged(reach.astype(np.int64), gap)
+        reach = pd.Series(spans.end).groupby(spans.user).cummax()
+        return spans._bridged(reach.to_numpy(), gap)
 
     def locate(self, rows: TimedRows) -> tuple[np.ndarray, np.ndarray]:
         """Return how many of these ordered spans begin by each row, and if one holds it."""
-        n_before = self.key.searchsorted(rows.key, side="right")
-        n_over = (self.user + 1j * self.end).searchsorted(rows.key)
-        return n_before, n_before > n_over
+        starts = np.sort(
+            self.time
+        )  # a time's rank among these is short enough for a key
+        own, wanted = (
+            pair_key(some.user, starts.searchsorted(some.time, "right"))
+            for some in (self, rows)
+        )
+        n_before = own.searchsorted(wanted, "right")
+        last = self[n_before - 1]
+        holds = (n_before > 0) & (last.user == rows.user) & (rows.time <= last.end)
+        return n_before, holds
 
     def _bridged(self, reach: np.ndarray, gap: int) -> Self:
         is_first = starts_run(self.user)

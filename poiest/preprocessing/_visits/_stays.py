@@ -262,9 +262,9 @@ def _stays_of_windows(
     )
 
     # A window is a fresh start unless the stay before it can reach across it.
-    reach = np.full(len(start), -1 + 0j)
-    reach[long] = user + 1j * (parts.end + brief)
-    is_fresh = first.key > np.maximum.accumulate(reach)
+    latest = long.searchsorted(np.arange(len(start)), "right") - 1
+    whose, reach = np.append(user, -1)[latest], np.append(parts.end, 0)[latest] + brief
+    is_fresh = (first.user != whose) | (first.time > reach)
     is_fresh[long] = is_first
     # A window is closed by the next fix, which the one after that shows to be no jump.
     witness = fixes[rows[np.minimum(stop + 1, len(rows) - 1)]]
