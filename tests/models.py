@@ -17,6 +17,8 @@ NAMES = [*PAPERS, "mobility", "mobility_with_sanst", "discovery", *BASELINES]
 
 
 def small(name, **params):
+    if name == "bundle":
+        return small_bundle(**params)
     if name in PAPERS:
         pipe = {"stuic_san": make_stuic_san, "sanst": make_sanst}[name](n_blocks=2)
     elif name.startswith("mobility"):

@@ -2,7 +2,6 @@
 
 from poiest.metrics._discovery import NEW_PLACE_BASELINES as NEW_PLACE_BASELINES
 from poiest.metrics._discovery import new_place_metrics as new_place_metrics
-from poiest.metrics._discovery import ranks_new_places as ranks_new_places
 from poiest.metrics._evaluate import diagnose as diagnose
 from poiest.metrics._evaluate import evaluate, ranking_scorer
 from poiest.metrics._forecasts import ForecastReport, evaluate_forecasts
@@ -11,6 +10,7 @@ from poiest.metrics._ranks import checked_options as checked_options
 from poiest.metrics._ranks import held_out as held_out
 from poiest.metrics._ranks import metric_function as metric_function
 from poiest.metrics._ranks import rank_targets
+from poiest.metrics._ranks import ranks_new_places as ranks_new_places
 from poiest.metrics._ranks import ranks_of as ranks_of
 from poiest.metrics._ranks import read_cuts as read_cuts
 from poiest.metrics._ranks import read_metrics as read_metrics

@@ -12,7 +12,6 @@ from poiest._data.sequences import Queries, Sequences
 from poiest._engine.targets import NewPlaceRanks, rank_new_places, refuse_row_options
 from poiest._primitives.arrays import rank_in_run
 from poiest._primitives.selection import best_in_runs
-from poiest._primitives.step import leaves
 from poiest.exceptions import InputError
 from poiest.metrics._protocol import EvaluationProtocol
 from poiest.metrics._ranks import held_out
@@ -64,12 +63,6 @@ class EASE(BaseRecommender):
 NEW_PLACE_BASELINES = {"popularity": MostVisitors, "ease": EASE}
 
 
-def ranks_new_places(model: Any) -> bool:
-    """Tell whether a pipeline or a search ends in a model of new places."""
-    steps = leaves(getattr(model, "estimator", model))
-    return bool(steps) and getattr(steps[-1], "ranks_new_places", False)
-
-
 def new_place_metrics(
     model: Any,
     test: Any,
@@ -97,7 +90,9 @@ def new_place_metrics(
         refuse_row_options(protocol=protocol)
     metrics = [_kind_and_cut(name) for name in names]
     options = {"for_score": for_score, "validation": validation, "query_time": False}
-    ranker, X, rows, _ = held_out(model, test, **options, **conditions)
+    ranker, X, rows, _ = held_out(
+        model, test, of_new_places=True, **options, **conditions
+    )
     k = max([1, *(cut for _, cut in metrics), *diagnose_at])
     ranks = rank_new_places(ranker, X, rows, k, known_only=known_only)
     if not (len(ranks.rank) or for_score):

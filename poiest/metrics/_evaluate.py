@@ -13,17 +13,14 @@ from poiest._engine.targets import NO_SCORE, refuse_row_options
 from poiest._primitives.arrays import rank_in_run
 from poiest._primitives.geo import distance_km
 from poiest._primitives.parameters import BOOLEAN, check_parameter
-from poiest.metrics._discovery import (
-    evaluate_new_places,
-    new_place_metrics,
-    ranks_new_places,
-)
+from poiest.metrics._discovery import evaluate_new_places, new_place_metrics
 from poiest.metrics._protocol import EvaluationProtocol
 from poiest.metrics._ranks import (
     Targets,
     checked_options,
     held_out,
     metric_function,
+    ranks_new_places,
     ranks_of,
     read_cuts,
     read_metrics,
@@ -93,6 +90,9 @@ def evaluate(
     A discovery model instead gives each user one list, which is judged against all of
     their new places. Its figures are ``hit@k``, ``recall@k``, ``ndcg@k``, ``n_users``
     and ``n_targets``, and its diagnostics ``coverage@k`` and ``most_shown@k``.
+
+    A bundle is judged by its ``next_place`` or, if it has none, by its ``new_places``.
+    `Pipeline.part` gives any other part to judge.
 
     Parameters
     ----------

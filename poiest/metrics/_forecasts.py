@@ -94,7 +94,7 @@ def evaluate_forecasts(
     Parameters
     ----------
     model : Pipeline or search
-        A fitted `make_forecaster`.
+        A fitted `make_forecaster` or `make_bundle`.
     test : DataFrame
         Everyone's check-ins after the fitted ones, as `split_by_time` gives them.
     at : str or datetime.time, default="00:00"

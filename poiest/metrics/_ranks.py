@@ -13,6 +13,7 @@ from pandas.api.types import is_list_like
 
 from poiest._api.requests import read_requests
 from poiest._api.steps import Steps, steps_of
+from poiest._bundle import ModelBundle
 from poiest._data.requests import Keywords, RequestCells, request_table
 from poiest._data.sequences import Queries, Sequences
 from poiest._data.table import CheckinTable
@@ -35,7 +36,7 @@ from poiest._primitives.parameters import (
     Interval,
     check_parameter,
 )
-from poiest._primitives.step import unknown_parameter
+from poiest._primitives.step import leaves, unknown_parameter
 from poiest.exceptions import Argument, InputError, LeakError
 from poiest.metrics._protocol import EvaluationProtocol, target_rows, with_histories
 from poiest.recommenders import BaseRecommender
@@ -120,6 +121,39 @@ def refuse_overlap(X: Sequences, table: CheckinTable, first_test: int) -> None:
         )
 
 
+def _rankers(model: Any) -> dict[str | None, bool]:
+    """Tell of a pipeline's or a search's last step whether it ranks new places.
+
+    A bundle has an entry under the name of each part that ranks POIs.
+    """
+    pipeline = getattr(model, "best_estimator_", getattr(model, "estimator", model))
+    *_, last = leaves(pipeline) or [None]
+    parts: dict[str | None, Any] = {None: last}
+    if isinstance(last, ModelBundle):
+        given = getattr(last, "parts_", None) or last.get_params(deep=False)
+        parts = {name: given.get(name) for name in ("next_place", "new_places")}
+    return {
+        name: name == "new_places" or getattr(step, "ranks_new_places", False)
+        for name, part in parts.items()
+        for step in leaves(part)[-1:]
+    }
+
+
+def ranks_new_places(model: Any) -> bool:
+    """Tell whether a pipeline or a search, fitted or not, is judged by new places."""
+    return next(iter(_rankers(model).values()), False)
+
+
+def ranking_steps(model: Any, of_new_places: bool = False) -> Steps:
+    """Return a model's steps; of a bundle, those of its first part that ranks POIs.
+
+    With ``of_new_places``, a part that is made to rank those comes first.
+    """
+    rankers = _rankers(model)
+    suited = [name for name in rankers if rankers[name] and of_new_places]
+    return steps_of(model, part=next(iter(suited or rankers), None))
+
+
 class Targets(NamedTuple):
     """Held-out rows as the queries of a fitted model."""
 
@@ -189,6 +223,7 @@ def held_out(
     *,
     query_time: bool,
     for_score: bool = False,
+    of_new_places: bool = False,
     protocol: EvaluationProtocol | None = None,
     validation: Any = None,
     requests: Any = None,
@@ -199,7 +234,9 @@ def held_out(
     A leak is refused. ``for_score`` instead keeps the targets that `judged` allows,
     which may be none.
     """
-    steps = steps_of(model)
+    steps = ranking_steps(model, of_new_places)
+    if ranks_new_places(model) and not ranks_new_places(steps.model):
+        keywords["exclude_visited"] = True  # as `predict_new_places` asks such a part
     X, table, first = _read(steps, test, validation)
     if not for_score:
         refuse_leak(X, allow_fitted=False)

@@ -28,7 +28,7 @@ def evaluate_trips(model: Any, test: Any) -> pd.DataFrame:
     Parameters
     ----------
     model : Pipeline or search
-        A fitted `make_trip_planner`.
+        A fitted `make_trip_planner` or `make_bundle`.
     test : DataFrame
         Check-ins after their users' fitted ones, as `split_by_time` gives them, or
         those of other users.

@@ -90,21 +90,17 @@ def compare_ranks(
     runs = {k: v if isinstance(v, Sequence) else [v] for k, v in ranks.items()}
     for run in chain(*runs.values()):
         check_parameter("ranks", run, [pd.DataFrame])
-    first = runs[reference][0]
-    check_same_protocol(first, list(chain(*runs.values())))
-
-    def values(some: Sequence[pd.DataFrame]) -> pd.DataFrame:
-        ranks = np.array([run["rank"].to_numpy(float) for run in some])
-        means = {metric: metric_function(metric)(ranks).mean(0) for metric in metrics}
-        return first[["user"]].assign(**means)
-
-    tables = {name: values(some) for name, some in runs.items()}
-    table = compare_values(
+    check_same_protocol(list(chain(*runs.values())))
+    tables = {name: _metrics_of(some, metrics) for name, some in runs.items()}
+    return compare_values(
         tables, reference, metrics, n_bootstrap, confidence, random_state
     )
-    if _SAMPLED in first:
-        table[_SAMPLED] = first[_SAMPLED].mean()
-    return table
+
+
+def _metrics_of(runs: Sequence[pd.DataFrame], metrics: Sequence[str]) -> pd.DataFrame:
+    """Return a table of ranks with each target's metrics, averaged over some runs."""
+    ranks = np.array([run["rank"].to_numpy(float) for run in runs])
+    return runs[0].assign(**{m: metric_function(m)(ranks).mean(0) for m in metrics})
 
 
 def compare_values(
@@ -134,12 +130,14 @@ def compare_values(
         for suffix, values in [("", mean), ("_low", low), ("_high", high)]
     }
     table = pd.DataFrame(columns, index=pd.Index(list(tables), name="model"))
+    if _SAMPLED in tables[reference]:
+        table[_SAMPLED] = tables[reference][_SAMPLED].mean()
     return table.sort_values(metrics[-1], ascending=False, kind="stable")
 
 
-def check_same_protocol(first: pd.DataFrame, runs: Sequence[pd.DataFrame]) -> None:
-    """Refuse ranks that cannot be paired with the first."""
-    if not all(np.array_equal(run["user"], first["user"]) for run in runs):
+def check_same_protocol(runs: Sequence[pd.DataFrame]) -> None:
+    """Refuse ranks that cannot be paired."""
+    if not all(np.array_equal(run["user"], runs[0]["user"]) for run in runs):
         raise InputError(
             "The ranks are not of the same targets.",
             "Use one test table and one protocol for all.",
@@ -222,7 +220,8 @@ def compare(
 
     If one is a discovery model, all are judged as `evaluate` judges that, by a list of
     new places for each user. The baselines are then "popularity", which is the default
-    ``reference``, and "ease".
+    ``reference``, and "ease". A bundle is fitted whole, and judged by its part for the
+    question of the table.
 
     Parameters
     ----------
@@ -275,9 +274,9 @@ def compare(
     of_new_places = any(map(ranks_new_places, models.values()))
     baselines = _baselines(models, of_new_places)
     if reference is None:
-        reference = list(baselines)[
-            0 if of_new_places else STRATEGIES.index("frequency")
-        ]
+        reference = _baseline_name(
+            "popularity" if of_new_places else "frequency", models
+        )
     check_reference(reference, [*models, *baselines])
     cuts = cuts if diagnostics else []
     rows, others = {}, {}
@@ -291,25 +290,16 @@ def compare(
             )
         else:
             targets = held_out(model, test, **options)
-            rows[name] = ranks_of(targets, negatives, random_state)
+            ranks = ranks_of(targets, negatives, random_state)
+            in_time_order = targets.X.time[targets.queries.stop].argsort(kind="stable")
+            rows[name] = _metrics_of([ranks.take(in_time_order)], metrics)
             facts = diagnose(targets, cuts) if cuts else {}
-            if len(rows) == 1:
-                time_of_target = targets.X.time[targets.queries.stop]
-                in_time_order = np.argsort(time_of_target, kind="stable")
-        check_same_protocol(next(iter(rows.values())), [rows[name]])
+        check_same_protocol(list(rows.values()))
         others[name] |= facts
     rows = {name: rows[name] for name in [*models, *baselines]}
-    bootstrap: dict[str, Any] = {
-        "metrics": metrics,
-        "n_bootstrap": n_bootstrap,
-        "confidence": confidence,
-        "random_state": random_state,
-    }
-    if of_new_places:
-        table = compare_values(rows, reference, **bootstrap)
-    else:
-        rows = {name: ranks.take(in_time_order) for name, ranks in rows.items()}
-        table = compare_ranks(rows, reference, **bootstrap)
+    table = compare_values(
+        rows, reference, metrics, n_bootstrap, confidence, random_state
+    )
     return table.join(pd.DataFrame.from_dict(others, orient="index"))
 
 
@@ -324,8 +314,10 @@ def _baselines(models: Mapping[str, Any], of_new_places: bool) -> dict[str, Pipe
     if of_new_places:
         last = {name: kind() for name, kind in NEW_PLACE_BASELINES.items()}
     return {
-        f"{name} (baseline)" if name in models else name: Pipeline(
-            [*named, ("model", model)]
-        )
+        _baseline_name(name, models): Pipeline([*named, ("model", model)])
         for name, model in last.items()
     }
+
+
+def _baseline_name(name: str, models: Mapping[str, Any]) -> str:
+    return f"{name} (baseline)" if name in models else name

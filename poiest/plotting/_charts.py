@@ -24,7 +24,7 @@ def plot_training(model: Any, *, ax: Any = None) -> Any:
     Parameters
     ----------
     model : Pipeline or search
-        Fitted, with a network.
+        Fitted, with a network. Of a bundle, the first part is shown.
     ax : matplotlib Axes, default=None
 
     Returns
@@ -180,7 +180,7 @@ def plot_attention(model: Any, history: Any, *, block: int = -1, ax: Any = None)
     >>> model = make_sanst(dim=8, max_epochs=1).fit(checkins)
     >>> ax = plot_attention(model, checkins[checkins.user == 0].tail(12))
     """
-    steps = steps_of(model)
+    steps = steps_of(model, object)
     if not hasattr(steps.model, "attention"):
         raise InputError(f"{type(steps.model).__name__} has no self-attention to plot.")
     X = steps.histories(history, None)
@@ -225,7 +225,7 @@ def plot_regression(model: Any, *, ax: Any = None) -> Any:
     >>> model = make_stuic_san(dim=8, max_epochs=1).fit(make_checkins(20, 50, 600))
     >>> ax = plot_regression(model)
     """
-    steps = steps_of(model)
+    steps = steps_of(model, object)
     clip = next(
         (s for s in steps.after if isinstance(s, RegressionSpatialClipper)), None
     )

@@ -16,6 +16,8 @@ import torch
 from pandas.testing import assert_frame_equal, assert_series_equal
 from sklearn.base import clone
 
+from poiest._api.steps import steps_of
+from poiest._bundle import ModelBundle
 from poiest._primitives.geo import distance_km, unit_vectors
 from poiest._primitives.step import leaves
 from poiest.datasets import make_checkins
@@ -33,8 +35,9 @@ class Case:
 
     Parameters
     ----------
-    recommender : BaseRecommender or Pipeline
-        Not fitted, and small enough to fit in a moment. It is given the seed 0.
+    recommender : BaseRecommender, ModelBundle or Pipeline
+        Not fitted, and small enough to fit in a moment. It is given the seed 0. All parts
+        of a bundle are fitted, changed and saved, and its ``next_place`` is asked.
     trusted : list of classes, default=()
         Classes that `load` needs, beyond the recommender's, its features' and its
         network's.
@@ -53,7 +56,7 @@ class Case:
     """
 
     def __init__(self, recommender: Any, trusted: Iterable[type] = ()) -> None:
-        if isinstance(recommender, BaseRecommender):
+        if isinstance(recommender, BaseRecommender | ModelBundle):
             recommender = Pipeline(
                 [("sequence", CheckinSequencer()), ("model", recommender)]
             )
@@ -63,9 +66,8 @@ class Case:
     def unfitted(self) -> Pipeline:
         """Return a new, seeded copy of the pipeline."""
         pipe = clone(self._template)
-        if "random_state" in pipe[-1].get_params():
-            pipe[-1].set_params(random_state=0)
-        return pipe
+        seeds = [name for name in pipe.get_params() if name.endswith("__random_state")]
+        return pipe.set_params(**dict.fromkeys(seeds, 0))
 
     @cached_property
     def model(self) -> Pipeline:
@@ -75,10 +77,12 @@ class Case:
     @property
     def trusted(self) -> list[type]:
         """The classes to pass to `load`."""
-        last = leaves(self.model)[-1]
-        parts = [last, *(getattr(last, "features", None) or ())]
-        network = getattr(getattr(last, "net_", None), "module_", None)
-        classes = [type(part) for part in [*parts, network] if part is not None]
+        last, used = leaves(self.model)[-1], []
+        for part in getattr(last, "parts_", {"": last}).values():
+            model = leaves(part)[-1]
+            network = getattr(getattr(model, "net_", None), "module_", None)
+            used += [model, network, *(getattr(model, "features", None) or ())]
+        classes = [type(value) for value in used if value is not None]
         return self._trusted + [
             c for c in classes if not c.__module__.startswith("poiest.")
         ]
@@ -102,7 +106,7 @@ _NEW_POI = 10**6
 
 
 def check_recommender(recommender: Any, *, trusted: Iterable[type] = ()) -> None:
-    """Run every check of the contract on a recommender or a pipeline.
+    """Run every check of the contract on a recommender, a bundle or a pipeline.
 
     Parameters
     ----------
@@ -157,11 +161,11 @@ def _assert_is_ranking(ranked: pd.DataFrame) -> None:
 @_check
 def check_no_look_ahead(case: Case) -> None:
     """A row is predicted from its past alone."""
-    rows = case.future(3)
+    rows, steps = case.future(3), steps_of(case.model)
 
     def scores(table: pd.DataFrame, n: int) -> np.ndarray:
-        X = case.model[:-1].transform(table)
-        return case.model[-1].score_pois(X, X.queries)[:n, : X.n_known]
+        X = steps.transform(table)
+        return steps.model.score_pois(X, X.queries)[:n, : X.n_known]
 
     for row in (0, 3):
         changed = rows.copy()

@@ -16,6 +16,7 @@ from poiest import (
     CountingRecommender,
     InputError,
     Pipeline,
+    VisitForecaster,
     evaluate,
     load,
     make_baseline,
@@ -38,9 +39,12 @@ def other_city():
     return make_checkins(30, 150, 1_500, random_state=1)
 
 
-@pytest.mark.parametrize("name", ["stuic_san", "mobility"])
-def test_an_interrupted_refit_changes_nothing(name, train, other_city):
-    model = small(name).fit(train).set_params(model__callbacks=[CtrlC()])
+@pytest.mark.parametrize(
+    ("name", "step"),
+    [("stuic_san", "model"), ("mobility", "model"), ("bundle", "model__next_place")],
+)
+def test_an_interrupted_refit_changes_nothing(name, step, train, other_city):
+    model = small(name).fit(train).set_params(**{f"{step}__callbacks": [CtrlC()]})
     before = pickle.dumps(model)
     with pytest.raises(KeyboardInterrupt):
         model.fit(other_city)
@@ -85,7 +89,22 @@ def test_an_interrupted_update_changes_nothing(change, train, held_out, monkeypa
     assert pickle.dumps(model) == before
 
 
-@pytest.mark.parametrize("name", ["markov", "ucf", "mobility"])
+@pytest.mark.parametrize("change", ["partial_fit", "forget"])
+def test_a_bundle_whose_last_part_is_interrupted_changes_no_part(
+    change, train, held_out, monkeypatch
+):
+    def interrupt(*args):
+        raise KeyboardInterrupt
+
+    app = small("bundle").fit(train)
+    before = pickle.dumps(app)
+    monkeypatch.setattr(VisitForecaster, "_follow", interrupt)
+    with pytest.raises(KeyboardInterrupt):
+        app.partial_fit(held_out) if change == "partial_fit" else app.forget([1])
+    assert pickle.dumps(app) == before
+
+
+@pytest.mark.parametrize("name", ["markov", "ucf", "mobility", "bundle"])
 def test_answers_during_updates_are_those_before_or_after(name, train):
     model = small(name).fit(train)
     batches = [

@@ -147,7 +147,8 @@ def test_either_model_uses_all_four_transformers(name, train, tmp_path):
 def test_every_preset_is_scored_under_a_plain_k_fold(make, order, city):
     pipe, rows = make(), city.sample(frac=1, random_state=0)
     quick = {"dim": 4, "max_epochs": 1, "max_queries": 200, "random_state": 0}
-    pipe[-1].set_params(**{k: quick[k] for k in quick.keys() & pipe[-1].get_params()})
+    settings = {name: quick.get(name.split("__")[-1]) for name in pipe.get_params()}
+    pipe.set_params(**{k: v for k, v in settings.items() if v is not None})
     rows = rows.sort_values(order) if order else rows
     scores = cross_val_score(pipe, rows, cv=2, error_score="raise")
     assert np.isfinite(scores).all()
@@ -196,6 +197,29 @@ def test_a_parallel_search_in_which_every_parameter_matters(kind, train, held_ou
     best = clone(pipe).set_params(**search.best_params_).fit(train)
     assert evaluate(search, held_out).equals(evaluate(best, held_out))
     assert predict_topk(search, train).equals(predict_topk(best, train))
+
+
+@pytest.mark.parametrize("kind", [Pipeline, pipeline.Pipeline])
+@pytest.mark.parametrize("part", ["next_place", "new_places"])
+def test_a_search_over_a_bundle_scores_as_one_over_its_part(
+    kind, part, train, held_out
+):
+    alone = small("frequency" if part == "next_place" else "discovery")
+    name, values = (
+        ("half_life", [2, 50]) if part == "next_place" else ("hidden", [4, 8])
+    )
+    app = kind([alone.steps[0], ("model", poiest.ModelBundle(**{part: alone[-1]}))])
+    options = {
+        "cv": LeaveLastOut(),
+        "scoring": ranking_scorer(),
+        "error_score": "raise",
+    }
+    searches = [
+        GridSearchCV(app, {f"model__{part}__{name}": values}, **options).fit(train),
+        GridSearchCV(alone, {f"model__{name}": values}, **options).fit(train),
+    ]
+    np.testing.assert_array_equal(*(s.cv_results_["mean_test_score"] for s in searches))
+    assert evaluate(searches[0], held_out).equals(evaluate(searches[1], held_out))
 
 
 def test_workers_make_lists_on_their_share_of_the_cores(monkeypatch):

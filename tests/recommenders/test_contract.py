@@ -8,7 +8,15 @@ import pandas as pd
 import pytest
 from pandas.testing import assert_frame_equal
 
-from poiest import BaseRecommender, evaluate, make_checkins, split_by_time
+from poiest import (
+    BaseRecommender,
+    CountingRecommender,
+    ModelBundle,
+    evaluate,
+    make_checkins,
+    split_by_time,
+)
+from poiest._api.steps import steps_of
 from poiest.metrics import ranks_new_places
 from poiest.testing import CHECKS, Case, check_recommender
 from tests.models import NAMES, small
@@ -20,7 +28,7 @@ pytestmark = [
 ]
 
 
-@pytest.fixture(scope="module", params=NAMES)
+@pytest.fixture(scope="module", params=[*NAMES, "bundle"])
 def name(request):
     return request.param
 
@@ -56,6 +64,15 @@ class CentresOnTheBatch(BaseRecommender):
 def test_the_contract_catches_a_faulty_model(model, check):
     with pytest.raises(AssertionError, match=f"check_{check}"):
         check_recommender(model)
+
+
+class Northwards(BaseRecommender):
+    def score_pois(self, X, queries):
+        return np.tile(X.pois.known.lat, (len(queries), 1))
+
+
+def test_the_contract_takes_a_bundle_with_parts_of_ones_own():
+    check_recommender(ModelBundle(CountingRecommender(), new_places=Northwards()))
 
 
 def test_numbers_match_their_spelling(case):
@@ -96,7 +113,7 @@ def test_a_history_of_unknown_pois_says_so(case):
 @pytest.mark.usefixtures("predicts_revisits")
 def test_an_empty_history_gives_the_most_popular(case):
     rows = at_public_places(case.train)
-    if hasattr(case.model[-1], "crowd_"):  # it counts people, not check-ins
+    if hasattr(steps_of(case.model).model, "crowd_"):  # it counts people, not check-ins
         rows = rows.drop_duplicates(["user", "poi"])
     counts = rows["poi"].value_counts()
     ranked = case.model.predict_topk(case.train.head(0), k=5)
