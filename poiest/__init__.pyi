@@ -13,173 +13,84 @@ from . import preprocessing as preprocessing
 from . import recommenders as recommenders
 from . import testing as testing
 from . import trips as trips
-from ._bundle import ModelBundle
-from ._data.pois import POITable
-from ._data.sequences import Queries, Sequences
-from ._engine.candidates import Candidates
-from ._presets import (
-    make_baseline,
-    make_bundle,
-    make_discovery,
-    make_forecaster,
-    make_mobility,
-    make_sanst,
-    make_stuic_san,
-    make_trip_planner,
-)
-from .datasets import (
-    describe_checkins,
-    fetch_brightkite,
-    fetch_foursquare,
-    fetch_gowalla,
-    make_checkins,
-)
-from .exceptions import InputError, InputWarning, LeakError
-from .features import CandidateBatch, FeatureGroup, POIColumn, UserColumn
-from .forecasting import VisitForecaster
-from .io import read_checkins, read_pois, read_positions
-from .metrics import (
-    ForecastReport,
-    evaluate,
-    evaluate_forecasts,
-    evaluate_trips,
-    rank_targets,
-    ranking_scorer,
-)
-from .model_selection import (
-    EvaluationProtocol,
-    LeaveLastOut,
-    TemporalSplit,
-    add_sessions,
-    compare,
-    compare_ranks,
-    split_by_time,
-    split_last,
-)
-from .persistence import load, save
-from .pipeline import (
-    Pipeline,
-    plan_trip,
-    predict_audience,
-    predict_footfall,
-    predict_new_places,
-    predict_similar,
-    predict_topk,
-    predict_visits,
-    predict_whereabouts,
-)
-from .plotting import (
-    plot_attention,
-    plot_comparison,
-    plot_footfall,
-    plot_footfall_over_time,
-    plot_map,
-    plot_regression,
-    plot_reliability,
-    plot_search,
-    plot_training,
-    plot_whereabouts,
-)
-from .preprocessing import (
-    CheckinSequencer,
-    GeohashEncoder,
-    IntervalMatrixBuilder,
-    RegressionSpatialClipper,
-    VisitFinder,
-    filter_checkins,
-    interval_matrices,
-)
-from .recommenders import (
-    BaseRecommender,
-    CountingRecommender,
-    DiscoveryRecommender,
-    MobilityRecommender,
-    NeuralRecommender,
-    SANSTRecommender,
-    STUICSANRecommender,
-)
-from .trips import TripPlanner
+from ._bundle import ModelBundle as ModelBundle
+from ._data.pois import POITable as POITable
+from ._data.sequences import Queries as Queries
+from ._data.sequences import Sequences as Sequences
+from ._engine.candidates import Candidates as Candidates
+from ._presets import make_baseline as make_baseline
+from ._presets import make_bundle as make_bundle
+from ._presets import make_discovery as make_discovery
+from ._presets import make_forecaster as make_forecaster
+from ._presets import make_mobility as make_mobility
+from ._presets import make_sanst as make_sanst
+from ._presets import make_stuic_san as make_stuic_san
+from ._presets import make_trip_planner as make_trip_planner
+from .datasets import describe_checkins as describe_checkins
+from .datasets import fetch_brightkite as fetch_brightkite
+from .datasets import fetch_foursquare as fetch_foursquare
+from .datasets import fetch_gowalla as fetch_gowalla
+from .datasets import make_checkins as make_checkins
+from .exceptions import InputError as InputError
+from .exceptions import InputWarning as InputWarning
+from .exceptions import LeakError as LeakError
+from .features import CandidateBatch as CandidateBatch
+from .features import FeatureGroup as FeatureGroup
+from .features import POIColumn as POIColumn
+from .features import UserColumn as UserColumn
+from .forecasting import VisitForecaster as VisitForecaster
+from .io import read_checkins as read_checkins
+from .io import read_pois as read_pois
+from .io import read_positions as read_positions
+from .metrics import ForecastReport as ForecastReport
+from .metrics import evaluate as evaluate
+from .metrics import evaluate_forecasts as evaluate_forecasts
+from .metrics import evaluate_trips as evaluate_trips
+from .metrics import rank_targets as rank_targets
+from .metrics import ranking_scorer as ranking_scorer
+from .model_selection import EvaluationProtocol as EvaluationProtocol
+from .model_selection import LeaveLastOut as LeaveLastOut
+from .model_selection import TemporalSplit as TemporalSplit
+from .model_selection import add_sessions as add_sessions
+from .model_selection import compare as compare
+from .model_selection import compare_ranks as compare_ranks
+from .model_selection import split_by_time as split_by_time
+from .model_selection import split_last as split_last
+from .persistence import load as load
+from .persistence import save as save
+from .pipeline import Pipeline as Pipeline
+from .pipeline import plan_trip as plan_trip
+from .pipeline import predict_audience as predict_audience
+from .pipeline import predict_footfall as predict_footfall
+from .pipeline import predict_new_places as predict_new_places
+from .pipeline import predict_similar as predict_similar
+from .pipeline import predict_topk as predict_topk
+from .pipeline import predict_visits as predict_visits
+from .pipeline import predict_whereabouts as predict_whereabouts
+from .plotting import plot_attention as plot_attention
+from .plotting import plot_comparison as plot_comparison
+from .plotting import plot_footfall as plot_footfall
+from .plotting import plot_footfall_over_time as plot_footfall_over_time
+from .plotting import plot_map as plot_map
+from .plotting import plot_regression as plot_regression
+from .plotting import plot_reliability as plot_reliability
+from .plotting import plot_search as plot_search
+from .plotting import plot_training as plot_training
+from .plotting import plot_whereabouts as plot_whereabouts
+from .preprocessing import CheckinSequencer as CheckinSequencer
+from .preprocessing import GeohashEncoder as GeohashEncoder
+from .preprocessing import IntervalMatrixBuilder as IntervalMatrixBuilder
+from .preprocessing import RegressionSpatialClipper as RegressionSpatialClipper
+from .preprocessing import VisitFinder as VisitFinder
+from .preprocessing import filter_checkins as filter_checkins
+from .preprocessing import interval_matrices as interval_matrices
+from .recommenders import BaseRecommender as BaseRecommender
+from .recommenders import CountingRecommender as CountingRecommender
+from .recommenders import DiscoveryRecommender as DiscoveryRecommender
+from .recommenders import MobilityRecommender as MobilityRecommender
+from .recommenders import NeuralRecommender as NeuralRecommender
+from .recommenders import SANSTRecommender as SANSTRecommender
+from .recommenders import STUICSANRecommender as STUICSANRecommender
+from .trips import TripPlanner as TripPlanner
 
 __version__: str
-
-__all__ = [
-    "BaseRecommender",
-    "CandidateBatch",
-    "Candidates",
-    "CheckinSequencer",
-    "CountingRecommender",
-    "DiscoveryRecommender",
-    "EvaluationProtocol",
-    "FeatureGroup",
-    "ForecastReport",
-    "GeohashEncoder",
-    "InputError",
-    "InputWarning",
-    "IntervalMatrixBuilder",
-    "LeakError",
-    "LeaveLastOut",
-    "MobilityRecommender",
-    "ModelBundle",
-    "NeuralRecommender",
-    "POIColumn",
-    "POITable",
-    "Pipeline",
-    "Queries",
-    "RegressionSpatialClipper",
-    "SANSTRecommender",
-    "STUICSANRecommender",
-    "Sequences",
-    "TemporalSplit",
-    "TripPlanner",
-    "UserColumn",
-    "VisitFinder",
-    "VisitForecaster",
-    "add_sessions",
-    "compare",
-    "compare_ranks",
-    "describe_checkins",
-    "evaluate",
-    "evaluate_forecasts",
-    "evaluate_trips",
-    "fetch_brightkite",
-    "fetch_foursquare",
-    "fetch_gowalla",
-    "filter_checkins",
-    "interval_matrices",
-    "load",
-    "make_baseline",
-    "make_bundle",
-    "make_checkins",
-    "make_discovery",
-    "make_forecaster",
-    "make_mobility",
-    "make_sanst",
-    "make_stuic_san",
-    "make_trip_planner",
-    "plan_trip",
-    "plot_attention",
-    "plot_comparison",
-    "plot_footfall",
-    "plot_footfall_over_time",
-    "plot_map",
-    "plot_regression",
-    "plot_reliability",
-    "plot_search",
-    "plot_training",
-    "plot_whereabouts",
-    "predict_audience",
-    "predict_footfall",
-    "predict_new_places",
-    "predict_similar",
-    "predict_topk",
-    "predict_visits",
-    "predict_whereabouts",
-    "rank_targets",
-    "ranking_scorer",
-    "read_checkins",
-    "read_pois",
-    "read_positions",
-    "save",
-    "split_by_time",
-    "split_last",
-]

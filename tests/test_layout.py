@@ -1,6 +1,7 @@
 """Imports point one way, and the reference lists the whole API."""
 
 import ast
+import importlib
 from pathlib import Path
 
 import poiest
@@ -20,6 +21,14 @@ def imports(file):
             yield from (alias.name for alias in node.names)
         elif isinstance(node, ast.ImportFrom):
             yield from (f"{node.module}.{alias.name}" for alias in node.names)
+
+
+# Every class and function that can be imported from ``poiest``.
+PUBLIC = [
+    name.rpartition(".")[2]
+    for name in imports(ROOT / "poiest" / "__init__.pyi")
+    if not name.startswith("None.")  # a subpackage
+]
 
 
 def test_imports_point_one_way():
@@ -49,4 +58,16 @@ def test_the_engine_takes_no_pandas():
 
 def test_every_public_name_is_in_the_reference():
     lines = (ROOT / "docs" / "reference.rst").read_text(encoding="utf-8").splitlines()
-    assert [name for name in poiest.__all__ if f"   {name}" not in lines] == []
+    assert [name for name in PUBLIC if f"   {name}" not in lines] == []
+
+
+def test_the_top_level_suggests_only_some_of_its_names():
+    assert set(poiest.__all__) < set(PUBLIC)
+    assert poiest.GeohashEncoder  # using another name does not add it
+    assert dir(poiest) == sorted([*poiest.__all__, "__version__"])
+
+
+def test_the_names_of_a_releases_docs_stay_importable():
+    for name in (ROOT / "tests" / "released" / "names-0.3.0.txt").read_text().split():
+        module, _, attribute = name.rpartition(".")
+        assert hasattr(importlib.import_module(module), attribute), name

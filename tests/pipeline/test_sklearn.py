@@ -31,10 +31,11 @@ from poiest import (
     recommenders,
 )
 from tests.models import PAPERS, small
+from tests.test_layout import PUBLIC
 
 ESTIMATORS = [
     found
-    for found in (getattr(poiest, name) for name in poiest.__all__)
+    for found in (getattr(poiest, name) for name in PUBLIC)
     if isinstance(found, type)
     and issubclass(found, BaseEstimator)
     and not issubclass(found, Pipeline | poiest.FeatureGroup)
