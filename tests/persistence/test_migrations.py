@@ -162,6 +162,32 @@ def test_a_finder_of_format_2_knows_its_stays_as_one_of_format_3_does():
     assert len(old.partial_fit(retried)[1].sequences_.poi) == len(logs[1].poi)
 
 
+def test_a_finder_that_format_2_handed_on_drops_what_is_private_today(tmp_path):
+    old = OldFile("format2/frequency_from_fixes")
+    memory, finder = old["Memory"], old["VisitFinder"]["state"]
+    for name in ("poi", "time", "clock", "end"):
+        memory["checkins"][name] = memory["checkins"][name][:0]
+    memory |= {"users": memory["users"][:0], "sizes": memory["sizes"][:0]}
+    old["POITable"]["home"][:] = False
+    places = finder["places_"] = finder["places_"].assign(private=False)
+    finder["visitors_"] = finder["visitors_"][:0]
+    kept = old.loaded(tmp_path)[0].places_["poi"]
+    assert kept.tolist() == places["poi"][places["n_visitors"] >= 3].tolist()
+    assert 0 < len(kept) < len(places)
+
+
+def test_a_forecaster_that_format_2_handed_on_knows_its_recent_volume(tmp_path):
+    old = OldFile("format2/forecaster")
+    pulse, day = old["Pulse"], 86_400_000_000
+    pulse["end"] -= pulse["end"] % day
+    last_day = pulse["end"] // day + 2**20
+    # A hundred people came 5 days before the end, and 300 came 50 days before it.
+    hours, people = 24 * (last_day - np.array([50, 5])), np.array([300.0, 100.0])
+    pulse["people"].fields |= {"first": 0 * hours, "second": hours, "values": people}
+    shares = old.loaded(tmp_path)[-1].activity_.summary.recent_shares
+    assert shares == pytest.approx([0, 0, 0.2, 0.22, 0.86], abs=0.01)
+
+
 # Format 3
 
 
