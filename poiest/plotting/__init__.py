@@ -7,13 +7,12 @@ from poiest.plotting._charts import (
     plot_search,
     plot_training,
 )
-from poiest.plotting._footfall_map import plot_footfall
 from poiest.plotting._forecasts import (
     plot_footfall_over_time,
     plot_reliability,
     plot_whereabouts,
 )
-from poiest.plotting._map import plot_map
+from poiest.plotting._maps import plot_footfall, plot_map
 
 __all__ = [
     "plot_attention",

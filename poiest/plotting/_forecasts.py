@@ -6,10 +6,9 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
-from poiest._data.table import as_pandas
 from poiest.exceptions import InputError
 from poiest.metrics import ForecastReport
-from poiest.plotting._canvas import axes, require
+from poiest.plotting._canvas import axes, name_of, require, result_table
 
 _MOST_PLACES, _MOST_LINES = 7, 8
 
@@ -92,7 +91,7 @@ def plot_whereabouts(whereabouts: Any, *, ax: Any = None) -> Any:
     >>> ax = plot_whereabouts(model.predict_whereabouts(day, users=[3], k=10))
     """
     cure = "Pass predict_whereabouts' result for one user and a list of times."
-    table = _with_columns(
+    table = result_table(
         whereabouts, "whereabouts", ["user", "at", "poi", "probability"], cure
     )
     n_users, n_times = (table[name].nunique(dropna=False) for name in ("user", "at"))
@@ -112,7 +111,7 @@ def plot_whereabouts(whereabouts: Any, *, ax: Any = None) -> Any:
         colors=[*(f"C{i}" for i in range(len(places))), "0.9"],
     )
     ax.set(ylim=(0, 1), ylabel="probability")
-    labels = [*map(_label, places.to_dict("records")), "somewhere else"]
+    labels = [*map(name_of, places.to_dict("records")), "somewhere else"]
     return _along_time(ax, times, areas[::-1], labels[::-1])
 
 
@@ -142,7 +141,7 @@ def plot_footfall_over_time(footfall: Any, *, ax: Any = None) -> Any:
     >>> ax = plot_footfall_over_time(days.head(7))
     """
     cure = "Pass predict_footfall's result with freq=."
-    table = _with_columns(
+    table = result_table(
         footfall, "footfall", ["start", "end", "expected", "low", "high"], cure
     )
     keys = list(table.columns[: table.columns.get_loc("start")])
@@ -164,22 +163,12 @@ def plot_footfall_over_time(footfall: Any, *, ax: Any = None) -> Any:
         colour = lines[-1].get_color()
         ax.fill_between(edges, low, high, step="post", color=colour, alpha=0.15, lw=0)
         first = rows.iloc[0].to_dict()
-        labels.append(
-            _label(first)
-            if keys == ["poi"]
-            else ", ".join(str(first[key]) for key in keys)
-        )
+        values = [name_of(first)] if keys == ["poi"] else [first[key] for key in keys]
+        labels.append(", ".join(map(str, values)))
     ax.set(ylim=(0, None), ylabel="visits")
     return _along_time(
         ax, _clock(pd.concat([table["start"], table["end"]])), lines, labels
     )
-
-
-def _with_columns(table: Any, name: str, needed: list[str], cure: str) -> pd.DataFrame:
-    table = as_pandas(table)
-    if missing := [column for column in needed if column not in table]:
-        raise InputError(f"{name} lacks {missing}.", cure, column=missing[0])
-    return table
 
 
 def _clock(times: Any) -> np.ndarray:
@@ -187,11 +176,7 @@ def _clock(times: Any) -> np.ndarray:
     return pd.DatetimeIndex(times).tz_localize(None).to_numpy()
 
 
-def _label(place: dict[Any, Any]) -> str:
-    return str(place["poi"] if pd.isna(place.get("name")) else place["name"])
-
-
-def _along_time(ax: Any, times: np.ndarray, handles: Any, labels: list[str]) -> Any:
+def _along_time(ax: Any, times: np.ndarray, handles: Any, labels: list[Any]) -> Any:
     dates = require("matplotlib.dates")
     ax.xaxis.set_major_formatter(
         dates.ConciseDateFormatter(ax.xaxis.get_major_locator())
@@ -205,5 +190,5 @@ def _along_time(ax: Any, times: np.ndarray, handles: Any, labels: list[str]) -> 
         frameon=False,
     )
     for text, label in zip(legend.get_texts(), labels, strict=True):
-        text.set(text=label, parse_math=False)  # a name may hold dollar signs
+        text.set(text=str(label), parse_math=False)  # a name may hold dollar signs
     return ax

@@ -220,9 +220,8 @@ def interval_matrices(X: Sequences, user: object) -> tuple[np.ndarray, np.ndarra
     windows = to_windows(X, X.queries_after()[[X.users.get_loc(user)]])
     scaled = scaled_intervals(windows)
     time = intervals.time(scaled).buckets[0]
-    return (time + time.T).numpy(), intervals.distance(windows, scaled).buckets[
-        0
-    ].numpy()
+    distance = intervals.distance(windows, scaled).buckets[0]
+    return (time + time.T).numpy(), distance.numpy()
 
 
 def _with_intervals(X: Sequences, intervals: Intervals) -> Sequences:

@@ -51,10 +51,7 @@ class Batch:
         table.check_mapped()
         _refuse_checkins(table)
         time, aware = table.times
-        for role in (
-            "lat",
-            "lon",
-        ):  # a fix's cells may be empty, but they must be there
+        for role in ("lat", "lon"):  # which may have gaps, but must be there
             table.column(role)
         lat, lon = table.coordinates(required="end" in table)
         user, users = table.users(Ids.of(known_users))
