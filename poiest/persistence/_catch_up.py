@@ -13,10 +13,10 @@ from poiest._api.steps import Steps, own_steps
 from poiest._api.updates import change_catalogue, finder_of, update
 from poiest._data.catalogue import apply_catalogue, catalogue_table
 from poiest._data.pois import POITable
-from poiest._data.privacy import UNSTATED, is_home
+from poiest._data.privacy import UNSTATED
 from poiest._data.sequences import Removal
 from poiest._primitives.warn import collected_notices
-from poiest.preprocessing import CheckinSequencer, VisitFinder, with_strays_marked
+from poiest.preprocessing import CheckinSequencer, with_strays_marked
 
 _FROM_CHECKINS = ("poi", "lat", "lon", "category", "name")
 
@@ -27,9 +27,9 @@ def catch_up(pipeline: Any, version: int) -> None:
     with collected_notices():  # they were given when the model was fitted
         if version <= 2:
             change_catalogue(pipeline, _unrecorded_changes(steps.sequencer))
-        if finder and (version <= 2 or _has_unrecognised_homes(finder)):
+        if finder and (version <= 2 or finder.places_["listed"].any()):
             memory = steps.sequencer.memory_
-            if len(memory.users):  # any update reads the whole catalogue again
+            if len(memory.users):  # any update judges all venues again
                 update(pipeline, None, pd.DataFrame({"poi": memory.pois.ids[:0]}))
             else:
                 finder._keep_only(memory.pois.ids[~memory.pois.private])
@@ -64,12 +64,6 @@ def _as_catalogue(pois: POITable, codes: np.ndarray) -> pd.DataFrame:
         "opening_hours": expressions[pois.hours[codes]],
     }
     return pd.DataFrame(columns).dropna(axis=1, how="all")
-
-
-def _has_unrecognised_homes(finder: VisitFinder) -> bool:
-    """Tell whether a venue's category says home in words that were not known then."""
-    others = finder.places_[~finder.places_["home"]]
-    return "category" in others and any(is_home(others["category"].dropna().unique()))
 
 
 def _set_strays_aside(steps: Steps) -> None:

@@ -267,6 +267,23 @@ def test_a_finder_gives_no_stranger_a_venue_that_is_a_home(
     assert stay["poi"].isin(venue["poi"]).tolist() == [is_given]
 
 
+def test_a_place_found_at_a_private_venue_stays_private_when_that_moves(tmp_path):
+    old = OldFile("format3/frequency_from_fixes")
+    finder = old["VisitFinder"]
+    places = finder["state"]["places_"]
+    busiest = places.nlargest(1, "n_visitors")
+    venue = busiest[["lat", "lon"]].assign(poi="flat", private=True)
+    listed = busiest.assign(poi="flat", listed=True, found=False, stated=np.int8(1))
+    finder["params"] |= {"pois": venue, "min_visitors": 2}
+    finder["state"]["places_"] = pd.concat(
+        [places, listed.assign(n_visitors=0)], ignore_index=True
+    ).assign(private=True)
+    model = old.loaded(tmp_path).partial_fit(pois=venue.assign(lat=50.0))
+    private = model[0].places_.set_index("poi")["private"]
+    assert private[busiest["poi"]].all()
+    assert not private.all()
+
+
 def test_a_model_with_ends_keeps_its_group_of_stays():
     model = load(RELEASED / "format3" / "mobility_with_catalogue.poiest")
     assert "StayLengths" in [type(g).__name__ for g in model[-1].features_.groups]
