@@ -166,10 +166,11 @@ def _build_memory(
 
 def _tally_fields(tally: Tally) -> dict[str, Any]:
     first, second, values = tally.items()
+    short = values.astype(np.float32)  # which holds most counts exactly
     return {
         "first": first.astype(np.int32),
         "second": second.astype(np.int32),
-        "values": values,
+        "values": short if np.array_equal(short, values) else values,
     }
 
 
