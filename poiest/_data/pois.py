@@ -225,7 +225,8 @@ class POITable(Frozen):
         kind = _positions(map(kind_of_category, self.categories))
         kind = np.append(kind, np.int8(-1))[self.category]
         if self.has("name") and (untold := kind < 0).any():
-            names = np.where(untold, self.column("name"), None)
+            names = self.column("name").copy()
+            names[~untold] = None
             by_name = self.text_cache.map(kind_of_name, "name", names)
             kind[untold] = _positions(by_name[untold])
         if "purpose" in self.attributes:
