@@ -97,7 +97,7 @@ class ModelBundle(SequenceEstimator):
         parts = {name: getattr(self, f"{name}_") for name in PARTS}
         return {name: part for name, part in parts.items() if part is not None}
 
-    def _unfitted_parts(self) -> dict[str, Any]:
+    def unfitted_parts(self) -> dict[str, Any]:
         """Return checked copies of the parts that are given."""
         parts = {name: getattr(self, name) for name in PARTS}
         parts = {name: inner.unfitted(p) for name, p in parts.items() if p is not None}
@@ -120,7 +120,7 @@ class ModelBundle(SequenceEstimator):
             else:
                 model.fit(encoded)
 
-        self._fit_parts(self._unfitted_parts(), fit)
+        self._fit_parts(self.unfitted_parts(), fit)
 
     def _fit_parts(self, parts: dict[str, Any], fit: Callable[[Any], None]) -> None:
         """Fit each part by a function, and leave out those that the data does not suit."""

@@ -14,7 +14,7 @@ from poiest._api.forecast import (
     predict_whereabouts,
     with_held_out,
 )
-from poiest._api.predict import predict_new_places, predict_topk
+from poiest._api.lists import predict_new_places, predict_topk
 from poiest._api.steps import own_steps
 from poiest._api.trips import plan_trip
 from poiest._bundle import PARTS, ModelBundle

@@ -9,7 +9,7 @@ import poiest
 ROOT = Path(__file__).parents[1]
 # A module imports only from its own entry and earlier ones.
 LAYERS = """
-exceptions _primitives nn _data _engine _training preprocessing io datasets features
+exceptions _primitives _questions nn _data _engine _training preprocessing io datasets features
 _inner recommenders forecasting trips _bundle _dask _api pipeline _presets
 metrics model_selection persistence plotting testing __init__ serving cli __main__
 """.split()  # noqa: SIM905

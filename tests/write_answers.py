@@ -16,7 +16,7 @@ import poiest
 from poiest import cli, make_checkins
 from poiest.serving._access import Access
 from poiest.serving._app import create_app
-from poiest.serving._reloading import ModelFile
+from poiest.serving._model import ModelFile
 
 FOLDER = Path(__file__).parent / "released"
 FILES = sorted(FOLDER.glob("format*/*.poiest"))

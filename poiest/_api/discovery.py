@@ -1,30 +1,24 @@
 """The answers to "what is like this place?" and "who would come to it?"."""
 
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from pandas.api.types import is_list_like
 
-from poiest._api.requests import read_ids, read_requests
-from poiest._api.steps import steps_of
-from poiest._api.topk import ranked, refuse_too_many_rows
+from poiest._api.answers import Answer, answer_table, refuse_too_many_rows
+from poiest._api.conditions import ask, read_ids
+from poiest._api.lists import ranked
+from poiest._api.people import people_of
+from poiest._api.steps import Steps
 from poiest._data.pois import POITable
-from poiest._data.requests import Keywords, RequestCells
+from poiest._data.requests import Requests, is_by_id
 from poiest._data.sequences import Checkins, Sequences
-from poiest._engine.requests import ask
 from poiest._primitives.arrays import expand_ranges, is_among, pair_key, rank_in_run
 from poiest._primitives.geo import distance_km
 from poiest._primitives.ids import Ids, as_id_list
-from poiest._primitives.parameters import (
-    LIST_LENGTH,
-    NON_NEGATIVE,
-    check_parameter,
-)
 from poiest._primitives.warn import warn
 from poiest.exceptions import Argument, InputError, InputWarning, Text
-from poiest.recommenders import Alternatives, DiscoveryRecommender
+from poiest.recommenders import Alternatives
 
 
 def predict_similar(
@@ -50,7 +44,7 @@ def predict_similar(
     Parameters
     ----------
     model : Pipeline or search
-        Fitted, and ending in a `DiscoveryRecommender`.
+        A fitted `make_bundle` or `make_discovery`.
     pois : list of ids
         POIs that are not private. A venue that has closed can be asked about.
     k : int, default=10
@@ -79,34 +73,24 @@ def predict_similar(
     >>> feed.predict_similar([cafe], k=2)["category"].tolist()
     ['Cafe', 'Cafe']
     """
-    check_parameter("k", k, LIST_LENGTH)
-    steps = steps_of(model, DiscoveryRecommender)
+    return answer_table("predict_similar", similar, locals())
+
+
+def similar(steps: Steps, requests: Requests) -> Answer:
+    """Answer `predict_similar`."""
     memory = steps.sequencer.fitted_memory()
-    poi = _public_codes(memory.pois, pois)
-    if radius_km is not None and near is None:
-        _require_coordinates(memory.pois, poi)
+    poi = _public_codes(memory.pois, requests)
     # Each POI is asked about as a stranger whose one check-in was there, long ago.
     ids, long_ago = memory.pois.id_codes.take(poi), np.zeros(len(poi), dtype=np.int64)
     visits = Checkins(poi=poi, time=long_ago, clock=long_ago)
     X = memory.sequences(visits, np.ones_like(poi), ids, np.full(len(poi), -1))
-    keywords = Keywords(
-        at=at,
-        near=near,
-        radius_km=radius_km,
-        spread_km=spread_km,
-        where=where,
-        candidates=candidates,
-        exclude=exclude,
-        max_per=max_per,
-        novelty=novelty,
-    )
-    cells = RequestCells(None, keywords)
-    cells.users = ids
+    requests.users = ids
+    if requests.gives("radius_km") and not requests.gives("near"):
+        _require_coordinates(X.pois, poi[np.isnan(requests.numbers("lat"))])
     ranker = Alternatives(steps.model.discoveries(X))
-    row, columns = ranked(ranker, X, X.queries, cells, k, explain=False)
+    row, columns = ranked(ranker, X, X.queries, requests)
     columns["score"] = ranker.similarity(columns["score"])
-    to = {"to": X.pois.id_codes.array(poi[row])}
-    return pd.DataFrame(to | X.pois.typed(columns), copy=False)
+    return Answer(row, {"to": X.pois.id_codes.array(poi[row])} | columns)
 
 
 def predict_audience(
@@ -125,7 +109,7 @@ def predict_audience(
     Parameters
     ----------
     model : Pipeline or search
-        Fitted, and ending in a `DiscoveryRecommender`.
+        A fitted `make_bundle` or `make_discovery`.
     pois : list of ids
         POIs that are neither private nor closed. They need have no visitor yet.
     k : int, default=50
@@ -163,29 +147,30 @@ def predict_audience(
     >>> len(audience), len(audience.merge(checkins))
     (5, 0)
     """
-    check_parameter("k", k, LIST_LENGTH)
-    check_parameter("radius_km", radius_km, [*NON_NEGATIVE, None])
-    if users is not None and history is not None:
-        both: Text = ["Pass either ", Argument("history"), " or ", Argument("users")]
-        raise InputError([*both, ", and not both."], parameter="users")
-    steps = steps_of(model, DiscoveryRecommender)
+    return answer_table("predict_audience", audience, locals())
+
+
+def audience(steps: Steps, requests: Requests) -> Answer:
+    """Answer `predict_audience`."""
+    k, radius_km = requests["k"], requests["radius_km"]
     known = steps.sequencer.fitted_memory().pois
-    poi = _public_codes(known, pois)
+    poi = _public_codes(known, requests)
     _refuse(known, poi, known.closed[poi], "has closed", "Leave it out.")
     if radius_km is not None:
         _require_coordinates(known, poi)
-    cells = RequestCells(None, Keywords(at=at))
+    X, queries = people_of(steps, requests)
     # An audience goes to others, so it must not tell where anyone lives.
-    X = steps.histories(history, users)
     X = X.keeping(~X.pois.private[X.poi])
-    cells.users = X.users
-    refuse_too_many_rows(k, len(poi), len(X.users))
-    requests = read_requests(cells, from_memory=history is None)
-    queries = ask(X, X.queries, requests)
-    if history is not None or users is not None:
-        _warn_of_strangers(X)
+    queries = X.queries[np.unique(queries.user)]
+    refuse_too_many_rows(len(poi) * min(k, len(queries)))
+    of_users = Requests({"at": requests["at"]})
+    of_users.users = X.users.take(queries.user)
+    of_users.from_memory = requests.from_memory
+    queries = ask(X, queries, of_users)
+    if requests["history"] is not None or requests["users"] is not None:
+        _warn_of_strangers(of_users.users[queries.length == 0].dropna())
     queries = queries[queries.length > 0]
-    excluded = _excluded(X, poi, exclude)
+    excluded = _excluded(X, poi, requests["exclude"])
 
     def allowed(rows: np.ndarray) -> np.ndarray:
         user = queries.user[rows]
@@ -202,15 +187,15 @@ def predict_audience(
         "user": Ids.of(X.users).array(queries.user[query]),
         "score": score,
     }
-    return pd.DataFrame(columns, copy=False)
+    return Answer(row, columns)
 
 
-def _public_codes(known: POITable, pois: Any) -> np.ndarray:
-    """Return the codes of the distinct POIs asked about.
+def _public_codes(known: POITable, requests: Requests) -> np.ndarray:
+    """Return the codes of the POIs asked about, which each caller gets once.
 
     A private place is refused in the words for an unknown one, which hide that it exists.
     """
-    ids = read_ids(pois, "pois")
+    ids = read_ids(requests["pois"], "pois")
     codes = known.id_codes.find(ids, "pois=")
     if len(refused := ids[(codes < 0) | known.private[codes]]):
         raise InputError(
@@ -222,7 +207,7 @@ def _public_codes(known: POITable, pois: Any) -> np.ndarray:
             "Ask about public places. A catalogue can list one with private=False.",
             parameter="pois",
         )
-    return pd.unique(codes)
+    return codes if requests.table is not None or requests.apart else pd.unique(codes)
 
 
 def _refuse(
@@ -237,12 +222,11 @@ def _require_coordinates(known: POITable, poi: np.ndarray) -> None:
     _refuse(known, poi, np.isnan(known.lat[poi]), "has no coordinates", cure)
 
 
-def _warn_of_strangers(X: Sequences) -> None:
-    if len(users := X.users[(X.queries.length == 0) & X.users.notna()]):
+def _warn_of_strangers(users: pd.Index) -> None:
+    if len(users):
         problem = (
             f"{len(users):,} user(s) have no remembered check-ins at public places, "
-            f"and are left out, "
-            f"first {users.tolist()[0]!r}."
+            f"and are left out, first {users.tolist()[0]!r}."
         )
         cure: Text = ["Pass their check-ins as ", Argument("history"), "."]
         warn(InputWarning(problem, cure, parameter="users"))
@@ -252,15 +236,10 @@ def _excluded(X: Sequences, poi: np.ndarray, exclude: Any) -> np.ndarray:
     """Return the sorted keys of (position in ``poi``, user) to leave out."""
     keys, rows = [np.empty(0, dtype=np.int64)], np.arange(len(poi))
     lists = [] if exclude is None else [(rows, exclude)]
-    if isinstance(exclude, pd.Series) and any(map(is_list_like, exclude.head(1))):
-        exclude = exclude.to_dict()
-    if isinstance(exclude, Mapping):
-        codes = X.pois.known.id_codes.find(
-            as_id_list([*exclude], "exclude"), "exclude="
-        )
-        lists = [
-            (rows[poi == c], v) for c, v in zip(codes, exclude.values(), strict=True)
-        ]
+    if is_by_id(exclude):
+        ids = as_id_list(exclude.index, "exclude")
+        codes = X.pois.known.id_codes.find(ids, "exclude=")
+        lists = [(rows[poi == c], v) for c, v in zip(codes, exclude, strict=True)]
     for some, ids in lists:
         user = Ids.of(X.users).find_users(read_ids(ids, "exclude", "user"), "exclude=")
         keys.append(pair_key(some[:, None], user[user >= 0]).ravel())

@@ -1,39 +1,35 @@
 """The answers to "will they come?", "how many will come?" and "where will they be?"."""
 
 import copy
-from collections.abc import Mapping
 from dataclasses import replace
-from numbers import Real
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from pandas.api.types import is_list_like
 
-from poiest._api.requests import read_requests
-from poiest._api.steps import Steps, steps_of
-from poiest._api.topk import people_of, warn_of_newcomers
-from poiest._api.updates import finder_of
-from poiest._api.windows import as_times, read_windows, window_columns
+from poiest._api.answers import Answer, answer_table, refuse_too_many_rows
+from poiest._api.conditions import ask, read_times
+from poiest._api.people import histories, people_of, warn_of_newcomers
+from poiest._api.steps import Steps
 from poiest._data.pois import POITable
-from poiest._data.requests import Keywords, RequestCells, request_frame, request_table
+from poiest._data.requests import Requests, is_by_id
 from poiest._data.sequences import Queries, Sequences
 from poiest._engine.eligibility import is_eligible
 from poiest._engine.request_times import Times, told_times
-from poiest._engine.requests import ask
 from poiest._engine.targets import follows_fit, judged, refuse_leak
 from poiest._primitives.arrays import rank_in_run
-from poiest._primitives.limits import MAX_RESULT_ROWS
-from poiest._primitives.moments import read_time
-from poiest._primitives.parameters import LIST_LENGTH, Interval, check_parameter
-from poiest._primitives.time import spell_time
+from poiest._primitives.moments import read_duration, read_time
+from poiest._primitives.text import take
+from poiest._primitives.time import DAY, MINUTE, spell_time
 from poiest._primitives.transactions import detached
 from poiest._primitives.warn import warn
 from poiest.exceptions import Argument, InputError, InputWarning, LeakError, Text
-from poiest.forecasting import Bound, Totals, VisitForecaster
+from poiest.forecasting import Bound, TimeWindows, Totals
 
 _USUAL_SHORTLIST = 200
-COVERAGE = [Interval(Real, 0, 0.999, closed="right")]
+_MOST_STEPS = 3_000
+_OF_FOOTFALL = ("start", "end", "expected", "low", "high", "n_pois")  # its own columns
 
 
 def predict_visits(
@@ -63,7 +59,7 @@ def predict_visits(
     Parameters
     ----------
     model : Pipeline or search
-        A fitted `make_forecaster`.
+        A fitted `make_bundle` or `make_forecaster`.
     start, end : time or "now"
         The window, which includes its start and not its end. It lies between the last
         check-in and the horizon. A naive time is the local clock at the user's last
@@ -103,31 +99,34 @@ def predict_visits(
     predict_footfall : Has an example.
     evaluate_forecasts : Measures how well the probabilities hold.
     """
-    check_parameter("k", k, [*LIST_LENGTH, None])
-    _refuse_both(users, history=history)
-    steps = steps_of(model, VisitForecaster)
-    windows = read_windows(start, end, freq)
+    return answer_table("predict_visits", visits, locals())
+
+
+def visits(steps: Steps, requests: Requests) -> Answer:
+    """Answer `predict_visits`."""
+    k, as_of, windows = requests["k"], requests["as_of"], _windows(requests)
     if as_of is not None:
         time, is_instant = read_time(as_of, "as_of")
         as_of = Bound(np.array([time]), is_instant)
-    X = steps.histories(history, users).without_strays
-    shaping = {"exclude": exclude, "max_per": max_per}
-    cells = _cells(near, radius_km, where, candidates, exclude_visited, **shaping)
-    cells.users = X.users
-    warn_of_newcomers(cells, X.queries)
-    queries = _ask(X, X.queries, cells)
-    at_least = k or (0 if candidates is None else _longest_subset(queries))
-    each = at_least or (0 if freq is None else _USUAL_SHORTLIST)
-    _check_size(len(queries) * len(windows) * min(each, len(X.pois)), "k", "users")
+    X, queries = people_of(steps, requests)
+    X = X.without_strays
+    queries = X.queries_after()[queries.user]
+    warn_of_newcomers(requests, queries)
+    queries = ask(X, queries, requests, only_circles=True)
+    at_least = k or 0
+    if k is None and requests["candidates"] is not None and queries.conditions:
+        at_least = max(map(len, queries.conditions.subset))
+    each = at_least or (0 if requests["freq"] is None else _USUAL_SHORTLIST)
+    refuse_too_many_rows(len(queries) * len(windows) * min(each, len(X.pois)))
     ranking = steps.model.rank_visits(X, queries, windows, k, at_least, as_of)
-    query, window = np.divmod(ranking.query, len(windows))
+    request, window = np.divmod(ranking.query, len(windows))
     described = X.pois.describe(ranking.poi)
-    columns = {"user": X.users.array.take(query)}
-    if freq is not None:
-        columns |= window_columns(windows, window, start)
+    columns = {"user": take(requests.users, request)}
+    columns |= _window_columns(windows, window, requests)
     columns |= {"poi": described.pop("poi"), "probability": ranking.score}
-    columns |= {"rank": rank_in_run(ranking.query) + 1}
-    return pd.DataFrame(columns | described, copy=False)
+    return Answer(
+        request, columns | {"rank": rank_in_run(ranking.query) + 1} | described
+    )
 
 
 def predict_whereabouts(
@@ -150,7 +149,7 @@ def predict_whereabouts(
     Parameters
     ----------
     model : Pipeline or search
-        A fitted `make_forecaster`.
+        A fitted `make_bundle` or `make_forecaster`.
     at : time, list of times, or dict or Series of times by user, default=None
         The moment, by default now. It need only follow the start of the user's own last
         visit. A naive time is the local clock there. With a list or a column, each user
@@ -186,45 +185,61 @@ def predict_whereabouts(
     >>> places["rank"].tolist(), bool(places["probability"].sum() < 1)
     ([1, 2], True)
     """
-    check_parameter("k", k, LIST_LENGTH)
-    _refuse_both(users, history=history, requests=requests)
-    steps, table = steps_of(model, VisitForecaster), _moments_table(requests)
-    if isinstance(at, pd.Series) and _is_a_column(at):
-        at = at.tolist()
-    listed = is_list_like(at) and not isinstance(at, Mapping | pd.Series)
-    if (
-        is_list_like(at)
-        and not listed
-        and all(x is None for x in (users, history, table))
-    ):
-        users = list(at.keys())
-    keyword = None if listed and table is None else "now" if at is None else at
-    cells = RequestCells(table, Keywords(at=keyword))
-    X, queries = people_of(steps, history, users, cells, "They get no rows.")
-    _warn_of_history(steps.model, X, history)
-    asker, times = np.arange(len(queries)), read_requests(cells).times
-    if times is None:
-        pairs = np.array([read_time(time, "at") for time in at] if listed else [], int)
-        _check_size(len(queries) * len(pairs) * k, "k", "users or times")
-        given, is_instant = np.tile(pairs.reshape(-1, 2), (len(queries), 1)).T
-        asker, times = asker.repeat(len(pairs)), Times(given, is_instant > 0)
-    times = times._replace(from_memory=history is None)
-    queries = told_times(X, queries[asker], times, cells.reject)
-    answered = np.flatnonzero(queries.length)
-    from_fixes = any(map(finder_of, steps.before))
+    return answer_table("predict_whereabouts", whereabouts, locals(), ("user", "at"))
+
+
+def whereabouts(steps: Steps, requests: Requests) -> Answer:
+    """Answer `predict_whereabouts`."""
+    k, at = requests["k"], requests["at"]
+    if is_by_id(at) and not any(map(requests.gives, ("users", "history", "requests"))):
+        requests.options["users"] = at.index
+    X, queries = people_of(steps, requests)
+    warn_of_newcomers(requests, queries, "They get no rows.")
+    if not requests.from_memory:
+        _warn_of_history(X, steps.model.has_ends_)
+    request, times = _moments(requests)
+    queries = told_times(X, queries[request], times, requests.reject)
+    answered, from_fixes = np.flatnonzero(queries.length), steps.finder is not None
     row, poi, chance = steps.model.rank_whereabouts(X, queries[answered], k, from_fixes)
     row, described = answered[row], X.pois.describe(poi)
-    columns = {"user": cells.users.array.take(asker[row])}
-    like = at if table is None or "at" not in table else table.frame["at"]
+    table = requests.table
+    like = table.frame["at"] if table is not None and "at" in table else at
     if times.is_instant.all():
-        columns["at"] = as_times(times.given[row], True, like)
+        moment = _as_times(times.given[row], True, like)
     else:
         clock = np.where(times.is_instant, np.asarray(queries.clock), times.given)
-        columns["at"] = as_times(clock[row], False, like)
-    if table is not None:
-        columns = {"request": table.frame.index.to_flat_index()[row]} | columns
+        moment = _as_times(clock[row], False, like)
+    columns = {"user": take(requests.users, request[row]), "at": moment}
     columns |= {"rank": rank_in_run(row) + 1, "poi": described.pop("poi")}
-    return pd.DataFrame(columns | {"probability": chance} | described, copy=False)
+    return Answer(request[row], columns | {"probability": chance} | described)
+
+
+def _moments(requests: Requests) -> tuple[np.ndarray, Times]:
+    """Return the request and the time of each moment. A list is for every request."""
+    at, request = requests["at"], np.arange(len(requests))
+    if at is None:
+        requests.options["at"] = "now"
+    if is_by_id(at) or not is_list_like(at) or requests.column("at") is not None:
+        no_times = Times(request[:0], request[:0] > 0)  # for no requests
+        return request, read_times(requests) or no_times
+    pairs = np.array([read_time(time, "at") for time in at], int).reshape(-1, 2)
+    refuse_too_many_rows(len(request) * len(pairs) * requests["k"])
+    given, is_instant = np.tile(pairs, (len(request), 1)).T
+    return request.repeat(len(pairs)), Times(
+        given, is_instant > 0, requests.from_memory
+    )
+
+
+def _warn_of_history(X: Sequences, fitted_on_stays: bool) -> None:
+    if not len(X.poi):
+        problem = "The history is empty, so there are no rows."
+        warn(InputWarning(problem, parameter="history"))
+    elif fitted_on_stays and X.end is None:
+        problem = (
+            "The model was fitted on stays, but the history has no ends. The answer is "
+            "then where a check-in would be, and not where the person is staying."
+        )
+        warn(InputWarning(problem, "Give each visit's end.", column="end"))
 
 
 def predict_footfall(
@@ -239,6 +254,7 @@ def predict_footfall(
     near: tuple[float, float] | None = None,
     radius_km: float | None = None,
     coverage: float = 0.8,
+    k: int | None = None,
 ) -> pd.DataFrame:
     """Forecast the number of visits to each public POI within a window.
 
@@ -248,7 +264,7 @@ def predict_footfall(
     Parameters
     ----------
     model : Pipeline or search
-        A fitted `make_forecaster` that remembers its check-ins.
+        A fitted `make_bundle` or `make_forecaster` that remembers its check-ins.
     start, end : time or "now"
         As for `predict_visits`, but a naive time is each POI's own clock.
     freq : str or timedelta, default=None
@@ -260,6 +276,8 @@ def predict_footfall(
         Choose the POIs, as for `predict_visits`.
     coverage : float, default=0.8
         The least chance that the visits are within the interval.
+    k : int, default=None
+        Keep only so many of the busiest POIs or groups.
 
     Returns
     -------
@@ -281,31 +299,84 @@ def predict_footfall(
     >>> predict_footfall(model, "2024-11-01", "2024-11-08", by="category").columns.tolist()
     ['category', 'expected', 'low', 'high', 'n_pois']
     """
-    check_parameter("coverage", coverage, COVERAGE)
-    steps = steps_of(model, VisitForecaster)
-    windows, X = read_windows(start, end, freq), _everyone(steps)
-    names = _group_columns(X.pois, by)
-    wanted = _public_pois(X, _cells(near, radius_km, where, candidates))
-    _check_size(int(wanted.sum()) * len(windows), "freq", "POIs")
-    expected, days = steps.model.count_visits(X, wanted, windows)
-    labels, facts, expected, squares = _grouped(X.pois, wanted, names, expected)
-    busiest = np.argsort(-expected.sum(axis=1), kind="stable")
-    row, window = busiest.repeat(len(days)), np.tile(np.arange(len(days)), len(busiest))
-    totals = Totals(expected[row, window], squares[row, window], days[window])
-    low, high = steps.model.count_intervals(totals, coverage)
-    counts = {} if freq is None else window_columns(windows, window, start)
-    counts |= {"expected": totals.expected, "low": low, "high": high}
-    labels, facts = (part.take(row).reset_index(drop=True) for part in (labels, facts))
-    return pd.concat([labels, pd.DataFrame(counts), facts], axis=1)
+    return answer_table("predict_footfall", footfall, locals())
+
+
+def footfall(steps: Steps, requests: Requests) -> Answer:
+    """Answer `predict_footfall`. A POI that several requests want is counted once."""
+    windows, X = _windows(requests), _everyone(steps)
+    by = _group_columns(X.pois, requests["by"])
+    request, poi = _public_pois(X, requests)
+    refuse_too_many_rows(len(poi) * len(windows), "freq")
+    wanted, entry = np.unique(poi, return_inverse=True)
+    expected, days = (a[entry] for a in steps.model.count_visits(X, wanted, windows))
+    totals = Totals(expected, expected**2, days)
+    if by:
+        request, labels, facts, totals = _grouped(X.pois, request, poi, by, totals)
+    else:
+        facts = X.pois.describe(poi)
+        labels = {"poi": facts.pop("poi")}
+    busiest = np.lexsort((-totals.expected.sum(axis=1), request))
+    busiest = busiest[rank_in_run(request[busiest]) < (requests["k"] or len(poi))]
+    row, window = (
+        busiest.repeat(len(windows)),
+        np.tile(range(len(windows)), len(busiest)),
+    )
+    totals = Totals(*(values[row, window] for values in totals))
+    low, high = steps.model.count_intervals(totals, requests["coverage"])
+    columns = {name: values[row] for name, values in labels.items()}
+    columns |= _window_columns(windows, window, requests)
+    columns |= {"expected": totals.expected, "low": low, "high": high}
+    return Answer(request[row], columns | {name: a[row] for name, a in facts.items()})
+
+
+def _everyone(steps: Steps) -> Sequences:
+    if not len(steps.sequencer.memory_.users):
+        raise InputError(
+            [
+                "Footfall is a sum over everyone's check-ins, but this model was saved with ",
+                Argument("histories", False),
+                ".",
+            ],
+            "Use the full model. This one answers predict_visits for a supplied history.",
+            parameter="histories",
+        )
+    return histories(steps, None, None).without_strays
+
+
+def _public_pois(X: Sequences, requests: Requests) -> tuple[np.ndarray, np.ndarray]:
+    """Return the pairs of a request and a POI that its conditions leave to a stranger."""
+    if X.pois.private.all():
+        raise InputError(
+            "All of the model's POIs are private, and footfall never shows those.",
+            ["List public venues in a catalogue, as ", Argument("pois"), "."],
+            parameter="pois",
+        )
+    requests.users = pd.Index([None] * (len(requests) or 1))
+    if requests.gives("radius_km") and not requests.gives("near"):
+        bad = np.isnan(requests.numbers("lat")) & ~np.isnan(
+            requests.numbers("radius_km")
+        )
+        problem: Text = [Argument("radius_km"), " has no centre."]
+        requests.reject(bad, "radius_km", problem, ["Give ", Argument("near"), " too."])
+    no_one = np.zeros(len(requests), dtype=np.int64)
+    strangers = ask(X, Queries(no_one, no_one, no_one), requests, only_circles=True)
+    public = np.flatnonzero(X.pois.public)
+    request, poi = (
+        np.arange(len(no_one)).repeat(len(public)),
+        np.tile(public, len(no_one)),
+    )
+    eligible = is_eligible(X, strangers, request, poi)
+    return request[eligible], poi[eligible]
 
 
 def _group_columns(pois: POITable, by: Any) -> list[str]:
     """Return the catalogue's columns that ``by`` names."""
     names = [] if by is None else list(by) if isinstance(by, list | tuple) else [by]
-    known = pois.columns
+    known = [name for name in pois.columns if name not in _OF_FOOTFALL]
     if unknown := [n for n in names if not (np.isscalar(n) and n in known)]:
         raise InputError(
-            [Argument("by"), f" names {unknown[0]!r}, but the POIs have {known}."],
+            [Argument("by"), f" names {unknown[0]!r}, but the groups can be {known}."],
             ["Give the model a catalogue with that column, as ", Argument("pois"), "."],
             parameter="by",
         )
@@ -313,19 +384,107 @@ def _group_columns(pois: POITable, by: Any) -> list[str]:
 
 
 def _grouped(
-    pois: POITable, wanted: np.ndarray, by: list[str], expected: np.ndarray
-) -> tuple[pd.DataFrame, pd.DataFrame, np.ndarray, np.ndarray]:
-    """Return groups' labels and other facts, and the sums of their visits and squares."""
-    poi = np.flatnonzero(wanted)
-    if not by:
-        facts = pd.DataFrame(pois.describe(poi))
-        return facts.pop("poi").to_frame(), facts, expected, expected**2
-    keys = [pd.Series(pois.column(name, poi), name=name) for name in by]
-    groups = pd.DataFrame(np.hstack([expected, expected**2])).groupby(
-        keys, dropna=False, sort=False
+    pois: POITable, request: np.ndarray, poi: np.ndarray, by: list[str], totals: Totals
+) -> tuple[np.ndarray, dict[str, Any], dict[str, Any], Totals]:
+    """Return the request of each group of POIs, its labels, its size and its totals."""
+    keys = [request, *(pd.Series(pois.column(name, poi)) for name in by)]
+    expected, squares, days = (
+        pd.DataFrame(values).groupby(keys, dropna=False, sort=False)
+        for values in totals
     )
-    sizes, sums = groups.size(), np.hsplit(groups.sum().to_numpy(), 2)
-    return sizes.index.to_frame(index=False), sizes.to_frame("n_pois"), sums[0], sums[1]
+    sizes = expected.size()
+    of_group, *labels = map(sizes.index.get_level_values, range(len(keys)))
+    return (
+        of_group.to_numpy(),
+        {
+            name: take(values, np.arange(len(sizes)))
+            for name, values in zip(by, labels, strict=True)
+        },
+        {"n_pois": sizes.to_numpy()},
+        Totals(*(a.to_numpy() for a in (expected.sum(), squares.sum(), days.max()))),
+    )
+
+
+def _windows(requests: Requests) -> TimeWindows:
+    """Return the call's windows, which must suit each request if callers made them apart."""
+    windows = read_windows(requests["start"], requests["end"], requests["freq"])
+    return replace(windows, for_each=requests.apart)
+
+
+def read_windows(start: Any, end: Any, freq: Any) -> TimeWindows:
+    """Read one window and, with ``freq``, cut it into steps; the last may be short."""
+    first, aware = read_time(start, "start")
+    last, end_aware = read_time(end, "end")
+    step = None if freq is None else _read_step(freq)
+    if step is not None and aware != end_aware:
+        raise InputError(
+            [
+                "To cut the window by ",
+                Argument("freq"),
+                ", its ends must be of one kind.",
+            ],
+            "Give both with a time zone, or both without. 'now' has one.",
+            parameter="freq",
+        )
+    if step is None or last <= first:
+        return TimeWindows(
+            Bound(np.array([first]), aware), Bound(np.array([last]), end_aware)
+        )
+    if (n := -((first - last) // step)) > _MOST_STEPS:
+        raise InputError(
+            [
+                Argument("freq", freq),
+                f" makes {n:,} steps, past the limit of {_MOST_STEPS:,}.",
+            ],
+            "Make the steps longer, or the window shorter.",
+            parameter="freq",
+        )
+    starts = np.arange(first, last, step)
+    if aware and step % DAY == 0:  # whole days follow the clock when it is changed
+        local = _as_times(starts[:1], True, start)
+        clock = local.tz_localize(None)[0] + pd.to_timedelta(
+            np.arange(1, n + 1) * step, "us"
+        )
+        days = clock.tz_localize(
+            local.tz, np.ones(n, bool), nonexistent="shift_forward"
+        )
+        starts = np.append(first, days.as_unit("us").asi8)
+        starts = starts[starts < last]
+    return TimeWindows.of(starts, np.append(starts[1:], last), aware)
+
+
+def _read_step(freq: Any) -> int:
+    """Read a duration, also as pandas spells a frequency: "h", or ``offsets.Hour()``."""
+    if isinstance(freq, pd.offsets.BaseOffset):
+        freq = freq.freqstr
+    if isinstance(freq, str) and freq.isalpha():
+        freq = f"1{freq}"
+    if (step := read_duration(freq, "freq")) < MINUTE:
+        problem: Text = [Argument("freq", freq), " is shorter than a minute."]
+        raise InputError(problem, "Write it as '1h'.", parameter="freq")
+    return min(step, 366 * DAY)
+
+
+def _window_columns(
+    windows: TimeWindows, window: np.ndarray, requests: Requests
+) -> dict[str, Any]:
+    """Return the ``start`` and ``end`` of each row's step, if the window was cut."""
+    bounds = {"start": windows.start, "end": windows.end}
+    return {
+        name: _as_times(bound.times[window], bound.aware, requests["start"])
+        for name, bound in bounds.items()
+        if requests["freq"] is not None
+    }
+
+
+def _as_times(micros: np.ndarray, aware: bool, like: Any) -> Any:
+    """Return times for a table; instants get the zone of the caller's own, or UTC."""
+    times = pd.DatetimeIndex(micros.view("datetime64[us]")).array
+    if not aware:
+        return times
+    if is_list_like(like):
+        like = next(iter(like), None)
+    return times.tz_localize("UTC").tz_convert(getattr(like, "tzinfo", None) or "UTC")
 
 
 def with_held_out(steps: Steps, test: Any, *, strict: bool = False) -> Sequences:
@@ -360,120 +519,3 @@ def _refuse_overlap(time: np.ndarray, fitted_end: int, aware: bool) -> None:
             f"forecaster was fitted on others up to {spell_time(fitted_end, aware)}.",
             "Split everyone at one time: split_by_time, or in a search cv=TemporalSplit().",
         )
-
-
-def _refuse_both(users: Any, **others: Any) -> None:
-    for name, other in others.items():
-        if users is not None and other is not None:
-            both = Argument(name), " or ", Argument("users")
-            raise InputError(["Pass only one of ", *both, "."], parameter="users")
-
-
-def _check_size(n_rows: int, parameter: str, things: str) -> None:
-    if n_rows > MAX_RESULT_ROWS:
-        problem = f"The result would be past the limit of {MAX_RESULT_ROWS:,} rows."
-        cure: Text = [
-            f"Ask about fewer {things} in one call, or change ",
-            Argument(parameter),
-            ".",
-        ]
-        raise InputError(problem, cure, parameter=parameter)
-
-
-def _moments_table(requests: Any) -> Any:
-    if requests is None:
-        return None
-    frame = request_frame(requests)
-    if others := [name for name in frame.columns if name not in ("user", "at")]:
-        raise InputError(
-            f"The requests have the column {others[0]!r}, but whereabouts take no conditions.",
-            "Keep only user and at.",
-            column=others[0],
-            parameter="requests",
-        )
-    return request_table(frame)
-
-
-def _is_a_column(at: pd.Series) -> bool:
-    """Tell a column of times from times by user, whose index holds ids."""
-    return isinstance(at.index, pd.RangeIndex) and at.index.name is None
-
-
-def _warn_of_history(model: VisitForecaster, X: Sequences, history: Any) -> None:
-    if history is not None and not len(X.poi):
-        warn(
-            InputWarning(
-                "The history is empty, so there are no rows.", parameter="history"
-            )
-        )
-    elif history is not None and model.has_ends_ and X.end is None:
-        problem = (
-            "The model was fitted on stays, but the history has no ends. The answer is "
-            "then where a check-in would be, and not where the person is staying."
-        )
-        warn(InputWarning(problem, "Give each visit's end.", column="end"))
-
-
-def _cells(
-    near: Any,
-    radius_km: Any,
-    where: Any,
-    candidates: Any,
-    exclude_visited: Any = False,
-    **shaping: Any,
-) -> RequestCells:
-    if near is not None and radius_km is None:
-        raise InputError(
-            [Argument("near"), " is only the centre of a circle in a forecast."],
-            ["Give ", Argument("radius_km"), " too."],
-            parameter="near",
-        )
-    conditions = near, radius_km, None, where, candidates, exclude_visited
-    return RequestCells(None, Keywords(None, *conditions, **shaping))
-
-
-def _ask(X: Sequences, queries: Queries, cells: RequestCells) -> Queries:
-    """Give queries their conditions, in which ``near`` is no evidence."""
-    queries = ask(X, queries, read_requests(cells))
-    if queries.conditions is None:
-        return queries
-    conditions = replace(queries.conditions, spread_km=np.full(len(queries), np.inf))
-    return replace(queries, conditions=conditions)
-
-
-def _longest_subset(queries: Queries) -> int:
-    return 0 if queries.conditions is None else max(map(len, queries.conditions.subset))
-
-
-def _everyone(steps: Steps) -> Sequences:
-    if not len(steps.sequencer.memory_.users):
-        raise InputError(
-            [
-                "Footfall is a sum over everyone's check-ins, but this model was saved with ",
-                Argument("histories", False),
-                ".",
-            ],
-            "Use the full model. This one answers predict_visits for a supplied history.",
-            parameter="histories",
-        )
-    return steps.histories(None, None).without_strays
-
-
-def _public_pois(X: Sequences, cells: RequestCells) -> np.ndarray:
-    """Mark the POIs that a stranger's request would leave."""
-    if X.pois.private.all():
-        raise InputError(
-            "All of the model's POIs are private, and footfall never shows those.",
-            ["List public venues in a catalogue, as ", Argument("pois"), "."],
-            parameter="pois",
-        )
-    if cells.keywords.near is None and cells.keywords.radius_km is not None:
-        raise InputError(
-            [Argument("radius_km"), " has no centre."],
-            ["Give ", Argument("near"), " too."],
-            parameter="radius_km",
-        )
-    zero, poi = np.zeros(1, dtype=np.int64), np.arange(len(X.pois))
-    cells.users = pd.Index([None])
-    stranger = _ask(X, Queries(zero, zero, zero), cells)
-    return is_eligible(X, stranger, np.zeros_like(poi), poi)

@@ -1,37 +1,29 @@
-"""Finding the steps of a fitted pipeline or search."""
+"""The steps of a fitted pipeline or search, and the questions that they answer."""
 
+import os
+import pkgutil
+import sys
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
+import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
-from poiest._bundle import ModelBundle
+from poiest._bundle import PARTS, ModelBundle
 from poiest._data.sequences import Sequences
 from poiest._engine.estimator import SequenceEstimator
 from poiest._primitives.step import leaves
 from poiest._primitives.transactions import detached
-from poiest.exceptions import InputError
+from poiest._questions import MODEL_OF_PART, QUESTIONS, Question
+from poiest.exceptions import Argument, InputError
 from poiest.forecasting import VisitForecaster
-from poiest.preprocessing import CheckinSequencer
+from poiest.preprocessing import CheckinSequencer, VisitFinder
 from poiest.recommenders import BaseRecommender, DiscoveryRecommender
 from poiest.trips import TripPlanner
 
-_KINDS = {
-    "BaseRecommender": ("to rank the next place", "make_mobility", "predict_topk"),
-    "DiscoveryRecommender": ("for new places", "make_discovery", "predict_topk"),
-    "TripPlanner": ("for trips", "make_trip_planner", "plan_trip or evaluate_trips"),
-    "VisitForecaster": (
-        "for forecasts",
-        "make_forecaster",
-        "predict_visits, predict_footfall or evaluate_forecasts",
-    ),
-}
-
-
-_PART_OF_KIND: dict[type, str] = {
-    BaseRecommender: "next_place",
-    DiscoveryRecommender: "new_places",
-    TripPlanner: "trips",
-    VisitForecaster: "forecasts",
+_ESTIMATORS = {
+    kind.__name__: kind
+    for kind in (BaseRecommender, DiscoveryRecommender, TripPlanner, VisitForecaster)
 }
 
 
@@ -42,6 +34,11 @@ class Steps(NamedTuple):
     sequencer: CheckinSequencer
     after: list[Any]
     model: Any
+
+    @property
+    def finder(self) -> VisitFinder | None:
+        """The step that turns GPS fixes into check-ins, if there is one."""
+        return next((s for s in self.before if isinstance(s, VisitFinder)), None)
 
     def prepare(self, table: Any) -> Any:
         """Pass a table through the steps before the sequencer."""
@@ -59,14 +56,6 @@ class Steps(NamedTuple):
         """Return what the model reads to predict each row of a table."""
         return self.finish(self.sequencer.transform(self.prepare(table)))
 
-    def histories(self, history: Any, users: Any) -> Sequences:
-        """Return what the model reads of a supplied history, or else of its memory."""
-        if history is None:
-            return self.finish(self.sequencer.transform_users(users))
-        if isinstance(history, Sequences):
-            return self.finish(history)
-        return self.finish(self.sequencer.transform_history(self.prepare(history)))
-
 
 def best_pipeline(model: Any) -> Any:
     """Return a fitted search's best pipeline, or ``model`` if it is no search."""
@@ -80,33 +69,49 @@ def best_pipeline(model: Any) -> Any:
     return model
 
 
-def _kind_of(cls: type) -> tuple[str, str, str]:
-    """Return what a class of models is for, its preset, and the calls that it answers."""
-    return next(
-        (_KINDS[base.__name__] for base in cls.__mro__ if base.__name__ in _KINDS),
-        _KINDS["BaseRecommender"],
-    )
+def steps_of(model: Any, question: str | None = "predict_topk") -> Steps:
+    """Take apart a copy of a fitted pipeline, or of a search's best one, to ask it.
 
-
-def steps_of(
-    model: Any, kind: type = BaseRecommender, part: str | None = None
-) -> Steps:
-    """Take apart a copy of a fitted pipeline, or of a search's best one.
-
-    Of a bundle, these are the steps of the ``part``, by default the one of that kind.
+    Of a bundle, these are the steps of the part that answers. Without a ``question``
+    any model will do, and a bundle gives its first part.
     """
     steps = own_steps(detached(best_pipeline(model)))
-    if isinstance(steps.model, ModelBundle):
-        *more, last = steps.model.steps_of_part(part or _PART_OF_KIND.get(kind))
+    asked, whole = QUESTIONS.get(question or ""), steps.model
+    if isinstance(whole, ModelBundle):
+        *more, last = whole.steps_of_part(asked and asked.part)
         steps = steps._replace(after=[*steps.after, *more], model=last)
-    if not isinstance(steps.model, kind):
-        (*_, own), (noun, preset, _) = map(_kind_of, (type(steps.model), kind))
+    if asked and not _answers(whole, asked):
+        own = [other.function for other in questions_of(whole)]
         raise TypeError(
-            f"The pipeline ends in a {type(steps.model).__name__}, but this needs a "
-            f"{kind.__name__}. Use {own} with it, or fit {preset}() {noun}, "
-            "or make_bundle() for every question."
+            f"The pipeline ends in a {type(steps.model).__name__}, but {question} needs "
+            f"a {asked.estimator}. Use {' or '.join(own) or 'score'} with it, or fit "
+            f"{PARTS[asked.part].preset}(), or make_bundle() for every question."
         )
     return steps
+
+
+def questions_of(last_step: Any) -> list[Question]:
+    """Return the questions that a pipeline with some fitted last step answers."""
+    return [q for q in QUESTIONS.values() if _answers(last_step, q)]
+
+
+def _answers(last_step: Any, question: Question) -> bool:
+    kind = _ESTIMATORS[question.estimator]
+    if not isinstance(last_step, ModelBundle):
+        return isinstance(last_step, kind)
+    part = leaves(getattr(last_step, f"{question.part}_"))
+    # Whatever a bundle has as its ``new_places`` is meant to rank them.
+    is_meant = question.function == "predict_new_places"
+    return bool(part) and (is_meant or isinstance(part[-1], kind))
+
+
+def why_unanswered(last_step: Any, question: Question) -> str:
+    """Return, for those who fit with ``poiest fit``, how to get a model that answers."""
+    if reason := getattr(last_step, "left_out_", {}).get(question.part):
+        return f"It was fitted without its {question.part} part. {reason}"
+    return (
+        f"Fit another with --model {MODEL_OF_PART[question.part]}, or with --model all."
+    )
 
 
 def own_steps(pipeline: Any) -> Steps:
@@ -122,3 +127,31 @@ def own_steps(pipeline: Any) -> Steps:
     model.check_fitted()
     model.check_fingerprint(sequencer.fitted_memory().fingerprint)
     return Steps(steps[: at[0]], sequencer, steps[at[0] + 1 : -1], model)
+
+
+def last_checkin(model: Any) -> str | None:
+    """Return the time of the last remembered check-in. A model to hand on has none."""
+    memory = own_steps(model).sequencer.memory_
+    if memory.last_time is None:
+        return None
+    time = pd.Timestamp(memory.last_time, unit="us", tz="UTC" if memory.aware else None)
+    return time.isoformat(timespec="seconds")
+
+
+def import_classes(names: Iterable[str]) -> list[type]:
+    """Import the classes that names such as ``my_features:Weather`` refer to.
+
+    The working directory is searched too, after the installed packages.
+    """
+    classes = []
+    for name in names:
+        if os.getcwd() not in sys.path:
+            sys.path.append(os.getcwd())
+        try:
+            classes.append(pkgutil.resolve_name(name))
+        except (AttributeError, ImportError, ValueError) as error:
+            raise InputError(
+                [Argument("trusted", name), f" cannot be imported: {error}."],
+                parameter="trusted",
+            ) from error
+    return classes

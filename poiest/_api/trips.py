@@ -1,40 +1,31 @@
 """The answer to "what should they see on the way?"."""
 
 from dataclasses import astuple
-from numbers import Integral
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from pandas.api.types import is_list_like
 
-from poiest._api.requests import read_point, read_requests
-from poiest._api.steps import Steps, steps_of
-from poiest._api.topk import people_of
-from poiest._data.requests import Keywords, RequestCells
+from poiest._api.answers import Answer, answer_table
+from poiest._api.conditions import ask, read_point, warn_if_swapped
+from poiest._api.people import one_person
+from poiest._api.steps import Steps
+from poiest._data.requests import Requests
 from poiest._data.sequences import Queries, Sequences
-from poiest._engine.requests import ask, warn_if_swapped
 from poiest._engine.subsets import Finder
 from poiest._primitives.geo import unit_vectors
 from poiest._primitives.ids import as_id_list
+from poiest._primitives.limits import MAX_STOPS
 from poiest._primitives.moments import Duration, read_duration, read_time
-from poiest._primitives.parameters import Interval, check_parameter
+from poiest._primitives.text import as_text_column
 from poiest._primitives.time import MINUTE, NO_TIME
 from poiest._primitives.zones import Zones, zone_at
 from poiest.exceptions import Argument, InputError, Text
-from poiest.trips import (
-    MAX_MINUTES,
-    MAX_STOPS,
-    SPEED_KMH,
-    Plan,
-    Spot,
-    TripPlanner,
-    TripRequest,
-    check_the_ends,
-    make_plan,
-)
+from poiest.trips import MAX_MINUTES, Plan, Spot, TripRequest, check_the_ends, make_plan
 
 _USUAL_STOPS = 3
+_LIMITS = ("where", "candidates", "exclude", "exclude_visited", "radius_km")
 
 
 def plan_trip(
@@ -66,7 +57,7 @@ def plan_trip(
     Parameters
     ----------
     model : Pipeline or search
-        A fitted `make_trip_planner`.
+        A fitted `make_bundle` or `make_trip_planner`.
     start : id or (lat, lon)
     end : id or (lat, lon), default=None
         None ends the trip at its last stop. The start makes it a round trip.
@@ -122,85 +113,51 @@ def plan_trip(
     >>> plan.role.tolist(), plan.category.nunique()
     (['start', 'stop', 'stop', 'end'], 2)
     """
-    check_parameter("n_stops", n_stops, [Interval(Integral, 0, MAX_STOPS), None])
-    check_parameter("speed_kmh", speed_kmh, [SPEED_KMH, None])
-    if near is not None and radius_km is None:
-        problem: Text = [Argument("near"), " is only the centre of a circle in a trip."]
-        raise InputError(
-            problem, ["Give ", Argument("radius_km"), " too."], parameter="near"
-        )
-    for name, value in {"user": user, "at": at}.items():
-        if is_list_like(value):
-            cure = "A plan is for one person and one time."
-            raise InputError(
-                [Argument(name), " has several values."], cure, parameter=name
-            )
-    minutes = None
-    if duration is not None:
-        minutes = read_duration(duration, "duration", "1min", "24h") // MINUTE
+    return answer_table("plan_trip", trip, locals())
 
-    steps = steps_of(model, TripPlanner)
-    X, traveller, users = _traveller(steps, user, history)
-    first = _spot(X, traveller, start, "start")
-    last = None if end is None else _spot(X, traveller, end, "end")
-    if radius_km is not None and near is None:
-        near = first.lat, first.lon
-    keywords = Keywords(
-        near=near,
-        radius_km=radius_km,
-        where=where,
-        candidates=candidates,
-        exclude_visited=exclude_visited,
-        exclude=exclude,
-        max_per=max_per,
-        novelty=novelty,
+
+def trip(steps: Steps, requests: Requests) -> Answer:
+    """Answer `plan_trip`."""
+    n_stops, at, end, minutes = (
+        requests["n_stops"],
+        requests["at"],
+        requests["end"],
+        None,
     )
-    cells = RequestCells(None, keywords)
-    cells.users = users
-    traveller = ask(X, traveller, read_requests(cells))
-    required = _via(X, traveller, via, [first, last or first], n_stops)
+    for name in ("user", "at"):
+        if is_list_like(requests[name]):
+            problem: Text = [Argument(name), " has several values."]
+            cure = "A plan is for one person and one time."
+            raise InputError(problem, cure, parameter=name)
+    if requests["duration"] is not None:
+        minutes = (
+            read_duration(requests["duration"], "duration", "1min", "24h") // MINUTE
+        )
+    X, traveller = one_person(steps, requests)
+    first = _spot(X, traveller, requests["start"], "start")
+    last = None if end is None else _spot(X, traveller, end, "end")
+    requests.options["at"] = None  # each stop has a time of its own
+    if requests["radius_km"] is not None and requests["near"] is None:
+        requests.options["near"] = first.lat, first.lon
+    traveller = ask(X, traveller, requests, only_circles=True)
+    via = _via(X, traveller, requests["via"], [first, last or first], n_stops)
     if n_stops is None and minutes is None:
-        n_stops = max(_USUAL_STOPS, len(required))
-
+        n_stops = max(_USUAL_STOPS, len(via))
     timeline = None if at is None else _Timeline(at, first)
-    every_minute = np.arange((minutes or MAX_MINUTES) + 1)
-    limits = ("where", "candidates", "exclude", "exclude_visited", "radius_km")
     request = TripRequest(
         traveller,
         first,
         last,
-        speed_kmh or steps.model.speed_kmh,
+        requests["speed_kmh"] or steps.model.speed_kmh,
         n_stops,
         minutes,
-        timeline.clock(every_minute) if timeline else None,
-        required,
-        tuple(n for n in limits if getattr(keywords, n) is not getattr(Keywords, n)),
+        timeline.clock(np.arange((minutes or MAX_MINUTES) + 1)) if timeline else None,
+        via,
+        tuple(n for n in _LIMITS if requests.gives(n) and requests[n] is not False),
     )
     chooser = steps.model.chooser(X, request)
     check_the_ends(chooser)
-    return _table(X, request, make_plan(chooser), timeline)
-
-
-def _traveller(
-    steps: Steps, user: Any, history: Any
-) -> tuple[Sequences, Queries, pd.Index]:
-    """Return the one history that a plan rests on, its query and its user."""
-    if user is not None and history is not None:
-        both = Argument("history"), " or ", Argument("user")
-        raise InputError(["Pass only one of ", *both, "."], parameter="user")
-    memory = steps.sequencer.fitted_memory()
-    if user is None and history is None and len(memory.users) != 1:
-        X = steps.finish(memory.histories(np.array([-1]), pd.Index([None])))
-        return X, X.queries, X.users
-    cells = RequestCells(None, Keywords())
-    X, queries = people_of(steps, history, None if user is None else [user], cells)
-    if len(queries) != 1:
-        problem: Text = [
-            Argument("history"),
-            f" has the check-ins of {len(queries):,} users.",
-        ]
-        raise InputError(problem, "Give one person's.", parameter="history")
-    return X, queries, cells.users
+    return _stops(X, request, make_plan(chooser), timeline)
 
 
 def _spot(X: Sequences, traveller: Queries, value: Any, parameter: str) -> Spot:
@@ -292,12 +249,12 @@ class _Timeline:
         if not self.aware:
             return self.clock(minutes).view("datetime64[us]")
         instants = (self.begin + MINUTE * minutes).view("datetime64[us]")
-        return pd.DatetimeIndex(instants, tz="UTC").tz_convert(self.zone)
+        return pd.DatetimeIndex(instants, tz="UTC").tz_convert(self.zone).array
 
 
-def _table(
+def _stops(
     X: Sequences, request: TripRequest, plan: Plan, timeline: _Timeline | None
-) -> pd.DataFrame:
+) -> Answer:
     ends = [] if request.end is None else [request.end]
     spots = [request.start, *(Spot.of(X.pois, poi) for poi in plan.poi), *ends]
     lat, lon, poi = map(np.array, zip(*map(astuple, spots), strict=True))
@@ -309,14 +266,15 @@ def _table(
             described["poi"] = np.array(described["poi"], dtype=object)
         for values in described.values():
             values[is_point] = None
+    roles = ["start", *["stop"] * len(plan.poi), *["end"] * len(ends)]
     no_times = np.full(len(spots), NO_TIME).view("datetime64[us]")
     columns = {
         "stop": np.arange(len(spots)),
-        "role": ["start", *["stop"] * len(plan.poi), *["end"] * len(ends)],
+        "role": as_text_column(np.array(roles, dtype=object)),
         "poi": described.pop("poi"),
         "arrive": timeline.column(arrive) if timeline else no_times,
         "leave": timeline.column(arrive + stay) if timeline else no_times.copy(),
         "km": km,
         "stay_minutes": stay,
     }
-    return pd.DataFrame(columns | {"lat": lat, "lon": lon} | described, copy=False)
+    return Answer(np.zeros_like(poi), columns | {"lat": lat, "lon": lon} | described)

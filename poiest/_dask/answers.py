@@ -19,13 +19,10 @@ from poiest._dask.partitions import (
     shared,
     unpack,
 )
-from poiest._data.requests import ByUser, Keywords, RequestCells, request_table
+from poiest._data.requests import Requests, is_by_id, request_table
 from poiest._data.table import CheckinTable, as_pandas
 from poiest.exceptions import InputError, InputWarning
 
-_BY_USER = ("at", "candidates", "exclude")
-# From a history, users and requests to a table; it notes the bad requests in those.
-Answer = Callable[[Any, Any, RequestCells], pd.DataFrame]
 _CONFIG = threading.Lock()  # Dask's settings are global
 
 
@@ -137,18 +134,16 @@ def _refuse_converted(table: CheckinTable) -> None:
 
 
 def lazy_ranked_table(
-    steps: Any,
-    answer: Answer,
-    history: Any,
-    requests: Any,
-    keywords: Keywords,
-    on_bad: str,
+    steps: Any, answer: Callable[[Any, Requests], Any], options: dict[str, Any]
 ) -> Any:
-    """Answer where ``history``, ``requests`` or both are Dask DataFrames."""
+    """Have a function ``answer`` where the history, the requests or both are Dask's."""
     import dask
 
     from poiest._dask.lazy_answer import LazyAnswer
 
+    history, requests = options.pop("history"), options.pop("requests")
+    if isinstance(at := options["at"], str) and at.strip().lower() == "now":
+        options["at"] = pd.Timestamp.now("UTC")  # one instant for all partitions
     if not (history is None or is_dask_frame(history)):
         history = as_pandas(history)
     if not (requests is None or is_dask_frame(requests)):
@@ -157,7 +152,7 @@ def lazy_ranked_table(
     if is_dask_frame(history) and not steps.before:
         for role in ("poi", "time"):
             open_partition(no_history, None, steps.sequencer.columns).column(role)
-    answerer = _Answerer(steps, answer, _fixed(keywords), on_bad, no_history)
+    answerer = _Answerer(steps, answer, options, no_history)
     metas = _metas(answerer, history, requests)
     task = partial(
         dask.delayed(_answer_pieces, nout=2), shared(answerer), shared(metas)
@@ -165,7 +160,7 @@ def lazy_ranked_table(
     parts = [task(*pair) for pair in _paired_pieces(steps, history, requests)]
     ranked, skipped = map(_from_delayed, zip(*parts, strict=True), metas)
     reported = {"n_skipped": skipped["reason"].count(), "skipped": skipped}
-    return LazyAnswer(ranked, reported if on_bad == "skip" else {})
+    return LazyAnswer(ranked, reported if options["on_bad_requests"] == "skip" else {})
 
 
 @dataclass(frozen=True)
@@ -173,46 +168,39 @@ class _Answerer:
     """All of a call but its tables."""
 
     steps: Any
-    ranked_table: Answer
-    keywords: Keywords
-    on_bad: str
+    rank: Callable[[Any, Requests], Any]
+    options: dict[str, Any]
     no_history: pd.DataFrame | None
 
     def answer(
         self, history: pd.DataFrame | None, table: CheckinTable | None
     ) -> tuple[pd.DataFrame, pd.DataFrame]:
         """Return the ranked POIs and the skipped requests of some users."""
-        requests = RequestCells(table, self._keywords_of(history, table), self.on_bad)
-        ranked = self.ranked_table(history, None, requests)
-        bad = sorted(requests.bad)
-        skipped = {
-            "request": pd.Series([requests.bad[i].row for i in bad], dtype=object),
-            "user": pd.Series(requests.users[bad], dtype=object),
-            "reason": pd.Series([str(requests.bad[i]) for i in bad], dtype=object),
-        }
-        return ranked, pd.DataFrame(skipped)
+        own = self._own_values(history, table) | {"history": history}
+        requests = Requests(self.options | own, table)
+        ranked = self.rank(self.steps, requests).table(requests)
+        names = ["request", "user", "reason"]
+        return ranked, pd.DataFrame(requests.skipped(), columns=names, dtype=object)
 
     @cached_property
-    def _by_user(self) -> dict[str, tuple[ByUser, np.ndarray]]:
-        given = {name: getattr(self.keywords, name) for name in _BY_USER}
+    def _hashes(self) -> dict[str, np.ndarray]:
+        """The hashes of the users, for each option that has a value for each user."""
         return {
-            name: (value, id_hashes(pd.Index(value.users, dtype=object)))
-            for name, value in given.items()
-            if isinstance(value, ByUser)
+            name: id_hashes(value.index.astype(object))
+            for name, value in self.options.items()
+            if is_by_id(value)
         }
 
-    def _keywords_of(self, history: Any, table: CheckinTable | None) -> Keywords:
-        """Leave out other users' values, which each partition would read again."""
+    def _own_values(self, history: Any, table: CheckinTable | None) -> dict[str, Any]:
+        """Return those options less other users' values, which would be read in vain."""
         if (table is None or "user" not in table) and history is not None:
             table = open_partition(history, None, _history_columns(self.steps))
         if table is None or "user" not in table:
-            return self.keywords
-        narrowed = {}
-        for name, (value, hashes) in self._by_user.items():
-            own = np.flatnonzero(np.isin(hashes, user_hashes(table)))
-            lists = value.users, value.values
-            narrowed[name] = ByUser(*([items[i] for i in own] for items in lists))
-        return replace(self.keywords, **narrowed)
+            return {}
+        return {
+            name: self.options[name][np.isin(hashes, user_hashes(table))]
+            for name, hashes in self._hashes.items()
+        }
 
 
 def _answer_pieces(
@@ -239,27 +227,14 @@ def _answer_pieces(
     )
 
 
-def _fixed(keywords: Keywords) -> Keywords:
-    """Make "now" one instant for all partitions, and mark the values given by user."""
-    given = {name: getattr(keywords, name) for name in _BY_USER}
-    fixed: dict[str, Any] = {
-        name: ByUser.of(value)
-        for name, value in given.items()
-        if isinstance(value, Mapping) or (name == "at" and isinstance(value, pd.Series))
-    }
-    if isinstance(keywords.at, str) and keywords.at.strip().lower() == "now":
-        fixed["at"] = pd.Timestamp.now("UTC")
-    return replace(keywords, **fixed)
-
-
 def _metas(
     answerer: _Answerer, history: Any, requests: Any
 ) -> tuple[pd.DataFrame, ...]:
-    """Answer no request at all, which checks the keywords and tells the columns."""
+    """Answer no request at all, which checks the options and tells the columns."""
     table = request_table(pd.DataFrame() if requests is None else _no_rows(requests))
     # Any history may bring a candidate that the model does not know.
     unchecked = {} if history is None else {"candidates": None}
-    checker = replace(answerer, keywords=replace(answerer.keywords, **unchecked))
+    checker = replace(answerer, options=answerer.options | unchecked)
     ranked, skipped = checker.answer(answerer.no_history, table)
     if requests is None:
         ranked = ranked.drop(columns="request")

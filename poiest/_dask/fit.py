@@ -37,7 +37,7 @@ def fit_distributed(steps: list[Any], table: Any, params: Mapping[str, Any]) -> 
     import distributed  # noqa: F401  (or undoing _SETTINGS would delete its defaults)
 
     *before, last = steps or [None]
-    parts = last._unfitted_parts() if isinstance(last, ModelBundle) else {"": last}
+    parts = last.unfitted_parts() if isinstance(last, ModelBundle) else {"": last}
     models = _suitable([leaves(part)[-1] for part in parts.values()])
     sequencer = _checked_sequencer(before, params)
     _check_columns(table, sequencer)

@@ -8,8 +8,10 @@ import io
 import os
 import sys
 import warnings
+from argparse import Namespace
 from collections.abc import Sequence
-from importlib import import_module
+from pathlib import Path
+from pkgutil import resolve_name
 
 from poiest.cli._messages import Reporter, say
 from poiest.cli._parser import parse
@@ -23,10 +25,10 @@ def main(argv: Sequence[str] | None = None) -> int:
     args = parse(argv)
     reporter = Reporter(args)
     try:
-        command = import_module(f"poiest.cli._commands.{args.command}")
+        run = resolve_name(args.run)
         with warnings.catch_warnings():
             warnings.showwarning = reporter.warning
-            command.run(args)
+            run(args)
             sys.stdout.flush()
     except BrokenPipeError:  # the reader has had enough, as with `| head`
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
@@ -38,6 +40,22 @@ def main(argv: Sequence[str] | None = None) -> int:
         say("error", "interrupted")
         return 130
     return 0
+
+
+def serve(args: Namespace) -> None:
+    """Answer requests over HTTP, and follow the model file as it changes."""
+    from poiest import serving
+
+    settings = serving.Settings(
+        path=str(Path(args.saved).expanduser().absolute()),
+        trusted=args.trust,
+        host="127.0.0.1" if args.host == "localhost" else args.host,
+        port=args.port,
+        allowed_hosts=args.allow_host,
+        workers=args.workers,
+        tiles=args.tiles,
+    )
+    serving.serve(settings)
 
 
 def _allow_any_text() -> None:

@@ -1,11 +1,13 @@
-"""Errors, warnings and notes, with the library's arguments spelled as options."""
+"""Options and the library's arguments, and the errors, warnings and notes that name them."""
 
+import json
 import re
 import shlex
 import sys
 from argparse import Namespace
 from typing import Any
 
+from poiest._questions import QUESTIONS
 from poiest.exceptions import Argument, InputError, InputWarning
 
 # Arguments whose option has another name.
@@ -16,6 +18,7 @@ _OPTIONS = {
     "candidates": "candidate",
     "random_state": "seed",
     "trusted": "trust",
+    "on_bad_requests": "skip_bad_requests",
 }
 # Arguments that are a switch or a file, and so take no value.
 _WHOLE = {
@@ -27,7 +30,7 @@ _WHOLE = {
 }
 # Arguments that a saved model was given, and which a question cannot change.
 _OF_FIT = {"pois": "--pois", "horizon": "--set horizon"}
-_ASKING = ("recommend", "similar", "audience", "trip", "forecast", "whereabouts")
+_ASKING = {question.command for question in QUESTIONS.values()}
 _HOW_TO_TRUST = (
     "Name each class with --trust MODULE:CLASS, where MODULE is installed or in this "
     "folder."
@@ -105,6 +108,22 @@ def dest_for(name: str) -> str:
 def option_for(name: str) -> str:
     """Return the option that gives one of the library's arguments."""
     return "-k" if name == "k" else "--" + dest_for(name).replace("_", "-")
+
+
+def json_or_text(text: str) -> Any:
+    """Return the value that a text spells in JSON, or else the text."""
+    try:
+        return json.loads(text)
+    except (ValueError, RecursionError):
+        return text
+
+
+def refuse_options(args: Namespace, names: list[str], problem: str) -> None:
+    """Refuse options that were given but would have no effect."""
+    for name in names:
+        value = getattr(args, dest_for(name), None)
+        if not (value is None or value is False or value == []):
+            raise InputError(problem, f"Leave out {option_for(name)}.")
 
 
 def _setting(name: str) -> str:

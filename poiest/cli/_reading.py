@@ -1,19 +1,77 @@
-"""Reading the files that a command names."""
+"""Reading the files that a command names, and the commands that need no model."""
 
+import os
 from argparse import Namespace
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import pandas as pd
 
+import poiest
+from poiest.cli._messages import printable, progress
+from poiest.cli._output import Output
+from poiest.datasets import describe_checkins
 from poiest.io import (
     CHECKINS,
     FIXES,
     POIS,
+    counted,
     read_catalogue,
     read_checkins,
     read_positions,
 )
+
+_SAFETENSORS_START = b'{"'  # after eight bytes that hold the header's length
+_OF_A_FINDER = ("radius_km", "min_stay", "max_gap", "place_radius_km", "min_visitors")
+
+
+def describe(args: Namespace) -> None:
+    """Count check-ins and list problems in them, or say what a model file holds."""
+    if len(args.files) == 1 and _looks_like_a_model(args.files[0]):
+        from poiest.cli._saved import facts_about, open_model  # and with it torch
+
+        _print(facts_about(open_model(args.files[0], args)))
+        return
+    table = checkins(args)
+    summary = describe_checkins(table).to_dict()
+    problems = summary.pop("problems")
+    if skipped := table.attrs.get("n_skipped"):
+        problems["bad rows skipped"] = skipped
+    _print(summary | {"revisit_share": f"{summary['revisit_share']:.1%}"})
+    print("problems" if problems else f"{'problems':15} none found")
+    for name, count in problems.items():
+        print(f"  {count:,} {name}")
+
+
+def _print(facts: dict[str, Any]) -> None:
+    for name, value in facts.items():
+        text = f"{value:,}" if isinstance(value, int) else printable(str(value))
+        print(f"{name:15} {text}")
+
+
+def _looks_like_a_model(name: str) -> bool:
+    """Look at a file's first bytes, so that a damaged model is not read as a table."""
+    path = os.path.expanduser(name)
+    if not os.path.isfile(path):
+        return False
+    with open(path, "rb") as file:
+        return file.read(10)[4:] == bytes(4) + _SAFETENSORS_START
+
+
+def visits(args: Namespace) -> None:
+    """Find the visits in GPS fixes, and write them as check-ins."""
+    output = Output(args)
+    given = {name: v for name in _OF_A_FINDER if (v := getattr(args, name)) is not None}
+    finder = poiest.VisitFinder(**given, pois=catalogue(args))
+    table = fixes(args)
+    found = finder.fit_transform(table)
+    output.write(found)
+    progress(
+        args,
+        f"Found {counted(len(found), 'visit')} to "
+        f"{counted(found['poi'].nunique(), 'place')} in "
+        f"{counted(len(table), 'fix', 'fixes')}",
+    )
 
 
 def checkins(

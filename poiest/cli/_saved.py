@@ -1,33 +1,78 @@
-"""Reading files for a saved model, in the form that it was fitted on."""
+"""The model file that a command names, and reading files in the form that it takes."""
 
 from argparse import Namespace
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
-from poiest._api.records import checkins_of
-from poiest._api.saved import named_steps, remembered_users
-from poiest._api.steps import own_steps
-from poiest._api.updates import finder_of
-from poiest._data.table import CheckinTable
+from poiest._api.steps import import_classes, last_checkin, own_steps, questions_of
+from poiest._bundle import PARTS, ModelBundle
 from poiest._primitives.geo import distance_km, unit_vectors
-from poiest._primitives.ids import Ids
 from poiest._primitives.people import ONE_PERSON
+from poiest._primitives.step import leaves
 from poiest.cli import _reading
 from poiest.cli._messages import say
 from poiest.exceptions import InputError
 from poiest.io import UnrelatedFileError
+from poiest.persistence import SavedModel, read_model
 from poiest.pipeline import Pipeline
+from poiest.preprocessing import VisitFinder
 
 _FOUND_PLACE = r"(place)?-\d+"  # how VisitFinder numbers the places of one fit
 _SAME_PLACE_KM = 0.25
 
 
+def open_model(path: str | Path, args: Namespace) -> SavedModel:
+    """Read a model file, with the classes that ``--trust`` names."""
+    return read_model(path, import_classes(args.trust))
+
+
+def commands_of(model: Any) -> str:
+    """List the commands whose questions a model answers."""
+    questions = questions_of(leaves(model)[-1])
+    return ", ".join(dict.fromkeys(question.command for question in questions))
+
+
+def facts_about(saved: SavedModel) -> dict[str, Any]:
+    """Return facts about a model file, none of which names a person or a place."""
+    model, version, file_format = saved
+    steps, parts = own_steps(model), {}
+    memory, pois = steps.sequencer.memory_, steps.sequencer.memory_.pois
+    for name in PARTS if isinstance(steps.model, ModelBundle) else ():
+        absent = "left out" if name in steps.model.left_out_ else "none"
+        parts[f"  {name}"] = _classes(steps.model.parts_.get(name)) or absent
+    return {
+        "version": version,
+        "file_format": file_format,
+        "steps": _classes(model),
+        **parts,
+        "answers": commands_of(model),
+        "takes": "check-ins" if steps.finder is None else "GPS fixes or check-ins",
+        "handed_on": "yes" if memory.min_people > 1 else "no",
+        "checkins": memory.n_checkins,
+        "last_checkin": last_checkin(model) or "none",
+        "users": len(memory.users),
+        "pois": len(pois),
+        "  listed": int(pois.listed.sum()),
+        "  private": int(pois.private.sum()),
+        "  closed": int(pois.closed.sum()),
+        "min_visitors": int(pois.min_visitors),
+    }
+
+
+def _classes(model: Any) -> str:
+    return ", ".join(type(step).__name__ for step in leaves(model))
+
+
 def pipeline_of(model: Any, *, with_finder: bool = True) -> Pipeline:
-    """Return poiest's pipeline of a model's own steps, whichever kind it was saved as."""
-    return Pipeline(named_steps(model, with_finder=with_finder))
+    """Return poiest's pipeline of a model's own steps, whichever kind it was saved as.
+
+    Without its `VisitFinder`, that takes check-ins rather than GPS fixes.
+    """
+    steps = [s for s in leaves(model) if with_finder or not isinstance(s, VisitFinder)]
+    return Pipeline([(f"step {i}", step) for i, step in enumerate(steps)])
 
 
 def read_for(model: Any, args: Namespace) -> tuple[Pipeline, pd.DataFrame | None]:
@@ -42,7 +87,7 @@ def read_for(model: Any, args: Namespace) -> tuple[Pipeline, pd.DataFrame | None
             )
             say("warning", f"{problem} poiest update --pois changes the catalogue.")
         return pipeline_of(model), None
-    finder = finder_of(model)
+    finder = own_steps(model).finder
     if finder is None and args.fixes:
         raise InputError(
             "This model takes check-ins, not GPS fixes.",
@@ -57,35 +102,6 @@ def read_for(model: Any, args: Namespace) -> tuple[Pipeline, pd.DataFrame | None
     return pipeline_of(model), _fixes(model, args)
 
 
-def people_for(model: Any, args: Namespace) -> tuple[Pipeline, dict[str, Any]]:
-    """Return the steps to ask, and ``history`` and ``users``, of which they take one."""
-    (pipeline, history), users = read_for(model, args), args.user
-    if users and getattr(args, "requests", None) is not None:
-        raise InputError("--user does not go with --requests.", "Leave one out.")
-    if history is None or users is None:
-        return pipeline, {"history": history, "users": users}
-    steps = own_steps(pipeline)
-    table = CheckinTable(
-        history, (finder_of(pipeline) or steps.sequencer).columns, allow_empty=True
-    )
-    if "user" not in table:
-        raise InputError("--user needs a user column in the history.", "Leave it out.")
-    user, present = table.ids("user")
-    wanted = Ids.of(present).find_users(pd.Index(users), "--user")
-    if (wanted < 0).any():
-        missing = users[wanted.argmin()]
-        raise InputError(f"--user {missing} has no check-ins in the history.")
-    return pipeline, {"history": history[np.isin(user, wanted)], "users": None}
-
-
-def one_persons_checkins(pipeline: Pipeline, people: dict[str, Any]) -> pd.DataFrame:
-    """Return the check-ins to draw on a map, given `people_for`."""
-    X = own_steps(pipeline).histories(**people)
-    if len(X) > 1:
-        raise InputError("A map shows one user.", "Choose one with --user.")
-    return checkins_of(X)
-
-
 def _checkins(model: Any, args: Namespace) -> pd.DataFrame:
     sequencer = own_steps(model).sequencer
     keep = [*(sequencer.user_columns or ())]
@@ -94,16 +110,16 @@ def _checkins(model: Any, args: Namespace) -> pd.DataFrame:
         return _reading.checkins(args, history=True, columns=columns, keep=keep)
 
     table = _with_names_of(sequencer, read, keep)
-    _check_places(table, sequencer.memory_.pois, finder_of(model) is not None)
+    _check_places(table, sequencer.memory_.pois, own_steps(model).finder is not None)
     return _renamed(table, sequencer)
 
 
 def _fixes(model: Any, args: Namespace) -> pd.DataFrame:
-    finder = finder_of(model)
+    finder = own_steps(model).finder
     table = _with_names_of(
         finder, lambda named: _reading.fixes(args, columns=named), []
     )
-    users = remembered_users(model)
+    users = own_steps(model).sequencer.memory_.users.index
     if (table["user"] == ONE_PERSON).all() and len(users) and ONE_PERSON not in users:
         if len(users) > 1:
             raise InputError(

@@ -322,18 +322,18 @@ class VisitForecaster(FeatureEstimator):
         return question.likeliest(queries, k, at_least)
 
     def count_visits(
-        self, X: Sequences, wanted: np.ndarray, windows: TimeWindows
+        self, X: Sequences, poi: np.ndarray, windows: TimeWindows
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Return the ``wanted`` POIs' expected visits in each window, and its days."""
-        origin, poi = self._origin(X), np.flatnonzero(wanted)
+        """Return (n_pois, n_windows) distinct POIs' expected visits, and the windows' days."""
+        origin = self._origin(X)
         clocks = origin.pois_clocks(poi)
         time = origin.time_by(clocks)
         windows.check(clocks, time - origin.doubt, time, self.horizon_)
         expected = expected_footfall(
             (self.net_, self.arrival_net_), origin, windows, poi
         )
-        start, end, _ = windows.on_timeline(clocks)
-        return expected, (end - start).max(axis=0, initial=0) / DAY
+        start, end, row = windows.on_timeline(clocks)
+        return expected, (end - start)[row] / DAY
 
     def count_intervals(
         self, totals: Totals, coverage: float

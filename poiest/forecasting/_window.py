@@ -103,6 +103,7 @@ class TimeWindows:
 
     start: Bound
     end: Bound
+    for_each: bool = False  # whether they must be in every item's reach, or in some's
     _converted: dict[Hashable, tuple[np.ndarray, ...]] = field(default_factory=dict)
 
     @classmethod
@@ -133,7 +134,8 @@ class TimeWindows:
         start, end = periods.first, periods.last
         is_early = start < earliest - CLOCK_SKEW
         is_late = end > origin + horizon
-        if not len(start) or not ((end <= start).any() or (is_early | is_late).all()):
+        refuses = np.any if self.for_each else np.all
+        if not len(start) or not ((end <= start).any() or refuses(is_early | is_late)):
             return
         first = Argument("start", spell_time(self.start.times[0], self.start.aware))
         last = Argument("end", spell_time(self.end.times[-1], self.end.aware))
@@ -142,7 +144,7 @@ class TimeWindows:
             raise InputError(
                 [last, " is not after ", first, "."], cure, parameter="end"
             )
-        if is_early.all():
+        if refuses(is_early):
             data_end = spell_time(origin.min(), clocks.aware)
             raise InputError(
                 [first, f" is before the check-ins end, at {data_end}."],

@@ -9,11 +9,11 @@ import numpy as np
 import pandas as pd
 from scipy.special import kl_div
 
-from poiest._api.forecast import COVERAGE, with_held_out
+from poiest._api.forecast import with_held_out
 from poiest._api.steps import steps_of
+from poiest._data.requests import check_option
 from poiest._data.sequences import Sequences
 from poiest._primitives.moments import read_duration
-from poiest._primitives.parameters import check_parameter
 from poiest._primitives.selection import best_in_runs
 from poiest._primitives.time import DAY, HOUR, MINUTE
 from poiest.exceptions import Argument, InputError, Text
@@ -129,8 +129,8 @@ def evaluate_forecasts(
     >>> evaluate_forecasts(model, test, length="7D", every="7D").visits.index.tolist()
     ['model', 'decayed rates', 'same weekday']
     """
-    check_parameter("coverage", coverage, COVERAGE)
-    steps = steps_of(model, VisitForecaster)
+    check_option("coverage", coverage)
+    steps = steps_of(model, "predict_visits")
     forecaster, hours = steps.model, steps.model.horizon_ / HOUR
     span = read_duration(length, "length", "1min", f"{hours:g}h")
     ahead = read_duration(lead, "lead", "0h", f"{hours - span / HOUR:g}h")

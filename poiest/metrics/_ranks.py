@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Callable
-from dataclasses import fields
 from functools import partial
 from numbers import Integral
 from typing import Any, NamedTuple
@@ -11,10 +10,10 @@ import numpy as np
 import pandas as pd
 from pandas.api.types import is_list_like
 
-from poiest._api.requests import read_requests
+from poiest._api.conditions import ask
 from poiest._api.steps import Steps, steps_of
 from poiest._bundle import ModelBundle
-from poiest._data.requests import Keywords, RequestCells, request_table
+from poiest._data.requests import Requests, request_table
 from poiest._data.sequences import Queries, Sequences
 from poiest._data.table import CheckinTable
 from poiest._engine.eligibility import is_eligible
@@ -25,7 +24,6 @@ from poiest._engine.ranking import (
     target_ranks,
     top_k,
 )
-from poiest._engine.requests import ask
 from poiest._engine.targets import judged, refuse_leak, told_target_times
 from poiest._primitives.arrays import rank_in_run
 from poiest._primitives.ids import Ids
@@ -37,13 +35,14 @@ from poiest._primitives.parameters import (
     check_parameter,
 )
 from poiest._primitives.step import leaves, unknown_parameter
+from poiest._questions import OF_A_REQUEST
 from poiest.exceptions import Argument, InputError, LeakError
 from poiest.metrics._protocol import EvaluationProtocol, target_rows, with_histories
 from poiest.recommenders import BaseRecommender
 
 _CURE = "Take both from one call of split_by_time, with validation_size."
 
-_CONDITIONS = ["requests", *(field.name for field in fields(Keywords))]
+_CONDITIONS = ["requests", *OF_A_REQUEST]
 
 
 def read_metrics(metrics: Any) -> list[str]:
@@ -151,7 +150,8 @@ def ranking_steps(model: Any, of_new_places: bool = False) -> Steps:
     """
     rankers = _rankers(model)
     suited = [name for name in rankers if rankers[name] and of_new_places]
-    return steps_of(model, part=next(iter(suited or rankers), None))
+    is_feed = next(iter(suited or rankers), None) == "new_places"
+    return steps_of(model, "predict_new_places" if is_feed else "predict_topk")
 
 
 class Targets(NamedTuple):
@@ -252,9 +252,9 @@ def held_out(
     X = with_histories(protocol, X, table, rows)
     if cells is not None:
         cells = request_table(cells.frame.take(rows - first))
-    asked = RequestCells(cells, Keywords(**keywords))
+    asked = Requests.of("predict_topk", keywords, cells)
     asked.users = X.users.take(X.queries.user)
-    queries = ask(X, X.queries, read_requests(asked))
+    queries = ask(X, X.queries, asked)
     if query_time and queries.time is not None:
         raise InputError(
             [

@@ -8,7 +8,6 @@ from poiest._api.steps import steps_of
 from poiest._engine.targets import refuse_leak
 from poiest.exceptions import Argument, InputError
 from poiest.trips import (
-    TripPlanner,
     held_out_trips,
     judge,
     planned_stops,
@@ -57,7 +56,7 @@ def evaluate_trips(model: Any, test: Any) -> pd.DataFrame:
     >>> evaluate_trips(make_trip_planner(random_state=0).fit(train), test).columns.tolist()
     ['stops', 'pairs_f1', 'n_trips']
     """
-    steps = steps_of(model, TripPlanner)
+    steps = steps_of(model, "plan_trip")
     X = steps.transform(test)
     refuse_leak(X, allow_fitted=False)
     trips = held_out_trips(X, X.queries, steps.model.gap_)

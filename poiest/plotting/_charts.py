@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from poiest._api.people import histories
 from poiest._api.steps import steps_of
 from poiest._data.sequences import Sequences
 from poiest._training.windows import tile, to_windows
@@ -36,7 +37,7 @@ def plot_training(model: Any, *, ax: Any = None) -> Any:
     >>> from poiest import make_checkins, make_sanst, plot_training
     >>> ax = plot_training(make_sanst(dim=8, max_epochs=2).fit(make_checkins(20, 50, 600)))
     """
-    recommender = steps_of(model, object).model
+    recommender = steps_of(model, None).model
     if not hasattr(recommender, "net_") or not recommender.net_.history:
         raise InputError(
             f"This {type(recommender).__name__} trained no network to plot."
@@ -180,10 +181,10 @@ def plot_attention(model: Any, history: Any, *, block: int = -1, ax: Any = None)
     >>> model = make_sanst(dim=8, max_epochs=1).fit(checkins)
     >>> ax = plot_attention(model, checkins[checkins.user == 0].tail(12))
     """
-    steps = steps_of(model, object)
+    steps = steps_of(model, None)
     if not hasattr(steps.model, "attention"):
         raise InputError(f"{type(steps.model).__name__} has no self-attention to plot.")
-    X = steps.histories(history, None)
+    X = histories(steps, history, None)
     if len(X) != 1 or not len(X.poi):
         raise InputError("history must hold the check-ins of exactly one user.")
     blocks = steps.model.attention(X, X.queries)
@@ -225,13 +226,13 @@ def plot_regression(model: Any, *, ax: Any = None) -> Any:
     >>> model = make_stuic_san(dim=8, max_epochs=1).fit(make_checkins(20, 50, 600))
     >>> ax = plot_regression(model)
     """
-    steps = steps_of(model, object)
+    steps = steps_of(model, None)
     clip = next(
         (s for s in steps.after if isinstance(s, RegressionSpatialClipper)), None
     )
     if clip is None:
         raise InputError("The pipeline has no RegressionSpatialClipper to plot.")
-    X = steps.histories(None, None)
+    X = histories(steps, None, None)
     statistic, time, km = _sample_pairs(X, clip.group_by)
     time = time.clip(max=clip.longest_interval_ or np.inf)
     ax = axes(ax)

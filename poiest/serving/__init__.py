@@ -1,11 +1,23 @@
 """The HTTP server behind ``poiest serve``. It needs the ``serve`` extra."""
 
 from importlib.util import find_spec
+from typing import NamedTuple
 
 from poiest.serving._access import Access
-from poiest.serving._settings import Settings as Settings
 
 _NEEDED = ("fastapi", "httptools", "prometheus_client", "uvicorn")
+
+
+class Settings(NamedTuple):
+    """The options of ``poiest serve``, as plain values that reach workers as JSON."""
+
+    path: str
+    trusted: list[str]  # as MODULE:CLASS
+    host: str
+    port: int
+    allowed_hosts: list[str]
+    workers: int
+    tiles: str | None
 
 
 def serve(settings: Settings) -> None:

@@ -4,25 +4,23 @@ import threading
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from functools import partial
-from typing import Annotated, Any
+from typing import Annotated, Any, cast
 
 from fastapi import APIRouter, FastAPI, Query, Request
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import HTMLResponse, PlainTextResponse, Response
+from pydantic import BaseModel
 from pydantic_core import to_json
 from starlette.exceptions import HTTPException
 from starlette.routing import Route
 
 from poiest import __version__
+from poiest._questions import QUESTIONS, Question
 from poiest.serving import _schema as schema
 from poiest.serving._access import Access
-from poiest.serving._guard import Guard, refuse
-from poiest.serving._metrics import Metrics
-from poiest.serving._problems import Refusal
-from poiest.serving._questions import draw_trip
-from poiest.serving._recommend import draw_map
-from poiest.serving._reloading import ModelFile
-from poiest.serving._routes import QUESTIONS, Question, require
+from poiest.serving._answers import Body, Refusal, draw
+from poiest.serving._guard import Guard, Metrics, refuse
+from poiest.serving._model import ModelFile
 from poiest.serving._worker import Worker
 
 _METRICS_TEXT = "text/plain; version=0.0.4"
@@ -51,47 +49,57 @@ async def metrics(request: Request) -> Response:
     return Response(state.metrics.page(state.file.stale), media_type=_METRICS_TEXT)
 
 
-def _add_question(path: str, question: Question) -> None:
-    async def ask(request: Request, body: question.body) -> Response:  # type: ignore[name-defined]
-        return _json(await _run(request, path, question.job, body))
-
-    name, description = question.job.__name__, question.job.__doc__
-    _routes.post(
-        path, name=name, description=description, response_model=question.answer
-    )(ask)
-
-
-for path, question in QUESTIONS.items():
-    _add_question(path, question)
-
-
 @_routes.get("/map", response_class=HTMLResponse)
-async def user_map(request: Request, query: Annotated[schema.Map, Query()]) -> Response:
+async def user_map(request: Request, query: Annotated[schema.MAP, Query()]) -> Response:  # type: ignore[valid-type]
     """Map a user's places, and the likeliest next ones."""
-    body = schema.Recommend(**query.model_dump(), explain=True)
-    return await _page(request, "/recommend", draw_map, body)
+    body = cast(BaseModel, query).model_dump(exclude_none=True) | {"explain": True}
+    return await _page(request, QUESTIONS["predict_topk"], body)
 
 
-@_routes.post("/trip/map", response_class=HTMLResponse)
-async def trip_map(request: Request, body: schema.PlanTrip) -> Response:
-    """Plan a trip, and draw its route with its times."""
-    return await _page(request, "/trip", draw_trip, body)
-
-
-async def _run(request: Request, path: str, job: Callable[..., Any], body: Any) -> Any:
-    """Return what a job makes of a body, if the model answers the question at a path."""
+async def _page(request: Request, question: Question, body: Body) -> Response:
     state = request.app.state
-    return await state.worker.run(job, require(state.file.model, path), body)
-
-
-async def _page(
-    request: Request, path: str, draw: Callable[..., str], body: Any
-) -> Response:
-    draw = partial(draw, **request.app.state.map_options)
+    job, steps = (
+        partial(draw, **state.map_options),
+        state.file.model.steps_for(question),
+    )
     try:
-        return HTMLResponse(await _run(request, path, draw, body))
+        return HTMLResponse(
+            await state.worker.on_the_thread(job, steps, question, body)
+        )
     except ModuleNotFoundError as error:
         raise Refusal(str(error), status=501) from None
+
+
+async def _answer(request: Request, question: Question, body: Body) -> Response:
+    model, worker = request.app.state.file.model, request.app.state.worker
+    answer = await worker.answer(model.steps_for(question), question, body)
+    return _json(answer | {"model": model.identity})
+
+
+def _post(
+    path: str, question: Question, respond: Callable[..., Any], **described: Any
+) -> None:
+    """Add a route that takes a question's body."""
+
+    async def endpoint(request: Request, body: Any) -> Response:
+        return await respond(request, question, body.model_dump(exclude_none=True))
+
+    endpoint.__annotations__["body"] = schema.BODIES[question.function]
+    name = path.removeprefix("/forecast").strip("/").replace("/", "_").replace("-", "_")
+    _routes.post(path, name=name, **{"description": question.summary} | described)(
+        endpoint
+    )
+
+
+for function, question in QUESTIONS.items():
+    _post(question.route, question, _answer, response_model=schema.ANSWERS[function])
+_post(
+    "/trip/map",
+    QUESTIONS["plan_trip"],
+    _page,
+    response_class=HTMLResponse,
+    description="Plan a trip, and draw its route with its times.",
+)
 
 
 def create_app(file: ModelFile, access: Access, tiles: str | None = None) -> FastAPI:

@@ -1,19 +1,23 @@
 """What every HTTP request passes on its way in and out."""
 
+import os
 import re
 from collections.abc import Awaitable, Callable, Collection
 from time import perf_counter
 
+import prometheus_client as prometheus
+from prometheus_client.multiprocess import MultiProcessCollector
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from poiest.serving._access import Access
-from poiest.serving._log import log
-from poiest.serving._metrics import Metrics
-from poiest.serving._problems import Refusal
+from poiest.serving._answers import Refusal
+from poiest.serving._model import log
 from poiest.serving._schema import MAX_BODY_BYTES
 
+SHARED_FOLDER = "PROMETHEUS_MULTIPROC_DIR"  # in which several workers keep their values
+_BUCKETS = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10)
 _HEADERS = [
     (b"cache-control", b"no-store"),
     (b"x-content-type-options", b"nosniff"),
@@ -34,6 +38,43 @@ def refuse(refusal: Refusal) -> Response:
     headers = {"www-authenticate": "Bearer"} if refusal.status == 401 else None
     content = {"error": {"message": message, "field": field}}
     return JSONResponse(content, refusal.status, headers)
+
+
+class Metrics:
+    """One process's counts and latencies. No label comes from a request's own text."""
+
+    def __init__(self) -> None:
+        self._registry = registry = prometheus.CollectorRegistry()
+        self._requests = prometheus.Counter(
+            "poiest_requests", "HTTP requests.", ["route", "status"], registry=registry
+        )
+        self._seconds = prometheus.Histogram(
+            "poiest_request_duration_seconds",
+            "The time from a request's headers to its answer.",
+            ["route"],
+            buckets=_BUCKETS,
+            registry=registry,
+        )
+        self._stale = prometheus.Gauge(
+            "poiest_model_stale",
+            "1 if the model file has changed, but the new one could not be used.",
+            multiprocess_mode="mostrecent",
+            registry=registry,
+        )
+
+    def count(self, route: str, status: int, seconds: float) -> None:
+        """Note one answer."""
+        self._requests.labels(route, status).inc()
+        self._seconds.labels(route).observe(seconds)
+
+    def page(self, stale: bool) -> bytes:
+        """Return the sums over all workers, in Prometheus' text format."""
+        self._stale.set(stale)
+        if SHARED_FOLDER not in os.environ:
+            return prometheus.generate_latest(self._registry)
+        everyone = prometheus.CollectorRegistry()
+        MultiProcessCollector(everyone)
+        return prometheus.generate_latest(everyone)
 
 
 class Guard:

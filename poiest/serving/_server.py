@@ -2,8 +2,10 @@
 
 import gc
 import json
+import logging
 import os
 import socket
+import traceback
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -11,20 +13,62 @@ from typing import Any
 import torch
 import uvicorn
 from fastapi import FastAPI
+from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
-from poiest._api.saved import import_classes
+from poiest._api.steps import import_classes
 from poiest.exceptions import Argument, InputError
-from poiest.serving import _log
+from poiest.serving import Settings
 from poiest.serving._access import Access
 from poiest.serving._app import create_app
-from poiest.serving._http import BoundedHeaders
-from poiest.serving._metrics import SHARED_FOLDER
-from poiest.serving._reloading import ModelFile
-from poiest.serving._settings import Settings
+from poiest.serving._guard import SHARED_FOLDER
+from poiest.serving._model import ModelFile
 
 _SETTINGS = "_POIEST_SERVING"  # how worker processes learn what to serve
+MAX_HEADER_BYTES = 2**16
+
+
+class BoundedHeaders(HttpToolsProtocol):
+    """uvicorn's fast parser, which like its slow one ends headers that go on and on."""
+
+    _unparsed = 0  # bytes since the last piece of a body, or the end of a request
+
+    def data_received(self, data: bytes) -> None:
+        self._unparsed += len(data)
+        super().data_received(data)
+        if self._unparsed > MAX_HEADER_BYTES:
+            self.transport.close()
+
+    def on_body(self, body: bytes) -> None:
+        self._unparsed = 0
+        super().on_body(body)
+
+    def on_message_complete(self) -> None:
+        self._unparsed = 0
+        super().on_message_complete()
+
+
+class Formatter(logging.Formatter):
+    """Shows where an exception arose, but not its message, which may quote a request."""
+
+    def format(self, record: logging.LogRecord) -> str:
+        record.exc_text = None  # as another formatter may have left it
+        return super().format(record)
+
+    def formatException(self, ei: Any) -> str:
+        kind, _, frames = ei
+        return "".join([*traceback.format_tb(frames), kind.__name__])
+
+
+_LOGGING: dict[str, Any] = {
+    "version": 1,
+    "disable_existing_loggers": False,
+    "formatters": {"plain": {"()": Formatter, "fmt": "poiest: %(message)s"}},
+    "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "plain"}},
+    "root": {"handlers": ["stderr"], "level": "WARNING"},
+    "loggers": {"poiest": {"level": "INFO"}, "uvicorn.error": {"level": "INFO"}},
+}
 _OPTIONS: dict[str, Any] = {
-    "log_config": _log.CONFIG,
+    "log_config": _LOGGING,
     "access_log": False,  # a map's URL holds the user
     "server_header": False,
     "proxy_headers": False,

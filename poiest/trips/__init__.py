@@ -9,12 +9,10 @@ from poiest.trips._planner import judge as judge
 from poiest.trips._planner import planned_stops as planned_stops
 from poiest.trips._planner import popular_stops as popular_stops
 from poiest.trips._request import MAX_MINUTES as MAX_MINUTES
-from poiest.trips._request import SPEED_KMH as SPEED_KMH
 from poiest.trips._request import Plan as Plan
 from poiest.trips._request import Spot as Spot
 from poiest.trips._request import TripRequest as TripRequest
 from poiest.trips._training import TripWeights as TripWeights
-from poiest.trips._trips import MAX_STOPS as MAX_STOPS
 from poiest.trips._trips import Means as Means
 from poiest.trips._trips import TripCounts as TripCounts
 

@@ -6,6 +6,7 @@ Rewards are in units of the log of a stop's chance.
 import numpy as np
 
 from poiest._primitives.geo import distance_km
+from poiest._primitives.limits import MAX_STOPS
 from poiest._primitives.time import HOUR, spell_time
 from poiest._primitives.warn import warn
 from poiest.exceptions import Argument, InputError, InputWarning, Text
@@ -20,7 +21,7 @@ from poiest.trips._request import (
 )
 from poiest.trips._search import RouteProblem, any_route, best_route
 from poiest.trips._training import move_features
-from poiest.trips._trips import DETOUR_FACTOR, MAX_STOPS, walk_minutes
+from poiest.trips._trips import DETOUR_FACTOR, walk_minutes
 
 MOVES = 0.25  # times the log of a move's chance, which mostly sets the order
 SAME_KIND = -0.5, 0.0  # for a second stop of a kind, and if it follows the first

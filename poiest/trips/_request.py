@@ -10,11 +10,12 @@ import numpy as np
 from poiest._data.pois import POITable
 from poiest._data.sequences import Queries
 from poiest._primitives.geo import unit_vectors
+from poiest._primitives.limits import LEAST_SPEED_KMH
 from poiest._primitives.parameters import Interval
 from poiest._primitives.time import MINUTE
 from poiest.trips._trips import walk_km
 
-SPEED_KMH = Interval(Real, 0.1)
+SPEED_KMH = Interval(Real, LEAST_SPEED_KMH)
 MAX_MINUTES = 24 * 60  # of a trip with a time or a duration
 _UNLIMITED = 2**62  # minutes
 _MINUTES_A_STOP = 75  # with the walk there: a guess at the length of a plan

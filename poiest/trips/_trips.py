@@ -18,12 +18,11 @@ from poiest._primitives.arrays import (
     starts_run,
 )
 from poiest._primitives.geo import distance_km
+from poiest._primitives.limits import MAX_STOPS
 from poiest._primitives.tally import Tallies, Tally
 from poiest._primitives.time import MINUTE
 
 DETOUR_FACTOR = 1.3  # of a walk through streets, over the straight line
-
-MAX_STOPS = 20  # between the ends of one trip
 
 _WALKING_KMH = 4.5
 _ON_FOOT_KM = 1.5  # a shorter leg is taken to be walked

@@ -118,7 +118,7 @@ def test_everyone_is_answered_by_default(popular):
         ({"lat": 1}, "lat", "only one of lat and lon"),
         ({"lat": 103, "lon": 1}, "lat", "swapped"),
         ({"radius_km": "far"}, "radius_km", "not a number"),
-        ({"radius_km": -1}, "radius_km", "negative"),
+        ({"radius_km": -1}, "radius_km", "at least 0"),
         ({"spread_km": 1}, "spread_km", "around a point"),
         ({"where": {"cuisine": "thai"}}, "where", "names 'cuisine'"),
         ({"where": "price < 2"}, "where", "not a dict"),

@@ -9,6 +9,7 @@ import shutil
 import subprocess
 import sys
 from argparse import Namespace
+from functools import partial
 from pathlib import Path
 
 import pandas as pd
@@ -29,9 +30,9 @@ from poiest import (
     split_last,
 )
 from poiest.cli import main
-from poiest.cli._model_file import locked
-from poiest.cli._options import MODELS
-from poiest.cli._training import MAKERS
+from poiest.cli._fitting import locked
+from poiest.cli._parser import MODELS
+from poiest.cli._scores import MAKERS
 from tests.cli.own_model import Faint
 from tests.models import table
 
@@ -468,10 +469,7 @@ def test_update_reports_nothing_of_a_forgotten_users_old_rows(run):
 
 
 def test_describe_says_what_a_model_holds_and_names_no_one(run):
-    def facts(name):
-        lines = run("describe", name)[1].splitlines()
-        return dict(line.split(maxsplit=1) for line in lines)
-
+    facts = partial(facts_of, run)
     whole = facts("model")
     assert [whole[key] for key in ("checkins", "users", "pois")] == ["14", "2", "4"]
     assert pd.Timestamp(whole["last_checkin"]) == read_checkins("visits.csv").time.max()
@@ -581,6 +579,7 @@ def test_a_discovery_model_from_fit_to_report(run):
     feed = model.predict_topk(users=["3"], novelty=0.5, max_per={"category": 1})
     line = "recommend d --user 3 --novelty 0.5 --max-per category=1"
     assert pois(run, line) == feed["poi"].tolist()
+    assert run(line.replace("recommend", "new-places")) == run(line)
     alike = model.predict_similar([poi], 3, radius_km=5)["poi"].tolist()
     assert pois(run, f"similar d --poi {poi} -k 3 --radius-km 5") == alike
     first, *others = model.predict_audience([poi], 3)["user"]
@@ -613,6 +612,103 @@ def test_a_trip_planner_from_fit_to_map(run):
     assert "LAT LON" in run("trip t --start a b")[2]
     scores = rows(run, "evaluate city.csv --model trip-planner")
     assert [row["model"] for row in scores] == ["model", "popular, small detour"]
+
+
+QUICK_BUNDLE = (
+    "--model all --quiet --set max_epochs=1 --set hidden=8 --set n_origins=2 "
+    "--set n_examples=500"
+)
+PARTS = ["next_place", "new_places", "trips", "forecasts"]
+
+
+def facts_of(run, name):
+    lines = run("describe", name)[1].splitlines()
+    return dict(line.split(maxsplit=1) for line in lines)
+
+
+def test_a_bundle_from_fit_to_forget(run):
+    train, test = split_by_time(make_checkins(20, 50, 2000), 0.1)
+    train.to_csv("city.csv", index=False)
+    test.to_csv("later.csv", index=False)
+    line = f"fit city.csv -o app {QUICK_BUNDLE} --set new_places__horizon=14D"
+    assert run(line) == (0, "", "")
+    app, poi = load("app"), str(train.groupby("poi")["user"].nunique().idxmax())
+    assert (app[-1].new_places.horizon, app[-1].forecasts.horizon) == ("14D", "28D")
+    start, end = (
+        f"{train['time'].max().ceil('D') + pd.Timedelta(days=n):%F}" for n in (0, 1)
+    )
+    window = f"forecast app --start {start} --end {end}"
+    for line, expected in {
+        "recommend app --user 3": app.predict_topk(users=["3"]),
+        "new-places app --user 3": app.predict_new_places(users=["3"]),
+        f"similar app --poi {poi}": app.predict_similar([poi]),
+        f"audience app --poi {poi}": app.predict_audience([poi]),
+        f"trip app --start {poi} --user 3": app.plan_trip(poi, user="3"),
+        f"{window} --user 3": app.predict_visits(start, end, users=["3"]),
+        f"{window} --footfall": app.predict_footfall(start, end),
+        f"whereabouts app --at {end}": app.predict_whereabouts(end),
+    }.items():
+        assert pois(run, line) == expected["poi"].tolist() != [], line
+    facts = facts_of(run, "app")
+    assert (facts["trips"], facts["answers"].count(",")) == ("TripPlanner", 6)
+
+    saved = rows(run, "evaluate later.csv --saved app")
+    assert [*dict.fromkeys(row["part"] for row in saved)] == PARTS
+    alone = [evaluate(app.part(part), read_checkins("later.csv")) for part in PARTS[:2]]
+    expected = pytest.approx([scores["ndcg@10"] for scores in alone])
+    assert [row["ndcg@10"] for row in saved[:2]] == expected
+    _, out, err = run("evaluate later.csv --saved app --negatives 5")
+    assert (re.findall(r"(\w+):\n", out), err.count("not scored")) == (PARTS[:1], 3)
+    report = [
+        r for r in rows(run, "update app later.csv --report") if r["model"] == "model"
+    ]
+    assert [row["part"] for row in report] == PARTS
+    assert [row["ndcg@10"] for row in report[:2]] == expected
+    assert facts_of(run, "app")["checkins"] == "2,000"
+
+    assert run("forget app --user 3")[0] == 0
+    for line in (
+        "recommend app",
+        "new-places app",
+        "whereabouts app",
+        f"trip app --start {poi}",
+    ):
+        assert "no remembered check-ins" in run(line, "--user", 3)[2], line
+
+
+def test_each_part_of_a_new_bundle_is_evaluated_as_it_would_be_alone(run):
+    make_checkins(20, 50, 2000).to_csv("city.csv", index=False)
+    line = "evaluate city.csv --quiet --set max_epochs=1 --model"
+    parts = rows(run, f"{line} all --set forecasts=null")
+    assert [*dict.fromkeys(row["part"] for row in parts)] == PARTS[:3]
+    alone = {row["model"]: row["ndcg@10"] for row in rows(run, f"{line} discovery")}
+    of_feed = {r["model"]: r["ndcg@10"] for r in parts if r["part"] == "new_places"}
+    alone["all"] = alone.pop("discovery")
+    assert of_feed == alone
+    status, _, err = run(f"{line} all --set forecasts=null --set horizon=soon")
+    assert (status, "--set horizon" in err) == (1, True)
+
+
+def test_a_bundle_says_why_it_lacks_a_part_and_can_be_handed_on(run):
+    checkins = make_checkins(40, 120, 1400)[["user", "poi", "time"]]
+    checkins.to_csv("city.csv", index=False)
+    line = "fit city.csv -o app --model all --quiet --set max_epochs=1 --no-histories"
+    assert "leaves out trips" in run(line, "--set", "forecasts=null")[2]
+    facts = facts_of(run, "app")
+    assert [facts[key] for key in (*PARTS[2:], "users")] == ["left out", "none", "0"]
+    assert "no POI has coordinates" in run("trip app --start 1")[2]
+    assert "--model forecaster, or with --model all" in run("whereabouts app")[2]
+    assert len(pois(run, "new-places app city.csv --user 3 -k 2")) == 2
+    assert "--model discovery" in run("new-places model")[2]
+
+
+def test_a_bundle_that_finds_visits(run):
+    trace("may.csv", "abcab")
+    trace("june.csv", "cba", 1000)
+    assert run("fit may.csv --fixes -o app --model all --set max_epochs=1")[0] == 0
+    assert len(pois(run, "recommend app june.csv")) == 3
+    assert rows(run, "update app june.csv --report")[0]["part"] == "next_place"
+    assert facts_of(run, "app")["checkins"] == "8"
 
 
 def test_the_commands_of_the_phone_guide(run):

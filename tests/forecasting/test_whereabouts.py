@@ -238,8 +238,8 @@ def test_the_picture_of_a_day(model):
         ({"at": "2024-02-01"}, "before the last check-in"),
         ({"at": ["2024-03-01", "soon"]}, "soon"),
         ({"k": 0}, "k"),
-        ({"users": [1], "requests": [{"user": 1}]}, "only one"),
-        ({"requests": [{"user": 1, "lat": 48, "lon": 11}]}, "no conditions"),
+        ({"users": [1], "requests": [{"user": 1}]}, "not both"),
+        ({"requests": [{"user": 1, "lat": 48, "lon": 11}]}, "not among"),
     ],
 )
 def test_bad_questions(model, options, words):

@@ -11,7 +11,7 @@ from sklearn.model_selection import GridSearchCV
 
 import poiest
 from poiest import InputError, TemporalSplit, make_checkins, make_discovery
-from poiest._api.records import checkins_of
+from poiest._api.answers import checkins_of
 from poiest.features import FirstVisits, SharedTaste
 from poiest.recommenders import _chances
 

@@ -4,7 +4,6 @@ import asyncio
 import json
 import logging
 import threading
-from functools import partial
 from itertools import product
 from pathlib import Path
 
@@ -29,18 +28,19 @@ from poiest import (
     make_trip_planner,
     save,
 )
-from poiest.serving import _log, _recommend, _schema, _worker
+from poiest._questions import QUESTIONS
+from poiest.serving import _answers, _schema, _server, _worker
 from poiest.serving._access import Access
+from poiest.serving._answers import Refusal
 from poiest.serving._app import create_app
-from poiest.serving._problems import Refusal
-from poiest.serving._reloading import ModelFile
-from poiest.serving._routes import QUESTIONS
+from poiest.serving._model import ModelFile
 from tests.cli.own_model import Faint
-from tests.models import small, table
+from tests.models import small, small_bundle, table
 from tests.preprocessing.traces import trace
 
 LATER = "2025-01-03 19:00"
 VISIT = {"poi": 1, "time": LATER}
+ROUTES = {question.route: question for question in QUESTIONS.values()}
 
 
 def client_of(model, path, token=None, **options):
@@ -69,6 +69,43 @@ def ask(client, **body):
     response = client.post("/recommend", json=body)
     assert response.status_code == 200, response.text
     return response.json()
+
+
+def at_once(client, path, bodies):
+    """Return the answers to bodies that wait together, and how many were asked alone."""
+    state, question, singles = client.app.state, ROUTES[path], []
+    steps, read = (
+        state.file.model.steps_for(question),
+        _schema.BODIES[question.function],
+    )
+
+    def alone(*arguments):
+        singles.append(1)
+        return _answers.answer(*arguments)
+
+    async def ask_all():
+        checked = [read(**body).model_dump(exclude_none=True) for body in bodies]
+        jobs = [state.worker.answer(steps, question, body) for body in checked]
+        return await asyncio.gather(*jobs, return_exceptions=True)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(_worker, "answer", alone)
+        return asyncio.run(ask_all()), len(singles)
+
+
+def assert_as_if_alone(client, path, bodies):
+    """Hold each of some waiting bodies to its own answer; return how many went alone."""
+    together, n_alone = at_once(client, path, bodies)
+    for got, body in zip(together, bodies, strict=True):
+        expected = client.post(path, json=body).json()
+        if isinstance(got, Refusal):
+            assert {"message": got.message, "field": got.field} == expected["error"]
+            continue
+        assert got["warnings"] == expected["warnings"]
+        pd.testing.assert_frame_equal(
+            *(pd.DataFrame(a["results"]) for a in (got, expected)), rtol=1e-4
+        )
+    return n_alone
 
 
 def rows_of(checkins):
@@ -159,9 +196,7 @@ def test_a_warning_reaches_its_caller_every_time(client, body, field):
     ("odd_one", "n_alone"),
     [({}, 3), ({"candidates": [9999]}, 9), ({"at": "x"}, 9)],
 )
-def test_waiting_requests_are_answered_together_as_if_alone(
-    client, monkeypatch, odd_one, n_alone
-):
+def test_waiting_requests_are_answered_together_as_if_alone(client, odd_one, n_alone):
     bodies = [{"user": user} for user in range(6)]
     bodies[1] |= {"at": LATER, "exclude_visited": True, "novelty": 0.5}
     bodies[2] |= odd_one
@@ -169,27 +204,138 @@ def test_waiting_requests_are_answered_together_as_if_alone(
     bodies += [{"user": 1, "recent": [VISIT | {"poi": poi}]} for poi in (2, "3", 9999)]
     bodies += [{"history": [VISIT]}, {"user": 1, "history": [VISIT]}]
     bodies += [{"history": [VISIT | {"poi": 9999}]}]  # who gets a warning
-    alone = [client.post("/recommend", json=body).json() for body in bodies]
-    singles, recommend = [], _worker.recommend
-    monkeypatch.setattr(
-        _worker, "recommend", lambda m, body: singles.append(1) or recommend(m, body)
+    assert assert_as_if_alone(client, "/recommend", bodies) == n_alone
+
+
+@pytest.fixture(scope="module")
+def bundle(checkins):
+    return small_bundle().fit(checkins)
+
+
+@pytest.fixture(scope="module")
+def app(bundle, tmp_path_factory):
+    return client_of(bundle, tmp_path_factory.mktemp("served") / "model")
+
+
+@pytest.fixture(scope="module")
+def venues(checkins):
+    return checkins.groupby("poi")["user"].nunique().nlargest(3).index.tolist()
+
+
+@pytest.fixture(scope="module")
+def window(checkins):
+    start = checkins["time"].max() + pd.Timedelta("1h")
+    return {"start": str(start), "end": str(start + pd.Timedelta("1D"))}
+
+
+@pytest.fixture(scope="module")
+def good(venues, window):
+    """For each route, a body and the same question as keywords in Python."""
+    user, poi = (
+        ({"user": 1}, {"users": [1]}),
+        ({"poi": venues[0]}, {"pois": venues[:1]}),
     )
+    start, at = {"start": venues[0]}, {"at": window["end"]}
+    return {
+        "/recommend": user,
+        "/new-places": user,
+        "/similar": poi,
+        "/audience": poi,
+        "/trip": (start, start),
+        "/forecast/visits": [window | whom for whom in user],
+        "/forecast/footfall": (window, window),
+        "/forecast/whereabouts": [at | whom for whom in user],
+    }
 
-    async def at_once(state):
-        run = partial(state.worker.run, _worker.recommend, state.file.model)
-        jobs = [run(_schema.Recommend(**body)) for body in bodies]
-        return await asyncio.gather(*jobs, return_exceptions=True)
 
-    together = asyncio.run(at_once(client.app.state))
-    assert len(singles) == n_alone
-    for got, expected in zip(together, alone, strict=True):
-        if isinstance(got, Refusal):
-            assert got.message == expected["error"]["message"]
-            continue
-        assert got["warnings"] == expected["warnings"]
-        pd.testing.assert_frame_equal(
-            *(pd.DataFrame(a["results"]) for a in (got, expected)), rtol=1e-4
-        )
+@pytest.mark.parametrize("path", ROUTES)
+def test_a_bundle_answers_at_every_route_as_in_python(app, bundle, good, path):
+    (body, keywords), function = good[path], ROUTES[path].function
+    answer = app.post(path, json=body).json()
+    _schema.ANSWERS[function].model_validate(answer)
+    expected = getattr(bundle, function)(**keywords).select_dtypes("number")
+    got = pd.DataFrame(answer["results"])
+    expected = expected[expected.columns.intersection(got.columns)]
+    assert "poi" in expected
+    pd.testing.assert_frame_equal(got[expected.columns], expected, check_dtype=False)
+
+
+@pytest.mark.parametrize("path", sorted(ROUTES.keys() - {"/trip"}))
+def test_waiting_requests_share_a_call_at_any_route(app, good, venues, window, path):
+    question, body = ROUTES[path], good[path][0]
+    visit = {"poi": venues[0], "time": window["start"], "end": window["start"]}
+    subjects = {
+        "user": [{"user": user} for user in (1, "1", 2, 3)],
+        "poi": [{"poi": poi} for poi in [*venues, str(venues[0])]],
+        None: [{"candidates": venues[:n]} for n in (1, 2, 3, 1)],
+    }[question.about]
+    bodies = [body | subject for subject in subjects]
+    if question.has_own_conditions:
+        bodies[1] |= {"lat": 48, "lon": 11, "radius_km": 9}
+        bodies[2] |= {"where": {"category": ["Cafe", "Bar", "Shop"]}}
+    if question.about == "user":
+        bodies += [body | {"recent": [visit | {"poi": poi}]} for poi in venues]
+    if question.about is None:
+        bodies += [other | {"by": "category", "k": 1} for other in bodies]
+    assert assert_as_if_alone(app, path, bodies) == 0
+    unknown = {
+        "user": {"user": 999},
+        "poi": {"poi": 9999},
+        None: {"candidates": [9999]},
+    }
+    assert assert_as_if_alone(app, path, [*bodies, body | unknown[question.about]]) > 0
+
+
+def test_a_window_out_of_one_callers_reach_is_refused_beside_others(
+    app, venues, window
+):
+    start = pd.Timestamp(window["start"]) + pd.Timedelta("40D")
+    late = {"start": start.isoformat(), "end": (start + pd.Timedelta("1h")).isoformat()}
+    bodies = [
+        late | {"user": 1, "recent": [{"poi": venues[0], "time": time.isoformat()}]}
+        for time in (start - pd.Timedelta("1h"), pd.Timestamp(window["start"]))
+    ]
+    (reached, refused), _ = at_once(app, "/forecast/visits", bodies)
+    assert (len(reached["results"]), refused.field) == (10, "end")
+
+
+def test_a_model_says_which_one_answers_another_question(client, city, tmp_path):
+    def refusal(client, path, **body):
+        response = client.post(path, json=body)
+        assert response.status_code == 404
+        return response.json()["error"]["message"]
+
+    message = refusal(client, "/new-places", user=1)
+    assert "answers at /recommend. Fit another with --model discovery" in message
+    with pytest.warns(UserWarning, match="leaves out trips"):
+        bundle = small_bundle(forecasts=None).fit(city[["user", "poi", "time"]])
+    served = client_of(bundle, tmp_path / "model")
+    assert "no POI has coordinates" in refusal(served, "/trip", start=1)
+    assert "--model forecaster" in refusal(served, "/forecast/whereabouts", user=1)
+
+
+def test_a_bundle_to_hand_on_answers_from_a_history(bundle, good, venues, tmp_path):
+    served = client_of(bundle, tmp_path / "model", histories=False)
+    time = good["/forecast/visits"][0]["start"]
+    history = {"history": [{"poi": venues[1], "time": time, "end": time}]}
+    for path, (body, _) in good.items():
+        if ROUTES[path].about == "user":
+            response = served.post(path, json=body | history)
+            assert response.json()["results"], path
+
+
+def test_whereabouts_from_fixes_are_those_of_python(city, tmp_path):
+    rows = city[city["user"] < 6].loc[lambda t: t.index.repeat(3)]
+    fixes = rows.assign(
+        time=rows["time"] + pd.to_timedelta([0, 12, 24] * (len(rows) // 3), "min")
+    )
+    steps = [("visits", VisitFinder()), *small_bundle(trips=None).steps]
+    model = Pipeline(steps).fit(fixes[["user", "time", "lat", "lon"]])
+    at = str(fixes.loc[fixes["user"] == 1, "time"].max() + pd.Timedelta("20min"))
+    served = client_of(model, tmp_path / "model")
+    got = served.post("/forecast/whereabouts", json={"user": 1, "at": at}).json()
+    expected = model.predict_whereabouts(at, users=[1])["probability"].tolist()
+    assert [row["probability"] for row in got["results"]] == pytest.approx(expected)
 
 
 @pytest.mark.parametrize(
@@ -199,6 +345,7 @@ def test_waiting_requests_are_answered_together_as_if_alone(
         ({"at": "now"}, True),
         ({"at": pd.Timestamp.now("UTC").ceil("2h").isoformat()}, True),
         ({"at": "2200-01-01T12:00"}, False),
+        ({"where": {"category": "Bar"}}, True),
         ({"where": {"category": {"contains": "a"}}}, False),
         ({"max_per": {"category": 1}}, False),
     ],
@@ -208,13 +355,13 @@ def test_what_costs_by_the_catalogue_leaves_the_event_loop_free(
 ):
     pois = pd.DataFrame({"poi": ["a"], "category": "Bar", "opening_hours": "24/7"})
     model = make_baseline("popular", pois=pois).fit(table("ab"))
-    client, threads, rank = client_of(model, tmp_path / "m"), [], _recommend._rank
+    client, threads, rank = client_of(model, tmp_path / "m"), [], _answers._read
 
     def noting_the_thread(*args):
         threads.append(threading.current_thread().name)
         return rank(*args)
 
-    monkeypatch.setattr(_recommend, "_rank", noting_the_thread)
+    monkeypatch.setattr(_answers, "_read", noting_the_thread)
     assert ask(client, **body)["results"]
     assert [name.startswith("model") for name in threads] == [not on_the_loop]
 
@@ -248,15 +395,8 @@ BODIES = st.fixed_dictionaries(
 @settings(max_examples=20, deadline=None, derandomize=True, database=None)
 @given(st.lists(BODIES, min_size=2, max_size=5))
 def test_no_caller_changes_anothers_answer(client, bodies):
-    served = client.app.state.file.model
-    bodies = [_schema.Recommend(**body, explain=True) for body in bodies]
-    together = _worker.recommend_together(served, bodies)
-    assert len(together) == len(bodies)
-    for i, body in enumerate(bodies):
-        alone = _worker.recommend(served, body)
-        for got, expected in zip(together[i]["results"], alone["results"], strict=True):
-            score = pytest.approx(expected["score"], rel=1e-4)
-            assert got == expected | {"score": score}
+    bodies = [body | {"explain": True} for body in bodies]
+    assert assert_as_if_alone(client, "/recommend", bodies) == 0
 
 
 def test_lists_are_shaped_as_in_python(client, model):
@@ -374,11 +514,11 @@ def test_a_body_that_is_no_request(client, content, kind, status):
 
 
 def test_a_failure_shows_no_request_and_no_traceback(client, monkeypatch, caplog):
-    def fail(model, bodies):
-        raise KeyError(bodies[0].user)
+    def fail(steps, question, bodies):
+        raise KeyError(bodies[0]["user"])
 
-    monkeypatch.setattr("poiest.serving._recommend._rank", fail)
-    caplog.handler.setFormatter(_log.Formatter())
+    monkeypatch.setattr("poiest.serving._answers._read", fail)
+    caplog.handler.setFormatter(_server.Formatter())
     with caplog.at_level(logging.ERROR):
         response = client.post("/recommend", json={"user": "secret-person"})
     assert response.status_code == 500
@@ -390,8 +530,34 @@ def test_a_failure_shows_no_request_and_no_traceback(client, monkeypatch, caplog
 def test_the_schema_describes_the_answer(client):
     described = client.get("/openapi.json").json()["components"]["schemas"]
     assert described["Recommend"]["properties"]["k"]["maximum"] == _schema.MAX_K
-    _schema.Recommendations.model_validate(ask(client, user=1))
+    _schema.ANSWERS["predict_topk"].model_validate(ask(client, user=1))
     assert client.get("/docs").status_code == 404
+
+
+def test_every_key_of_a_request_is_described(client):
+    schema, described = client.get("/openapi.json").json(), {}
+
+    def note(node):
+        if isinstance(node, dict) and "$ref" in node:
+            name = node["$ref"].rpartition("/")[2]
+            properties = schema["components"]["schemas"][name]["properties"]
+            described.update({(name, key): properties[key] for key in properties})
+            note(properties)
+        elif isinstance(node, dict | list):
+            for inner in node.values() if isinstance(node, dict) else node:
+                note(inner)
+
+    for path, methods in schema["paths"].items():
+        for route in methods.values():
+            note(route.get("requestBody"))
+            described |= {(path, p["name"]): p for p in route.get("parameters", ())}
+    assert len(described) > 100
+    assert [
+        key for key, field in described.items() if not field.get("description")
+    ] == []
+    assert (
+        described["FindAudience", "exclude"]["description"] == "Leave out these users."
+    )
 
 
 def test_a_map(client):
@@ -447,9 +613,10 @@ def test_similar_places_and_an_audience_need_the_token_like_all_else(city, tmp_p
     model = make_discovery(max_epochs=1, random_state=0).fit(city)
     client = client_of(model, tmp_path / "model", "key")
     poi = int(city.groupby("poi")["user"].nunique().idxmax())
-    assert {client.post(path, json={}).status_code for path in QUESTIONS} == {401}
+    assert {client.post(path, json={}).status_code for path in ROUTES} == {401}
     client.headers["authorization"] = "Bearer key"
     assert_same(ask(client, user=3), model.predict_topk(users=[3]))
+    assert client.post("/new-places", json={"user": 3}).json() == ask(client, user=3)
     similar = client.post("/similar", json={"poi": str(poi), "radius_km": 5}).json()
     assert_same(similar, model.predict_similar([poi], radius_km=5))
     first = model.predict_audience([poi], 1)["user"].tolist()
@@ -457,7 +624,6 @@ def test_similar_places_and_an_audience_need_the_token_like_all_else(city, tmp_p
     expected = model.predict_audience([poi], exclude=first)
     assert_same(audience, expected)
     assert [row["user"] for row in audience["results"]] == expected["user"].tolist()
-    _schema.Similar.model_validate(similar), _schema.Audience.model_validate(audience)
     history = city[city["user"].isin(expected["user"][:3])][["user", "poi", "time"]]
     few = client.post(
         "/audience", json={"poi": poi, "history": rows_of(history)}
@@ -488,7 +654,7 @@ def test_a_trip_and_its_map(city, tmp_path):
             client.post("/trip", json=body | other).json()["error"]["field"] == "start"
         )
     answer = client.post("/trip", json=body | {"user": user}).json()
-    got = _schema.Trip.model_validate(answer).results
+    got = _schema.ANSWERS["plan_trip"].model_validate(answer).results
     plan = model.plan_trip(**body, user=user)
     assert [stop.poi for stop in got] == [*plan["poi"][:3], None]
     assert [pd.Timestamp(stop.leave) for stop in got] == plan["leave"].tolist()
@@ -598,22 +764,9 @@ def test_host_headers(hosts, allowed):
 ODD_JSON = [10**400, 2**63, 1e308, float("nan"), True, "no", "", "\ud800", "\0", {}]
 
 
-@pytest.mark.parametrize("path", QUESTIONS)
-def test_an_odd_value_under_any_key_is_answered_or_refused(path, city, tmp_path):
-    start = city["time"].max() + pd.Timedelta("1h")
-    window = {"start": str(start), "end": str(start + pd.Timedelta("1h"))}
-    poi = int(city.groupby("poi")["user"].nunique().idxmax())
-    forecaster = make_forecaster(n_origins=2, max_epochs=1, random_state=0)
-    model, good = {
-        "/recommend": (small("frequency"), {"user": 1}),
-        "/similar": (small("discovery"), {"poi": poi}),
-        "/audience": (small("discovery"), {"poi": poi}),
-        "/trip": (make_trip_planner(random_state=0), {"start": poi}),
-        "/forecast/visits": (forecaster, window | {"user": 1}),
-        "/forecast/footfall": (forecaster, window),
-        "/forecast/whereabouts": (forecaster, {"user": 1, "at": window["end"]}),
-    }[path]
-    keys, bodies = QUESTIONS[path].body.model_fields, []
+@pytest.mark.parametrize("path", sorted(ROUTES.keys() - {"/new-places"}))
+def test_an_odd_value_under_any_key_is_answered_or_refused(app, good, path):
+    keys, bodies = _schema.BODIES[ROUTES[path].function].model_fields, []
     for odd in ODD_JSON:
         bodies += [{key: value} for key in keys for value in (odd, [odd, odd])]
         inside = [{"where": {"name": {op: odd}}} for op in ("not", "contains", "min")]
@@ -630,12 +783,11 @@ def test_an_odd_value_under_any_key_is_answered_or_refused(path, city, tmp_path)
             "utc_offset",
         ]:
             inside.append({"history": [VISIT | {key: odd}]})
-        inside += [{"requests": [{key: odd}]} for key in _schema.Request.model_fields]
+        inside += [{"requests": [{key: odd}]} for key in _schema.REQUEST.model_fields]
         bodies += [body for body in inside if body.keys() <= keys.keys()]
-    with client_of(model.fit(city), tmp_path / "model") as client:
+    with TestClient(app.app, "http://localhost") as client:
         client.headers["content-type"] = "application/json"
-        assert client.post(path, json=good).status_code == 200
         for body in bodies:
-            response = client.post(path, content=json.dumps(good | body))
+            response = client.post(path, content=json.dumps(good[path][0] | body))
             assert response.status_code in (200, 422), ascii(body)
             assert response.is_success or response.json()["error"]["field"], ascii(body)

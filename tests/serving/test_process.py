@@ -17,8 +17,8 @@ import uvicorn
 
 from poiest import make_baseline, save
 from poiest.cli import main
-from poiest.serving._http import MAX_HEADER_BYTES
 from poiest.serving._schema import MAX_BODY_BYTES
+from poiest.serving._server import MAX_HEADER_BYTES
 from tests.cli.own_model import Faint
 from tests.models import table
 

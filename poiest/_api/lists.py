@@ -1,21 +1,26 @@
-"""The answer to "where next?"."""
+"""The answers to "where next?" and "which place that is new?"."""
 
-from functools import partial
-from numbers import Integral
+from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import Any
 
-from sklearn.pipeline import Pipeline
+import numpy as np
 
-from poiest._api.steps import best_pipeline, steps_of
-from poiest._api.topk import ranked_table
-from poiest._bundle import ModelBundle
+from poiest._api.answers import Answer, answer_table, refuse_too_many_rows
+from poiest._api.conditions import ask
+from poiest._api.people import check_whose, people_of, warn_of_newcomers
+from poiest._api.steps import Steps, steps_of
 from poiest._dask.answers import lazy_ranked_table
 from poiest._dask.partitions import is_dask_frame
-from poiest._data.requests import Keywords, RequestCells, request_table
-from poiest._primitives.parameters import BOOLEAN, LIST_LENGTH, check_parameter
-from poiest._primitives.step import leaves
-from poiest.exceptions import Argument, InputError
-from poiest.recommenders import BaseRecommender, DiscoveryRecommender
+from poiest._data.requests import Requests
+from poiest._data.sequences import Conditions, Queries, Sequences
+from poiest._engine.ranking import Ranking, top_k
+from poiest._engine.reasons import explained_top_k
+from poiest._primitives.arrays import rank_in_run
+from poiest._primitives.text import take
+from poiest._primitives.warn import warn
+from poiest.exceptions import Argument, InputWarning
+from poiest.recommenders import DiscoveryRecommender
 
 
 def predict_topk(
@@ -123,48 +128,28 @@ def predict_topk(
     0     3     1     Cafe
     1     3     2     Cafe
     """
-    check_parameter("k", k, LIST_LENGTH)
-    check_parameter("explain", explain, BOOLEAN)
-    if isinstance(history, Integral):
-        raise InputError(
-            "history= is a number, not a table.",
-            f"To ask about a user, pass users=[{history}].",
-            parameter="history",
-        )
-    if users is not None and (history is not None or requests is not None):
-        other = Argument("requests" if history is None else "history")
-        raise InputError(
-            ["Pass either ", other, " or ", Argument("users"), ", and not both."],
-            parameter="users",
-        )
-    steps = steps_of(model)
-    keywords = Keywords(
-        at,
-        near,
-        radius_km,
-        spread_km,
-        where,
-        candidates,
-        exclude_visited,
-        exclude,
-        max_per,
-        novelty,
-    )
-    answer = partial(ranked_table, steps, k=k, explain=explain)
-    if is_dask_frame(history) or is_dask_frame(requests):
-        return lazy_ranked_table(
-            steps, answer, history, requests, keywords, on_bad_requests
-        )
-    table = None if requests is None else request_table(requests)
-    cells = RequestCells(table, keywords, on_bad_requests)
-    ranked = answer(history, users, cells)
-    if cells.skips:
-        ranked.attrs = cells.report()
-    return ranked
+    return _ranked_table("predict_topk", next_places, locals())
 
 
 def predict_new_places(
-    model: Any, history: Any = None, k: int = 10, **options: Any
+    model: Any,
+    history: Any = None,
+    k: int = 10,
+    *,
+    users: Any = None,
+    requests: Any = None,
+    at: Any = None,
+    near: tuple[float, float] | None = None,
+    radius_km: float | None = None,
+    spread_km: float | None = None,
+    where: dict[str, Any] | None = None,
+    candidates: Any = None,
+    exclude_visited: bool = False,
+    exclude: Any = None,
+    max_per: dict[str, int] | None = None,
+    novelty: float = 0.0,
+    explain: bool = False,
+    on_bad_requests: str = "error",
 ) -> Any:
     """Rank the places that each user has not been to, by the chance of a first visit.
 
@@ -174,7 +159,11 @@ def predict_new_places(
     ----------
     model : Pipeline or search
         A fitted `make_bundle` or `make_discovery`.
-    history, k, **options
+    history, k, users, requests, at, near, radius_km, spread_km, where, candidates
+        As for `predict_topk`.
+    exclude_visited : bool, default=False
+        Changes nothing, since a visited place is never new.
+    exclude, max_per, novelty, explain, on_bad_requests
         As for `predict_topk`.
 
     Returns
@@ -189,12 +178,107 @@ def predict_new_places(
     >>> predict_new_places(feed, users=[3], k=2, explain=True)["visits"].tolist()
     [0, 0]
     """
-    is_bundle = isinstance(leaves(best_pipeline(model))[-1], ModelBundle)
-    steps = steps_of(
-        model, BaseRecommender if is_bundle else DiscoveryRecommender, "new_places"
+    return _ranked_table("predict_new_places", new_places, locals())
+
+
+def _ranked_table(
+    question: str,
+    answer: Callable[[Steps, Requests], Answer],
+    arguments: Mapping[str, Any],
+) -> Any:
+    """Return `answer_table`, or a lazy one if the history or the requests are lazy."""
+    if not (
+        is_dask_frame(arguments["history"]) or is_dask_frame(arguments["requests"])
+    ):
+        return answer_table(question, answer, arguments)
+    requests = Requests.of(question, arguments)
+    check_whose(requests)
+    steps = steps_of(arguments["model"], question)
+    return lazy_ranked_table(steps, answer, requests.options)
+
+
+def next_places(steps: Steps, requests: Requests, new_only: bool = False) -> Answer:
+    """Answer `predict_topk`, with no visited place at all if ``new_only``."""
+    X, queries = people_of(steps, requests)
+    warn_of_newcomers(requests, queries)
+    request, columns = ranked(steps.model, X, queries, requests, new_only)
+    return Answer(request, {"user": take(requests.users, request)} | columns)
+
+
+def new_places(steps: Steps, requests: Requests) -> Answer:
+    """Answer `predict_new_places`. A bundle may have any recommender do that."""
+    return next_places(
+        steps, requests, not isinstance(steps.model, DiscoveryRecommender)
     )
-    if not isinstance(steps.model, DiscoveryRecommender):
-        options["exclude_visited"] = True
-    every = [*steps.before, steps.sequencer, *steps.after, steps.model]
-    pipeline = Pipeline([(str(i), step) for i, step in enumerate(every)])
-    return predict_topk(pipeline, history, k, **options)
+
+
+def ranked(
+    model: Any,
+    X: Sequences,
+    queries: Queries,
+    requests: Requests,
+    new_only: bool = False,
+) -> Answer:
+    """Rank POIs for a query of each request. Bad requests are noted, or raise."""
+    k, explain = requests["k"], requests["explain"]
+    refuse_too_many_rows(len(queries) * min(k, len(X.pois)))
+    queries, good = ask(X, queries, requests), requests.good()
+    if queries.time is not None and not explain:
+        _warn_if_time_is_unheard(model, X)
+    if new_only:
+        conditions = queries.conditions or Conditions.of(len(queries))
+        conditions = replace(conditions, exclude_visited=np.ones(len(queries), bool))
+        queries = replace(queries, conditions=conditions)
+    queries = queries[good] if requests.bad else queries
+    if explain:
+        ranking, explanation = explained_top_k(model, X, queries, k)
+    else:
+        ranking, explanation = top_k(model, X, queries, k), {}
+    _warn_of_private_places(X, queries, ranking, k)
+    request, facts = good[ranking.query], X.pois.facts(ranking.poi)
+    columns = {"rank": rank_in_run(request) + 1, "poi": facts.pop("poi")}
+    columns |= {"score": ranking.score} | facts | explanation
+    return Answer(request, X.pois.typed(columns))
+
+
+def _warn_if_time_is_unheard(model: Any, X: Sequences) -> None:
+    if not model.reads_time and not len(X.pois.schedules):
+        warning = InputWarning(
+            [
+                Argument("at"),
+                f" changes nothing: a {type(model).__name__} does not read the time, and "
+                "no POI has opening hours.",
+            ],
+            "Leave it out, or use make_mobility.",
+            parameter="at",
+        )
+        warn(warning)
+
+
+def _warn_of_private_places(
+    X: Sequences, queries: Queries, ranking: Ranking, k: int
+) -> None:
+    """Say so where it is the privacy rule that leaves a table too few POIs."""
+    if len(ranking.query) == k * len(queries):
+        return
+    pois = X.pois.known
+    n_public, hidden = int(pois.public.sum()), pois.private & ~pois.closed
+    query, poi = X.visited(queries)
+    own = np.bincount(
+        query[np.append(hidden, False)[poi.clip(max=len(pois))]], minlength=len(queries)
+    )
+    short = (own < hidden.sum()) & (n_public + own < k)
+    if (conditions := queries.conditions) is not None:  # which may be the cause instead
+        short &= ~conditions.has_subset & np.isinf(conditions.radius_km)
+    if short.any():
+        warning = InputWarning(
+            f"Some answers have fewer than {k:,} POIs: {hidden.sum():,} of the model's "
+            f"{len(pois):,} are private, and shown only to people who have been there.",
+            [
+                "List public venues in a catalogue, as ",
+                Argument("pois"),
+                f", or lower the sequencer's min_visitors from {pois.min_visitors}.",
+            ],
+            parameter="k",
+        )
+        warn(warning)
