@@ -9,7 +9,7 @@ from typing import Annotated, Any, cast
 from fastapi import APIRouter, FastAPI, Query, Request
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import HTMLResponse, PlainTextResponse, Response
-from pydantic import BaseModel
+from pydantic import BaseModel, ValidationError
 from pydantic_core import to_json
 from starlette.exceptions import HTTPException
 from starlette.routing import Route
@@ -29,6 +29,7 @@ _NO_TELEMETRY: Any = dict.fromkeys(
     ["tracing", "logs", "metrics", "auto_configure"], False
 )
 
+_BY_ROUTE = {question.route: question for question in QUESTIONS.values()}
 _routes = APIRouter(responses={"4XX": {"model": schema.Error}})
 
 
@@ -76,6 +77,21 @@ async def _answer(request: Request, question: Question, body: Body) -> Response:
     return _json(answer | {"model": model.identity})
 
 
+async def _shortcut(request: Request, content: bytes) -> Response | None:
+    """Answer a well-formed question at once, and leave all else to FastAPI.
+
+    Its routing and its reading of a body take a quarter of a small request's time.
+    """
+    question = _BY_ROUTE.get(request.scope["path"])
+    if question is None or request.method != "POST":
+        return None
+    try:
+        body = schema.BODIES[question.function].model_validate_json(content)
+    except ValidationError:
+        return None
+    return await _answer(request, question, body.model_dump(exclude_none=True))
+
+
 def _post(
     path: str, question: Question, respond: Callable[..., Any], **described: Any
 ) -> None:
@@ -120,7 +136,7 @@ def create_app(file: ModelFile, access: Access, tiles: str | None = None) -> Fas
     app.include_router(_routes)
     app.state.metrics = Metrics()
     paths = {route.path for route in _routes.routes if isinstance(route, Route)}
-    app.add_middleware(Guard, access=access, metrics=app.state.metrics, routes=paths)
+    app.add_middleware(Guard, access, app.state.metrics, paths, _shortcut)
     return app
 
 

@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Awaitable, Callable, Collection
+from dataclasses import dataclass
 from time import perf_counter
 
 import prometheus_client as prometheus
@@ -77,13 +78,17 @@ class Metrics:
         return prometheus.generate_latest(everyone)
 
 
+@dataclass
 class Guard:
     """Middleware that checks the caller and the body, catches all errors, and counts."""
 
-    def __init__(
-        self, app: ASGIApp, access: Access, metrics: Metrics, routes: Collection[str]
-    ) -> None:
-        self.app, self.access, self.metrics, self.routes = app, access, metrics, routes
+    app: ASGIApp
+    access: Access
+    metrics: Metrics
+    routes: Collection[str]
+    shortcut: Callable[
+        [Request, bytes], Awaitable[Response | None]
+    ]  # tried before the app
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
@@ -103,8 +108,9 @@ class Guard:
         try:
             added += _request_id(headers)
             scope["may_ask"] = self._check_caller(headers, scope["path"])
-            body = await _body(Request(scope, receive), headers)
-            await self.app(scope, _replay(body, receive), send_with_headers)
+            body = await _body(request := Request(scope, receive), headers)
+            respond = await self.shortcut(request, body) or self.app
+            await respond(scope, _replay(body, receive), send_with_headers)
         except ClientDisconnect:
             pass
         except Refusal as refusal:
