@@ -4,6 +4,7 @@ A command's module is imported only when it runs, so that help and usage mistake
 neither pandas nor torch.
 """
 
+import gc
 import io
 import os
 import sys
@@ -12,6 +13,7 @@ from argparse import Namespace
 from collections.abc import Sequence
 from pathlib import Path
 from pkgutil import resolve_name
+from typing import Any
 
 from poiest.cli._messages import Reporter, say
 from poiest.cli._parser import parse
@@ -25,7 +27,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     args = parse(argv)
     reporter = Reporter(args)
     try:
-        run = resolve_name(args.run)
+        run = _imported(args.run) if argv is None else resolve_name(args.run)
         with warnings.catch_warnings():
             warnings.showwarning = reporter.warning
             run(args)
@@ -40,6 +42,20 @@ def main(argv: Sequence[str] | None = None) -> int:
         say("error", "interrupted")
         return 130
     return 0
+
+
+def _imported(name: str) -> Any:
+    """Import a function for a process that is this command's alone.
+
+    The libraries' objects last as long as the process. Looking for garbage among them,
+    while they load and again at the exit, would take a third of a question's time.
+    """
+    gc.disable()
+    try:
+        return resolve_name(name)
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def serve(args: Namespace) -> None:

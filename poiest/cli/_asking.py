@@ -17,7 +17,6 @@ from poiest.cli._messages import dest_for, json_or_text, refuse_options
 from poiest.cli._output import Output
 from poiest.cli._saved import commands_of, open_model, read_for
 from poiest.exceptions import InputError
-from poiest.io import read_table
 
 _OPERATORS = {"=": "is", "!=": "not", "~=": "contains", ">=": "min", "<=": "max"}
 _JSON_CELLS = ("where", "candidates", "exclude", "max_per")
@@ -156,7 +155,7 @@ def requests_in(args: Namespace) -> Iterator[dict[str, pd.DataFrame]]:
         yield {}
         return
     path = Path(args.requests).expanduser()
-    table, unit = read_table(path, args.encoding)
+    table, unit = poiest.io.read_table(path, args.encoding)
     places, table = table.index, _tidied(table, path)
     try:
         yield {"requests": table}

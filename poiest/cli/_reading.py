@@ -1,4 +1,7 @@
-"""Reading the files that a command names, and the commands that need no model."""
+"""Reading the files that a command names, and the commands that need no model.
+
+The readers are imported on first use, since most questions read no file.
+"""
 
 import os
 from argparse import Namespace
@@ -10,16 +13,6 @@ import pandas as pd
 import poiest
 from poiest.cli._messages import printable, progress
 from poiest.cli._output import Output
-from poiest.datasets import describe_checkins
-from poiest.io import (
-    CHECKINS,
-    FIXES,
-    POIS,
-    counted,
-    read_catalogue,
-    read_checkins,
-    read_positions,
-)
 
 _SAFETENSORS_START = b'{"'  # after eight bytes that hold the header's length
 _OF_A_FINDER = ("radius_km", "min_stay", "max_gap", "place_radius_km", "min_visitors")
@@ -33,7 +26,7 @@ def describe(args: Namespace) -> None:
         _print(facts_about(open_model(args.files[0], args)))
         return
     table = checkins(args)
-    summary = describe_checkins(table).to_dict()
+    summary = poiest.describe_checkins(table).to_dict()
     problems = summary.pop("problems")
     if skipped := table.attrs.get("n_skipped"):
         problems["bad rows skipped"] = skipped
@@ -66,6 +59,7 @@ def visits(args: Namespace) -> None:
     table = fixes(args)
     found = finder.fit_transform(table)
     output.write(found)
+    counted = poiest.io.counted
     progress(
         args,
         f"Found {counted(len(found), 'visit')} to "
@@ -82,10 +76,10 @@ def checkins(
     keep: Sequence[str] = (),
 ) -> pd.DataFrame:
     """Read the check-ins. ``--column`` overrides ``columns``."""
-    return read_checkins(
+    return poiest.read_checkins(
         args.files,
         pois=args.pois or args.coordinates,
-        columns={**(columns or {}), **_columns(args, CHECKINS.names)},
+        columns={**(columns or {}), **_columns(args, poiest.io.CHECKINS.names)},
         keep=list(keep),
         history=history,
         **_options(args),
@@ -94,8 +88,8 @@ def checkins(
 
 def fixes(args: Namespace, *, columns: Mapping[str, Any] | None = None) -> pd.DataFrame:
     """Read the GPS fixes. ``--column`` overrides ``columns``."""
-    columns = {**(columns or {}), **_columns(args, FIXES.names)}
-    return read_positions(args.files, columns=columns, **_options(args))
+    columns = {**(columns or {}), **_columns(args, poiest.io.FIXES.names)}
+    return poiest.read_positions(args.files, columns=columns, **_options(args))
 
 
 def catalogue(args: Namespace) -> pd.DataFrame | None:
@@ -108,12 +102,13 @@ def catalogue(args: Namespace) -> pd.DataFrame | None:
     named = {
         role: name
         for role, name in args.column
-        if not args.files or (role in POIS.names and not isinstance(name, int))
+        if not args.files
+        or (role in poiest.io.POIS.names and not isinstance(name, int))
     }
-    return read_catalogue(
+    return poiest.io.read_catalogue(
         args.pois,
         named,
-        shared=CHECKINS.names if args.files else (),
+        shared=poiest.io.CHECKINS.names if args.files else (),
         parameter="pois",
         on_bad_rows=_on_bad_rows(args),
         encoding=args.encoding,
@@ -123,7 +118,7 @@ def catalogue(args: Namespace) -> pd.DataFrame | None:
 
 def _columns(args: Namespace, roles: Mapping[str, Any]) -> dict[str, Any]:
     """Return ``--column``, less the roles that only the catalogue has."""
-    elsewhere = POIS.names.keys() - roles.keys() if args.pois else set()
+    elsewhere = poiest.io.POIS.names.keys() - roles.keys() if args.pois else set()
     return {role: name for role, name in args.column if role not in elsewhere}
 
 

@@ -7,6 +7,7 @@ from typing import Any
 
 import pandas as pd
 
+import poiest
 from poiest._api.steps import import_classes, last_checkin, own_steps, questions_of
 from poiest._bundle import PARTS, ModelBundle
 from poiest._primitives.geo import distance_km, unit_vectors
@@ -15,7 +16,6 @@ from poiest._primitives.step import leaves
 from poiest.cli import _reading
 from poiest.cli._messages import say
 from poiest.exceptions import InputError
-from poiest.io import UnrelatedFileError
 from poiest.persistence import SavedModel, read_model
 from poiest.pipeline import Pipeline
 from poiest.preprocessing import VisitFinder
@@ -96,7 +96,7 @@ def read_for(model: Any, args: Namespace) -> tuple[Pipeline, pd.DataFrame | None
     try:
         if not args.fixes:
             return pipeline_of(model, with_finder=False), _checkins(model, args)
-    except UnrelatedFileError:
+    except poiest.io.UnrelatedFileError:
         if finder is None:
             raise
     return pipeline_of(model), _fixes(model, args)
