@@ -148,39 +148,15 @@ class Pipeline(pipeline.Pipeline):
         inner = [(f"{name} {i}", step) for i, step in enumerate(more)]
         return Pipeline([*before, *inner, (self.steps[-1][0], model)])
 
-    def predict_topk(self, history: Any = None, k: int = 10, **options: Any) -> Any:
-        """Rank each user's next POIs; see `poiest.predict_topk` for the options."""
-        return predict_topk(self, history, k, **options)
-
-    def predict_new_places(
-        self, history: Any = None, k: int = 10, **options: Any
-    ) -> Any:
-        """Rank the places that are new to each user; see `poiest.predict_new_places`."""
-        return predict_new_places(self, history, k, **options)
-
-    def predict_similar(self, pois: Any, k: int = 10, **options: Any) -> Any:
-        """Rank the alternatives to some POIs; see `poiest.predict_similar`."""
-        return predict_similar(self, pois, k, **options)
-
-    def predict_audience(self, pois: Any, k: int = 50, **options: Any) -> Any:
-        """Rank the likeliest new visitors of some POIs; see `poiest.predict_audience`."""
-        return predict_audience(self, pois, k, **options)
-
-    def predict_visits(self, start: Any, end: Any, **options: Any) -> Any:
-        """Give the chances of visits in a window; see `poiest.predict_visits`."""
-        return predict_visits(self, start, end, **options)
-
-    def predict_footfall(self, start: Any, end: Any, **options: Any) -> Any:
-        """Forecast each POI's visits in a window; see `poiest.predict_footfall`."""
-        return predict_footfall(self, start, end, **options)
-
-    def predict_whereabouts(self, at: Any = None, **options: Any) -> Any:
-        """Say where users are at a moment; see `poiest.predict_whereabouts`."""
-        return predict_whereabouts(self, at, **options)
-
-    def plan_trip(self, start: Any, end: Any = None, **options: Any) -> Any:
-        """Choose the stops of a walk; see `poiest.plan_trip` for the options."""
-        return plan_trip(self, start, end, **options)
+    # Each question takes the model first, so it is a method as it stands.
+    predict_topk = predict_topk
+    predict_new_places = predict_new_places
+    predict_similar = predict_similar
+    predict_audience = predict_audience
+    predict_visits = predict_visits
+    predict_footfall = predict_footfall
+    predict_whereabouts = predict_whereabouts
+    plan_trip = plan_trip
 
     @_final_step_has("predict")
     def predict(self, X: Any, **params: Any) -> Any:

@@ -5,11 +5,10 @@ users within a history. The server's callers send ids of either kind, and check-
 replace the remembered ones or follow them.
 """
 
-from collections.abc import Sequence
 from dataclasses import replace
 from itertools import product
 from numbers import Integral
-from typing import Any, NamedTuple, cast
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
@@ -22,10 +21,11 @@ from poiest._data.sequences import Queries, Sequences
 from poiest._data.table import ROLES, CheckinTable, RecordTable
 from poiest._primitives.ids import Ids, as_ids
 from poiest._primitives.warn import warn
+from poiest._questions import Question
 from poiest.exceptions import Argument, InputError, InputWarning, Text
 
 _NO_ID = bool | complex | np.timedelta64  # which can equal a number that is one
-Records = list[dict[str, Any]]
+Body = dict[str, Any]  # a JSON object, less its nulls
 
 
 def histories(steps: Steps, history: Any, users: Any) -> Sequences:
@@ -38,7 +38,7 @@ def histories(steps: Steps, history: Any, users: Any) -> Sequences:
 def people_of(steps: Steps, requests: Requests) -> tuple[Sequences, Queries]:
     """Return the histories and a query for each request, whose users are noted too.
 
-    A ``history`` that `callers_histories` made has those queries already.
+    A ``history`` that `name_subjects` made has those queries already.
     """
     history, user = requests["history"], requests["user"]
     if isinstance(history, Sequences):
@@ -187,52 +187,101 @@ def rows_of_users(
     return history[np.isin(user, wanted)]
 
 
-def spelled(ids: list[Any], known: Ids) -> list[Any]:
-    """Return ids from JSON as text, which matches either kind, unless all are numbers anyway."""
-    if known.values.dtype == object or str in map(type, ids):
-        return list(map(str, ids))
-    return ids
+def spelled(steps: Steps, question: Question, body: Body) -> Body:
+    """Return a body or a request with its lists of ids in a kind that the model matches."""
+    body = dict(body)
+    for key in body.keys() & question.options.keys():
+        match question.options[key].kind, body[key]:
+            case "pois", ids:
+                body[key] = _poi_ids(steps, ids)
+            case "spot", int() | str() as poi:
+                (body[key],) = _poi_ids(steps, [poi])
+            case "users", ids if question.about != "user":
+                body[key] = list(map(str, ids))
+            case "requests", requests:
+                body[key] = [spelled(steps, question, one) for one in requests]
+    return body
 
 
-class Caller(NamedTuple):
-    """The users of one caller's requests, and the check-ins or GPS fixes that it sent."""
-
-    users: list[Any]  # None is a history with no name
-    history: Records | None  # instead of the remembered check-ins
-    recent: Records | None  # after them
-
-
-def meant_user(steps: Steps, history: Records | None, field: str) -> Any:
-    """Return whom a caller means who names no user, or None for a nameless history."""
-    remembered = steps.sequencer.memory_.users
-    if len(remembered) == 1:
-        return remembered.values[:1].tolist()[0]
-    named = {str(row["user"]) for row in history or () if "user" in row}
-    if history is None or len(named) > 1:
-        problem = 'Give a "user", or the "history" of one person.'
-        raise InputError(problem, parameter=field)
-    return named.pop() if named else None
+def _poi_ids(steps: Steps, ids: list[Any]) -> list[Any]:
+    """Return ids as text, which matches either kind, unless all are numbers anyway."""
+    known = steps.sequencer.memory_.pois.id_codes.values
+    return (
+        list(map(str, ids)) if known.dtype == object or str in map(type, ids) else ids
+    )
 
 
-def callers_histories(
-    steps: Steps, callers: Sequence[Caller], requests: Requests
+def checkins_in(body: Body) -> list[Body]:
+    """Return the rows that replace the remembered ones, or follow them."""
+    return body.get("history") or body.get("recent") or []
+
+
+def subjects_of(steps: Steps, question: Question, body: Body) -> list[Any]:
+    """Return the user or the POI of each of a body's requests, or None for no one."""
+    if (about := question.about) is None:
+        return [None]
+    one, several = body.get(about), body.get(f"{about}s")
+    if one is not None and several:
+        problem = f'Give "{about}" or "{about}s", and not both.'
+        raise InputError(problem, parameter=f"{about}s")
+    ids = [request.get(about, one) for request in body.get("requests", [{}])]
+    ids = list({str(x): x for x in several}.values()) if several else ids
+    if any(x is not None for x in ids):
+        return ids
+    if about == "poi":
+        raise InputError('Give a "poi", or several "pois".', parameter="poi")
+    if question.is_for_one and "history" not in body and not body.get("recent"):
+        return ids
+    if len(remembered := steps.sequencer.memory_.users) == 1:
+        return remembered.values[:1].tolist() * len(ids)
+    named = {str(row["user"]) for row in body.get("history", ()) if "user" in row}
+    if "history" not in body or len(named) > 1:
+        field = "requests[0].user" if "requests" in body else "user"
+        raise InputError(
+            'Give a "user", or the "history" of one person.', parameter=field
+        )
+    return list(named or [None]) * len(ids)
+
+
+def name_subjects(
+    steps: Steps,
+    question: Question,
+    callers: list[tuple[Body, list[Any]]],
+    requests: Requests,
+) -> None:
+    """Give requests their ``pois`` and ``history``, from bodies and their `subjects_of`.
+
+    Either all of the bodies have a ``history``, or none has.
+    """
+    body, subjects = callers[0]
+    if question.about == "poi":
+        pois = [poi for _, own in callers for poi in own]
+        requests.options["pois"] = _poi_ids(steps, pois)
+        if "history" not in body:
+            return
+        named = [row["user"] for row in body["history"] if "user" in row]
+        if not (users := body.get("users") or named):
+            problem = "An audience's check-ins need their users."
+            raise InputError(problem, parameter="history")
+        callers = [(body, users)]
+    elif subjects == [None] and "history" not in body:
+        return
+    requests.options["history"] = _callers_histories(steps, callers, requests)
+
+
+def _callers_histories(
+    steps: Steps, callers: list[tuple[Body, list[Any]]], requests: Requests
 ) -> Sequences:
-    """Return the histories of each caller's people, with a query for each request.
+    """Return the histories of each body's people, with a query for each request.
 
-    Two callers never share a history, even of one user. Either all of them send a
-    ``history``, or none does.
+    Two bodies never share a history, even of one user.
     """
     known = steps.sequencer.memory_.users
-    users, codes, asked, owners = (
-        list[str | None](),
-        list[int](),
-        list[int](),
-        list[int](),
-    )
-    all_rows: Records = []
-    for caller in callers:
-        named = [None if user is None else str(user) for user in caller.users]
-        rows = _checkins(steps, caller, {*named})
+    users: list[str | None] = []
+    codes, asked, owners, all_rows = [], list[int](), [], []
+    for body, subjects in callers:
+        named = [None if user is None else str(user) for user in subjects]
+        rows = _as_checkins(steps, body, {*named})
         whose = [str(row["user"]) if "user" in row else named[0] for row in rows]
         spellings = list(dict.fromkeys(named + whose))
         found, errors = known.find_each_user(spellings)
@@ -254,7 +303,7 @@ def callers_histories(
             warn(InputWarning(problem, "Check the ids.", column="user"))
         owners += [person[user] for user in whose]
         all_rows += [row | {"user": None} for row in rows]
-    follow_memory = callers[0].history is None
+    follow_memory = "history" not in callers[0][0]
     requests.from_memory = follow_memory and not all_rows
     X = steps.sequencer.transform_people(
         pd.Index(users, dtype=object),
@@ -267,25 +316,24 @@ def callers_histories(
     return X if is_in_order else replace(X, queries=X.queries[np.array(asked)])
 
 
-def _checkins(steps: Steps, caller: Caller, users: set[str | None]) -> Records:
-    """Return a caller's check-ins, or the visits in its GPS fixes."""
-    if caller.history is not None and caller.recent is not None:
-        raise InputError(
-            'Give "history" or "recent", and not both.', parameter="recent"
-        )
-    if not (rows := caller.history or caller.recent):
+def _as_checkins(steps: Steps, body: Body, users: set[str | None]) -> list[Body]:
+    """Return a body's check-ins, or the visits in its GPS fixes."""
+    if "history" in body and "recent" in body:
+        problem = 'Give "history" or "recent", and not both.'
+        raise InputError(problem, parameter="recent")
+    if not (rows := checkins_in(body)):
         return []
+    field = "history" if "history" in body else "recent"
     memory, keys = steps.sequencer.memory_, set().union(*rows)
     if nameless := [i for i, row in enumerate(rows) if "user" not in row]:
         if len(users) > 1:
-            field = f"{'history' if caller.history else 'recent'}[{nameless[0]}].user"
             problem = "With several users, each row needs its user."
-            raise InputError(problem, parameter=field)
+            raise InputError(problem, parameter=f"{field}[{nameless[0]}].user")
         if "user" not in keys and len(rows) > 1 and keys.difference(ROLES):
             RecordTable(rows).check_one_person(memory.users)
     if (finder := steps.finder) is not None and "poi" not in keys:
         # Recent fixes may go on with a stay that the remembered ones began.
-        find = finder.transform if caller.history else finder.transform_continued
+        find = finder.transform if field == "history" else finder.transform_continued
         fixes = pd.DataFrame([{"user": next(iter(users))} | row for row in rows])
         if fixes["user"].isna().all():
             visits = find(fixes.drop(columns="user"))

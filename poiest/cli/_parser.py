@@ -169,7 +169,7 @@ def _add_training(parser: ArgumentParser) -> None:
     add("--set", type=_setting, action="append", default=[], metavar="PARAM=VALUE",
         help="a parameter, such as max_epochs=5, sequence__max_len=50 or trips__speed_kmh=4")
     add("--min-visitors", type=int, metavar="N",
-        help="outside the catalogue, a place with fewer visitors is private (default: 2)")
+        help="outside the catalogue, a place with fewer visitors is private (default: 3)")
     add("--keep", action="append", default=[], metavar="COLUMN",
         help="a column about the user, such as age, for the model to keep and learn from")
     add("--seed", type=int, default=0, help="default: 0")

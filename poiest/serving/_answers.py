@@ -2,7 +2,7 @@
 
 from collections.abc import Container, Iterator, Sequence
 from contextlib import contextmanager
-from itertools import chain, pairwise
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -18,7 +18,7 @@ from poiest._api.answers import (
     records,
 )
 from poiest._api.conditions import check_contains
-from poiest._api.people import Caller, callers_histories, meant_user, spelled
+from poiest._api.people import Body, checkins_in, name_subjects, spelled, subjects_of
 from poiest._api.steps import Steps
 from poiest._data.requests import COLUMNS, Requests
 from poiest._data.table import RecordTable
@@ -27,8 +27,6 @@ from poiest._questions import Question
 from poiest.exceptions import InputError
 from poiest.plotting import plot_map
 from poiest.serving import _schema as schema
-
-Body = dict[str, Any]  # the keys that were given, and those that have a default
 
 _ANSWERED_BY = {
     "predict_topk": lists.next_places,
@@ -40,6 +38,7 @@ _ANSWERED_BY = {
     "predict_footfall": forecast.footfall,
     "predict_whereabouts": forecast.whereabouts,
 }
+_WHO = frozenset(["user", "poi", "history", "recent"])
 _TOO_MANY = f'There would be over {schema.MAX_ROWS:,} results. Lower "k", or ask less.'
 
 
@@ -87,9 +86,8 @@ def draw(steps: Steps, question: Question, body: Body, **options: Any) -> str:
     """Return a page that maps a trip, or a user's places and likeliest next ones."""
     with _reported(question, body):
         steps, requests, _ = _read(steps, question, [body])
-        tables = [
-            pd.DataFrame(_ANSWERED_BY[question.function](steps, requests).columns)
-        ]
+        answered = _ANSWERED_BY[question.function](steps, requests)
+        tables = [pd.DataFrame(answered.columns)]
         if question.function == "predict_topk":
             if not len(requests["history"].poi):
                 raise Refusal("The model does not remember this user.", "user", 404)
@@ -120,8 +118,7 @@ def _results(
 
 def own_keys(question: Question) -> frozenset[str]:
     """Return the keys in which the requests of one call may differ."""
-    conditions = COLUMNS if question.has_own_conditions else ("lat", "lon")
-    return frozenset([*conditions, "user", "poi"])
+    return _WHO.union(COLUMNS if question.has_own_conditions else ("lat", "lon"))
 
 
 def _read(
@@ -129,100 +126,53 @@ def _read(
 ) -> tuple[Steps, Requests, list[Any]]:
     """Return the steps to ask, the requests of some bodies, and whom each is about.
 
-    The bodies differ only in their `own_keys`, and in their check-ins.
+    The bodies differ only in their `own_keys`.
     """
-    keys, about = own_keys(question), question.about or ""
-    bodies = [_spelled(steps, question, body) for body in bodies]
-    cells = [_requests_in(steps, question, body, keys) for body in bodies]
-    ids = [[request.pop(about, None) for request in own] for own in cells]
-    all_cells, all_ids = [*chain(*cells)], [*chain(*ids)]
-    has_table = question.has_own_conditions or any(all_cells)
+    own, callers, cells = own_keys(question), [], []
+    conditions = own - _WHO
+    for given in bodies:
+        body = spelled(steps, question, given)
+        subjects = subjects_of(steps, question, body)
+        # A request has the body's own keys for those that it lacks.
+        each = [body | one for one in body.get("requests", [{}] * len(subjects))]
+        each = [{key: one[key] for key in one.keys() & conditions} for one in each]
+        _check_size(steps, question, body, each)
+        callers.append((body, subjects))
+        cells += each
+    has_table = question.has_own_conditions or any(cells)
     requests = Requests(
-        {key: value for key, value in bodies[0].items() if key not in keys},
-        RecordTable(all_cells, where="the requests") if has_table else None,
+        {key: value for key, value in body.items() if key not in own},
+        RecordTable(cells, where="the requests") if has_table else None,
     )
     requests.apart = len(bodies) > 1
-    rows = bodies[0].get("history") or bodies[0].get("recent") or []
-    if about == "poi":
-        requests.options["pois"] = spelled(
-            all_ids, steps.sequencer.memory_.pois.id_codes
-        )
-        ids = [requests["users"] or [row["user"] for row in rows if "user" in row]]
-        if "history" in bodies[0] and not ids[0]:
-            raise Refusal("An audience's check-ins need their users.", "history")
-    if "history" in bodies[0] or rows or (about == "user" and all_ids != [None]):
-        callers = [
-            Caller(own, body.get("history"), body.get("recent"))
-            for own, body in zip(ids, bodies, strict=True)
-        ]
-        requests.options["history"] = callers_histories(steps, callers, requests)
-    if any("poi" in row for row in rows):  # check-ins pass the finder by
+    name_subjects(steps, question, callers, requests)
+    if any("poi" in row for row in checkins_in(body)):  # which pass the finder by
         steps = steps._replace(before=[])
-    return steps, requests, all_ids
+    return steps, requests, [one for _, subjects in callers for one in subjects]
 
 
-def _spelled(steps: Steps, question: Question, body: Body) -> Body:
-    """Return a body or a request with its ids in one kind, which the model can match."""
-    pois, body = steps.sequencer.memory_.pois.id_codes, dict(body)
-    for key in body.keys() & question.options.keys():
-        match question.options[key].kind, body[key]:
-            case "pois", ids:
-                body[key] = spelled(ids, pois)
-            case "spot", int() | str() as poi:
-                (body[key],) = spelled([poi], pois)
-            case "users", ids if question.about != "user":
-                body[key] = list(map(str, ids))
-            case "requests", requests:
-                body[key] = [_spelled(steps, question, one) for one in requests]
-    return body
-
-
-def _requests_in(
-    steps: Steps, question: Question, body: Body, keys: frozenset[str]
-) -> list[Body]:
-    """Return a body's requests, each with the body's own keys for those that it lacks."""
-    shared, about = {key: body[key] for key in keys & body.keys()}, question.about
-    requests = [shared | own for own in body.get("requests", [{}])]
-    if sum(map(n_listed, requests)) > schema.MAX_LISTED:
+def _check_size(steps: Steps, question: Question, body: Body, each: list[Body]) -> None:
+    """Refuse a body that asks for too much in ``each`` of its requests together."""
+    # Several users have one list, which is read once.
+    if sum(map(n_listed, each if "requests" in body else each[:1])) > schema.MAX_LISTED:
         problem = f"The requests list more than {schema.MAX_LISTED:,} POIs and values."
         raise Refusal(problem, "requests")
     if "requests" in body:  # the body's own are searched for once, whoever shares them
         wheres = [request.get("where", {}) for request in [body, *body["requests"]]]
         conditions = [condition for where in wheres for condition in where.values()]
         check_contains([t for c in conditions for t in _searched_for(c)], "requests")
-    elif about is not None and (several := body.get(f"{about}s")):
-        if about in body:
-            raise Refusal(f'Give "{about}" or "{about}s", and not both.', f"{about}s")
-        requests = [
-            shared | {about: one} for one in {str(x): x for x in several}.values()
-        ]
-    _check_size(steps, question, body, len(requests))
-    if about is None or any(about in request for request in requests):
-        return requests
-    if about == "poi":
-        raise Refusal('Give a "poi", or several "pois".', "poi")
-    if question.is_for_one and not (body.get("history") or body.get("recent")):
-        body.pop("history", None)  # it is for anyone
-        return requests
-    field = "requests[0].user" if "requests" in body else "user"
-    user = meant_user(steps, body.get("history"), field)
-    return [request | {"user": user} for request in requests]
-
-
-def _check_size(steps: Steps, question: Question, body: Body, n_requests: int) -> None:
-    """Refuse a body that asks for too much, before the work begins."""
     n_times = len(body["at"]) if isinstance(body.get("at"), list) else 1
     if "freq" in body:
         n_times = len(forecast.read_windows(body["start"], body["end"], body["freq"]))
-    if question.about is not None:
-        if n_requests * n_times * body.get("k", 1) > schema.MAX_ROWS:
-            raise Refusal(_TOO_MANY, "k")
-    elif "freq" in body:  # footfall is counted for every POI, whatever its k
-        pois = body.get("candidates", steps.sequencer.memory_.pois)
-        if len(pois) * n_times > schema.MAX_FOOTFALLS:
-            problem = (
-                f"The POIs times the steps must be at most {schema.MAX_FOOTFALLS:,}."
-            )
+    if question.about and len(each) * n_times * body.get("k", 1) > schema.MAX_ROWS:
+        raise Refusal(_TOO_MANY, "k")
+    if not question.about and "freq" in body:  # every POI is counted, whatever the k
+        pois, most = (
+            body.get("candidates", steps.sequencer.memory_.pois),
+            schema.MAX_FOOTFALLS,
+        )
+        if len(pois) * n_times > most:
+            problem = f"The POIs times the steps must be at most {most:,}."
             raise Refusal(f'{problem} Give "candidates", or longer steps.', "freq")
 
 
@@ -247,10 +197,8 @@ def _reported(question: Question, body: Body) -> Iterator[list[dict[str, Any]]]:
     keys, warnings = schema.BODIES[question.function].model_fields, list[Any]()
 
     def problem(report: Report) -> dict[str, Any]:
-        return {
-            "message": message_of(report, keys),
-            "field": _field(report, body, keys),
-        }
+        field = _field(report, body, keys)
+        return {"message": message_of(report, keys), "field": field}
 
     try:
         with collected_notices() as notices:

@@ -15,10 +15,11 @@ from starlette.exceptions import HTTPException
 from starlette.routing import Route
 
 from poiest import __version__
+from poiest._api.people import Body
 from poiest._questions import QUESTIONS, Question
 from poiest.serving import _schema as schema
 from poiest.serving._access import Access
-from poiest.serving._answers import Body, Refusal, draw
+from poiest.serving._answers import Refusal, draw
 from poiest.serving._guard import Guard, Metrics, refuse
 from poiest.serving._model import ModelFile
 from poiest.serving._worker import Worker
@@ -59,14 +60,9 @@ async def user_map(request: Request, query: Annotated[schema.MAP, Query()]) -> R
 
 async def _page(request: Request, question: Question, body: Body) -> Response:
     state = request.app.state
-    job, steps = (
-        partial(draw, **state.map_options),
-        state.file.model.steps_for(question),
-    )
+    job = partial(draw, state.file.model.steps_for(question), **state.map_options)
     try:
-        return HTMLResponse(
-            await state.worker.on_the_thread(job, steps, question, body)
-        )
+        return HTMLResponse(await state.worker.on_the_thread(job, question, body))
     except ModuleNotFoundError as error:
         raise Refusal(str(error), status=501) from None
 
@@ -92,30 +88,29 @@ async def _shortcut(request: Request, content: bytes) -> Response | None:
     return await _answer(request, question, body.model_dump(exclude_none=True))
 
 
-def _post(
-    path: str, question: Question, respond: Callable[..., Any], **described: Any
-) -> None:
-    """Add a route that takes a question's body."""
+def _endpoint(question: Question, respond: Callable[..., Any]) -> Callable[..., Any]:
+    """Return a function whose signature tells FastAPI of a question's body."""
 
     async def endpoint(request: Request, body: Any) -> Response:
         return await respond(request, question, body.model_dump(exclude_none=True))
 
     endpoint.__annotations__["body"] = schema.BODIES[question.function]
-    name = path.removeprefix("/forecast").strip("/").replace("/", "_").replace("-", "_")
-    _routes.post(path, name=name, **{"description": question.summary} | described)(
-        endpoint
-    )
+    return endpoint
 
 
-for function, question in QUESTIONS.items():
-    _post(question.route, question, _answer, response_model=schema.ANSWERS[function])
-_post(
+for route, question in _BY_ROUTE.items():
+    _routes.post(
+        route,
+        name=route.rpartition("/")[2],
+        description=question.summary,
+        response_model=schema.ANSWERS[question.function],
+    )(_endpoint(question, _answer))
+_routes.post(
     "/trip/map",
-    QUESTIONS["plan_trip"],
-    _page,
-    response_class=HTMLResponse,
+    name="trip_map",
     description="Plan a trip, and draw its route with its times.",
-)
+    response_class=HTMLResponse,
+)(_endpoint(_BY_ROUTE["/trip"], _page))
 
 
 def create_app(file: ModelFile, access: Access, tiles: str | None = None) -> FastAPI:

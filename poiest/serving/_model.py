@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 from pydantic import ValidationError
 
+from poiest._api.people import Body
 from poiest._api.steps import (
     Steps,
     last_checkin,
@@ -23,7 +24,7 @@ from poiest._primitives.moments import now
 from poiest._questions import QUESTIONS, Question
 from poiest.exceptions import InputError
 from poiest.persistence import SavedModel, read_model
-from poiest.serving._answers import Body, Refusal, answer
+from poiest.serving._answers import Refusal, answer
 from poiest.serving._schema import BODIES
 
 log = logging.getLogger("poiest")
@@ -74,39 +75,27 @@ class ServedModel:
 def _trial_bodies(steps: Steps, question: Question) -> Iterator[Body]:
     """Yield a body of each kind that takes its own way through a question."""
     memory, keys = steps.sequencer.memory_, BODIES[question.function].model_fields
-    pois = memory.pois
-    busiest = str(
-        pois.id_codes.values[np.argmax(np.where(pois.public, pois.count, -1))]
-    )
-    needed: Body = {"poi": busiest, "start": busiest, "k": 1}
+    pois, zone = memory.pois, "UTC" if memory.aware else None
+    poi = str(pois.id_codes.values[np.argmax(np.where(pois.public, pois.count, -1))])
+    needed: Body = {"poi": poi, "start": poi, "k": 1}
     if question.part == "forecasts":  # half an hour that follows its data
-        end = pd.Timestamp(
-            steps.model.activity_.end, unit="us", tz="UTC" if memory.aware else None
-        )
-        needed["start"] = needed["at"] = str(end.ceil("min"))
-        needed["end"] = str(end + pd.Timedelta("30min"))
-    visits = [{"poi": busiest, "time": f"2000-01-0{day}T12:00Z"} for day in (1, 2)]
+        start = pd.Timestamp(steps.model.activity_.end, unit="us", tz=zone).ceil("min")
+        end = str(start + pd.Timedelta("30min"))
+        needed |= {"start": str(start), "end": end, "at": end}
+    visits = [{"poi": poi, "time": f"2000-01-0{day}T12:00Z"} for day in (1, 2)]
     people: list[Body] = [{"history": visits}, {"history": []}]
     for user in map(str, memory.users.values[:1]):
         people += [{"user": user}, {"user": user, "recent": visits}]
     lat, lon = map(float, np.nan_to_num(pois.usual_place))
-    conditions: list[Body] = [
-        {},
-        {"lat": lat, "lon": lon, "radius_km": 1, "exclude_visited": True},
-        {"where": {"category": pois.categories[:1].tolist()}},
-    ]
-    times: list[Body] = [
-        {},
-        {"at": "now", "explain": True},
-        {"at": "now", "duration": "3h"},
-    ]
-    base = {key: value for key, value in needed.items() if key in keys}
-    for parts in (
-        product(people, conditions, times) if question.about == "user" else [()]
-    ):
+    circle: Body = {"lat": lat, "lon": lon, "radius_km": 1, "exclude_visited": True}
+    where: Body = {"where": {"category": pois.categories[:1].tolist()}}
+    explained: Body = {"at": "now", "explain": True}
+    limited: Body = {"at": "now", "duration": "3h"}
+    choices = people, [{}, circle, where], [{}, explained, limited]
+    for parts in product(*choices if question.about == "user" else []):
         body = {key: value for part in parts for key, value in part.items()}
         if body.keys() <= keys.keys():
-            yield base | body
+            yield {key: needed[key] for key in needed.keys() & keys} | body
 
 
 class ModelFile:

@@ -12,11 +12,12 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from typing import Any, NamedTuple
 
+from poiest._api.people import Body, checkins_in
 from poiest._api.steps import Steps
 from poiest._primitives.moments import now, plain_time
 from poiest._primitives.time import DAY
 from poiest._questions import Question
-from poiest.serving._answers import Body, answer, answer_together, n_listed, own_keys
+from poiest.serving._answers import answer, answer_together, n_listed, own_keys
 
 _MOST_TOGETHER = 32
 _QUIET_TURNS = 3  # of the loop, which a request takes from its socket to its route
@@ -123,7 +124,6 @@ def _in_common(question: Question, body: Body) -> Hashable | None:
     read as they would be alone: those have the same keys and types, and times that leave
     nothing to guess from other rows.
     """
-    rows = body.get("history") or body.get("recent") or []
     is_large = not body.keys().isdisjoint(["requests", "users", "pois", "freq"])
     if is_large or max(body.get("k", 0), n_listed(body)) > _SMALL:
         return None
@@ -133,9 +133,9 @@ def _in_common(question: Question, body: Body) -> Hashable | None:
         return None
     if question.about != "user" and "history" in body:
         return None
-    if None in (kinds := frozenset(map(_kind, rows))):
+    if None in (kinds := frozenset(map(_kind, checkins_in(body)))):
         return None
-    own = own_keys(question) | {"history", "recent"}
+    own = own_keys(question)
     others = repr([item for item in body.items() if item[0] not in own])
     return others, "history" in body, kinds
 

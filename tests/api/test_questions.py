@@ -24,7 +24,7 @@ def test_a_signature_has_the_options_of_its_question(question):
         if not option.required:  # None, False and 0 all say nothing
             assert (parameter.default or None) == (option.default or None)
         assert parameter.name in function.__doc__.partition("Returns\n")[0]
-    assert hasattr(poiest.Pipeline, question.function)
+    assert getattr(poiest.Pipeline, question.function) is function
 
 
 def test_every_part_is_asked_something_and_has_a_model():
