@@ -21,6 +21,7 @@ MODELS = {
     "discovery": lambda: poiest.make_discovery(random_state=0),
     "trips": lambda: poiest.make_trip_planner(random_state=0),
     "forecaster": lambda: poiest.make_forecaster(random_state=0),
+    "bundle": lambda: poiest.make_bundle(random_state=0),
     "sanst": lambda: poiest.make_sanst(max_epochs=1, random_state=0),
     "stuic-san": lambda: poiest.make_stuic_san(max_epochs=1, random_state=0),
     "counting": lambda: poiest.make_baseline("frequency"),

@@ -33,6 +33,8 @@ class Case(NamedTuple):
 
 
 CASES = {}
+HAS_BUNDLE = hasattr(poiest, "make_bundle")  # or else an app needs four models
+APP = ["bundle"] if HAS_BUNDLE else ["mobility", "discovery", "trips", "forecaster"]
 HEADLINES = [
     "python/read_checkins csv",
     "python/describe_checkins",
@@ -108,9 +110,9 @@ def fit(b, model):
     return b.time(partial(b.fit, model))
 
 
-def partial_fit(b, model):
+def partial_fit(b, *models):
     """100 new rows, ten of them at new POIs, and then one user's answer."""
-    fitted, hours = copy.deepcopy(b.model(model)), iter(range(10**6))
+    fitted, hours = copy.deepcopy([*map(b.model, models)]), iter(range(10**6))
     rows, user = b.train.sample(100, random_state=0), b.last["user"].iloc[0]
     rows = rows.astype({"poi": str}).drop(columns="end", errors="ignore")
 
@@ -118,17 +120,28 @@ def partial_fit(b, model):
         hour = next(hours)
         new = [str(10**9 + 10 * hour + i) for i in range(10)]
         batch = rows.assign(poi=[*new, *rows["poi"][10:]], time=b.later(hour))
-        fitted.partial_fit(batch).predict_topk(users=[user])
+        for model in fitted:
+            model.partial_fit(batch)
+        fitted[0].predict_topk(users=[user])
 
     return b.time(update)
 
 
-def forget(b, model):
-    fitted, users = b.model(model), b.last["user"].tolist()[:1]
-    steps = fitted.steps  # fitted state is immutable, so shallow copies will do
-    return b.time(
-        lambda: poiest.Pipeline([(n, copy.copy(s)) for n, s in steps]).forget(users)
-    )
+def forget(b, *models):
+    fitted, users = [*map(b.model, models)], b.last["user"].tolist()[:1]
+
+    def from_each():
+        for model in fitted:  # fitted state is immutable, so shallow copies will do
+            poiest.Pipeline([(n, copy.copy(s)) for n, s in model.steps]).forget(users)
+
+    return b.time(from_each)
+
+
+def load_all(b, *models):
+    paths = [*map(b.saved, models)]
+    megabytes = sum(path.stat().st_size for path in paths) / 1e6
+    timing = b.time(lambda: [*map(poiest.load, paths)])
+    return timing._replace(note=f"{megabytes:.1f} MB")
 
 
 def write_bytes(b):
@@ -152,6 +165,13 @@ for name in MODELS:
         beside_counting(f"fit {name}", fit, name)
 beside_counting("partial_fit", partial_fit)
 beside_counting("forget", forget)
+for name, time in {
+    "partial_fit": partial_fit,
+    "forget": forget,
+    "load": load_all,
+}.items():
+    floor = Floor("one model", lambda b, time=time: time(b, "mobility"))
+    case(f"python/bundle {name}", lambda b, time=time: time(b, *APP), floor)
 case("python/save", save, Floor("hash and write", write_bytes))
 case("python/save to hand on", partial(save, histories=False), Floor("save", save))
 case(
@@ -268,6 +288,11 @@ for name, ask in {"predict_visits": visits, "predict_whereabouts": whereabouts}.
     case(f"python/{name} all", forecast(ask), ALL)
 case("python/predict_footfall", forecast(footfall), ALL)
 case("python/predict_footfall hourly", forecast(partial(footfall, freq="1h")), ALL)
+case(
+    "python/predict_new_places one",
+    lambda b: b.time_each(b.model("bundle").predict_new_places, b.histories),
+    ONE,
+)
 case("python/predict_similar", about_pois("predict_similar"), ONE)
 case("python/predict_audience", about_pois("predict_audience"), ALL)
 case("python/plan_trip", plan_trip, ONE)
@@ -339,6 +364,8 @@ for name, line in {
     "fit": "fit train.csv -o fitted --model markov",
     "evaluate": "evaluate test.csv --saved mobility.poiest",
     "recommend": "recommend mobility.poiest --format json",
+    "recommend, one user": "recommend mobility.poiest --user {user}",
+    "new-places": "new-places bundle.poiest --user {user}",
     "similar": "similar discovery.poiest --poi {poi}",
     "audience": "audience discovery.poiest --poi {poi}",
     "trip": "trip trips.poiest --start {poi}",
@@ -351,6 +378,14 @@ for name, line in {
 
 
 # The server, at eight connections unless a case says otherwise
+
+
+def one_user(b, row):
+    return {"user": row.user}
+
+
+def one_poi(b, row):
+    return {"poi": row.poi}
 
 
 def just_checked_in(b, row):
@@ -394,7 +429,7 @@ case(
     Floor("GET /health", served("mobility", "/health", None, connections=1)),
 )
 for name, time in {
-    "user": recommend(lambda b, row: {"user": row.user}),
+    "user": recommend(one_user),
     "near": recommend(near),
     "recent": recommend(just_checked_in),
     "history": recommend(with_history),
@@ -402,30 +437,50 @@ for name, time in {
     "shaped": recommend(lambda b, row: {"user": row.user, **shaped(b)}),
     "user, while reloading": while_reloading,
     "recent, two workers": recommend(just_checked_in, workers=2),
-    "discovery": served("discovery", "/recommend", lambda b, row: {"user": row.user}),
-    "similar": served(
-        "discovery", "/similar", lambda b, row: {"poi": row.poi}, "popular"
+}.items():
+    case(f"server/{name}", time, HEALTH)
+
+
+def of_app(model, *request, **options):
+    """Ask the bundle or, in a checkout that has none, the model that would be its part."""
+    return served("bundle" if HAS_BUNDLE else model, *request, **options)
+
+
+for name, time in {
+    "recommend": of_app("mobility", "/recommend", one_user),
+    "recommend, where": of_app(
+        "mobility",
+        "/recommend",
+        lambda b, row: {"user": row.user, "where": {"category": row.category}},
     ),
-    "audience": served(
-        "discovery", "/audience", lambda b, row: {"poi": row.poi}, "popular"
+    "new-places": of_app(
+        "discovery", "/new-places" if HAS_BUNDLE else "/recommend", one_user
     ),
-    "trip": served("trips", "/trip", lambda b, row: {"start": row.poi}, "popular"),
-    "visits": served(
+    "similar": of_app("discovery", "/similar", one_poi, "popular"),
+    "audience": of_app("discovery", "/audience", one_poi, "popular"),
+    "trip": of_app("trips", "/trip", lambda b, row: {"start": row.poi}, "popular"),
+    "visits": of_app(
         "forecaster", "/forecast/visits", lambda b, row: {"user": row.user, **window(b)}
     ),
-    "whereabouts": served(
+    "whereabouts": of_app(
         "forecaster",
         "/forecast/whereabouts",
         lambda b, row: {"user": row.user, "at": str(b.later(15))},
     ),
-    "footfall, one at a time": served(
+    "footfall": of_app(
+        "forecaster",
+        "/forecast/footfall",
+        lambda b, row: {"candidates": [row.poi], **window(b)},
+        "popular",
+    ),
+    "footfall of all, one at a time": of_app(
         "forecaster",
         "/forecast/footfall",
         lambda b, row: {"k": 10, **window(b)},
         connections=1,
     ),
 }.items():
-    case(f"server/{name}", time, HEALTH)
+    case(f"server/bundle {name}", time, HEALTH)
 
 
 # What calls.py asks of a worker process

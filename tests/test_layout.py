@@ -2,6 +2,7 @@
 
 import ast
 import importlib
+from collections import Counter
 from pathlib import Path
 
 import poiest
@@ -71,3 +72,13 @@ def test_the_names_of_a_releases_docs_stay_importable():
     for name in (ROOT / "tests" / "released" / "names-0.3.0.txt").read_text().split():
         module, _, attribute = name.rpartition(".")
         assert hasattr(importlib.import_module(module), attribute), name
+
+
+def test_a_class_name_has_one_meaning():
+    names = Counter(
+        node.name
+        for file in (ROOT / "poiest").rglob("*.py")
+        for node in ast.parse(file.read_text(encoding="utf-8")).body
+        if isinstance(node, ast.ClassDef)
+    )
+    assert [name for name, n in names.items() if n > 1] == []

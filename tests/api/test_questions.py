@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 import poiest
-from poiest import InputError, make_bundle
+from poiest import InputError, make_bundle, make_forecaster
 from poiest._bundle import PARTS
 from poiest._questions import MODEL_OF_PART, QUESTIONS
 from tests.models import small, table
@@ -61,3 +61,24 @@ def test_no_request_gets_a_visited_place_as_a_new_one(city):
     )
     with pytest.raises(TypeError, match="Use predict_new_places with it"):
         app.predict_similar([1])
+
+
+def test_a_pois_footfall_does_not_depend_on_the_others_asked_about(city):
+    far = city.assign(
+        user=city["user"] + 100, poi=city["poi"] + 1000, lon=city["lon"] + 120
+    )
+    both = pd.concat([city, far]).assign(time=lambda t: t["time"].dt.tz_localize("UTC"))
+    pois = pd.DataFrame({"poi": both["poi"].unique(), "low": "x"})
+    model = make_forecaster(n_origins=2, max_epochs=1, random_state=0, pois=pois).fit(
+        both
+    )
+    start = both["time"].max()  # an instant, and an end that differs by zone
+    window = start, start.tz_localize(None) + pd.Timedelta("10h")
+    everywhere = model.predict_footfall(*window, coverage=0.99)
+    east = everywhere[everywhere["poi"] >= 1000].reset_index(drop=True)
+    alone = model.predict_footfall(*window, coverage=0.99, candidates=east["poi"])
+    pd.testing.assert_frame_equal(alone, east, rtol=1e-4)
+    busiest = model.predict_footfall(*window, coverage=0.99, k=3)
+    pd.testing.assert_frame_equal(busiest, everywhere.head(3))
+    with pytest.raises(InputError, match="by= names 'low'"):  # a column of the answer
+        model.predict_footfall(*window, by="low")
