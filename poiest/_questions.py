@@ -96,6 +96,8 @@ OF_A_CHECKIN = {
 CONDITIONS = "near radius_km where candidates"
 SHAPING = "exclude max_per novelty"
 OF_A_REQUEST = f"at {CONDITIONS} spread_km exclude_visited {SHAPING}".split()
+# Those whose cells are lists or dicts, which a file of text holds as JSON.
+NESTED = [n for n in OF_A_REQUEST if OPTIONS[n].kind in ("pois", "conditions", "caps")]
 
 
 class Question(NamedTuple):

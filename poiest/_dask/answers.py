@@ -21,6 +21,7 @@ from poiest._dask.partitions import (
 )
 from poiest._data.requests import Requests, is_by_id, request_table
 from poiest._data.table import CheckinTable, as_pandas
+from poiest._questions import NESTED
 from poiest.exceptions import InputError, InputWarning
 
 _CONFIG = threading.Lock()  # Dask's settings are global
@@ -119,7 +120,7 @@ def _check_cells(table: CheckinTable) -> None:
 
 
 def _refuse_converted(table: CheckinTable) -> None:
-    for name in ("where", "candidates", "exclude", "max_per"):
+    for name in NESTED:
         column = table.optional(name)
         is_text = column is not None and isinstance(column.dtype, pd.StringDtype)
         if is_text and table.column(name).notna().any():

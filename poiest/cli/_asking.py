@@ -12,14 +12,13 @@ import poiest
 from poiest._api.answers import checkins_of, is_about_a_request, message_of
 from poiest._api.people import histories, rows_of_users
 from poiest._api.steps import own_steps, questions_of, why_unanswered
-from poiest._questions import QUESTIONS, Option, Question
+from poiest._questions import NESTED, QUESTIONS, Option, Question
 from poiest.cli._messages import dest_for, json_or_text, refuse_options
 from poiest.cli._output import Output
 from poiest.cli._saved import commands_of, open_model, read_for
 from poiest.exceptions import InputError
 
 _OPERATORS = {"=": "is", "!=": "not", "~=": "contains", ">=": "min", "<=": "max"}
-_JSON_CELLS = ("where", "candidates", "exclude", "max_per")
 
 
 def ask(args: Namespace) -> None:
@@ -169,7 +168,7 @@ def requests_in(args: Namespace) -> Iterator[dict[str, pd.DataFrame]]:
 def _tidied(table: pd.DataFrame, path: Path) -> pd.DataFrame:
     """Parse the JSON cells, and label the rows by ``request``, or else from 0."""
     table = table.reset_index(drop=True)
-    for name in {*_JSON_CELLS} & {*table.columns}:
+    for name in {*NESTED} & {*table.columns}:
         cells = [json_or_text(c) if isinstance(c, str) else c for c in table[name]]
         table[name] = pd.Series(cells, dtype=object)
     if "request" not in table:

@@ -73,7 +73,7 @@ def test_a_pois_footfall_does_not_depend_on_the_others_asked_about(city):
         both
     )
     start = both["time"].max()  # an instant, and an end that differs by zone
-    window = start, start.tz_localize(None) + pd.Timedelta("10h")
+    window = start, start.tz_localize(None) + pd.Timedelta("14h")
     everywhere = model.predict_footfall(*window, coverage=0.99)
     east = everywhere[everywhere["poi"] >= 1000].reset_index(drop=True)
     alone = model.predict_footfall(*window, coverage=0.99, candidates=east["poi"])
