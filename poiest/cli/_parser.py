@@ -77,6 +77,7 @@ _KINDS: dict[str, tuple[dict[str, Any], str]] = {
     "speed": ({"type": float, "metavar": "KMH"}, ""),
     "time": ({"metavar": "TIME"}, "As in now, or 2024-05-03T19:00."),
     "times": ({"action": "append", "metavar": "TIME"}, "May be repeated."),
+    "text": ({"metavar": "TEXT"}, ""),
     "duration": ({"metavar": "TIME"}, "As in 5h."),
     "point": ({"type": float, "nargs": 2, "metavar": ("LAT", "LON")}, ""),
     "spot": ({"nargs": "+", "metavar": "PLACE"}, "Give an ID, or LAT LON."),
