@@ -77,6 +77,7 @@ class ModelBundle(SequenceEstimator):
     (3, 2)
     """
 
+    _fits_a_catalogue_alone = True
     left_out_: dict[str, str]
 
     def __init__(
@@ -134,13 +135,14 @@ class ModelBundle(SequenceEstimator):
             raise next(iter(errors.values()))
         for name in PARTS:
             setattr(self, f"{name}_", None if name in errors else parts.get(name))
-        self.left_out_ = {name: str(error) for name, error in errors.items()}
+        # A cure may name a private place, and this text is saved and served.
+        self.left_out_ = {name: error.problem for name, error in errors.items()}
         if errors:
             reasons = " ".join(
                 f"{name}: {error.problem}" for name, error in errors.items()
             )
             problem = f"The bundle leaves out {' and '.join(errors)}. {reasons}"
-            cure = "Set a part to None to do without it, and without this warning."
+            cure = "Fit again when the data allows, or set a part to None to do without it."
             warn(InputWarning(problem, cure, parameter=next(iter(errors))))
 
     def refresh(self, X: Sequences) -> None:

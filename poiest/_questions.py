@@ -47,6 +47,9 @@ OPTIONS = {
     "spread_km": Option(
         "km", "The visit's standard deviation around `near`.", low=0, above_low=True),
     "where": Option("conditions", "Only POIs whose columns meet these conditions."),
+    "query": Option("words", "Only POIs whose name, category or cuisine has some of these words."),
+    "text_model": Option(
+        "model", "A sentence-transformers name or folder, with which `query` matches by meaning."),
     "candidates": Option("pois", "Only these POIs."),
     "exclude_visited": Option("flag", "Leave out the POIs in the user's history.", False),
 
@@ -75,6 +78,9 @@ OPTIONS = {
     "duration": Option("duration", "The longest that the trip may take."),
     "via": Option("pois", "Stops that the plan must have, in any order."),
     "speed_kmh": Option("speed", "The walking speed in km/h.", low=LEAST_SPEED_KMH),
+    "max_leg_km": Option(
+        "km", "The longest walk between two stops, by default half an hour's.", low=0,
+        above_low=True),
 
     # What only JSON has
     "poi": Option("poi", "The public POI to ask about, where there are not several `pois`."),
@@ -93,7 +99,7 @@ OF_A_CHECKIN = {
 # fmt: on
 
 # The options that may differ between the requests of one call, as its table's columns.
-CONDITIONS = "near radius_km where candidates"
+CONDITIONS = "near radius_km where query candidates"
 SHAPING = "exclude max_per novelty"
 OF_A_REQUEST = f"at {CONDITIONS} spread_km exclude_visited {SHAPING}".split()
 # Those whose cells are lists or dicts, which a file of text holds as JSON.
@@ -125,6 +131,7 @@ class Question(NamedTuple):
 def _options(names: str, **own: dict[str, Any]) -> dict[str, Option]:
     """Return some rows of `OPTIONS`, with the fields in which a question has its own."""
     rows = {name: OPTIONS[name] for name in [*names.split(), *own]}
+    rows |= {"text_model": OPTIONS["text_model"]} if "query" in rows else {}
     return {name: row._replace(**own.get(name, {})) for name, row in rows.items()}
 
 
@@ -148,6 +155,7 @@ _QUESTIONS = [
         "Rank the places that a visitor of a POI would take as an alternative.",
         _options(
             f"pois k at {CONDITIONS} spread_km {SHAPING}",
+            explain={"help": "Add each one's distance, and how it is alike."},
             radius_km={"help": "Only POIs within this distance of `near`, or else of the POI."}),
         about="poi", is_light=False),
     Question(
@@ -155,6 +163,7 @@ _QUESTIONS = [
         "Rank the users who are likeliest to come to a POI for the first time.",
         _options(
             "pois history",
+            explain={"help": "Add why each user is named."},
             k={"help": "The users for each POI.", "default": 50},
             users={"help": "Choose among these users."},
             exclude={"help": "Leave out these users.", "kind": "users"},
@@ -165,8 +174,9 @@ _QUESTIONS = [
         "plan_trip", "trip", "/trip", "trips", "TripPlanner",
         "Plan a walk from a start to an end, and choose its stops.",
         _options(
-            f"start end at duration n_stops via speed_kmh {CONDITIONS} exclude_visited "
-            f"{SHAPING} history",
+            f"start end at duration n_stops via speed_kmh max_leg_km {CONDITIONS} "
+            f"exclude_visited {SHAPING} history",
+            explain={"help": "Add why each stop was chosen."},
             start={"help": "Where the trip starts: a POI or a point.", "kind": "spot"},
             end={"help": "Where it ends, if not at its last stop.", "kind": "spot",
                  "required": False},

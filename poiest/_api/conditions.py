@@ -11,6 +11,7 @@ from pandas.api.types import is_list_like, is_scalar
 
 from poiest._data.pois import POITable
 from poiest._data.requests import Requests
+from poiest._data.search import Matches
 from poiest._data.sequences import Conditions, Queries, Sequences, Shaping
 from poiest._engine.request_times import Times, told_times
 from poiest._engine.subsets import (
@@ -23,7 +24,11 @@ from poiest._engine.subsets import (
 )
 from poiest._primitives.geo import distance_km, unit_vectors
 from poiest._primitives.ids import as_id_list
-from poiest._primitives.limits import MAX_CONTAINS, MAX_CONTAINS_LENGTH
+from poiest._primitives.limits import (
+    MAX_CONTAINS,
+    MAX_CONTAINS_LENGTH,
+    MAX_QUERY_LENGTH,
+)
 from poiest._primitives.moments import read_time
 from poiest._primitives.parameters import COUNT, as_number, check_parameter
 from poiest._primitives.time import NO_TIME
@@ -53,13 +58,14 @@ def ask(
         given |= _place(X, queries, requests, points, only_circles)
     if (new_only := requests.flags("exclude_visited")).any():
         given["exclude_visited"] = new_only
-    if requests.gives("where") or requests.gives("candidates"):
-        subsets = _subsets(X, queries, requests)
+    matches = np.full(len(queries), None)
+    if any(map(requests.gives, ("where", "query", "candidates"))):
+        subsets, is_specific, matches = _subsets(X, queries, requests)
         if any(codes is not None for codes in subsets):
-            given["subset"] = subsets
+            given |= {"subset": subsets, "is_specific": is_specific}
     if given:
         queries = replace(queries, conditions=Conditions.of(len(queries), **given))
-    if shaping := _shaping(X, queries, requests):
+    if shaping := _shaping(X, queries, requests, matches):
         queries = replace(queries, shaping=shaping)
     return queries
 
@@ -206,29 +212,77 @@ def warn_if_swapped(
             warn(InputWarning(problem, cure, parameter=parameter))
 
 
-def _subsets(X: Sequences, queries: Queries, requests: Requests) -> np.ndarray:
-    """Return for each request None, or the sorted codes of the POIs that qualify."""
-    finder = Finder(X, queries)
+def _subsets(
+    X: Sequences, queries: Queries, requests: Requests
+) -> tuple[np.ndarray, ...]:
+    """Return each request's `Conditions` ``subset`` and ``is_specific``, and its `Matches`.
+
+    A request is specific if it names places, or if only routine ones meet it.
+    """
+    finder, is_specific = Finder(X, queries), np.zeros(len(queries), dtype=bool)
 
     def listed(ids: Any, askers: np.ndarray) -> np.ndarray:
+        is_specific[askers] = True
         return finder.listed(read_ids(ids, "candidates"), askers)
 
     def matching(where: Any, askers: np.ndarray) -> np.ndarray | None:
-        clauses = _clauses(where)
-        return finder.matching(clauses, askers) if clauses else None
+        if not (clauses := _clauses(where)):
+            return None
+        codes = finder.matching(clauses, askers)
+        requests.names_purpose |= any(c.column == "purpose" for c in clauses)
+        is_specific[askers] |= any(map(_names_places, clauses))
+        if not is_specific[askers].all():
+            is_specific[askers] |= not (
+                X.pois.public[codes] > X.pois.routine[codes]
+            ).any()
+        return codes
 
-    subsets = requests.each("where", matching)
-    for i, codes in enumerate(requests.each("candidates", listed)):
-        if codes is not None:
-            subsets[i] = codes if subsets[i] is None else intersect(codes, subsets[i])
+    def searched(query: Any, askers: np.ndarray) -> Matches | None:
+        if not _checked_query(query).strip():  # as from an empty search box
+            return None
+        is_specific[askers] = True
+        return finder.searched(query, requests["text_model"], askers)
+
+    subsets, matches = (
+        requests.each("where", matching),
+        requests.each("query", searched),
+    )
+    found = [None if match is None else match.poi for match in matches]
+    for each in requests.each("candidates", listed), found:
+        for i, codes in enumerate(each):
+            if codes is not None:
+                subsets[i] = (
+                    codes if subsets[i] is None else intersect(codes, subsets[i])
+                )
     finder.warn()
-    return subsets
+    return subsets, is_specific, matches
 
 
-def _shaping(X: Sequences, queries: Queries, requests: Requests) -> Shaping | None:
+def _names_places(clause: Clause) -> bool:
+    """Tell whether a clause says what the places are, rather than where or how good."""
+    names_a_kind = clause.column in ("category", "name", "purpose")
+    return names_a_kind and clause.operator in ("is", "contains")
+
+
+def _checked_query(query: Any) -> str:
+    if not isinstance(query, str) or len(query) > MAX_QUERY_LENGTH:
+        raise InputError(
+            [
+                Argument("query"),
+                f" must be text of at most {MAX_QUERY_LENGTH} characters.",
+            ],
+            "Give a few words.",
+            parameter="query",
+        )
+    return query
+
+
+def _shaping(
+    X: Sequences, queries: Queries, requests: Requests, matches: np.ndarray
+) -> Shaping | None:
     """Return how the lists are picked, unless all are in the model's own order."""
     novelty = np.fmax(requests.numbers("novelty"), 0)
-    if not (requests.gives("exclude") or requests.gives("max_per") or novelty.any()):
+    if not (any(map(requests.gives, ("exclude", "max_per", "query"))) or novelty.any()):
         return None
 
     def excluded(ids: Any, _: np.ndarray) -> np.ndarray:
@@ -236,8 +290,9 @@ def _shaping(X: Sequences, queries: Queries, requests: Requests) -> Shaping | No
 
     ids = requests.each("exclude", excluded)
     caps = requests.each("max_per", lambda max_per, _: _caps(X.pois, max_per))
-    is_shaped = novelty.any() or any(value is not None for value in [*ids, *caps])
-    return Shaping(ids, caps, novelty) if is_shaped else None
+    requests.names_purpose |= any("purpose" in dict(some) for some in caps if some)
+    is_shaped = novelty.any() or any(v is not None for v in [*ids, *caps, *matches])
+    return Shaping(ids, caps, novelty, matches) if is_shaped else None
 
 
 def read_ids(ids: Any, parameter: str, kind: str = "POI") -> pd.Index:

@@ -13,9 +13,11 @@ from poiest._api.steps import Steps
 from poiest._data.pois import POITable
 from poiest._data.requests import Requests, is_by_id
 from poiest._data.sequences import Checkins, Sequences
+from poiest._engine.ranking import reasons_for
 from poiest._primitives.arrays import expand_ranges, is_among, pair_key, rank_in_run
 from poiest._primitives.geo import distance_km
 from poiest._primitives.ids import Ids, as_id_list
+from poiest._primitives.text import as_text_column
 from poiest._primitives.warn import warn
 from poiest.exceptions import Argument, InputError, InputWarning, Text
 from poiest.recommenders import Alternatives
@@ -31,10 +33,13 @@ def predict_similar(
     radius_km: float | None = None,
     spread_km: float | None = None,
     where: dict[str, Any] | None = None,
+    query: str | None = None,
+    text_model: Any = None,
     candidates: Any = None,
     exclude: Any = None,
     max_per: dict[str, int] | None = None,
     novelty: float | None = None,
+    explain: bool = False,
 ) -> pd.DataFrame:
     """Rank the places that a visitor of each POI would take as an alternative.
 
@@ -49,9 +54,11 @@ def predict_similar(
         POIs that are not private. A venue that has closed can be asked about.
     k : int, default=10
         Alternatives for each.
-    at, near, radius_km, spread_km, where, candidates, exclude, max_per, novelty
+    at, near, radius_km, spread_km, where, query, text_model, candidates, exclude, max_per, novelty
         As for `predict_topk`, with the POI in the user's stead: a dict is by POI, and
         ``radius_km`` without ``near`` is measured from it.
+    explain : bool, default=False
+        Add each one's ``distance_km``, and the ``reasons`` why it is alike.
 
     Returns
     -------
@@ -89,6 +96,8 @@ def similar(steps: Steps, requests: Requests) -> Answer:
         _require_coordinates(X.pois, poi[np.isnan(requests.numbers("lat"))])
     ranker = Alternatives(steps.model.discoveries(X))
     row, columns = ranked(ranker, X, X.queries, requests)
+    for about_a_user in "because_of", "because_of_name", "visits", "since_last_visit":
+        columns.pop(about_a_user, None)
     columns["score"] = ranker.similarity(columns["score"])
     return Answer(row, {"to": X.pois.id_codes.array(poi[row])} | columns)
 
@@ -103,6 +112,7 @@ def predict_audience(
     exclude: Any = None,
     radius_km: float | None = None,
     at: Any = None,
+    explain: bool = False,
 ) -> pd.DataFrame:
     """Rank the users who are likeliest to come to each POI for the first time.
 
@@ -125,6 +135,8 @@ def predict_audience(
     at : time, default=None
         Score the chance of a first visit at about this hour, on this kind of day. A
         venue that is shut then has no audience.
+    explain : bool, default=False
+        Add the ``reasons`` for each user. They name none of that user's places.
 
     Returns
     -------
@@ -187,6 +199,9 @@ def audience(steps: Steps, requests: Requests) -> Answer:
         "user": Ids.of(X.users).array(queries.user[query]),
         "score": score,
     }
+    if requests["explain"]:
+        reasons = reasons_for(steps.model, X, queries, query, poi[row])
+        columns["reasons"] = as_text_column(reasons)
     return Answer(row, columns)
 
 

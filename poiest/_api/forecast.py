@@ -43,6 +43,8 @@ def predict_visits(
     freq: Any = None,
     as_of: Any = None,
     where: dict[str, Any] | None = None,
+    query: str | None = None,
+    text_model: Any = None,
     candidates: Any = None,
     near: tuple[float, float] | None = None,
     radius_km: float | None = None,
@@ -79,7 +81,7 @@ def predict_visits(
         The check-ins are complete up to this later time, so whoever has none since
         their last row has been nowhere. Give it with a ``history`` that is newer than
         the model.
-    where, candidates, exclude_visited, exclude, max_per
+    where, query, text_model, candidates, exclude_visited, exclude, max_per
         As for `predict_topk`.
     near : (lat, lon), default=None
         The centre for ``radius_km``.
@@ -120,7 +122,7 @@ def visits(steps: Steps, requests: Requests) -> Answer:
     refuse_too_many_rows(len(queries) * len(windows) * min(each, len(X.pois)))
     ranking = steps.model.rank_visits(X, queries, windows, k, at_least, as_of)
     request, window = np.divmod(ranking.query, len(windows))
-    described = X.pois.describe(ranking.poi)
+    described = X.pois.describe(ranking.poi, requests.names_purpose)
     columns = {"user": take(requests.users, request)}
     columns |= _window_columns(windows, window, requests)
     columns |= {"poi": described.pop("poi"), "probability": ranking.score}
@@ -250,6 +252,8 @@ def predict_footfall(
     freq: Any = None,
     by: str | list[str] | None = None,
     where: dict[str, Any] | None = None,
+    query: str | None = None,
+    text_model: Any = None,
     candidates: Any = None,
     near: tuple[float, float] | None = None,
     radius_km: float | None = None,
@@ -272,7 +276,7 @@ def predict_footfall(
     by : str or list of str, default=None
         Sum by ``category`` or by columns of the catalogue. POIs without a value make a
         group of their own.
-    where, candidates, near, radius_km
+    where, query, text_model, candidates, near, radius_km
         Choose the POIs, as for `predict_visits`.
     coverage : float, default=0.8
         The least chance that the visits are within the interval.
@@ -314,7 +318,7 @@ def footfall(steps: Steps, requests: Requests) -> Answer:
     if by:
         request, labels, facts, totals = _grouped(X.pois, request, poi, by, totals)
     else:
-        facts = X.pois.describe(poi)
+        facts = X.pois.describe(poi, requests.names_purpose)
         labels = {"poi": facts.pop("poi")}
     busiest = np.lexsort((-totals.expected.sum(axis=1), request))
     busiest = busiest[rank_in_run(request[busiest]) < (requests["k"] or len(poi))]

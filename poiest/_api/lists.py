@@ -35,6 +35,8 @@ def predict_topk(
     radius_km: float | None = None,
     spread_km: float | None = None,
     where: dict[str, Any] | None = None,
+    query: str | None = None,
+    text_model: Any = None,
     candidates: Any = None,
     exclude_visited: bool = False,
     exclude: Any = None,
@@ -64,8 +66,8 @@ def predict_topk(
     requests : DataFrame, default=None
         A question in each row: ``user``, and any of ``at``, ``lat``, ``lon``,
         ``radius_km``, ``spread_km``, ``exclude_visited``, ``candidates``, ``where``,
-        ``exclude``, ``max_per`` and ``novelty``. A keyword stands in for a missing
-        column or cell.
+        ``query``, ``exclude``, ``max_per`` and ``novelty``. A keyword stands in for a
+        missing column or cell.
     at : time, "now", or dict or Series of times by user, default=None
         When the visit takes place. A naive time is the local clock at the user's last
         check-in. Venues that are shut then are left out, and `MobilityRecommender`
@@ -79,9 +81,15 @@ def predict_topk(
         The visit's standard deviation around ``near`` on each axis. The default is a
         third of ``radius_km``, or else 0.5.
     where : dict, default=None
-        Maps ``category``, ``name``, ``private`` or a column of the catalogue to a value,
-        a list of values, or a dict of "not", "contains", "min" and "max". A POI must
-        match in every column. A cell with several categories matches any of them.
+        Maps ``category``, ``name``, ``purpose``, ``private`` or a column of the catalogue
+        to a value, a list of values, or a dict of "not", "contains", "min" and "max". A POI
+        must match in every column. A cell with several categories matches any of them.
+    query : str, default=None
+        Rank only the POIs whose name, categories or cuisine have some of these words, in
+        any case, with or without accents or a plural. Those with more come first.
+    text_model : str or object with ``encode``, default=None
+        A sentence-transformers name or folder, from the extra ``text``. The categories
+        that are nearest in meaning to ``query`` then match too.
     candidates : list of ids, or dict of such lists by user, default=None
         Rank only these POIs.
     exclude_visited : bool, default=False
@@ -143,6 +151,8 @@ def predict_new_places(
     radius_km: float | None = None,
     spread_km: float | None = None,
     where: dict[str, Any] | None = None,
+    query: str | None = None,
+    text_model: Any = None,
     candidates: Any = None,
     exclude_visited: bool = False,
     exclude: Any = None,
@@ -159,7 +169,9 @@ def predict_new_places(
     ----------
     model : Pipeline or search
         A fitted `make_bundle` or `make_discovery`.
-    history, k, users, requests, at, near, radius_km, spread_km, where, candidates
+    history, k, users, requests, at, near, radius_km, spread_km
+        As for `predict_topk`.
+    where, query, text_model, candidates
         As for `predict_topk`.
     exclude_visited : bool, default=False
         Changes nothing, since a visited place is never new.
@@ -235,7 +247,10 @@ def ranked(
     else:
         ranking, explanation = top_k(model, X, queries, k), {}
     _warn_of_private_places(X, queries, ranking, k)
-    request, facts = good[ranking.query], X.pois.facts(ranking.poi)
+    request, facts = (
+        good[ranking.query],
+        X.pois.facts(ranking.poi, requests.names_purpose),
+    )
     columns = {"rank": rank_in_run(request) + 1, "poi": facts.pop("poi")}
     columns |= {"score": ranking.score} | facts | explanation
     return Answer(request, X.pois.typed(columns))

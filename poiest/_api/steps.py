@@ -34,6 +34,7 @@ class Steps(NamedTuple):
     sequencer: CheckinSequencer
     after: list[Any]
     model: Any
+    text_model: Any = None  # a server's, for every query
 
     @property
     def finder(self) -> VisitFinder | None:

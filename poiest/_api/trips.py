@@ -22,10 +22,18 @@ from poiest._primitives.text import as_text_column
 from poiest._primitives.time import MINUTE, NO_TIME
 from poiest._primitives.zones import Zones, zone_at
 from poiest.exceptions import Argument, InputError, Text
-from poiest.trips import MAX_MINUTES, Plan, Spot, TripRequest, check_the_ends, make_plan
+from poiest.trips import (
+    MAX_MINUTES,
+    Plan,
+    Spot,
+    TripRequest,
+    check_the_ends,
+    check_the_legs,
+    make_plan,
+)
 
 _USUAL_STOPS = 3
-_LIMITS = ("where", "candidates", "exclude", "exclude_visited", "radius_km")
+_LIMITS = ("where", "query", "candidates", "exclude", "exclude_visited", "radius_km")
 
 
 def plan_trip(
@@ -40,7 +48,10 @@ def plan_trip(
     history: Any = None,
     via: Any = None,
     speed_kmh: float | None = None,
+    max_leg_km: float | None = None,
     where: dict[str, Any] | None = None,
+    query: str | None = None,
+    text_model: Any = None,
     candidates: Any = None,
     exclude: Any = None,
     exclude_visited: bool = False,
@@ -48,6 +59,7 @@ def plan_trip(
     novelty: float = 0.0,
     near: tuple[float, float] | None = None,
     radius_km: float | None = None,
+    explain: bool = False,
 ) -> pd.DataFrame:
     """Plan a walk from a start to an end, and choose its stops.
 
@@ -79,12 +91,17 @@ def plan_trip(
     speed_kmh : float, default=None
         The walking speed, by default the planner's. A walk is taken to be 1.3 times as
         long as the straight line.
-    where, candidates, exclude, exclude_visited, max_per, novelty
+    max_leg_km : float, default=None
+        The longest walk from one place to the next, unless the ends are further apart.
+        By default it is half an hour's, which a plan exceeds, with a warning, if it must.
+    where, query, text_model, candidates, exclude, exclude_visited, max_per, novelty
         Choose the stops, as they choose the POIs of `predict_topk`.
     near : (lat, lon), default=None
         The centre for ``radius_km``, by default the start.
     radius_km : float, default=None
         Stop only within this distance of the centre.
+    explain : bool, default=False
+        Add the ``reasons`` for each stop.
 
     Returns
     -------
@@ -92,7 +109,8 @@ def plan_trip(
         A row for the start, each stop and the end: ``stop`` (from 0), ``role`` ("start",
         "stop" or "end"), ``poi`` (missing for a point), ``arrive`` and ``leave``
         (missing without ``at``), ``km`` (the walk there), ``stay_minutes``, ``lat`` and
-        ``lon``, then ``category`` and ``name`` if the POIs have them.
+        ``lon``, then ``category`` and ``name`` if the POIs have them. A plan that waits for
+        a place to open ends with ``wait_minutes``, the time to spare before ``arrive``.
 
     Raises
     ------
@@ -118,12 +136,8 @@ def plan_trip(
 
 def trip(steps: Steps, requests: Requests) -> Answer:
     """Answer `plan_trip`."""
-    n_stops, at, end, minutes = (
-        requests["n_stops"],
-        requests["at"],
-        requests["end"],
-        None,
-    )
+    n_stops, at, end = (requests[name] for name in ("n_stops", "at", "end"))
+    minutes = None
     for name in ("user", "at"):
         if is_list_like(requests[name]):
             problem: Text = [Argument(name), " has several values."]
@@ -154,10 +168,16 @@ def trip(steps: Steps, requests: Requests) -> Answer:
         timeline.clock(np.arange((minutes or MAX_MINUTES) + 1)) if timeline else None,
         via,
         tuple(n for n in _LIMITS if requests.gives(n) and requests[n] is not False),
+        requests["max_leg_km"],
     )
     chooser = steps.model.chooser(X, request)
     check_the_ends(chooser)
-    return _stops(X, request, make_plan(chooser), timeline)
+    check_the_legs(request, plan := make_plan(chooser))
+    columns = _stops(X, request, plan, timeline, requests.names_purpose)
+    if requests["explain"]:
+        reasons = np.array([None, *chooser.reasons(plan).text, None], dtype=object)
+        columns["reasons"] = as_text_column(reasons[: len(columns["stop"])])
+    return Answer(np.zeros_like(columns["stop"]), columns)
 
 
 def _spot(X: Sequences, traveller: Queries, value: Any, parameter: str) -> Spot:
@@ -253,13 +273,17 @@ class _Timeline:
 
 
 def _stops(
-    X: Sequences, request: TripRequest, plan: Plan, timeline: _Timeline | None
-) -> Answer:
+    X: Sequences,
+    request: TripRequest,
+    plan: Plan,
+    timeline: _Timeline | None,
+    purpose: bool,
+) -> dict[str, Any]:
     ends = [] if request.end is None else [request.end]
     spots = [request.start, *(Spot.of(X.pois, poi) for poi in plan.poi), *ends]
     lat, lon, poi = map(np.array, zip(*map(astuple, spots), strict=True))
-    km, arrive, stay = (np.append(0, values)[: len(spots)] for values in plan[1:])
-    described = X.pois.describe(poi.clip(min=0))
+    km, arrive, stay, wait = (np.append(0, values)[: len(spots)] for values in plan[1:])
+    described = X.pois.describe(poi.clip(min=0), purpose)
     del described["lat"], described["lon"]
     if (is_point := poi < 0).any():  # it has no id and no labels
         if pd.api.types.is_numeric_dtype(described["poi"]):
@@ -277,4 +301,5 @@ def _stops(
         "km": km,
         "stay_minutes": stay,
     }
-    return Answer(np.zeros_like(poi), columns | {"lat": lat, "lon": lon} | described)
+    columns |= {"lat": lat, "lon": lon} | described
+    return columns | ({"wait_minutes": wait} if wait.any() else {})

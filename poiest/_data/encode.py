@@ -253,6 +253,27 @@ def shuffled_pois(visited: np.ndarray, pois: POITable) -> np.ndarray:
     return by_chance[np.argsort(hashed[by_chance], kind="stable")]
 
 
+def encode_catalogue(
+    catalogue: CheckinTable, *, min_visitors: int, max_len: int
+) -> Sequences:
+    """Return a catalogue's POIs with no user or check-in, as on a model's first day."""
+    pois = apply_catalogue(
+        POITable.blank(Ids.of(catalogue.ids("poi")[1]), min_visitors), catalogue
+    )
+    nobody, offsets = np.empty(0, dtype=np.int64), np.zeros(1, dtype=np.int64)
+    return Sequences(
+        **Checkins.empty().arrays(),
+        offsets=offsets,
+        users=pd.Index(nobody),
+        user_codes=nobody,
+        aware=False,
+        pois=pois.take(shuffled_pois(nobody, pois)),
+        queries=queries_after(offsets),
+        encoding=Encoding(max_len),
+        fingerprint=0,
+    )
+
+
 def encode_for_fit(
     table: CheckinTable,
     catalogue: CheckinTable | None,

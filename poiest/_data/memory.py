@@ -131,6 +131,11 @@ class Memory(Frozen):
         """The time of the last check-in that is no stray."""
         return self.span and self.span.last
 
+    @property
+    def awaits_checkins(self) -> bool:
+        """Whether it has only a catalogue so far, rather than having dropped its users."""
+        return self.min_people == 1 and not (len(self.users) or self.pois.n_checkins)
+
     @cached_property
     def n_checkins(self) -> int:
         """How many check-ins it remembers."""

@@ -48,6 +48,7 @@ _N_POPULAR = 200
 _LABELS = ("category", "name")
 _EXPLAINED = ("reasons", "because_of_name")
 _PURPOSES = np.array([*map(purpose_of_kind, KINDS), None])  # by position in `KINDS`
+_IS_ROUTINE = np.isin(_PURPOSES, ROUTINE)
 _POSITIONS = {kind: i for i, kind in enumerate(KINDS)}
 # With no word to tell, a place is one of work if its share of regulars, smoothed by so
 # many other visitors, is over the least and twice the usual. Most such places are routine.
@@ -256,14 +257,25 @@ class POITable(Frozen):
     def routine(self) -> np.ndarray:
         """Whether each POI is no place to go out to. None is, if every public one would be."""
         if self.fitted is not None:
-            return self._then(self.fitted.routine, False)
-        routine = np.isin(_PURPOSES, ROUTINE)[self._kind_or_use]
-        return routine & (self.public & ~routine).any()
+            later = _IS_ROUTINE[self.unknown_part._kind_or_use]
+            return stack(self.fitted.routine, later & self.fitted._has_outings)
+        return _IS_ROUTINE[self._kind_or_use] & self._has_outings
+
+    @cached_property
+    def _has_outings(self) -> bool:
+        return bool((self.public & ~_IS_ROUTINE[self._kind_or_use]).any())
 
     @cached_property
     def best_outings(self) -> np.ndarray:
         """The `most_visitors` among the POIs that are not `routine`."""
         return self._best(np.where(self.routine, -np.inf, self.visitors))
+
+    @cached_property
+    def nameless(self) -> np.ndarray:
+        """Whether each POI lacks both a name and a category, in a table that has names."""
+        if self.fitted is not None:
+            return self._then(self.fitted.nameless, False)
+        return (self.category < 0) & (self.has("name") and pd.isna(self.column("name")))
 
     def is_sensitive(self, codes: np.ndarray) -> np.ndarray:
         """Mark the POIs that are private, or whose purpose, category or name is sensitive."""
@@ -377,16 +389,16 @@ class POITable(Frozen):
             return self.fitted._category_names
         return np.append(self.categories.to_numpy(object), [None])
 
-    def facts(self, codes: np.ndarray) -> dict[str, np.ndarray]:
+    def facts(self, codes: np.ndarray, purpose: bool = False) -> dict[str, np.ndarray]:
         """Return what a caller is told of some POIs, as plain arrays."""
         facts = {"poi": self.id_codes.values[codes]}
         facts |= {"lat": self.lat[codes], "lon": self.lon[codes]}
-        labels = filter(self.has, _LABELS)
+        labels = [*filter(self.has, _LABELS), *["purpose"] * purpose]
         return facts | {name: self.column(name, codes) for name in labels}
 
-    def describe(self, codes: np.ndarray) -> dict[str, Any]:
+    def describe(self, codes: np.ndarray, purpose: bool = False) -> dict[str, Any]:
         """Return the `facts` as the columns of a table."""
-        return self.typed(self.facts(codes))
+        return self.typed(self.facts(codes, purpose))
 
     def typed(self, facts: dict[str, Any]) -> dict[str, Any]:
         """Give the ids and the labels among some columns their types in a table."""

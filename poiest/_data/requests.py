@@ -106,6 +106,7 @@ class Requests:
         # These two are known once `people_of` has found the histories.
         self.users = _NO_ONE  # of each request
         self.from_memory = False  # whether the call supplied none of the check-ins
+        self.names_purpose = False  # known once they are asked; results then show it
 
     @classmethod
     def of(

@@ -113,6 +113,8 @@ class Conditions(Frozen):
     exclude_visited : ndarray of shape (n_queries,)
     subset : ndarray of shape (n_queries,)
         For each query None, or the sorted codes of the only POIs that qualify.
+    is_specific : ndarray of shape (n_queries,)
+        Whether the request says what places it wants, and so may get routine ones.
     open_at, open_at_is_instant : ndarray of shape (n_queries,)
         When the POI must be open, or `NO_TIME`; an instant or its own clock's reading.
     """
@@ -122,6 +124,7 @@ class Conditions(Frozen):
     spread_km: np.ndarray
     exclude_visited: np.ndarray
     subset: np.ndarray
+    is_specific: np.ndarray
     open_at: np.ndarray
     open_at_is_instant: np.ndarray
 
@@ -134,6 +137,7 @@ class Conditions(Frozen):
             "spread_km": np.full(n, np.inf),
             "exclude_visited": np.zeros(n, dtype=bool),
             "subset": np.full(n, None),
+            "is_specific": np.zeros(n, dtype=bool),
             "open_at": np.full(n, NO_TIME),
             "open_at_is_instant": np.zeros(n, dtype=bool),
         }
@@ -160,14 +164,22 @@ class Shaping(Frozen):
         For each query None, or (column, most POIs with one of its values) pairs.
     novelty : ndarray of shape (n_queries,)
         From 0 to 1: how much of a POI's popularity is taken out of the order.
+    matches : ndarray of shape (n_queries,)
+        For each query None, or the `Matches` of its words, of which the best come first.
     """
 
     excluded: np.ndarray
     max_per: np.ndarray
     novelty: np.ndarray
+    matches: np.ndarray
+
+    @classmethod
+    def of(cls, n: int) -> Self:
+        """Return the shaping of n lists that are in the model's own order."""
+        return cls(np.full(n, None), np.full(n, None), np.zeros(n), np.full(n, None))
 
     def __getitem__(self, rows: Any) -> Self:
-        return type(self)(self.excluded[rows], self.max_per[rows], self.novelty[rows])
+        return type(self)(*(array[rows] for array in vars(self).values()))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -400,6 +412,14 @@ class Sequences(Checkins):
             return self
         return replace(self.keeping(~self.stray), stray=None)
 
+    def require_checkins(self, step: Any) -> None:
+        """Raise if a step is fitted on a catalogue alone."""
+        if not self.pois.n_checkins:
+            raise UnsuitableDataError(
+                f"There are no check-ins yet, and a {type(step).__name__} needs some.",
+                "Fit it later. Lists, feeds and plans can start from a catalogue alone.",
+            )
+
     def require_coordinates(
         self, step: object, codes: np.ndarray | None = None
     ) -> None:
@@ -408,8 +428,9 @@ class Sequences(Checkins):
         if len(lacking := np.unique(codes[np.isnan(self.pois.lat[codes])])):
             raise UnsuitableDataError(
                 f"{type(step).__name__} needs coordinates, which {len(lacking):,} POI(s) "
-                f"lack, first {self.pois.id_codes.take(lacking[:1]).tolist()[0]!r}.",
-                "Give their lat and lon, or use make_mobility or a counting baseline.",
+                "lack.",
+                f"The first is {self.pois.id_codes.take(lacking[:1]).tolist()[0]!r}. Give "
+                "their lat and lon, or use make_mobility or a counting baseline.",
                 column="lat",
             )
 

@@ -1,5 +1,7 @@
 """Which POIs may answer a query: privacy, closures and the request's conditions."""
 
+from typing import Any
+
 import numpy as np
 
 from poiest._data.pois import POITable
@@ -85,3 +87,12 @@ def log_likelihood(
     deviations = paired_km(X.pois.xyz, poi, conditions.centre, query) / spread
     deviations[np.isnan(deviations)] = UNPLACED_DEVIATIONS
     return np.where(np.isinf(spread), 0, -0.5 * deviations**2)
+
+
+def is_unwanted_routine(
+    pois: POITable, queries: Queries, query: Any, poi: np.ndarray
+) -> np.ndarray:
+    """Mark the (query, POI) pairs with a routine place that the request did not ask for."""
+    if queries.conditions is None:
+        return pois.routine[poi]
+    return pois.routine[poi] & ~queries.conditions.is_specific[query]

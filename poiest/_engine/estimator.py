@@ -20,13 +20,21 @@ from poiest._primitives.parameters import (
 )
 from poiest._primitives.step import Step
 from poiest._primitives.transactions import transaction
-from poiest.exceptions import InputError, cannot_hand_on
+from poiest._primitives.warn import warn
+from poiest.exceptions import (
+    InputError,
+    InputWarning,
+    cannot_hand_on,
+)
+
+_WORTH_TRAINING = 2_000  # check-ins
 
 
 class SequenceEstimator(Step):
     """It is fitted on `Sequences`, and has two hooks: `_update` and `_remove`."""
 
     _allowed: ClassVar[dict[str, Allowed]] = {}
+    _fits_a_catalogue_alone = False  # with no check-ins yet
 
     def fit(self, X: Sequences, y: None = None) -> Self:
         """Learn from the sequences that a `CheckinSequencer` made."""
@@ -38,6 +46,8 @@ class SequenceEstimator(Step):
     def _draft(self, X: Sequences) -> Iterator[Self]:
         """Yield a copy to fit on some sequences, and adopt it if that succeeds."""
         check_parameters(self)
+        if not self._fits_a_catalogue_alone:
+            X.require_checkins(self)
         with transaction(self) as draft:
             yield draft
             draft.n_pois_, draft._fingerprint = X.n_known, X.fingerprint
@@ -130,6 +140,7 @@ class FeatureEstimator(CrowdEstimator):
 
     features: Sequence[FeatureGroup] | None
     features_: FeatureSet
+    net_: Any
     _built_in_groups: ClassVar[Sequence[type[FeatureGroup]]]
 
     @property
@@ -157,6 +168,16 @@ class FeatureEstimator(CrowdEstimator):
         return Snapshot(X, self.crowd_, self.features_)
 
     def _update(self, change: Change) -> None:
+        then, now = (X.pois.n_checkins for X in (change.before, change.after))
+        has_doubled = (now // _WORTH_TRAINING).bit_length() > (
+            then // _WORTH_TRAINING
+        ).bit_length()
+        if has_doubled and not self.net_.history:
+            warning = InputWarning(
+                f"The model now has {now:,} check-ins, but was fitted on too few to train.",
+                "It is time to fit again, on all of them.",
+            )
+            warn(warning)
         self.features_ = self.features_.changed(lambda group: group._update(change))
 
     def _remove(self, removal: Removal) -> None:

@@ -59,7 +59,11 @@ def newcomers_reasons(
         trend, people = _trend(X.pois, queries, crowd, query, poi)
         is_shared = _people_in_a_checkin(X.pois, poi) >= _LEAST_PEOPLE_IN_A_CHECKIN
         lifts["trending"] = trend * (is_shared & (people >= _FEWEST_TRENDING))
-    return strongest(lifts, {})
+    reasons = strongest(lifts, {})
+    reasons.text[(reasons.text == "popularity") & (X.pois.visitors[poi] == 0)] = (
+        "new to you"
+    )
+    return reasons
 
 
 def suits_the_time(

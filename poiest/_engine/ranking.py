@@ -184,6 +184,21 @@ def top_k_with_reasons(
     return Ranking(*columns[:3]), Reasons(*columns[3:])
 
 
+def reasons_for(
+    model: Ranker, X: Sequences, queries: Queries, query: np.ndarray, poi: np.ndarray
+) -> np.ndarray:
+    """Return why a model would recommend any (query, POI) pairs, in words."""
+    text, named = Reasons.popularity(len(poi)).text, np.unique(query)
+
+    def explain(rows: np.ndarray, _: Queries, candidates: Candidates) -> None:
+        line, pair = np.nonzero(named[rows, None] == query)
+        if candidates.reasons is not None:
+            text[pair] = candidates.reasons(line, poi[pair]).text
+
+    _map_chunks(explain, model, X, queries[named])
+    return text
+
+
 def _top_of_chunk(
     X: Sequences, queries: Queries, candidates: Candidates, k: int
 ) -> Ranking:

@@ -73,7 +73,11 @@ def list_means(query: np.ndarray, values: np.ndarray, pair: np.ndarray) -> np.nd
     return means[..., starts.searchsorted(pair, "right") - 1]
 
 
-def strongest(lifts: dict[str, np.ndarray], places: dict[str, np.ndarray]) -> Reasons:
+def strongest(
+    lifts: dict[str, np.ndarray],
+    places: dict[str, np.ndarray],
+    otherwise: str = "popularity",
+) -> Reasons:
     """Name each pair's strongest signals, of which -inf marks those that are untrue.
 
     ``places`` has, for the signals that rest on one of the user's places, its code.
@@ -85,9 +89,7 @@ def strongest(lifts: dict[str, np.ndarray], places: dict[str, np.ndarray]) -> Re
     # Few lists of signals occur, so each is worded once.
     number = np.ravel_multi_index(tuple(order.T), [len(signals)] * order.shape[1])
     _, first, which = np.unique(number, return_index=True, return_inverse=True)
-    texts = [
-        ", ".join(filter(None, signals[row])) or "popularity" for row in order[first]
-    ]
+    texts = [", ".join(filter(None, signals[row])) or otherwise for row in order[first]]
     because_of = np.full(len(lift), -1)
     for shown in order.T[::-1]:
         for signal, place in places.items():
@@ -96,11 +98,24 @@ def strongest(lifts: dict[str, np.ndarray], places: dict[str, np.ndarray]) -> Re
     return Reasons(np.array(texts, dtype=object)[which], because_of)
 
 
+def are_alike(pois: POITable, poi: np.ndarray, other: np.ndarray) -> np.ndarray:
+    """Tell whether "because you went to" one POI of each pair would explain the other.
+
+    They must be of one kind or category, unless no word tells of any POI what it is.
+    """
+    if not (pois.has("category") or pois.has("name")):
+        return np.ones(len(poi), dtype=bool)
+    kind, category = pois.kind, pois.category
+    same_kind = (kind[poi] == kind[other]) & (kind[poi] >= 0)
+    return same_kind | ((category[poi] == category[other]) & (category[poi] >= 0))
+
+
 def most_similar_place(batch: CandidateBatch, pair: np.ndarray) -> np.ndarray:
-    """Return the user's place that adds most to each pair's similarity, or -1."""
-    anchor = batch.similarity.strongest_anchor(batch.query[pair], batch.poi[pair])
-    histories = batch.histories
-    return np.append(histories.places.code[histories.anchors], -1)[anchor]
+    """Return the user's place that adds most to each pair's similarity, if alike, or -1."""
+    histories, poi = batch.histories, batch.poi[pair]
+    anchor = batch.similarity.strongest_anchor(batch.query[pair], poi)
+    place = np.append(histories.places.code[histories.anchors], -1)[anchor]
+    return np.where(are_alike(batch.X.pois, poi, place), place, -1)
 
 
 def nearest_place(batch: CandidateBatch, pair: np.ndarray) -> np.ndarray:

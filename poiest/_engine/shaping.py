@@ -1,4 +1,4 @@
-"""Picking each query's list from its scores: exclusions, novelty and caps."""
+"""Picking each query's list from its scores: exclusions, words, novelty and caps."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -34,12 +34,19 @@ def pick(
     """Return the row and column of each row's k best entries that its shaping allows.
 
     ``poi`` and ``merit`` have a row for each query; a merit of -inf is never picked.
-    Excluded entries get that merit, in place. If ``poi`` ``is_all`` that qualify, a
+    It is changed in place. If ``poi`` ``is_all`` that qualify, a
     list that the caps cut short is searched for a longer one.
     """
     for line, codes, excluded in zip(merit, poi, shaping.excluded, strict=True):
         if excluded is not None:
             line[is_among(codes, excluded)] = -np.inf
+    for line, codes, matches in zip(merit, poi, shaping.matches, strict=True):
+        if matches is not None:
+            left = np.flatnonzero(line > -np.inf)
+            n_words = matches.among(codes[left])
+            line[left[np.lexsort((-line[left], -n_words))]] = -np.arange(len(left))
+            if not is_all:  # a better match may be among the other POIs
+                line[left[n_words < matches.n_words.max(initial=0)]] = -np.inf
     named = {name for caps in shaping.max_per for name, _ in caps or ()}
     columns = {name: column_of(pois, name) for name in named}
     for line, codes, caps in zip(merit, poi, shaping.max_per, strict=True):

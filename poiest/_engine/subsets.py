@@ -2,7 +2,9 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from difflib import get_close_matches
 from functools import cached_property, lru_cache, reduce
+from itertools import chain
 from typing import Any, NamedTuple, Self
 from weakref import proxy
 
@@ -11,6 +13,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from poiest._data.pois import POITable
+from poiest._data.purposes import words_of
+from poiest._data.search import Matches, TextModel, having, search_words
 from poiest._data.sequences import Queries, Sequences
 from poiest._data.table import as_labels
 from poiest._primitives.arrays import is_among, sorted_distinct, stack
@@ -24,6 +28,7 @@ _FLAGS = ("private", "closed")  # every model has these
 GAP = -1
 
 _CLAUSES_CACHED = 128
+_MOST_COMPARED = 2_000  # values, with one that no POI has
 
 
 def as_keys(values: Iterable[Any]) -> list[str]:
@@ -191,6 +196,24 @@ def _unknown_to_strangers(pois: POITable, clause: Clause) -> list[str]:
     return [value for value in values if not contain(folded, [value]).any()]
 
 
+def _nearest_values(pois: POITable, clause: Clause) -> list[str]:
+    """Return the values most like a clause's one, among the most visited public POIs'."""
+    column, public = known_column(pois, clause.column), np.flatnonzero(pois.public)
+    cells = column.cell[public[np.argsort(-pois.visitors[public], kind="stable")]]
+    values = chain(
+        *map(column.values_of, list(dict.fromkeys(cells.tolist()))[:_MOST_COMPARED])
+    )
+    by_words = {" ".join(words_of(value)): value for value in values}
+    wanted = " ".join(words_of(clause.operand[0][:100]))
+    if wanted in by_words:
+        return [by_words[wanted]]
+    near = [words for words in by_words if f" {wanted} " in f" {words} "]
+    return [
+        by_words[words]
+        for words in near[:3] or get_close_matches(wanted, by_words, 3, 0.7)
+    ]
+
+
 @per_object
 def _cached(pois: POITable) -> Callable[..., Any]:
     """Return what calls a function with the POIs and a clause, and keeps the result."""
@@ -218,6 +241,7 @@ class Finder:
         self.X, self.queries = X, queries
         self.unknown_ids: dict[Any, None] = {}
         self.unknown_value: Clause | None = None  # the first
+        self.unknown_words: dict[str, None] = {}
 
     def codes_of(self, ids: Any, parameter: str) -> np.ndarray:
         """Return the sorted codes of the POIs with some ids."""
@@ -256,6 +280,19 @@ class Finder:
             elif clause.column not in ("private", "closed"):
                 self.unknown_value = self.unknown_value or self._unknown(clause, askers)
         return reduce(intersect, map(self._meeting, clauses))
+
+    def searched(self, query: str, text_model: Any, askers: np.ndarray) -> Matches:
+        """Return what some requests' query matches, by its words and by its meaning."""
+        pois, by_meaning = self.X.pois, np.empty(0, dtype=np.int64)
+        if text_model is not None:
+            by_meaning = TextModel(text_model).near(pois, query)
+        words = search_words(query)
+        by_word = {word: having(pois, word) for word in words}
+        for word, codes in by_word.items():
+            if not (len(by_meaning) or self._are_visible(codes, askers).any()):
+                self.unknown_words[words[word]] = None
+        self.unknown_words |= {} if words else {query: None}
+        return Matches.of(list(by_word.values()), by_meaning)
 
     def _unknown(self, clause: Clause, askers: np.ndarray) -> Clause | None:
         """Return a clause for the first value that no POI has which the askers may see."""
@@ -309,5 +346,13 @@ class Finder:
             column, operator, (value,) = self.unknown_value
             what = f"the {column}" if operator == "is" else f"a {column} that contains"
             problem = f" asks for {what} {value!r}, which no POI has."
-            cure = "Check its spelling."
+            near = _cached(self.X.pois.known)(_nearest_values, self.unknown_value)
+            cure = (
+                f"Did you mean {' or '.join(map(repr, near))}?"
+                if near
+                else "Check its spelling."
+            )
             warn(InputWarning([Argument("where"), problem], cure, parameter="where"))
+        if words := ", ".join(map(repr, list(self.unknown_words)[:5])):
+            problem = f" has {words}, which no POI has. Only its other words count."
+            warn(InputWarning([Argument("query"), problem], parameter="query"))

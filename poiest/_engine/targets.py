@@ -9,7 +9,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from poiest._data.sequences import Conditions, FittedTargetsError, Queries, Sequences
+from poiest._data.sequences import (
+    Conditions,
+    FittedTargetsError,
+    Queries,
+    Sequences,
+    Shaping,
+)
+from poiest._engine.eligibility import is_unwanted_routine
 from poiest._engine.ranking import Ranker, Ranking, ndcg, top_k
 from poiest._primitives.arrays import rank_in_run, run_offsets, starts_run
 from poiest._primitives.distinct import DistinctInRuns
@@ -148,17 +155,26 @@ def refuse_row_options(**options: Any) -> None:
 
 
 def rank_new_places(
-    model: Ranker, X: Sequences, rows: Queries, k: int, *, known_only: bool = False
+    model: Ranker,
+    X: Sequences,
+    rows: Queries,
+    k: int,
+    *,
+    known_only: bool = False,
+    avoid_routine: bool = False,
 ) -> NewPlaceRanks:
     """Ask for k new places for each user, as of just before their first held-out row.
 
     ``rows`` has a query for each such row. ``known_only`` leaves out the users and the
-    POIs that have no fitted check-ins.
+    POIs that have no fitted check-ins. ``avoid_routine`` leaves routine places out of the
+    targets and of any model's lists.
     """
     rows = rows[np.argsort(rows.stop)]
     starts = np.flatnonzero(starts_run(rows.user))
     poi = X.poi[rows.stop]
     is_new = ~X.has_visited(rows, np.arange(len(rows)), poi)
+    if avoid_routine:
+        is_new &= ~is_unwanted_routine(X.pois, rows, np.arange(len(rows)), poi)
     if known_only:
         is_new &= (X.user_codes[rows.user] >= 0) & (X.pois.count[poi] > 0)
     users, query = np.unique(rows.user[is_new], return_inverse=True)
@@ -166,7 +182,24 @@ def rank_new_places(
     conditions = queries.conditions or Conditions.of(len(queries))
     only_new = replace(conditions, exclude_visited=np.ones(len(queries), dtype=bool))
     queries = replace(queries, conditions=only_new)
-    lists = top_k(model, X, queries, k)
+    lists = top_k(
+        model, X, _without_routine(X, queries) if avoid_routine else queries, k
+    )
     entries = DistinctInRuns(run_offsets(lists.query, len(queries)), lists.poi)
     ranks = np.append(rank_in_run(lists.query) + 1, np.inf)
     return NewPlaceRanks(queries, lists, query, ranks[entries.find(query, poi[is_new])])
+
+
+def _without_routine(X: Sequences, queries: Queries) -> Queries:
+    """Exclude the routine places from the lists of requests that do not ask for them."""
+    assert queries.conditions is not None
+    shaping, routine = (
+        queries.shaping or Shaping.of(len(queries)),
+        np.flatnonzero(X.pois.routine),
+    )
+    excluded = shaping.excluded.copy()
+    for i in np.flatnonzero(~queries.conditions.is_specific):
+        excluded[i] = (
+            routine if excluded[i] is None else np.union1d(excluded[i], routine)
+        )
+    return replace(queries, shaping=replace(shaping, excluded=excluded))

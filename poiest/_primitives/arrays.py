@@ -144,6 +144,7 @@ class Stacked(NDArrayOperatorsMixin):
         elif (
             isinstance(rows, np.ndarray)
             and rows.dtype.kind == "i"
+            and n > 0
             and rows.min(initial=0) >= 0
         ):
             values, late = self.head.take(rows, axis=0, mode="clip"), rows >= n

@@ -79,6 +79,10 @@ class Task:
         """Return the number of lists in one step."""
         raise NotImplementedError
 
+    def assumed_weights(self) -> list[float] | None:
+        """Return a ranker's fixed weight for each feature, if it has any."""
+        return None
+
     def augmented(self, batch: Batch, rng: np.random.Generator) -> Batch:
         """Return a training batch, varied as questions will vary."""
         return batch
@@ -200,9 +204,14 @@ def train(
     with seeded_torch(int(rng.integers(2**32)), "cpu"):
         net = Net.build(task.module, arguments, torch.nn.Identity, **options)
         data = _TaskData(task, examples, rng) if examples else None
-        if data is not None and (data.n_validation or not task.validates):
+        if data is not None and task.validates and not data.n_validation:
+            data = None
+        if data is not None:
             sample = data.sample()
             net.module_.standardize(sample["features"], sample["context"])
+        if weights := task.assumed_weights():
+            net.module_.assume(weights)
+        if data is not None:
             net.partial_fit(data)
     return net
 

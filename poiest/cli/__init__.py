@@ -70,6 +70,7 @@ def serve(args: Namespace) -> None:
         allowed_hosts=args.allow_host,
         workers=args.workers,
         tiles=args.tiles,
+        text_model=args.text_model,
     )
     serving.serve(settings)
 

@@ -31,9 +31,14 @@ def fit(args: Namespace) -> None:
         raise InputError(problem, "Leave them out.")
     catalogue = _reading.catalogue(args)
     model = new_model(args, catalogue)
-    model.fit(
-        _reading.fixes(args) if args.fixes else _reading.checkins(args, keep=args.keep)
-    )
+    if not args.files and catalogue is None:
+        raise InputError("There is nothing to fit.", "Give a FILE, --pois or both.")
+    if not args.files:
+        model.fit(pd.DataFrame())
+    elif args.fixes:
+        model.fit(_reading.fixes(args))
+    else:
+        model.fit(_reading.checkins(args, keep=args.keep))
     _warn_of_exposed_places(model, catalogue)
     with locked(path, args) if path.exists() else nullcontext():
         _refuse_other_files(path, args)

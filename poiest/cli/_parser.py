@@ -78,6 +78,8 @@ _KINDS: dict[str, tuple[dict[str, Any], str]] = {
     "time": ({"metavar": "TIME"}, "As in now, or 2024-05-03T19:00."),
     "times": ({"action": "append", "metavar": "TIME"}, "May be repeated."),
     "text": ({"metavar": "TEXT"}, ""),
+    "words": ({"metavar": "WORDS"}, ""),
+    "model": ({"metavar": "NAME"}, ""),
     "duration": ({"metavar": "TIME"}, "As in 5h."),
     "point": ({"type": float, "nargs": 2, "metavar": ("LAT", "LON")}, ""),
     "spot": ({"nargs": "+", "metavar": "PLACE"}, "Give an ID, or LAT LON."),
@@ -228,7 +230,8 @@ def _visits(parser: ArgumentParser) -> None:
 def _fit(parser: ArgumentParser) -> None:
     """Fit a model to check-ins, and save it."""
     add = parser.add_argument
-    add("files", nargs="+", metavar="FILE", help=_FILES)
+    add("files", nargs="*", default=[], metavar="FILE",
+        help=f"{_FILES}; with --pois there need be none yet")
     add("-o", "--output", required=True, metavar="MODEL", help="the model file to write")
     add("--force", action="store_true", help="overwrite a file that is no model")
     add("--no-histories", action="store_true", help="save no users and no check-ins")
@@ -292,6 +295,7 @@ def _serve(parser: ArgumentParser) -> None:
         help="accept this Host header, as from a proxy; needs the token too")
     add("--workers", type=_whole_number(1, 256), default=1, metavar="N",
         help="processes, each with a copy of the model (default: 1)")
+    add("--text-model", metavar="NAME", help=OPTIONS["text_model"].help)
     _add_tiles(parser)
 
 

@@ -30,6 +30,8 @@ def describe(args: Namespace) -> None:
     problems = summary.pop("problems")
     if skipped := table.attrs.get("n_skipped"):
         problems["bad rows skipped"] = skipped
+    if purposes := summary.get("purposes"):
+        summary["purposes"] = ", ".join(f"{n:,} {name}" for name, n in purposes.items())
     _print(summary | {"revisit_share": f"{summary['revisit_share']:.1%}"})
     print("problems" if problems else f"{'problems':15} none found")
     for name, count in problems.items():

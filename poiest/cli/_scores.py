@@ -265,7 +265,10 @@ def _beside_baselines(model: Pipeline, test: pd.DataFrame) -> Tables:
         steps = [("sequence", sequencer), ("model", rival.fit(sequencer.sequences_))]
         models[name] = Pipeline(steps)
     if of_new_places:
-        rows = {n: new_place_metrics(m, test, _METRICS)[0] for n, m in models.items()}
+        rows = {
+            n: new_place_metrics(m, test, _METRICS, beside=[model])[0]
+            for n, m in models.items()
+        }
         table = compare_values(rows, "popularity", _METRICS, 1000, 0.95, random_state=0)
         n_targets = rows["model"]["n_targets"].sum()
     else:

@@ -1,11 +1,13 @@
 """A summary of a table of check-ins."""
 
+from collections import Counter
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from poiest._data.pois import POITable
 from poiest._data.strays import Span
 from poiest._data.table import CheckinTable
 from poiest._primitives.arrays import (
@@ -15,6 +17,7 @@ from poiest._primitives.arrays import (
     starts_run,
 )
 from poiest._primitives.geo import distance_km, unit_vectors
+from poiest._primitives.ids import Ids
 from poiest._primitives.people import MAX_KM_AN_HOUR
 from poiest._primitives.time import HOUR
 from poiest._primitives.time_parsing import far_off
@@ -67,7 +70,8 @@ def describe_checkins(
     -------
     summary : Series
         Counts, the span, ``revisit_share`` (check-ins at a POI where their user had
-        been before), and under ``problems`` a dict of counts above 0.
+        been before), and under ``problems`` a dict of counts above 0. With categories or
+        names, ``purposes`` counts the POIs that their words give each one, or "none".
 
     See Also
     --------
@@ -122,9 +126,24 @@ def describe_checkins(
         "last": pd.Timestamp(time.max(), unit="us", tz=zone),
         "median_history": float(np.median(lengths)),
         "revisit_share": (len(table) - n_pairs) / len(table),
+        **_purposes(table, poi, len(visits)),
         "problems": {name: int(count) for name, count in problems.items() if count},
     }
     return pd.Series(summary, dtype=object)
+
+
+def _purposes(table: CheckinTable, poi: np.ndarray, n_pois: int) -> dict[str, Any]:
+    """Return the entry ``purposes``, if the table has words to tell them."""
+    pois = POITable.blank(Ids.of(pd.RangeIndex(n_pois)), min_visitors=1)
+    roles = [role for role in ("category", "name") if role in table]
+    for role in roles:
+        (label, labels), of_poi = table.labels(role), np.full(n_pois, -1)
+        of_poi[poi[label >= 0]] = label[label >= 0]
+        pois = pois.with_labels(
+            role, np.flatnonzero(of_poi >= 0), labels[of_poi[of_poi >= 0]]
+        )
+    found = Counter(pois.purpose(pois.kind >= 0).tolist()).most_common()
+    return {"purposes": dict(found, none=int((pois.kind < 0).sum()))} if roles else {}
 
 
 def _in_order(user: np.ndarray, time: np.ndarray, lengths: np.ndarray) -> _Histories:

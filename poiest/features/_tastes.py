@@ -18,12 +18,14 @@ from sklearn.utils.extmath import randomized_svd
 
 from poiest._data.pois import POITable
 from poiest._data.privacy import MIN_PEOPLE
+from poiest._data.purposes import KINDS
 from poiest._data.sequences import Change, Removal, Sequences
 from poiest._engine.crowd import count_covisits, reach_for
 from poiest._engine.features import ScaledGroup
 from poiest._engine.histories import CandidateBatch, Histories
 from poiest._primitives.arrays import (
     expand_ranges,
+    is_among,
     offsets_of,
     pair_key,
     rank_in_run,
@@ -272,7 +274,8 @@ class Words(_Pattern):
     """How much more often than others the user goes to places that are called the same.
 
     So "Sushi Restaurant" has a little in common with "Thai Restaurant", and a branch of
-    a chain with the others. The whole category counts as a word too.
+    a chain with the others. The whole category counts as a word too. Where a place has
+    none that the model knows, as in another country, its kind stands in.
 
     Attributes
     ----------
@@ -318,7 +321,8 @@ class Words(_Pattern):
         self, row: np.ndarray, word: np.ndarray, is_category: np.ndarray, n_rows: int
     ) -> np.ndarray:
         words = np.full((n_rows, 1 + _WORDS_KEPT), -1, dtype=np.int32)
-        word = pd.Index(self.vocabulary_).get_indexer(word)
+        is_known = is_among(word, self.vocabulary_)
+        word = np.where(is_known, self.vocabulary_.searchsorted(word), -1)
         words[row[is_category], 0] = word[is_category]
         row, word = (a[~is_category & (word >= 0)] for a in (row, word))
         order = np.lexsort((word, self.share_[word], row))
@@ -327,29 +331,54 @@ class Words(_Pattern):
         words[row[kept], 1 + rank[kept]] = word[kept]
         return words
 
-    def vectors(self, poi: np.ndarray) -> sparse.csr_array:
-        """Return known POIs' words as rows of length 1, in which rare ones weigh most."""
-        words = self.words_[poi, 1:]
-        row, slot = np.nonzero(words >= 0)
-        weight = 1 - np.log(self.share_[words[row, slot]].clip(max=1))
-        weight /= np.sqrt(np.bincount(row, weight**2))[row]
-        shape = len(poi), len(self.share_)
-        return sparse.csr_array((weight, (row, words[row, slot])), shape)
+    def of(self, pois: POITable, poi: np.ndarray) -> np.ndarray:
+        """Return some POIs' rows of ``words_``, also of those that only a history names."""
+        words = self.words_.take(poi, axis=0, mode="clip")
+        if len(late := np.flatnonzero(poi >= len(self.words_))):
+            words[late] = self._table(*_hashed_words(pois, poi[late]), len(late))
+        return words
 
     def transform(self, batch: CandidateBatch) -> np.ndarray:
-        places = batch.histories.places
+        pois, places = batch.X.pois, batch.histories.places
+        own = self.of(pois, places.code)
         features = np.empty((len(self.names), len(batch.poi)), dtype=np.float32)
         _word_lifts(
             plain(batch.query, np.int64),
-            plain(batch.poi, np.int64),
+            self.of(pois, batch.poi),
             places.offsets,
-            places.code,
-            self.words_,
+            own,
             self.share_,
             np.zeros(len(self.share_), dtype=np.float32),
             features,
         )
+        is_foreign = (own[:, 0] < 0) & (places.code >= pois.n_known)
+        if (by_kind := is_foreign | (pois.category[places.code] < 0)).any():
+            features[0] *= _kind_lifts(batch, by_kind)
         return np.log(features, out=features).T
+
+
+def _kind_lifts(batch: CandidateBatch, counted: np.ndarray) -> np.ndarray:
+    """Return how much more than others a user goes to each candidate's kind of place.
+
+    Only the user's places that are ``counted`` are read.
+    """
+    pois, places, width = batch.X.pois, batch.histories.places, len(KINDS) + 1
+    cell = (places.run * width + pois.kind[places.code] + 1)[counted]
+    own = np.bincount(cell, minlength=len(batch.queries) * width).reshape(-1, width)
+    own[:, 0], share = 0, _kind_shares(pois.known)
+    prior = share * _PRIOR_PLACES + 0.1
+    lift = (own + prior) / (own.sum(axis=1, keepdims=True) * share + prior)
+    lift[:, 0] = 1
+    return lift[batch.query, pois.kind[batch.poi] + 1]
+
+
+@per_object
+def _kind_shares(pois: POITable) -> np.ndarray:
+    """Return the share of the first visits that goes to no known kind, and to each one."""
+    visits = np.bincount(
+        pois.kind + 1, (pois.visitors + 1) * pois.public, len(KINDS) + 1
+    )
+    return (visits + 1) / (visits[1:].sum() + 1)
 
 
 def _hashed_words(
@@ -475,10 +504,9 @@ def _cosines(
 @kernel
 def _word_lifts(
     query: np.ndarray,
-    poi: np.ndarray,
+    words: np.ndarray,
     offsets: np.ndarray,
     own: np.ndarray,
-    words: np.ndarray,
     share: np.ndarray,
     count: np.ndarray,
     features: np.ndarray,
@@ -487,11 +515,11 @@ def _word_lifts(
     for i in range(len(query)):
         start, stop = offsets[query[i]], offsets[query[i] + 1]
         if i == 0 or query[i] != query[i - 1]:
-            _count_words(own[start:stop], words, 1, count)
+            _count_words(own[start:stop], 1, count)
         features[0, i], features[1, i] = 1.0, 1e-3
         best, total, n = 0.0, 1.0, 1
-        for slot in range(words.shape[1] if poi[i] < len(words) else 0):
-            word = words[poi[i], slot]
+        for slot in range(words.shape[1]):
+            word = words[i, slot]
             if word >= 0:
                 expected = share[word] * (stop - start)
                 prior = share[word] * _PRIOR_PLACES + 0.1
@@ -506,14 +534,11 @@ def _word_lifts(
         features[3, i] = total / n
         features[2, i] = best if n > 1 else 1.0
         if i + 1 == len(query) or query[i] != query[i + 1]:
-            _count_words(own[start:stop], words, -1, count)
+            _count_words(own[start:stop], -1, count)
 
 
 @kernel
-def _count_words(
-    poi: np.ndarray, words: np.ndarray, sign: int, count: np.ndarray
-) -> None:
-    for code in poi:
-        for slot in range(words.shape[1] if code < len(words) else 0):
-            if words[code, slot] >= 0:
-                count[words[code, slot]] += sign
+def _count_words(words: np.ndarray, sign: int, count: np.ndarray) -> None:
+    for word in words.ravel():
+        if word >= 0:
+            count[word] += sign

@@ -6,6 +6,7 @@ from poiest.metrics._evaluate import diagnose as diagnose
 from poiest.metrics._evaluate import evaluate, ranking_scorer
 from poiest.metrics._forecasts import ForecastReport, evaluate_forecasts
 from poiest.metrics._protocol import EvaluationProtocol as EvaluationProtocol
+from poiest.metrics._ranks import avoids_routine as avoids_routine
 from poiest.metrics._ranks import checked_options as checked_options
 from poiest.metrics._ranks import held_out as held_out
 from poiest.metrics._ranks import metric_function as metric_function

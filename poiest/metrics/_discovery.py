@@ -1,6 +1,6 @@
 """Judging one list for each user, against all the new places that they went to."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -14,7 +14,7 @@ from poiest._primitives.arrays import rank_in_run
 from poiest._primitives.selection import best_in_runs
 from poiest.exceptions import InputError
 from poiest.metrics._protocol import EvaluationProtocol
-from poiest.metrics._ranks import held_out
+from poiest.metrics._ranks import avoids_routine, held_out
 from poiest.recommenders import BaseRecommender
 
 _EASE_POIS, _EASE_PENALTY = 6_000, 300.0
@@ -70,6 +70,7 @@ def new_place_metrics(
     *,
     for_score: bool = False,
     diagnose_at: Sequence[int] = (),
+    beside: Iterable[Any] = (),
     protocol: EvaluationProtocol | None = None,
     validation: Any = None,
     negatives: int | None = None,
@@ -79,7 +80,8 @@ def new_place_metrics(
 ) -> tuple[pd.DataFrame, dict[str, float]]:
     """Return a row for each user who went to a new place, and some facts of the lists.
 
-    The columns are ``user``, the metrics named and ``n_targets``.
+    The columns are ``user``, the metrics named and ``n_targets``. If the model, or one
+    of those ``beside`` it, avoids routine places, it is judged on the others alone.
     """
     refuse_row_options(negatives=negatives, query_time=query_time, requests=requests)
     known_only = protocol is not None and protocol.known_only
@@ -94,10 +96,14 @@ def new_place_metrics(
         model, test, of_new_places=True, **options, **conditions
     )
     k = max([1, *(cut for _, cut in metrics), *diagnose_at])
-    ranks = rank_new_places(ranker, X, rows, k, known_only=known_only)
+    avoids = any(map(avoids_routine, [model, *beside]))
+    ranks = rank_new_places(
+        ranker, X, rows, k, known_only=known_only, avoid_routine=avoids
+    )
     if not (len(ranks.rank) or for_score):
         raise InputError(
-            "No held-out check-in is at a place that is new to its user.",
+            "No held-out check-in is at a place that is new to its user"
+            f"{' and not routine' * avoids}.",
             "Hold out more, as split_by_time does.",
             parameter="test",
         )

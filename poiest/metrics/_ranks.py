@@ -120,8 +120,8 @@ def refuse_overlap(X: Sequences, table: CheckinTable, first_test: int) -> None:
         )
 
 
-def _rankers(model: Any) -> dict[str | None, bool]:
-    """Tell of a pipeline's or a search's last step whether it ranks new places.
+def _rankers(model: Any) -> dict[str | None, Any]:
+    """Return a pipeline's or a search's last step, under the name None.
 
     A bundle has an entry under the name of each part that ranks POIs.
     """
@@ -131,16 +131,21 @@ def _rankers(model: Any) -> dict[str | None, bool]:
     if isinstance(last, ModelBundle):
         given = getattr(last, "parts_", None) or last.get_params(deep=False)
         parts = {name: given.get(name) for name in ("next_place", "new_places")}
-    return {
-        name: name == "new_places" or getattr(step, "ranks_new_places", False)
-        for name, part in parts.items()
-        for step in leaves(part)[-1:]
-    }
+    return {name: step for name, part in parts.items() for step in leaves(part)[-1:]}
+
+
+def _is_for_new_places(name: str | None, step: Any) -> bool:
+    return name == "new_places" or getattr(step, "ranks_new_places", False)
+
+
+def avoids_routine(model: Any) -> bool:
+    """Tell whether a model, fitted or not, leaves routine places out of its feed."""
+    return any(getattr(s, "avoid_routine", False) for s in _rankers(model).values())
 
 
 def ranks_new_places(model: Any) -> bool:
     """Tell whether a pipeline or a search, fitted or not, is judged by new places."""
-    return next(iter(_rankers(model).values()), False)
+    return any(_is_for_new_places(*part) for part in list(_rankers(model).items())[:1])
 
 
 def ranking_steps(model: Any, of_new_places: bool = False) -> Steps:
@@ -149,8 +154,8 @@ def ranking_steps(model: Any, of_new_places: bool = False) -> Steps:
     With ``of_new_places``, a part that is made to rank those comes first.
     """
     rankers = _rankers(model)
-    suited = [name for name in rankers if rankers[name] and of_new_places]
-    is_feed = next(iter(suited or rankers), None) == "new_places"
+    suited = [name for name in rankers if _is_for_new_places(name, rankers[name])]
+    is_feed = next(iter(suited * of_new_places or rankers), None) == "new_places"
     return steps_of(model, "predict_new_places" if is_feed else "predict_topk")
 
 

@@ -286,7 +286,13 @@ def compare(
         others[name] = {"fit_seconds": time.perf_counter() - start}
         if of_new_places:
             rows[name], facts = new_place_metrics(
-                model, test, metrics, diagnose_at=cuts, negatives=negatives, **options
+                model,
+                test,
+                metrics,
+                diagnose_at=cuts,
+                beside=models.values(),
+                negatives=negatives,
+                **options,
             )
         else:
             targets = held_out(model, test, **options)

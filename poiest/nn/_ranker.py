@@ -1,6 +1,7 @@
 """The small networks that read features: one ranks candidates, and one gives rates."""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 import torch
@@ -62,15 +63,18 @@ class RankerModule(Standardized):
 
     Features of the query alone enter once for each list, as a shift of the first
     layer and as weights of a linear term. They also give the list a logit of its own,
-    such as that of a visit to none of the candidates. All logits start at zero, so an
-    untrained ranker is the prior.
+    such as that of a visit to none of the candidates. What is learned starts at zero, so
+    an untrained ranker is the prior, and any fixed ``slopes`` times the standard scores.
     """
+
+    slopes: Tensor
 
     SLOPE = 0.1  # scales the linear term, so that it learns slowly
 
     def __init__(self, n_features: int, n_context: int, hidden: int) -> None:
         super().__init__(n_features, n_context)
         self.hidden = hidden
+        self.register_buffer("slopes", torch.zeros(n_features))
         self.first = nn.Linear(n_features, hidden, bias=False)
         self.context = nn.Sequential(
             nn.Linear(n_context, hidden),
@@ -86,6 +90,11 @@ class RankerModule(Standardized):
             for parameter in self.context[-1].parameters():
                 parameter[hidden:] = 0
 
+    def assume(self, weights: Sequence[float]) -> None:
+        """Fix a linear term in the features, in their own units, for training to correct."""
+        scale = self.scale[: self.n_features]
+        self.slopes[:] = torch.where(scale > 0, torch.tensor(weights) / scale, 0)
+
     def forward(
         self, features: Tensor, context: Tensor, query: Tensor
     ) -> tuple[Tensor, Tensor]:
@@ -98,7 +107,8 @@ class RankerModule(Standardized):
         shift, slopes = self.context[2](summary).tensor_split([self.hidden], 1)
         hidden = shift.index_select(0, query).addmm_(features, self.first.weight.T)
         hidden = self.second(hidden.relu_()).relu_()
-        direct = (self.SLOPE * slopes).index_select(0, query).mul_(features).sum(1)
+        slopes = self.SLOPE * slopes + self.slopes
+        direct = slopes.index_select(0, query).mul_(features).sum(1)
         return direct.addmv_(hidden, self.out.weight[0]), self.rest(summary)[:, 0]
 
     def forward_in_numpy(
@@ -121,10 +131,11 @@ class RankerModule(Standardized):
             linear("context.0", standardized(context, slice(n, None))), 0
         )
         of_list = linear("context.2", summary)
-        shift, slopes = of_list[query, : self.hidden], of_list[query, self.hidden :]
+        shift = of_list[query, : self.hidden]
+        slopes = self.SLOPE * of_list[:, self.hidden :] + w["slopes"]
         hidden = np.maximum(features @ w["first.weight"].T + shift, 0)
         hidden = np.maximum(linear("second", hidden), 0)
-        direct = self.SLOPE * np.einsum("ij,ij->i", slopes, features)
+        direct = np.einsum("ij,ij->i", slopes[query], features)
         return direct + hidden @ w["out.weight"][0], linear("rest", summary)[:, 0]
 
 

@@ -23,7 +23,9 @@ def to_format_4(record: Record) -> None:
             fields["name"] = "StayLengths"
         case "Estimator", "TripPlanner" if fields["state"]:
             fields["state"]["counts_are_exact_"] = False
-        case "Estimator", _:
+        case "Estimator", name:
+            if name == "DiscoveryRecommender":  # it was trained to offer any place
+                fields["params"]["avoid_routine"] = False
             # The ordinary inputs of a mobility model, or of a subclass, go as far as 11.
             is_mobility = "sequence_model_" in fields["state"]
             for net in fields["state"].values():
@@ -32,6 +34,8 @@ def to_format_4(record: Record) -> None:
                     and net.fields.get("module") in _STANDARDIZED
                 ):
                     _add_ranges(net.fields, 16 if is_mobility else 8)
+        case "TripPlaces", _:
+            del fields["kind"]  # which is now read from the POIs
         case "Forgotten", _:
             fields["since"] = np.full_like(fields["until"], _NO_TIME)
         case "Memory", _:
@@ -51,6 +55,11 @@ def _add_ranges(net: dict[str, Any], deviations: int) -> None:
         np.divide(deviations, scale, out=reach, where=scale > 0)
     weights["low"] = Record("Tensor", {"array": mean - reach})
     weights["high"] = Record("Tensor", {"array": mean + reach})
+    if net["module"] == "RankerModule":  # it assumed no weights
+        n_features = weights["first.weight"].fields["array"].shape[1]
+        weights["slopes"] = Record(
+            "Tensor", {"array": np.zeros(n_features, np.float32)}
+        )
 
 
 def _memory(fields: dict[str, Any]) -> None:

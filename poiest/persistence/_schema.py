@@ -227,6 +227,6 @@ CODECS = {
         "n_people moves together travelled stopped regular rode_on log_stay",
     ),
     "TripMeans": _stored(trips.Means, "people total"),
-    "TripPlaces": _stored(trips.StopTraits, "stay routine kind"),
+    "TripPlaces": _stored(trips.StopTraits, "stay routine"),
     "TripWeights": _stored(trips.TripWeights, "between around move"),
 }

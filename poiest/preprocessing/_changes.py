@@ -57,6 +57,8 @@ def add_checkins(
 
     ``users`` extends the memory's, and ``code`` has each row's among them.
     """
+    if memory.awaits_checkins:  # the first rows say what kind of time all will have
+        memory = replace(memory, aware=table.times[1])
     memory = memory.with_users(users)
     # New rows may show that others' strays were right.
     codes = np.union1d(code, np.array(memory.with_strays, dtype=np.int64))
@@ -75,9 +77,9 @@ def add_checkins(
     checkins, sizes, place = rows.arranged(len(codes), pois)
     after = memory.sequences(checkins, sizes, before.users, codes)
 
-    assert memory.span is not None
     n_checkins = memory.n_checkins + len(after.poi) - len(before.poi)
-    span = memory.span.widened(after.time, after.owner, n_checkins, len(users))
+    span = memory.span or Span.of(after.time, after.owner, len(users))
+    span = span.widened(after.time, after.owner, n_checkins, len(users))
     stray = span.excludes(after.time)
     after = replace(after, stray=stray if stray.any() else None)
     is_new = np.ones(len(stray), dtype=bool)

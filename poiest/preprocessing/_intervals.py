@@ -148,6 +148,7 @@ class RegressionSpatialClipper(SequenceTransformer):
         """Fit the two lines."""
         check_parameters(self)
         intervals = _intervals_of(check_sequences(X, self))
+        X.require_checkins(self)
         X.require_coordinates(self)
         statistic, *sums = self._sequence_sums(X)
         n, t = sums[:2]

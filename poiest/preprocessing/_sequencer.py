@@ -18,7 +18,12 @@ from poiest._data.catalogue import (
     report_held_back,
     report_published,
 )
-from poiest._data.encode import encode_for_fit, encode_for_query, fingerprint
+from poiest._data.encode import (
+    encode_catalogue,
+    encode_for_fit,
+    encode_for_query,
+    fingerprint,
+)
 from poiest._data.memory import Memory
 from poiest._data.pois import POITable
 from poiest._data.privacy import MIN_VISITORS
@@ -128,17 +133,24 @@ class CheckinSequencer(SequenceTransformer):
     def fit_transform(self, X: Any, y: None = None) -> Sequences:
         """Fit, and return the sequences with a query for each row that is no stray."""
         check_parameters(self)
-        table = CheckinTable(X, self.columns)
+        catalogue = (
+            None if self.pois is None else catalogue_table(self.pois, self.columns)
+        )
+        table = CheckinTable(X, self.columns, allow_empty=bool(catalogue))
+        sizes: dict[str, Any] = {
+            "min_visitors": int(self.min_visitors),
+            "max_len": int(self.max_len),
+        }
+        if catalogue and not len(table):
+            self.memory_ = Memory.of(
+                encode_catalogue(catalogue, **sizes), len(catalogue)
+            )
+            return self.memory_.whole
         table.check_mapped()
         for name in self.user_columns or ():
             table.column(name)
-        sequences = encode_for_fit(
-            table,
-            None if self.pois is None else catalogue_table(self.pois, self.columns),
-            min_visitors=int(self.min_visitors),
-            max_len=int(self.max_len),
-            user_columns=self.user_columns or (),
-        )
+        kept_columns = self.user_columns or ()
+        sequences = encode_for_fit(table, catalogue, user_columns=kept_columns, **sizes)
         sequences = with_strays_marked(sequences)
         report_strays(sequences, sequences.stray)
         report_held_back(sequences.pois, sequences.pois.listed)
@@ -388,7 +400,7 @@ class CheckinSequencer(SequenceTransformer):
         memory = self.memory_
         if memory.min_people >= min_people and not memory.pois.private.any():
             return None
-        if not len(memory.users):
+        if not (len(memory.users) or memory.awaits_checkins):
             raise InputError(
                 "This model no longer has the check-ins that tell how many people its "
                 "counts rest on, so it cannot be made safe to hand on.",
@@ -417,7 +429,7 @@ class CheckinSequencer(SequenceTransformer):
 
     def remembered(self) -> Memory:
         """Return ``memory_``, or raise if it holds no one's check-ins."""
-        if not len(self.fitted_memory().users):
+        if not (len(self.fitted_memory().users) or self.memory_.awaits_checkins):
             raise InputError(
                 [
                     "This model remembers no check-ins: it was saved with ",

@@ -14,6 +14,7 @@ from poiest._engine.newcomers import suits_the_time
 from poiest._engine.ranking import Ranking, chunks
 from poiest._engine.retrieval import shortlist
 from poiest._engine.snapshot import Retriever
+from poiest._engine.subsets import intersect
 from poiest._primitives.arrays import pad_runs, pair_key, run_offsets
 from poiest._primitives.selection import best_in_rows, best_in_runs
 from poiest._primitives.time import HOUR, is_weekend
@@ -83,28 +84,30 @@ class Discoveries(FirstVisit):
         return suits_the_time(self.known.X.pois, queries, self.known.crowd, query, poi)
 
     def everywhere(self, queries: Queries) -> np.ndarray:
-        """Score every public POI that is new to each user, and the others as -inf.
+        """Score every POI that may be offered to each user, and the others as -inf.
 
-        Of a large catalogue the network reads those around the user. The rest follow
+        Where those are many, the network reads the ones around the user. The rest follow
         by their visitors.
         """
         X = self.known.X
-        public = np.flatnonzero(X.pois.known.public)
         scores = np.full((len(queries), len(X.pois)), -np.inf)
-        step = max(_PAIRS_AT_ONCE // max(min(len(public), _MOST_READ), 1), 1)
-        for start in range(0, len(queries), step):
-            some, lines = queries[start : start + step], scores[start : start + step]
-            people = self.read(some)
-            if len(public) <= _MOST_READ:
-                query, poi = all_pairs(len(some), public)
-            else:
-                query, poi = _around(people)
-                for i, line in enumerate(lines):
-                    there = log_likelihood(X, some, np.full(len(public), i), public)
-                    line[public] = np.log(_FAR) + self.log_share(public) + there
-            lines[query, poi] = self.log_chances(people, query, poi)
+        for i, line in enumerate(scores):
+            one = queries[[i]]
+            people, poi = self.read(one), self._on_offer(one)
+            if len(poi) > _MOST_READ:
+                there = log_likelihood(X, one, np.zeros_like(poi), poi)
+                line[poi] = np.log(_FAR) + self.log_share(poi) + there
+                poi = intersect(_around(people), poi)
+            line[poi] = self.log_chances(people, np.zeros_like(poi), poi)
         scores[X.visited(queries)] = -np.inf
         return scores
+
+    def _on_offer(self, one: Queries) -> np.ndarray:
+        """Return the public POIs of one query's subset, less any unwanted routine ones."""
+        known = self.known.X.pois.known
+        subset = None if one.conditions is None else one.conditions.subset[0]
+        poi = np.arange(len(known)) if subset is None else subset[subset < len(known)]
+        return poi[known.public[poi] & self.offers(one, 0, poi)]
 
     def of_newcomers(self, queries: Queries, pace: float, **fields: Any) -> Candidates:
         """Share a newcomer's first visits among POIs, as everyone's have lately gone."""
@@ -117,15 +120,17 @@ class Discoveries(FirstVisit):
             return _log_chance(log_rate + self.log_likelihood(queries, query, poi))
 
         def everywhere(rows: np.ndarray) -> np.ndarray:
-            public = np.flatnonzero(known.public)
             scores = np.full((len(rows), len(X.pois)), -np.inf)
             for line, row in zip(scores, rows, strict=True):
-                line[public] = log_chances(np.full(len(public), row), public)
+                poi = self._on_offer(queries[[row]])
+                line[poi] = log_chances(np.full(len(poi), row), poi)
             return scores
 
-        popular = np.append(known.most_visitors, self.counts.trending)
+        popular = np.append(self.leaders, self.counts.trending)
         proposals = pair_key(*all_pairs(len(queries), popular))
-        pairs = shortlist(X, queries, [proposals], None)[:2]
+        query, poi = shortlist(X, queries, [proposals], None)[:2]
+        kept = self.offers(queries, query, poi)
+        pairs = query[kept], poi[kept]
         return ahead_of_the_rest(
             len(queries), *pairs, log_chances(*pairs), everywhere, **fields
         )
@@ -185,7 +190,7 @@ class Discoveries(FirstVisit):
         latest = np.argsort(-X.time[queries.stop[users] - 1], kind="stable")
         users = users[latest[:_N_USERS]]
         popularity = counts.popularity(known, np.arange(len(known)))
-        merit = np.where(known.public & (popularity > 0), popularity, -np.inf)
+        merit = np.where(self.offered & (popularity > 0), popularity, -np.inf)
         leaders = best_in_runs(np.array([0, len(known)]), merit, _N_LEADERS)
         given, n_new = np.zeros((2, len(leaders)))
         step = _PAIRS_AT_ONCE // _N_LEADERS
@@ -216,8 +221,8 @@ class Discoveries(FirstVisit):
             ratio = np.where(poi < len(lift), lift.take(poi, mode="clip"), 1)
             return self.counts.popularity(pois, poi) * ratio
 
-        leaders = np.append(pois.known.most_visitors, self.counts.trending)
-        most = popularity(leaders[pois.public[leaders]]).max(initial=1)
+        leaders = np.append(self.leaders, self.counts.trending)
+        most = popularity(leaders[self.offered[leaders]]).max(initial=1)
         return np.log1p(popularity(poi) * np.expm1(novelty * np.log1p(most)) / most)
 
 
@@ -243,23 +248,25 @@ def ahead_of_the_rest(
 
     def capped(rows: np.ndarray) -> np.ndarray:
         """Bring the scores above the ceiling to just under it, in their order."""
-        others, top = everywhere(rows), ceiling[rows, None]
-        return np.minimum(others, top - 1e-3 * expit(top - others))
+        others = everywhere(rows)
+        line, poi = np.nonzero(others > ceiling[rows, None] - 1e-3)
+        scores, top = others[line, poi], ceiling[rows][line]
+        others[line, poi] = np.minimum(scores, top - 1e-3 * expit(top - scores))
+        return others
 
     return Candidates.of_pairs(
         query, poi, scores, ceiling, capped, in_logs=True, **fields
     )
 
 
-def _around(people: Retriever) -> tuple[np.ndarray, np.ndarray]:
-    """Pair each query with the POIs nearest to its point, or else to its main place."""
+def _around(people: Retriever) -> np.ndarray:
+    """Return the POIs nearest to one query's point, or else to its main place."""
     histories, conditions = people.histories, people.queries.conditions
-    centre = histories.place_xyz[histories.anchors[histories.anchor_offsets[:-1]]]
+    centre = histories.place_xyz[histories.anchors[:1]]
     if conditions is not None:
         centre = np.where(np.isnan(conditions.centre), centre, conditions.centre)
-    placed, pois = np.flatnonzero(~np.isnan(centre[:, 0])), people.X.pois.known
-    _, poi = pois.spatial.nearest(centre[placed], _MOST_READ // 2)
-    return placed.repeat(poi.shape[1]), poi.ravel()
+    placed = centre[~np.isnan(centre[:, 0])]
+    return people.X.pois.known.spatial.nearest(placed, _MOST_READ // 2)[1].ravel()
 
 
 def all_pairs(n_queries: int, poi: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -58,6 +58,7 @@ class CountingRecommender(BaseRecommender):
     ['bar', 'gym']
     """
 
+    _fits_a_catalogue_alone = True
     reads_time = False
     _allowed = {
         "strategy": [set(STRATEGIES)],

@@ -18,7 +18,13 @@ from poiest._engine.features import FeatureGroup
 from poiest._engine.histories import CandidateBatch
 from poiest._engine.newcomers import newcomers_reasons
 from poiest._engine.ranking import probabilities
-from poiest._engine.reasons import nearest_place, prior_lifts, signal_lifts, strongest
+from poiest._engine.reasons import (
+    are_alike,
+    nearest_place,
+    prior_lifts,
+    signal_lifts,
+    strongest,
+)
 from poiest._engine.snapshot import Retriever, Snapshot
 from poiest._engine.targets import NO_SCORE, judged, rank_new_places, refuse_row_options
 from poiest._primitives.arrays import (
@@ -31,6 +37,7 @@ from poiest._primitives.arrays import (
 from poiest._primitives.limits import MAX_DIM, MAX_QUERIES
 from poiest._primitives.moments import Duration, read_duration
 from poiest._primitives.parameters import (
+    BOOLEAN,
     COUNT,
     NON_NEGATIVE,
     POSITIVE,
@@ -75,6 +82,9 @@ class DiscoveryRecommender(FeatureEstimator, BaseRecommender):
     horizon : str or Timedelta, default="28D"
         A score is the chance of a first visit within this time from the end of the
         data, or from the user's last check-in if that is later. At most a year.
+    avoid_routine : bool, default=True
+        Learn and offer only places to go out to. Stations, offices, hotels and errands
+        are then left out, unless ``where``, ``candidates`` or ``query`` asks for them.
     features : list of FeatureGroup, default=None
         More for the network to read: `POIColumn`, `UserColumn` or your own groups.
     n_queries : int, default=12000
@@ -119,11 +129,13 @@ class DiscoveryRecommender(FeatureEstimator, BaseRecommender):
     ([0, 0, 0], True)
     """
 
+    _fits_a_catalogue_alone = True
     ranks_new_places = True
     gives_probabilities = True
     gives_reasons = True
     _built_in_groups = DISCOVERY_GROUPS
     _allowed = {
+        "avoid_routine": BOOLEAN,
         "features": [list, tuple, None],
         "n_queries": [Interval(Integral, 1, MAX_QUERIES)],
         "hidden": [Interval(Integral, 2, MAX_DIM)],
@@ -138,6 +150,7 @@ class DiscoveryRecommender(FeatureEstimator, BaseRecommender):
         self,
         *,
         horizon: Duration = "28D",
+        avoid_routine: bool = True,
         features: Sequence[FeatureGroup] | None = None,
         n_queries: int = 12_000,
         hidden: int = 32,
@@ -148,6 +161,7 @@ class DiscoveryRecommender(FeatureEstimator, BaseRecommender):
         random_state: Any = None,
     ) -> None:
         self.horizon = horizon
+        self.avoid_routine = avoid_routine
         self.features = features
         self.n_queries = n_queries
         self.hidden = hidden
@@ -185,7 +199,7 @@ class DiscoveryRecommender(FeatureEstimator, BaseRecommender):
         if examples and np.count_nonzero(examples.sizes) < _FEWEST_LISTS:
             examples = None
         self.net_ = train(
-            FirstVisit(now, self.horizon_),
+            FirstVisit(now, self.horizon_, self.avoid_routine),
             self._sizes(self.hidden),
             examples and FirstVisit.weighed(examples),
             rng,
@@ -202,9 +216,9 @@ class DiscoveryRecommender(FeatureEstimator, BaseRecommender):
         origins, duration = origins_of(now.X, self.horizon_)
         n_users = -(-self.n_queries // max(len(origins), 1))
         for origin in tqdm(origins, desc="origins", disable=not self.verbose):
-            past = now.before(origin)
-            if len(past.X.poi) and past.X.pois.public.any():
-                yield from FirstVisit(past, duration).examples(now.X, n_users, rng)
+            task = FirstVisit(now.before(origin), duration, self.avoid_routine)
+            if len(task.known.X.poi) and task.offered.any():
+                yield from task.examples(now.X, n_users, rng)
 
     def _remove(self, removal: Removal) -> None:
         super()._remove(removal)
@@ -215,7 +229,8 @@ class DiscoveryRecommender(FeatureEstimator, BaseRecommender):
 
     def discoveries(self, X: Sequences) -> Discoveries:
         """Put what has been learned to some histories; the pipeline's calls ask it."""
-        return Discoveries(self.snapshot(X), self.horizon_, self.net_)
+        known = self.snapshot(X)
+        return Discoveries(known, self.horizon_, self.avoid_routine, self.net_)
 
     def _chunk_size(self, X: Sequences) -> int:
         return CHUNK_SIZE
@@ -264,7 +279,8 @@ class DiscoveryRecommender(FeatureEstimator, BaseRecommender):
         """
         check_parameter("sample_weight", sample_weight, [None])
         refuse_row_options(query_time=query_time)
-        ranks = rank_new_places(self, X, X.queries[judged(self, self._checked(X))], 10)
+        rows = X.queries[judged(self, self._checked(X))]
+        ranks = rank_new_places(self, X, rows, 10, avoid_routine=self.avoid_routine)
         return float(ranks.metric("ndcg", 10).mean()) if len(ranks.rank) else NO_SCORE
 
 
@@ -297,8 +313,8 @@ def _reasons(
         "near your places": nearest_place(batch, pair),
     }
     if words := groups.group(Words):
-        places["category"] = _place_sharing(words.words_[:, 0], batch, pair)
-        places["similar names"] = _place_sharing(words.words_[:, 1], batch, pair)
+        places["category"] = _place_sharing(words, 0, batch, pair)
+        places["similar names"] = _place_sharing(words, 1, batch, pair)
         # A POI's words are also those of its category.
         of_category = ~_names_share_a_word(pois, poi, places["similar names"])
         lifts["category"] += lifts["similar names"] * of_category
@@ -346,14 +362,15 @@ def _most_alike(
 
 
 def _place_sharing(
-    words: np.ndarray, batch: CandidateBatch, pair: np.ndarray
+    words: Words, slot: int, batch: CandidateBatch, pair: np.ndarray
 ) -> np.ndarray:
-    """Return the user's main place among those with each POI's word, or -1."""
+    """Return the user's main place among those with each POI's word in a slot, or -1."""
+    pois = batch.X.pois
+    own = words.of(pois, batch.histories.places.code)[:, slot]
 
     def weight(poi: np.ndarray, place: np.ndarray) -> np.ndarray:
-        own, word = batch.histories.places.code[place], words[poi]
-        same = (own < len(words)) & (words[own * (own < len(words))] == word)
-        return np.where(same & (word >= 0), batch.histories.weight[place], -np.inf)
+        same = (own[place] == words.of(pois, poi)[:, slot]) & (own[place] >= 0)
+        return np.where(same, batch.histories.weight[place], -np.inf)
 
     return _best_place(batch, pair, weight)
 
@@ -371,7 +388,8 @@ def _best_place(
         query = batch.query[some]
         row, place = expand_ranges(places.offsets[query], places.offsets[query + 1])
         merits = merit(batch.poi[some][row], place)
-        merits[is_sensitive[place]] = -np.inf
+        alike = are_alike(batch.X.pois, batch.poi[some][row], places.code[place])
+        merits[is_sensitive[place] | ~alike] = -np.inf
         best = best_in_runs(run_offsets(row, len(some)), merits, 1)
         found[start + row[best]] = places.code[place[best]]
     return found

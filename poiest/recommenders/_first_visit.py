@@ -13,7 +13,8 @@ import numpy as np
 from torch import Tensor
 
 from poiest._data.sequences import Queries, Sequences
-from poiest._engine.retrieval import popular_near
+from poiest._engine.eligibility import is_unwanted_routine
+from poiest._engine.retrieval import N_POPULAR, popular_near
 from poiest._engine.snapshot import Retriever, Snapshot
 from poiest._primitives.arrays import (
     is_among,
@@ -37,6 +38,12 @@ _USERS_AT_ONCE = 256
 _LISTS_IN_A_STEP = 64  # of users who made first visits
 _STEEPEST = 7
 _ONE_IN, _FEWEST_NEWCOMERS = 10, 20
+# What is assumed before any training: people go to what is near, and like their places.
+_ASSUMED = {
+    "near your places/the nearest": -0.5,
+    "category/your share": 0.5,
+    "similar names/all words": 0.3,
+}
 
 
 @dataclass(frozen=True)
@@ -48,6 +55,7 @@ class FirstVisit(Task):
 
     known: Snapshot
     duration: int  # within which a first visit counts
+    avoid_routine: bool
 
     validates = False
 
@@ -66,12 +74,32 @@ class FirstVisit(Task):
         rank = rank_in_run(places.run[anchors])
         more = anchors[(rank >= _ANCHORS.start) & (rank < _ANCHORS.stop)]
         everyone = np.arange(len(people.queries))[:, None]
-        return people.new_places(
-            pair_key(everyone, self.counts.trending).ravel(),
-            popular_near(
-                people.X.pois, places.run[more], places.code[more], _NEAR_ANCHOR
-            ),
+        pois = people.X.pois
+        popular = np.append(self.counts.trending, self.leaders[:N_POPULAR])
+        query, poi = people.new_places(
+            pair_key(everyone, popular).ravel(),
+            popular_near(pois, places.run[more], places.code[more], _NEAR_ANCHOR),
         )
+        kept = self.offers(people.queries, query, poi)
+        return query[kept], poi[kept]
+
+    @property
+    def leaders(self) -> np.ndarray:
+        """The POIs with most visitors among those that are offered unasked, best first."""
+        known = self.known.X.pois.known
+        return known.best_outings if self.avoid_routine else known.most_visitors
+
+    @property
+    def offered(self) -> np.ndarray:
+        """Whether each known POI may be offered unasked."""
+        known = self.known.X.pois.known
+        return known.public & ~known.routine if self.avoid_routine else known.public
+
+    def offers(self, queries: Queries, query: Any, poi: np.ndarray) -> np.ndarray:
+        """Mark the (query, POI) pairs that are not left out as routine."""
+        if not self.avoid_routine:
+            return np.ones(len(poi), dtype=bool)
+        return ~is_unwanted_routine(self.known.X.pois, queries, query, poi)
 
     def log_share(self, poi: np.ndarray) -> np.ndarray:
         """Return the log prior of some POIs' shares of a user's first visits."""
@@ -94,7 +122,7 @@ class FirstVisit(Task):
         past, places = self.known.X, X.places
         queries, since = past.queries_after(), X.time[places.first] - self.known.time
         counted = (since >= 0) & (since < self.duration)
-        counted &= (queries.length[places.run] > 0) & past.pois.public[places.code]
+        counted &= (queries.length[places.run] > 0) & self.offered[places.code]
         user, poi = places.run[counted], places.code[counted]
         is_active = np.bincount(user, minlength=len(queries)) > 0
         for users in map(
@@ -164,7 +192,7 @@ class FirstVisit(Task):
         sizes = np.diff(offsets)
         spaced = (np.arange(_RETRIEVED) + rng.random((n, 1))) / _RETRIEVED
         at = offsets[:-1, None] + (spaced * sizes[:, None]).astype(int)
-        appeal = self.counts.share(pois, slice(None)) * pois.public
+        appeal = self.counts.share(pois, slice(None)) * self.offered
         appeal /= appeal.sum()
         random = rng.choice(len(pois), (n, _RANDOM), p=appeal)
         keys = np.append(listed[at[sizes > 0]], pair_key(np.arange(n)[:, None], random))
@@ -180,6 +208,10 @@ class FirstVisit(Task):
         lists["share_weight"] /= lists["share_weight"].mean()
         lists["pace_weight"] /= (lists["pace_weight"] * lists["visits"]).mean()
         return examples
+
+    def assumed_weights(self) -> list[float]:
+        """Return what the network corrects, and what orders a first day's lists."""
+        return [_ASSUMED.get(name, 0.0) for name in self.known.features.names]
 
     def batch_size(self, examples: Examples) -> int:
         """Count only the users who made first visits, since the others cost little."""

@@ -137,6 +137,7 @@ class MobilityRecommender(FeatureEstimator, BaseRecommender):
     ['visits', 'since_last_visit', 'distance_km', 'reasons']
     """
 
+    _fits_a_catalogue_alone = True
     gives_probabilities = True
     gives_reasons = True
     _built_in_groups = MOBILITY_GROUPS

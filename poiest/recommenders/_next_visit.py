@@ -41,6 +41,11 @@ _SHARE_OPEN = 0.1  # of the visits with an end
 _SHARE_SECOND = 0.02  # of all targets
 _SHARE_NEAR = 0.05  # of all targets
 _SHARE_ASKED_AGAIN = 0.3  # of the first visits
+_ASSUMED = {
+    "near your places/0.7 km": 0.5,
+    "near your places/3 km": 0.5,
+    "category/your visits": 0.3,
+}
 _LEAST_SPREAD_KM, _MOST_SPREAD_KM = 0.05, 1.0
 
 
@@ -115,6 +120,12 @@ class NextVisit(Choice):
         return int(
             np.clip(len(examples) // 40, 16, np.clip(len(examples) // 320, 64, 128))
         )
+
+    def assumed_weights(self) -> list[float] | None:
+        """On a first day no place is popular yet, so prefer what is near and alike."""
+        if self.known.X.pois.n_checkins:
+            return None
+        return [_ASSUMED.get(name, 0.0) for name in self.known.features.names]
 
     def augmented(self, batch: Batch, rng: np.random.Generator) -> Batch:
         """Hide the time asked from half of the lists."""

@@ -6,22 +6,31 @@ and is within reach. The weights of use, taste and distance are about those with
 they tell, on Foursquare's New York, whether two POIs have the same category.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import chain
 
 import numpy as np
+from scipy import sparse
 from scipy.spatial.distance import cdist
 from scipy.special import expit
 
 from poiest._data.pois import POITable
+from poiest._data.purposes import KINDS
+from poiest._data.search import word_index
 from poiest._data.sequences import Queries, Sequences
-from poiest._engine.candidates import Candidates
+from poiest._engine.candidates import Candidates, Reasons
 from poiest._engine.ranking import Ranker
+from poiest._engine.reasons import strongest
+from poiest._engine.subsets import known_column
+from poiest._primitives.frozen import per_object
 from poiest._primitives.geo import distance_km
-from poiest.features import CategoryTaste, FirstVisits, SharedTaste, Words
+from poiest.features import CategoryTaste, FirstVisits, SharedTaste
 from poiest.recommenders._chances import Discoveries
 
 # In log odds: what a perfect match adds, and what a unit of difference takes away.
-_SAME_CATEGORY, _WORDS = 5.0, 5.0
+_SAME_CATEGORY, _SAME_KIND, _SAME_CUISINE, _WORDS = 5.0, 3.0, 8.0, 5.0
+_TELLING_WORD = 3.0  # the weight of shared words that gives two thirds of `_WORDS`
+_PRIOR_PAIRS = 4  # of POIs that share a word and nothing else
 _TASTES = {SharedTaste: 2.4, CategoryTaste: 2.0}
 _USE = {
     "popularity/first visits": 0.3,
@@ -32,8 +41,10 @@ _USE = {
     "who goes there/noon": 2.4,
     "who goes there/weekend": 2.0,
 }
-_LOG_KM, _UNPLACED_KM, _ADDRESS_KM = 0.5, 10, 0.5
+_LOG_KM, _UNPLACED_KM = 0.5, 10
 _KM, _MOST_FOR_KM = 20, 30  # so many km take away 1, and another city loses to any kind
+_NAMELESS = 3.0
+_NEARBY = 1.5  # at no distance
 _LOG_VISITORS = 0.4
 
 
@@ -46,7 +57,7 @@ class Alternatives(Ranker):
 
     model: Discoveries
 
-    reads_time = True
+    reads_time = gives_reasons = True
 
     def score_candidates(self, X: Sequences, queries: Queries) -> Candidates:
         """Score every public POI but the one asked about."""
@@ -54,7 +65,8 @@ class Alternatives(Ranker):
         public, use = np.flatnonzero(pois.public), self._use(pois)
 
         def score_all(rows: np.ndarray) -> np.ndarray:
-            likeness = self._likeness(pois, asked[rows], public)
+            likeness = sum(self._signals(pois, asked[rows], public).values())
+            likeness -= _NAMELESS * pois.nameless[public]
             likeness -= cdist(use[asked[rows]], use[public], "cityblock")
             scores = np.full((len(rows), len(pois)), -np.inf)
             scores[:, public] = likeness / _LOG_VISITORS + np.log1p(
@@ -64,14 +76,27 @@ class Alternatives(Ranker):
                 query = np.full(len(public), row)
                 line[public] += self.model.log_busy(queries, query, public)
                 line[asked[row]] = -np.inf
+                if not pois.routine[asked[row]]:
+                    line[public[~self.model.offers(queries, row, public)]] = -np.inf
             return scores
 
-        return Candidates.everything(len(queries), score_all)
+        def reasons(query: np.ndarray, poi: np.ndarray) -> Reasons:
+            parts = [
+                self._signals(pois, asked[[row]], poi[query == row])
+                for row in np.unique(query)
+            ]
+            lifts = {name: np.hstack([p[name] for p in parts])[0] for name in parts[0]}
+            lifts["same kind"][lifts["same category"] > 0] = 0
+            return strongest(
+                {name: lift - 1 for name, lift in lifts.items()}, {}, "used alike"
+            )
+
+        return replace(Candidates.everything(len(queries), score_all), reasons=reasons)
 
     @staticmethod
     def similarity(scores: np.ndarray) -> np.ndarray:
         """Bring scores between 0 and 1, with a half for a POI that is barely alike."""
-        return expit(scores * _LOG_VISITORS / _SAME_CATEGORY)
+        return expit((scores * _LOG_VISITORS - _NEARBY) / _SAME_CATEGORY)
 
     def _use(self, pois: POITable) -> np.ndarray:
         """Describe how each POI is used, and how those of its category are."""
@@ -85,23 +110,62 @@ class Alternatives(Ranker):
         usual = np.transpose(sums / (np.bincount(kind, weight) + 1))
         return np.hstack([own / 2, 1.5 * usual[kind]])
 
-    def _likeness(
+    def _signals(
         self, pois: POITable, asked: np.ndarray, poi: np.ndarray
-    ) -> np.ndarray:
-        """Return (n_asked, n_pois) log odds from their kinds, visitors and distance."""
-        odds = np.zeros((len(asked), len(poi)))
+    ) -> dict[str, np.ndarray]:
+        """Return the (n_asked, n_pois) log odds that each sort of likeness adds."""
+
+        def same(labels: np.ndarray) -> np.ndarray:
+            return (labels[asked, None] == labels[poi]) & (labels[poi] >= 0)
+
+        tastes = np.zeros((len(asked), len(poi)))
         for kind, weight in _TASTES.items():
             if group := self.model.known.features.group(kind):
-                odds += weight * group.vectors(pois, asked) @ group.vectors(pois, poi).T
-        shared, words = np.zeros(odds.shape), self.model.known.features.group(Words)
-        if words is not None:
-            shared = (words.vectors(asked) @ words.vectors(poi).T).toarray()
-        category, xyz = pois.category[poi], pois.xyz[poi]
-        for line, in_common, code in zip(odds, shared, asked, strict=True):
-            km = np.nan_to_num(distance_km(xyz, pois.xyz[code]), nan=_UNPLACED_KM)
-            if pois.has("name"):  # what neighbours' names share is their address
-                in_common *= np.minimum(km / _ADDRESS_KM, 1) ** 2
-            same = (category == pois.category[code]) & (category >= 0)
-            line += _SAME_CATEGORY * same + _WORDS * in_common
-            line -= _LOG_KM * np.log1p(km) + np.minimum(km / _KM, _MOST_FOR_KM)
-        return odds
+                tastes += (
+                    weight * group.vectors(pois, asked) @ group.vectors(pois, poi).T
+                )
+        words, cuisines = _telling_words(pois), _cuisines(pois)
+        shared = (words[asked] @ words.T).toarray()[:, poi]
+        km = distance_km(pois.xyz[asked, None], pois.xyz[poi])
+        km = np.nan_to_num(km, nan=_UNPLACED_KM)
+        far = _LOG_KM * np.log1p(km) + np.minimum(km / _KM, _MOST_FOR_KM)
+        return {
+            "same category": _SAME_CATEGORY * same(pois.category),
+            "same kind": _SAME_KIND * same(pois.kind),
+            "same cuisine": _SAME_CUISINE
+            * (cuisines[asked] @ cuisines.T).toarray()[:, poi],
+            "similar words": _WORDS * -np.expm1(-shared / _TELLING_WORD),
+            "same people": tastes,
+            "nearby": _NEARBY - far,
+        }
+
+
+@per_object
+def _telling_words(pois: POITable) -> sparse.csr_array:
+    """Return (n_pois, n_words) weights, whose products say how alike two POIs are called.
+
+    A word weighs by its rarity, and by how often two public POIs with it are of one kind.
+    So "pizza" counts, and "center" or "48" hardly does.
+    """
+    has = word_index(pois).pois.multiply(pois.public).astype(float).tocsr()
+    told = np.flatnonzero(pois.kind >= 0)
+    kinds = sparse.csr_array(
+        (np.ones(len(told)), (told, pois.kind[told])), (len(pois), len(KINDS))
+    )
+    n, of_kind = has.sum(axis=1), (has @ kinds).toarray()
+    agreement = (of_kind * (of_kind - 1)).sum(axis=1) / (n * (n - 1) + _PRIOR_PAIRS)
+    weight = agreement * np.log(max(pois.public.sum(), 1) / np.maximum(n, 1))
+    return word_index(pois).pois.T.multiply(np.sqrt(weight)).tocsr()
+
+
+@per_object
+def _cuisines(pois: POITable) -> sparse.csr_array:
+    """Return (n_pois, n_values) which values of the catalogue's ``cuisine`` each POI has."""
+    column = known_column(pois, "cuisine")
+    cells = list(column.cells_by_value.values())
+    value = np.arange(len(cells)).repeat(np.fromiter(map(len, cells), int))
+    pairs = np.fromiter(chain(*cells), int), value
+    of_cell = sparse.csr_array(
+        (np.ones(len(value), bool), pairs), (len(column.texts) + 1, len(cells))
+    )
+    return of_cell[column.cell]

@@ -18,6 +18,7 @@ class Settings(NamedTuple):
     allowed_hosts: list[str]
     workers: int
     tiles: str | None
+    text_model: str | None = None
 
 
 def serve(settings: Settings) -> None:

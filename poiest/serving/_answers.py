@@ -141,7 +141,8 @@ def _read(
         cells += each
     has_table = question.has_own_conditions or any(cells)
     requests = Requests(
-        {key: value for key, value in body.items() if key not in own},
+        {key: value for key, value in body.items() if key not in own}
+        | {"text_model": steps.text_model},
         RecordTable(cells, where="the requests") if has_table else None,
     )
     requests.apart = len(bodies) > 1

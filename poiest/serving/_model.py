@@ -20,6 +20,7 @@ from poiest._api.steps import (
     steps_of,
     why_unanswered,
 )
+from poiest._data.search import TextModel
 from poiest._primitives.moments import now
 from poiest._questions import QUESTIONS, Question
 from poiest.exceptions import InputError
@@ -37,14 +38,16 @@ class ServedModel:
     Nothing changes it once it is open.
     """
 
-    def __init__(self, saved: SavedModel) -> None:
+    def __init__(self, saved: SavedModel, text_model: str | None = None) -> None:
         model, self._whole = saved.pipeline, own_steps(saved.pipeline)
         self.identity = {"version": saved.version, "last_checkin": last_checkin(model)}
         for step in filter(None, [self._whole.finder, self._whole.sequencer]):
             left_out = [role for role, n in (step.columns or {}).items() if n is None]
             step.set_params(columns=dict.fromkeys({*left_out} - {"user"}))
         functions = [question.function for question in questions_of(self._whole.model)]
-        self._steps = {function: steps_of(model, function) for function in functions}
+        self._steps = {
+            f: steps_of(model, f)._replace(text_model=text_model) for f in functions
+        }
 
     def steps_for(self, question: Question) -> Steps:
         """Return the steps that answer a question, or refuse it."""
@@ -91,7 +94,7 @@ def _trial_bodies(steps: Steps, question: Question) -> Iterator[Body]:
     where: Body = {"where": {"category": pois.categories[:1].tolist()}}
     explained: Body = {"at": "now", "explain": True}
     limited: Body = {"at": "now", "duration": "3h"}
-    choices = people, [{}, circle, where], [{}, explained, limited]
+    choices = people, [{}, circle, where, {"query": "park"}], [{}, explained, limited]
     for parts in product(*choices if question.about == "user" else []):
         body = {key: value for part in parts for key, value in part.items()}
         if body.keys() <= keys.keys():
@@ -104,7 +107,12 @@ class ModelFile:
     ``model`` is replaced in one step, by one that has already answered questions.
     """
 
-    def __init__(self, path: Path, trusted: Sequence[type] = ()) -> None:
+    def __init__(
+        self, path: Path, trusted: Sequence[type] = (), text_model: str | None = None
+    ) -> None:
+        self.text_model = text_model
+        if text_model is not None:
+            TextModel(text_model)  # so that a wrong name stops the server at once
         self.path, self.trusted, self.stale = path, trusted, False
         self._tried = self._state()
         self.model = self._open()
@@ -127,7 +135,7 @@ class ModelFile:
         return stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns
 
     def _open(self) -> ServedModel:
-        model = ServedModel(read_model(self.path, self.trusted))
+        model = ServedModel(read_model(self.path, self.trusted), self.text_model)
         model.warm_up()
         return model
 

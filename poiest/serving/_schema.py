@@ -117,6 +117,7 @@ _STRICT = ConfigDict(extra="forbid", strict=True, allow_inf_nan=False)
 _TYPES: dict[str, Any] = {
     **dict.fromkeys(["km", "share", "speed", "degrees"], float),
     **dict.fromkeys(["user", "poi"], _ID),
+    "words": Annotated[str, Field(max_length=MAX_TEXT)],
     **dict.fromkeys(["users", "pois"], _list_of(_ID, MAX_CANDIDATES)),
     "several": _list_of(_ID, MAX_REQUESTS, 1),
     "flag": bool,
@@ -161,6 +162,7 @@ def _body(name: str, doc: str, options: dict[str, Option], **settings: Any) -> A
 def _keys_of(question: Question) -> dict[str, Option]:
     """Return a question's options as JSON has them: with one id, and check-ins to add."""
     keys = dict(question.options)
+    keys.pop("text_model", None)  # which only whoever starts the server may name
     if near := keys.pop("near", None):
         for key in ("lat", "lon"):
             keys[key] = OPTIONS[key]._replace(help=f"{near.help} {OPTIONS[key].help}")
@@ -251,10 +253,11 @@ _LIKELY = f"user rank probability {_OF_A_POI}"
 _NAMES = {
     "predict_topk": ("Recommend", "Recommendations", "Recommendation", _RANKED),
     "predict_new_places": ("FindNewPlaces", "NewPlaces", "NewPlace", _RANKED),
-    "predict_similar": ("FindSimilar", "Similar", "Alternative", f"to rank score {_OF_A_POI}"),
-    "predict_audience": ("FindAudience", "Audience", "Prospect", "poi rank user score"),
+    "predict_similar": ("FindSimilar", "Similar", "Alternative",
+                        f"to rank score {_OF_A_POI} reasons?"),
+    "predict_audience": ("FindAudience", "Audience", "Prospect", "poi rank user score reasons?"),
     "plan_trip": ("PlanTrip", "Trip", "Stop",
-                  f"stop role arrive leave km stay_minutes {_OF_A_POI}"),
+                  f"stop role arrive leave km stay_minutes {_OF_A_POI} wait_minutes? reasons?"),
     "predict_visits": ("ForecastVisits", "Visits", "Visit", _LIKELY),
     "predict_footfall": ("ForecastFootfall", "Footfall", "Count", "poi? expected low high"),
     "predict_whereabouts": ("ForecastWhereabouts", "Whereabouts", "Location", f"at {_LIKELY}"),
@@ -263,7 +266,7 @@ _NAMES = {
 _COLUMN_TYPES: dict[str, Any] = {
     **dict.fromkeys(["request", "rank", "stop"], int),
     **dict.fromkeys(["score", "probability", "expected", "low", "high"], float),
-    **dict.fromkeys(["km", "stay_minutes"], float),
+    **dict.fromkeys(["km", "stay_minutes", "wait_minutes"], float),
     **dict.fromkeys(["lat", "lon"], float | None),
     **dict.fromkeys(["poi", "to", "user", "because_of"], str | int | None),
     "role": Literal["start", "stop", "end"],

@@ -106,7 +106,9 @@ def _app(settings: Settings) -> FastAPI:
 
 
 def _open(settings: Settings) -> ModelFile:
-    return ModelFile(Path(settings.path), import_classes(settings.trusted))
+    return ModelFile(
+        Path(settings.path), import_classes(settings.trusted), settings.text_model
+    )
 
 
 def _free_port(host: str, port: int) -> int:

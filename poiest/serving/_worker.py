@@ -127,6 +127,8 @@ def _in_common(question: Question, body: Body) -> Hashable | None:
     is_large = not body.keys().isdisjoint(["requests", "users", "pois", "freq"])
     if is_large or max(body.get("k", 0), n_listed(body)) > _SMALL:
         return None
+    if any("purpose" in body.get(key, ()) for key in ("where", "max_per")):
+        return None  # its results have one more column
     if question.is_for_one or body.get("on_bad_requests") == "skip":
         return None
     if question.about is None and "candidates" not in body:
@@ -152,10 +154,14 @@ def _kind(row: dict[str, Any]) -> Hashable | None:
 def _reads_the_catalogue(steps: Steps, body: Body) -> bool:
     """Tell whether a body, however short, may cost by the size of the catalogue.
 
-    It does with ``max_per``, with a ``where`` that is more than a list of values, and if
-    it needs the opening hours of a week of its own.
+    It does with ``max_per`` or ``query``, with a ``where`` that is more than a list of
+    values, and if it needs the opening hours of a week of its own.
     """
-    if body.get("max_per") or dict in map(type, body.get("where", {}).values()):
+    if (
+        body.get("max_per")
+        or "query" in body
+        or dict in map(type, body.get("where", {}).values())
+    ):
         return True
     if not len(steps.sequencer.memory_.pois.schedules):
         return False

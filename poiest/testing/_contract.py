@@ -16,13 +16,13 @@ import torch
 from pandas.testing import assert_frame_equal, assert_series_equal
 from sklearn.base import clone
 
-from poiest._api.steps import steps_of
+from poiest._api.steps import own_steps, steps_of
 from poiest._bundle import ModelBundle
 from poiest._primitives.geo import distance_km, unit_vectors
 from poiest._primitives.step import leaves
 from poiest.datasets import make_checkins
 from poiest.exceptions import InputWarning
-from poiest.metrics import rank_targets, ranks_new_places
+from poiest.metrics import avoids_routine, rank_targets, ranks_new_places
 from poiest.model_selection import split_last
 from poiest.persistence import load, save
 from poiest.pipeline import Pipeline
@@ -258,7 +258,9 @@ def check_ways_of_asking_agree(case: Case) -> None:
     assert rank_targets(model, test)["rank"].tolist() == shown.tolist()
     gains = np.where(shown <= 10, 1 / np.log2(shown + 1), 0)
     if ranks_new_places(model):  # it is judged by the users who went to one
-        gains = gains[~rank_targets(model, test)["revisit"]]
+        pois = own_steps(model).sequencer.memory_.pois
+        is_routine = test["poi"].isin(pois.ids[pois.routine]) & avoids_routine(model)
+        gains = gains[~(rank_targets(model, test)["revisit"].to_numpy() | is_routine)]
     np.testing.assert_allclose(model.score(test), gains.mean())
 
 

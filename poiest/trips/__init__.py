@@ -2,6 +2,7 @@
 
 from poiest.trips._places import StopTraits as StopTraits
 from poiest.trips._plan import check_the_ends as check_the_ends
+from poiest.trips._plan import check_the_legs as check_the_legs
 from poiest.trips._plan import make_plan as make_plan
 from poiest.trips._planner import TripPlanner
 from poiest.trips._planner import held_out_trips as held_out_trips

@@ -1,21 +1,28 @@
 """From all POIs to the few that a route is chosen from."""
 
+from collections import defaultdict
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import cycle
 from typing import Any, Self
 
 import numpy as np
 
+from poiest._data.privacy import MIN_VISITORS
 from poiest._data.sequences import Sequences, Shaping
+from poiest._engine.candidates import Reasons
 from poiest._engine.crowd import Crowd
-from poiest._engine.eligibility import is_eligible
+from poiest._engine.eligibility import is_eligible, is_unwanted_routine
+from poiest._engine.reasons import strongest
 from poiest._engine.shaping import novelty_penalty, pick
 from poiest._engine.subsets import column_of
 from poiest._primitives.geo import distance_km
+from poiest._primitives.selection import best_in_group
 from poiest._primitives.time import HOUR, is_weekend
-from poiest.trips._places import StopTraits
-from poiest.trips._request import SHORTEST_STAY, TripRequest, is_open, open_share
+from poiest.trips._places import StopTraits, is_landmark, suits_the_hour
+from poiest.trips._request import SHORTEST_STAY, Plan, TripRequest, is_open, open_share
 from poiest.trips._training import (
+    STOP_SIGNALS,
     Ends,
     Outlines,
     TripWeights,
@@ -24,14 +31,15 @@ from poiest.trips._training import (
 )
 from poiest.trips._trips import TripCounts, walk_km, walk_minutes
 
-_N_SCORED, _N_OPTIONS = 1_000, 40
+_N_SCORED, _N_OPTIONS, _OF_A_KIND = 1_000, 40, 10
 _SPARE_OF_A_GROUP = 6  # options of one value, beyond the stops that ``max_per`` allows
 
 # In units of the log of a stop's chance:
 ROUTINE = -10.0
-WELL_KNOWN = (
-    0.5  # times the log of the visitors, or the shop next door fills spare time
-)
+WELL_KNOWN = 0.5  # times the log of the visitors, or the shop next door fills the time
+FAR = -2.0  # for each further leg that it takes to get there
+NAMELESS = -3.0  # for a place that a plan could not say anything about
+WORD = 5.0  # for each word of the query that it matches
 
 
 @dataclass(frozen=True)
@@ -76,8 +84,14 @@ class Chooser:
         score, routine = self._scores(poi), self._routine(poi)
         promise = score + routine + openness[scored]
         if request.clock is not None:
-            hours = request.clock[: request.likely_minutes : 60][:6]
+            hours = request.clock[: request.likely_minutes : 60][:12]
             promise += self.timeliness(poi, hours).max(axis=1)
+        if self.keeps_customs:  # each hour needs options that suit it
+            promise += ROUTINE * ~_best_of_each_kind(self.X.pois.kind[poi], promise)
+        # A far place costs the stops that lead there.
+        minutes = np.minimum(*self._walks(poi)) if request.end else self._walks(poi)[0]
+        n_legs = minutes / 60 * request.speed_kmh / request.longest_leg_km
+        promise += FAR * np.maximum(n_legs - 1, 0)
         kept = self._best(poi, promise)
         if request.n_stops is None and len(kept):  # then an average option is worth 0
             score -= np.median(score[kept[: _N_OPTIONS // 2]])
@@ -100,10 +114,42 @@ class Chooser:
     def timeliness(self, poi: np.ndarray, clock: np.ndarray) -> np.ndarray:
         """Return (POI, time) the log of how much likelier than usual a visit is."""
         crowd, pois = self.crowd, self.X.pois
+        by_custom = suits_the_hour(pois, poi, clock) * self.keeps_customs
         poi, clock = np.broadcast_arrays(poi[:, None], clock)
         by_hour = crowd.hours.lift(crowd.counts.hourly, pois, poi, clock // HOUR % 24)
         by_day = crowd.weekends.lift(crowd.counts.weekend, pois, poi, is_weekend(clock))
-        return by_hour + by_day
+        return by_custom + by_hour + by_day
+
+    @property
+    def keeps_customs(self) -> bool:
+        """Whether stops go by the usual hours of their kinds; not if those were asked for."""
+        conditions = self.request.traveller.conditions
+        is_specific = conditions is not None and conditions.is_specific[0]
+        return self.request.clock is not None and not is_specific
+
+    def reasons(self, plan: Plan) -> Reasons:
+        """Name what speaks most for each of a plan's stops, against the other options."""
+        request, n = self.request, len(plan.poi)
+        poi = np.append(
+            plan.poi, np.setdiff1d(self.shortlist(self.qualified)[0], plan.poi)
+        )
+        terms = self._terms(poi)
+        lifts: dict[str, np.ndarray] = defaultdict(lambda: np.zeros(n))
+        for signal, term in zip(cycle(STOP_SIGNALS), terms.T):
+            lifts[signal] += term[:n] - term.mean()
+        own = self.X.has_visited(
+            request.traveller, np.zeros(n, dtype=np.int64), plan.poi
+        )
+        lifts["your visits"] *= own
+        for signal in "category", "similar places":
+            lifts[signal] *= request.traveller.length[0] > 0
+        lifts["popularity"] *= self.X.pois.visitors[plan.poi] >= MIN_VISITORS
+        if request.clock is not None:
+            clock = request.clock[plan.arrive[:n]]
+            lifts["the time of day"] = self.timeliness(plan.poi, clock).diagonal()
+        reasons = strongest(lifts, {}, otherwise="on the way")
+        reasons.text[np.isin(plan.poi, request.via)] = "asked for"
+        return reasons
 
     @cached_property
     def ends(self) -> list[Ends]:
@@ -114,17 +160,15 @@ class Chooser:
     @cached_property
     def _shaping(self) -> Shaping:
         """The request's ``exclude``, ``max_per`` and ``novelty``."""
-        nothing = np.full(1, None)
-        return self.request.traveller.shaping or Shaping(nothing, nothing, np.zeros(1))
+        return self.request.traveller.shaping or Shaping.of(1)
 
     def _walks(self, poi: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return the minutes from the start to each POI, and from there to the end."""
         request, xyz = self.request, self.X.pois.xyz[poi]
         there, on = walk_km(request.start.xyz, xyz), walk_km(xyz, request.goal.xyz)
         on *= request.end is not None
-        return walk_minutes(there, request.speed_kmh), walk_minutes(
-            on, request.speed_kmh
-        )
+        speed = request.speed_kmh
+        return walk_minutes(there, speed), walk_minutes(on, speed)
 
     def _may_fit(self, poi: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return the POIs within reach, and the log of the share of the trip that each is open."""
@@ -163,14 +207,20 @@ class Chooser:
         most = np.argpartition(np.where(own, -np.inf, -rule), _N_SCORED)[:_N_SCORED]
         return np.append(most, self._best(poi, rule))
 
-    def _scores(self, poi: np.ndarray) -> np.ndarray:
-        """Return the log of each POI's chance of being a stop, up to a constant."""
-        request = self.request
-        start, end = self.ends
+    def _terms(self, poi: np.ndarray) -> np.ndarray:
+        """Return (POI, feature) what each of the `stop_features` adds to a score."""
+        request, (start, end) = self.request, self.ends
         outline = Outlines(start, end, np.array([request.length]), request.traveller)
         features = stop_features(self.X, self.counts, outline, np.zeros_like(poi), poi)
         is_loop = distance_km(start.xyz, end.xyz) == 0
-        score = features @ (self.weights.around if is_loop else self.weights.between)
+        return features * (self.weights.around if is_loop else self.weights.between)
+
+    def _scores(self, poi: np.ndarray) -> np.ndarray:
+        """Return the log of each POI's chance of being a stop, up to a constant."""
+        request, score = self.request, self._terms(poi).sum(axis=1)
+        score += NAMELESS * self.X.pois.nameless[poi]
+        if (matches := self._shaping.matches[0]) is not None:
+            score += WORD * matches.among(poi)
         if request.n_stops is None:
             score += WELL_KNOWN * np.log1p(self.X.pois.visitors[poi])
         if (novelty := self._shaping.novelty) > 0 and len(poi):
@@ -183,7 +233,10 @@ class Chooser:
 
     def _routine(self, poi: np.ndarray) -> np.ndarray:
         """Return what a routine place loses; nothing, if all are such."""
-        routine = self.places.routine[self.places.index(poi)] * self.avoid_routine
+        by_use = self.places.routine[self.places.index(poi)]
+        by_purpose = is_unwanted_routine(self.X.pois, self.request.traveller, 0, poi)
+        by_purpose &= ~is_landmark(self.X.pois, self.counts, poi)
+        routine = np.maximum(by_use, by_purpose) * self.avoid_routine
         return ROUTINE * (routine - routine.min(initial=1))
 
     def _best(self, poi: np.ndarray, score: np.ndarray) -> np.ndarray:
@@ -191,5 +244,13 @@ class Chooser:
         caps = np.full(1, None)
         if len(poi) > _N_OPTIONS and (max_per := self._shaping.max_per[0]):
             caps[0] = tuple((name, n + _SPARE_OF_A_GROUP) for name, n in max_per)
-        looser, merit = replace(self._shaping, max_per=caps), np.array([score], float)
+        looser = replace(self._shaping, max_per=caps, matches=np.full(1, None))
+        merit = np.array([score], float)
         return pick(self.X.pois, looser, poi[None], merit, _N_OPTIONS)[1]
+
+
+def _best_of_each_kind(kind: np.ndarray, score: np.ndarray) -> np.ndarray:
+    """Mark the best few POIs of each kind, and all of no known kind."""
+    marked = kind < 0
+    marked[best_in_group(kind + 1, score, _OF_A_KIND)] = True
+    return marked

@@ -1,14 +1,16 @@
-"""What kind of stop each POI makes: how long people stay, and why they come."""
+"""What kind of stop each POI makes: how long people stay, why, and when."""
 
-import re
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache
 from typing import Self
 
 import numpy as np
 
 from poiest._data.pois import POITable
-from poiest._data.privacy import is_home
+from poiest._data.purposes import KINDS
 from poiest._primitives.frozen import Frozen
+from poiest._primitives.time import DAY, HOUR
 from poiest.trips._trips import Means, TripCounts
 
 _USUAL_STAY = 45  # minutes, where nothing was measured
@@ -17,30 +19,29 @@ _STAY_STEP = 5
 # and so many times the crowd's share. At as many times that again, there is no doubt.
 _LEAST_REGULAR, _LEAST_RODE_ON, _TIMES_THE_CROWD = 0.15, 0.3, 1.3
 
-NO_KIND, MEAL, SHOP = 0, -1, -2  # any other kind is a category's code, plus 1
+_LANDMARK_SHARE, _LANDMARK_VISITORS = 0.1, 50
+_MAY_BE_LANDMARKS = ("transport", "education", "worship", "area")
 
-
-def _ending_in(words: str) -> re.Pattern[str]:
-    """Match a name, or a part of one such as "Deli / Bodega", by its last words."""
-    return re.compile(rf"\b({words})s?($| ?[/&(]| and )", re.IGNORECASE)
-
-
-# What check-ins cannot tell is read from the category's English words: that a hotel is
-# no bar and a supermarket no sight, and that two restaurants make two meals.
-_NO_OUTING = _ending_in(
-    "hotel|hostel|motel|lodging|office|school|parking|fuel|garage|(gas|charging) station"
-    "|supermarket|grocery|convenience|bodega|drugstore|pharmacy|chemist|doityourself"
-    "|(grocery|food (&|and) drink|convenience|liquor|pet|hardware|automotive"
-    "|supplies|mobile phone) (shop|store)|hardware|car (wash|repair)|bank|atm"
-    "|laundry( service)?|laundromat|dry clean(er|ing)|barbershop|hairdresser|hair salon"
-    "|hospital|clinic|doctor|dentist|veterinar(y|ian)|medical center|funeral home"
-)
-_MEAL = _ending_in(
-    "restaurant|joint|diner|bistro|steakhouse|gastropub|pizzeria|fast food"
-    "|(pizza|burrito|taco|sandwich|salad) place|noodle house|breakfast spot"
-)
-_SHOP = _ending_in(r"\w*store|shop|mall|boutique")
-_SNACK = _ending_in("(coffee|tea|bagel|cupcake|dessert|donut|ice cream) shop")
+NO_KIND, MEAL = 0, 1 + KINDS.index("meal")  # see `variety_of`
+# When places of a kind suit a plan, from and until an hour of arrival.
+_USUAL_HOURS: dict[str, list[tuple[float, float]]] = {
+    "meal": [(7, 9.5), (11.5, 14.5), (17.5, 22.5)],
+    "nightlife": [(0, 2), (17, 24)],
+    "show": [(13, 22.5)],
+}
+# The same for places whose opening hours are not known.
+_USUAL_OPENING: dict[str, list[tuple[float, float]]] = {
+    "sight": [(9, 17.5)],
+    "culture": [(9, 21)],
+    "shop": [(9.5, 20)],
+    "outdoors": [(6, 21)],
+    "snack": [(7, 22)],
+    "food": [(7, 22.5)],
+    "sport": [(7, 22)],
+}
+_MEALTIMES = [(12, 14), (18, 20.5)]
+# In units of the log of a stop's chance:
+_WRONG_HOUR, _MEAL_AT_MEALTIME = -8.0, 4.0
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -48,10 +49,7 @@ class StopTraits(Frozen):
     """An entry for each known POI, and a last one for any other."""
 
     stay: np.ndarray  # minutes
-    routine: np.ndarray  # from 0, a place to go out to, to 1: a home, station or errand
-    kind: (
-        np.ndarray
-    )  # of which a plan should not have two: a category, a meal or a shop
+    routine: np.ndarray  # by how people use it, from 0 to 1: a home, office or station
 
     @classmethod
     def of(cls, counts: TripCounts, pois: POITable) -> Self:
@@ -65,8 +63,6 @@ class StopTraits(Frozen):
         rode_on, usually_rode_on = _smoothed(counts.rode_on, kind, 0, 1, 10, 100)
         # Where everyone is a regular is no one's workplace.
         regular *= 1 - np.append(pois.visitors, 0) / (counts.n_people + 5)
-        no_outing = _named(pois, _NO_OUTING)
-        no_outing[1:] |= is_home(pois.categories)
         # Without a category, a home is a private place that someone keeps going to.
         has_regular = counts.regular.total.get(np.arange(len(pois)), 0) > 0
         is_own = pois.home | (pois.private & has_regular)
@@ -74,22 +70,61 @@ class StopTraits(Frozen):
             [
                 _excess(regular, usually_regular, _LEAST_REGULAR),
                 _excess(rode_on, usually_rode_on, _LEAST_RODE_ON),
-                no_outing[kind] | np.append(is_own, False),
+                np.append(is_own, False),
             ]
         )
-        is_shop = _named(pois, _SHOP) & ~_named(pois, _SNACK)
-        kind = np.select([_named(pois, _MEAL)[kind], is_shop[kind]], [MEAL, SHOP], kind)
-        return cls(stay.astype(np.int64), routine, kind)
+        return cls(stay.astype(np.int64), routine)
 
     def index(self, poi: np.ndarray) -> np.ndarray:
         """Return the entries of POIs; -1, for a point, is the last too."""
         return np.minimum(poi, len(self.stay) - 1)
 
 
-def _named(pois: POITable, words: re.Pattern[str]) -> np.ndarray:
-    """Mark the categories whose main part has some words, after an entry for none."""
-    main = (re.split("[;,]", name)[0].replace("_", " ") for name in pois.categories)
-    return np.array([False, *(bool(words.search(name.strip())) for name in main)])
+def is_landmark(pois: POITable, counts: TripCounts, poi: np.ndarray) -> np.ndarray:
+    """Mark the stations, campuses and churches that are sights as well.
+
+    A large share of all people have been to such a place, and few keep coming back.
+    """
+    visitors = pois.visitors[poi]
+    marked = visitors >= max(_LANDMARK_SHARE * counts.n_people, _LANDMARK_VISITORS)
+    marked &= pois.regulars[poi] < _LEAST_REGULAR * visitors
+    marked[marked] = np.isin(pois.purpose(poi[marked]), _MAY_BE_LANDMARKS)
+    return marked
+
+
+def variety_of(pois: POITable, poi: np.ndarray) -> np.ndarray:
+    """Number POIs so that a plan should not have two alike; -1, a point, is `NO_KIND`.
+
+    All meals are alike, and so are all shops. Others go by their category, or else kind.
+    """
+    kind, category = pois.kind[poi.clip(0)] + 1, pois.category[poi.clip(0)]
+    by_kind = (category < 0) | (kind == MEAL) | (kind == 1 + KINDS.index("shop"))
+    return np.where(by_kind, kind, 1 + len(KINDS) + category) * (poi >= 0)
+
+
+def suits_the_hour(pois: POITable, poi: np.ndarray, clock: np.ndarray) -> np.ndarray:
+    """Return (POI, time) the reward for arriving then, by custom for its kind of place."""
+    kind, has_hours = pois.kind[poi], pois.hours[poi] >= 0
+    return _customs()[has_hours.astype(int), kind][:, clock % DAY // (HOUR // 2)]
+
+
+@cache
+def _customs() -> np.ndarray:
+    """Return rewards by whether hours are known, by kind or else last, and by half hour."""
+    hour, rewards = np.arange(48) / 2, np.zeros((2, len(KINDS) + 1, 48))
+
+    def within(periods: Sequence[tuple[float, float]]) -> np.ndarray:
+        return np.any(
+            [(start <= hour) & (hour < end) for start, end in periods], axis=0
+        )
+
+    for table, hours in zip(
+        rewards, [_USUAL_HOURS | _USUAL_OPENING, _USUAL_HOURS], strict=True
+    ):
+        for kind, periods in hours.items():
+            table[KINDS.index(kind)] = _WRONG_HOUR * ~within(periods)
+    rewards[:, MEAL - 1] += _MEAL_AT_MEALTIME * within(_MEALTIMES)
+    return rewards
 
 
 def _smoothed(

@@ -11,8 +11,9 @@ from poiest._primitives.time import HOUR, spell_time
 from poiest._primitives.warn import warn
 from poiest.exceptions import Argument, InputError, InputWarning, Text
 from poiest.trips._chooser import Chooser
-from poiest.trips._places import MEAL, NO_KIND
+from poiest.trips._places import MEAL, NO_KIND, variety_of
 from poiest.trips._request import (
+    LONGEST_WAIT,
     MAX_MINUTES,
     Plan,
     TripRequest,
@@ -26,6 +27,10 @@ from poiest.trips._trips import DETOUR_FACTOR, walk_minutes
 MOVES = 0.25  # times the log of a move's chance, which mostly sets the order
 SAME_KIND = -0.5, 0.0  # for a second stop of a kind, and if it follows the first
 SECOND_MEAL, MEAL_AFTER_MEAL = -8.0, -3.0  # the first is divided by the number of stops
+MEAL_TOO_SOON = -10.0  # takes the first one's place where the time is known
+HOUR_WAITED = -3.0
+# For each km beyond an easy leg, and for a leg that is too long and each km of that.
+KM_TOO_FAR, TOO_LONG = -1.0, -50.0
 CUT_SHORT = 2.0  # times the log of the share of a stay that closing time leaves
 SHUT, SHUT_AN_HOUR_LONGER = -20.0, -2.0  # leads the search towards opening time
 # Where there is time to fill, and no number of stops:
@@ -37,42 +42,50 @@ def problem_of(chooser: Chooser, poi: np.ndarray, score: np.ndarray) -> RoutePro
     """Return the task of choosing a route through a shortlist."""
     request, km = chooser.request, chooser.request.legs(chooser.X.pois.xyz[poi])
     walk = walk_minutes(km, request.speed_kmh).astype(np.int64)
-    stay, reward = _by_minute(chooser, poi)
+    stay, reward, wait = _by_minute(chooser, poi)
     pair, after = _variety(chooser, poi)
     move = MOVES * _moves(chooser, poi, km / DETOUR_FACTOR) + after
+    excess = np.maximum(km - request.longest_leg_km, 0)
+    move += KM_TOO_FAR * np.maximum(km - request.easy_leg_km, 0)
+    move += TOO_LONG * (excess + (excess > 0))
     if request.n_stops is None:
         reward += HOUR_AT_STOPS * stay / 60
         move += HOUR_ON_FOOT * walk / 60
+    is_meal = variety_of(chooser.X.pois, poi) == MEAL
     return RouteProblem(
         reward + score[:, None],
-        stay,
+        wait + stay,
+        wait,
         walk,
         move,
         pair,
+        MEAL_TOO_SOON * is_meal * chooser.keeps_customs,
         *chooser.groups(poi),
         n_via=len(request.via),
         minutes=request.time_limit,
     )
 
 
-def _by_minute(chooser: Chooser, poi: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return (POI, minute) the stay and the reward on arriving then."""
+def _by_minute(chooser: Chooser, poi: np.ndarray) -> tuple[np.ndarray, ...]:
+    """Return (POI, minute) the stay, the reward and the wait on getting there then."""
     pois, request, clock = chooser.X.pois, chooser.request, chooser.request.clock
-    usual = chooser.places.stay[chooser.places.index(poi)]
+    usual = chooser.places.stay[chooser.places.index(poi)][:, None]
     if clock is None:
-        return usual[:, None], np.zeros((len(poi), 1))
-    hours, hour = np.unique(clock // HOUR, return_inverse=True)
-    reward = chooser.timeliness(poi, hours * HOUR).astype(float).take(hour, axis=1)
+        return usual, np.zeros(usual.shape), 0 * usual
+    times, time = np.unique(clock // (HOUR // 2), return_inverse=True)
+    reward = chooser.timeliness(poi, times * (HOUR // 2)).take(time, axis=1)
     if (pois.hours[poi] < 0).all():
-        return usual[:, None].repeat(len(clock), axis=1), reward
-    stay = stays_by_minute(pois, poi, usual, len(request.via), clock)
-    wait = minutes_until(stay > 0).clip(max=MAX_MINUTES)
-    reward += np.where(
-        stay > 0,
-        CUT_SHORT * np.log(stay.clip(min=1) / usual[:, None]),
-        SHUT + SHUT_AN_HOUR_LONGER * wait / 60,
+        stay = usual.repeat(len(clock), axis=1)
+        return stay, reward, 0 * stay
+    stay = stays_by_minute(pois, poi, usual[:, 0], len(request.via), clock)
+    reward += CUT_SHORT * np.log(stay.clip(min=1) / usual)
+    until_open = minutes_until(stay > 0).clip(max=MAX_MINUTES)
+    wait = np.where(until_open <= LONGEST_WAIT, until_open, 0)
+    stay, reward = (
+        np.take_along_axis(a, np.arange(len(clock)) + wait, 1) for a in (stay, reward)
     )
-    return stay, reward
+    shut = SHUT + SHUT_AN_HOUR_LONGER * until_open / 60
+    return stay, np.where(stay > 0, reward + HOUR_WAITED * wait / 60, shut), wait
 
 
 def _variety(chooser: Chooser, poi: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -80,9 +93,9 @@ def _variety(chooser: Chooser, poi: np.ndarray) -> tuple[np.ndarray, np.ndarray]
 
     Sameness matters less where there are few kinds to choose from, as on a pub crawl.
     """
-    request, places = chooser.request, chooser.places
+    request, pois = chooser.request, chooser.X.pois
     ends = [request.start.poi, -1 if request.end is None else request.end.poi]
-    kind, (start, end) = (places.kind[places.index(p)] for p in (poi, np.array(ends)))
+    kind, (start, end) = (variety_of(pois, p) for p in (poi, np.array(ends)))
     matters = min((len(np.unique(kind)) - 1) / request.length, 1)
     again, in_a_row = SAME_KIND if request.n_stops else SAME_KIND_IN_SPARE_TIME
 
@@ -90,7 +103,8 @@ def _variety(chooser: Chooser, poi: np.ndarray) -> tuple[np.ndarray, np.ndarray]
         same = (a[:, None] == b) & (b != NO_KIND)
         return matters * same * np.where(b == MEAL, meal, other)
 
-    pair = sameness(kind, kind, SECOND_MEAL / request.length, again)
+    second_meal = 0 if chooser.keeps_customs else SECOND_MEAL / request.length
+    pair = sameness(kind, kind, second_meal, again)
     np.fill_diagonal(pair, 0)
     sources, targets = np.append(kind, start), np.append(kind, end)
     return pair, sameness(sources, targets, MEAL_AFTER_MEAL, in_a_row)
@@ -145,27 +159,47 @@ def check_the_ends(chooser: Chooser) -> None:
 
 
 def _best_plan(chooser: Chooser, qualified: np.ndarray) -> Plan | None:
-    """Search among the most promising POIs, and then more thoroughly among more."""
-    request = chooser.request
+    """Search among the most promising POIs, and then more thoroughly among more.
+
+    A plan with a leg that is too long is the last resort.
+    """
+    request, plan = chooser.request, None
     if request.n_stops == 0:
         return _direct(chooser)
-    for search, with_quickest in (best_route, False), (any_route, True):
-        poi, score = chooser.shortlist(qualified, with_quickest)
+    for is_thorough in False, True:
+        poi, score = chooser.shortlist(qualified, with_quickest=is_thorough)
         if len(poi) < (request.n_stops or 1):
             continue
         problem = problem_of(chooser, poi, score)
+        search = any_route if is_thorough and plan is None else best_route
         route = search(problem, request.n_stops or 1, request.n_stops or MAX_STOPS)
         if route is not None:
             km = request.legs(chooser.X.pois.xyz[poi[route]])
             km = np.roll(km, 1, axis=0).diagonal()  # the start's row first
-            return Plan(poi[route], km, *problem.times(route))
-    return None
+            plan = Plan(poi[route], km, *problem.times(route))
+            if km.max() <= request.longest_leg_km:
+                break
+    return plan
+
+
+def check_the_legs(request: TripRequest, plan: Plan) -> None:
+    """Refuse a plan that breaks ``max_leg_km``; if none was given, warn of a long leg."""
+    if plan.km.max() <= request.longest_leg_km * (1 + 1e-9):
+        return
+    problem = (
+        f"No plan was found whose legs are at most {request.easy_leg_km:.3g} km. The "
+        f"best has one of {plan.km.max():,.1f} km."
+    )
+    cure: Text = ["Raise ", Argument("max_leg_km"), ", or start nearer to the stops."]
+    if request.max_leg_km is not None:
+        raise InputError(problem, cure, parameter="max_leg_km")
+    warn(InputWarning(problem, cure, parameter="max_leg_km"))
 
 
 def _direct(chooser: Chooser) -> Plan:
     km = chooser.request.legs(np.empty((0, 3)))[0]
     arrive = walk_minutes(km, chooser.request.speed_kmh).astype(np.int64)
-    return Plan(np.empty(0, dtype=np.int64), km, arrive, np.zeros_like(arrive))
+    return Plan(np.empty(0, dtype=np.int64), km, arrive, 0 * arrive, 0 * arrive)
 
 
 def _check_the_direct_walk(chooser: Chooser) -> None:
@@ -234,7 +268,8 @@ def _obstacle(chooser: Chooser, qualified: np.ndarray) -> InputError:
             Argument("at", spell_time(request.clock[0], is_instant=False)),
             ".",
         ],
-        "A plan never waits. Start at another time, or ask for other stops.",
+        f"A plan waits {LONGEST_WAIT // 60} hours at most. Start at another time, or ask "
+        "for other stops.",
         parameter="at",
     )
 

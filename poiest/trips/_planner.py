@@ -21,11 +21,11 @@ from poiest._primitives.parameters import (
 from poiest._primitives.warn import warn
 from poiest.exceptions import Argument, InputWarning, UnsuitableDataError
 from poiest.trips._chooser import Chooser
-from poiest.trips._places import StopTraits
+from poiest.trips._places import StopTraits, is_landmark
 from poiest.trips._plan import make_plan
 from poiest.trips._request import SPEED_KMH, Spot, TripRequest
 from poiest.trips._training import TripWeights, popular_nearby
-from poiest.trips._trips import TripCounts, Trips
+from poiest.trips._trips import WALKING_KMH, TripCounts, Trips
 
 Choose = Callable[[Sequences, TripRequest], Chooser]
 
@@ -46,9 +46,8 @@ class TripPlanner(CrowdEstimator):
         Where check-ins have no ``session``, one that comes more than this after the
         user's last starts a trip.
     avoid_routine : bool, default=True
-        Leave out, while others qualify, the places that people do not go out to: homes,
-        hotels, errands, such as supermarkets, those with many regulars, such as offices,
-        and those that people ride on from, such as stations.
+        Leave out, while others qualify, the places that people do not go out to: those
+        with a routine purpose, those with many regulars, and those that people ride on from.
     random_state : int, RandomState or None, default=None
         Draws the trips that the weights are fitted on.
 
@@ -76,6 +75,7 @@ class TripPlanner(CrowdEstimator):
     ['start', 'stop', 'stop']
     """
 
+    _fits_a_catalogue_alone = True
     _allowed = {
         "speed_kmh": [SPEED_KMH],
         "avoid_routine": BOOLEAN,
@@ -113,6 +113,9 @@ class TripPlanner(CrowdEstimator):
         is_option = ~np.isnan(X.pois.lat)
         if self.avoid_routine:
             is_option &= self.places_.routine[:-1] < 1
+            is_option &= ~X.pois.routine | is_landmark(
+                X.pois, self.counts_, np.arange(X.n_known)
+            )
         random = check_random_state(self.random_state)
         self.weights_ = TripWeights.of(trips, self.counts_, is_option, random)
 
@@ -194,7 +197,9 @@ def _choosers(trips: Trips, choose: Choose) -> Iterator[Chooser]:
     for i, (start, end) in enumerate(zip(trips.start, trips.end, strict=True)):
         ends = Spot.of(pois, start), Spot.of(pois, end)
         n_stops = int(trips.sizes[i]) - 2
-        yield choose(trips.X, TripRequest(trips.before[[i]], *ends, 1.0, n_stops))
+        yield choose(
+            trips.X, TripRequest(trips.before[[i]], *ends, WALKING_KMH, n_stops)
+        )
 
 
 def judge(trips: Trips, plans: Iterable[np.ndarray]) -> dict[str, float]:

@@ -21,6 +21,8 @@ _UNLIMITED = 2**62  # minutes
 _MINUTES_A_STOP = 75  # with the walk there: a guess at the length of a plan
 
 SHORTEST_STAY = 15  # minutes before closing time; a stop in ``via`` need only be open
+LONGEST_WAIT = 180  # minutes, for a place to open
+_LONGEST_LEG = 0.5  # hours, unless a request says otherwise
 
 
 @dataclass(frozen=True)
@@ -55,6 +57,17 @@ class TripRequest:
     clock: np.ndarray | None = None  # the local clock at each minute, the last included
     via: np.ndarray = field(default_factory=lambda: np.empty(0, dtype=np.int64))
     conditions: tuple[str, ...] = ()  # the names of those given, for an error
+    max_leg_km: float | None = None
+
+    @property
+    def longest_leg_km(self) -> float:
+        """What no leg should exceed: the limit, or the way between ends farther apart."""
+        return max(self.easy_leg_km, float(walk_km(self.start.xyz, self.goal.xyz)))
+
+    @property
+    def easy_leg_km(self) -> float:
+        """The limit on a leg that was asked for, or the usual one."""
+        return self.max_leg_km or _LONGEST_LEG * self.speed_kmh
 
     @property
     def goal(self) -> Spot:
@@ -91,6 +104,7 @@ class Plan(NamedTuple):
     km: np.ndarray  # walked to get there
     arrive: np.ndarray  # minutes from the start
     stay: np.ndarray  # minutes
+    wait: np.ndarray  # minutes to spare before arriving, until the place opens
 
 
 def open_share(pois: POITable, poi: np.ndarray, clock: np.ndarray) -> np.ndarray:

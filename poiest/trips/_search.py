@@ -13,6 +13,7 @@ import numpy as np
 from poiest._primitives.compiled import kernel
 
 _BEAM = 32
+_BETWEEN_MEALS = 240  # minutes from one's beginning to the next one's
 _MOST_ROUNDS = 20  # of exchanging one stop for another
 _HOPELESS = 3.0  # routes that fall so far behind a shorter one are not extended
 _MOST_STEPS = 10_000_000  # enough for every route through nine places
@@ -36,10 +37,12 @@ class RouteProblem:
     """
 
     reward: np.ndarray  # (n, n_minutes) for arriving then
-    stay: np.ndarray  # (n, n_minutes) on arriving then; 0 if it is shut
+    stay: np.ndarray  # (n, n_minutes) on getting there then, with the wait; 0 if shut
+    wait: np.ndarray  # (n, n_minutes) until it opens
     walk: np.ndarray  # (n + 1, n + 1) minutes
     move: np.ndarray  # (n + 1, n + 1) the reward for going from one to the other
     pair: np.ndarray  # (n, n) the reward for having both
+    too_soon: np.ndarray  # (n,) the reward for a meal soon after another; 0 if no meal
     groups: np.ndarray  # (n, n_groups) 1 for a member
     most: np.ndarray  # (n_groups,) stops of each group
     n_via: int
@@ -48,18 +51,21 @@ class RouteProblem:
     def hurried(self) -> Self:
         """Return the problem of being quick. A shut place still costs what it did."""
         reward = np.where(self.stay > 0, -self.stay, 60 * self.reward.clip(max=0) - 1e3)
-        return replace(self, reward=reward, move=-1.0 * self.walk, pair=0 * self.pair)
+        nothing = {"pair": 0 * self.pair, "too_soon": 0 * self.too_soon}
+        return replace(self, reward=reward, move=-1.0 * self.walk, **nothing)
 
-    def times(self, route: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Return when each stop and the end is reached, and the stay at each."""
-        arrive, stay = np.zeros((2, len(route) + 1), dtype=np.int64)
+    def times(self, route: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Return when each stop and the end is entered, the stay, and the wait before."""
+        arrive, stay, wait = np.zeros((3, len(route) + 1), dtype=np.int64)
         here, now = len(self.reward), 0
         for i, stop in enumerate(route):
-            arrive[i] = now + self.walk[here, stop]
-            stay[i] = self.stay[stop, min(arrive[i], self.stay.shape[1] - 1)]
+            now += self.walk[here, stop]
+            minute = min(now, self.stay.shape[1] - 1)
+            wait[i] = self.wait[stop, minute]
+            arrive[i], stay[i] = now + wait[i], self.stay[stop, minute] - wait[i]
             here, now = stop, arrive[i] + stay[i]
         arrive[-1] = now + self.walk[here, -1]
-        return arrive, stay
+        return arrive, stay, wait
 
 
 def best_route(problem: RouteProblem, fewest: int, most: int) -> np.ndarray | None:
@@ -118,7 +124,7 @@ def _inserted(
 
     value = np.full((n_routes, n, length + 1), -np.inf)
     is_open = np.zeros(value.shape, dtype=bool)
-    tables = problem.reward, problem.stay, problem.walk, problem.move
+    tables = problem.reward, problem.stay, problem.walk, problem.move, problem.too_soon
     _try_insertions(stops, allowed, *tables, problem.minutes, value, is_open)
     with_others = has @ problem.pair
     pairs = (with_others * has).sum(axis=1, keepdims=True) / 2 + with_others
@@ -229,6 +235,7 @@ def _try_insertions(
     stay: np.ndarray,
     walk: np.ndarray,
     move: np.ndarray,
+    too_soon: np.ndarray,
     minutes: int,
     value: np.ndarray,
     is_open: np.ndarray,
@@ -241,11 +248,15 @@ def _try_insertions(
                 continue
             for position in range(length + 1):
                 here, now, total, all_open = n, 0, 0.0, True
+                last_meal = -_BETWEEN_MEALS
                 for i in range(length + 1):
                     stop = new if i == position else stops[route, i - (i > position)]
                     now += walk[here, stop]
                     minute = min(now, last_minute)
                     total += move[here, stop] + reward[stop, minute]
+                    if too_soon[stop]:
+                        total += too_soon[stop] * (now - last_meal < _BETWEEN_MEALS)
+                        last_meal = now
                     all_open &= stay[stop, minute] > 0
                     here, now = stop, now + stay[stop, minute]
                 if now + walk[here, n] <= minutes:

@@ -24,23 +24,24 @@ from poiest._primitives.tally import Tally
 from poiest.trips._logit import fit_logit
 from poiest.trips._trips import TripCounts, Trips
 
-# Each feature's name, and its weight before any trip has been seen.
+# Each feature's signal and name, and its weight before any trip has been seen.
 STOP_FEATURES = {
-    "visitors": 0.3,
-    "travellers": 0.3,
-    "stoppers": 0.0,
-    "detour": -0.3,
-    "long detour": -0.3,
-    "relative detour": -0.3,
-    "distance to the nearer end": -0.3,
-    "moves from and to the ends": 0.2,
-    "trips shared with the ends": 0.2,
-    "share of the ends' travellers": 0.2,
-    "nearness to other likely stops": 0.0,
-    "own visits": 0.3,
-    "own taste for the category": 0.5,
-    "trips shared with own places": 0.3,
+    "popularity/visitors": 0.3,
+    "popularity/travellers": 0.3,
+    "popularity/stoppers": 0.0,
+    "on the way/detour": -0.3,
+    "on the way/long detour": -0.3,
+    "on the way/relative detour": -0.3,
+    "on the way/distance to the nearer end": -0.3,
+    "others' trips/moves from and to the ends": 0.2,
+    "others' trips/trips shared with the ends": 0.2,
+    "others' trips/share of the ends' travellers": 0.2,
+    "on the way/nearness to other likely stops": 0.0,
+    "your visits/own visits": 0.3,
+    "category/own taste for the category": 0.5,
+    "similar places/trips shared with own places": 0.3,
 }
+STOP_SIGNALS = [name.partition("/")[0] for name in STOP_FEATURES]
 MOVE_FEATURES = {
     "moves": 0.5,
     "moves back": 0.0,

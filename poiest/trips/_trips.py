@@ -24,7 +24,7 @@ from poiest._primitives.time import MINUTE
 
 DETOUR_FACTOR = 1.3  # of a walk through streets, over the straight line
 
-_WALKING_KMH = 4.5
+WALKING_KMH = 4.5
 _ON_FOOT_KM = 1.5  # a shorter leg is taken to be walked
 _STAY_MINUTES = (5, 360)  # the range of a measured stay
 
@@ -208,7 +208,7 @@ def _departures(trips: Trips, leaving: np.ndarray) -> tuple[np.ndarray, np.ndarr
     is_private = X.pois.private[trips.poi]
     km[leaving[is_private[leaving] | is_private[leaving + 1]]] = np.nan
     until_next[leaving] = (X.time[row[leaving + 1]] - X.time[row[leaving]]) / MINUTE
-    spare = until_next - walk_minutes(km, _WALKING_KMH)
+    spare = until_next - walk_minutes(km, WALKING_KMH)
     on_foot = km < _ON_FOOT_KM
     rode_on = np.where(np.isnan(km), np.nan, ~on_foot & (spare < 0))
     stay = np.where(on_foot & (spare >= _STAY_MINUTES[0]), spare, np.nan)

@@ -816,3 +816,13 @@ def test_every_published_file_goes_through_every_command(run, real_data, name):
         )
         == 5
     )
+
+
+def test_a_catalogue_alone_can_be_fitted_and_searched(run):
+    Path("venues.csv").write_text(
+        "poi,lat,lon,category\n1,48,11,Café\n2,48.001,11,Museum\n"
+    )
+    assert run("fit --model all --pois venues.csv -o first")[0] == 0
+    status, out, _ = run("new-places first --user ana --query cafes --format json")
+    assert (status, [row["category"] for row in json.loads(out)]) == (0, ["Café"])
+    assert "Give a FILE" in run("fit -o nothing")[2]

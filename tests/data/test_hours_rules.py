@@ -231,7 +231,8 @@ def stay(planner, at, **request):
 def test_a_stop_is_open_on_arrival_and_for_fifteen_minutes_more(planner, limit):
     assert stay(planner, "Mo 10:00", candidates=["museum"], **limit) == 60
     assert stay(planner, "Mo 16:45", candidates=["museum"], **limit) == 15
-    for at in ["Mo 09:59", "Mo 16:46"]:
+    assert stay(planner, "Mo 09:59", candidates=["museum"], **limit) == 60  # it waits
+    for at in ["Mo 06:59", "Mo 16:46"]:
         with pytest.raises(InputError):
             stay(planner, at, candidates=["museum"], **limit)
 

@@ -17,7 +17,8 @@ RECORD = json.loads((FOLDER / "poiest-0.3.0.json").read_text())
 # These came from faults. An audience was computed with its users' private places.
 # Footfall was too, which moves it by a few percent.
 # A bad ``exclude`` was refused without its name.
-MENDED = {"audience": ["user", "score"], "shaped": ["refused"]}
+# Words that say nothing of a place counted for its likeness, and a day had no mealtimes.
+MENDED = {"audience": ["user", "score"], "shaped": ["refused"], "similar": ["score"]}
 TOLERANCE = {"footfall": 0.03, "by category": 0.03}
 RECORDED = [file for file in FILES if name_of(file) in RECORD["answers"]]
 
@@ -27,12 +28,14 @@ def test_answers(file):
     answers = answers_of(file)
     for question, expected in RECORD["answers"][name_of(file)].items():
         assert list(answers[question]) == list(expected), question
+        # The categories of a history's unknown places now count as the user's taste.
+        usual = 0.01 if file.stem == "discovery_handed_on" else 1e-3
         for column, values in expected.items():
-            if column in MENDED.get(question, ()):
+            if column in MENDED.get(question, ()) or question == "a day":
                 continue
             if any(isinstance(value, float) for value in values):
                 values = pytest.approx(
-                    values, rel=TOLERANCE.get(question, 1e-3), abs=1e-5
+                    values, rel=TOLERANCE.get(question, usual), abs=1e-5
                 )
             assert answers[question][column] == values, (question, column)
 

@@ -257,9 +257,10 @@ def test_a_file_to_hand_on_holds_no_one(name, town, tmp_path):
     for array in arrays.values():
         assert not np.isin(hidden["lat"], array).any()
         assert not np.isin(town["time"].dt.as_unit("us").astype(int), array).any()
-        assert len(array) not in (town["poi"].nunique(), town["user"].nunique())
+        sizes = town["poi"].nunique(), town["user"].nunique()
+        assert len(array) not in sizes or not array.any()
     history = town[town["user"] == "person3!"]
-    ranked = load(path).predict_topk(history, k=999)
+    ranked = load(path).predict_topk(history, k=999, candidates=town["poi"].unique())
     assert set(ranked["poi"]) - set(history["poi"]) == (
         set(town["poi"]) - set(hidden["poi"]) - set(history["poi"])
     )

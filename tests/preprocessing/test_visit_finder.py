@@ -268,7 +268,7 @@ def test_empty_input():
     assert list(finder.transform(pd.DataFrame())) == list(visits)
     assert_same_state(copy.copy(finder).partial_fit(fixes[:0]), finder)
     with pytest.raises(InputError, match="empty"):
-        finder.fit(fixes[:0])
+        VisitFinder().fit(fixes[:0])
 
 
 def test_zones_and_offsets_are_kept():

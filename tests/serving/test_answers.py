@@ -791,3 +791,17 @@ def test_an_odd_value_under_any_key_is_answered_or_refused(app, good, path):
             response = client.post(path, content=json.dumps(good[path][0] | body))
             assert response.status_code in (200, 422), ascii(body)
             assert response.is_success or response.json()["error"]["field"], ascii(body)
+
+
+def test_a_body_may_have_a_query_but_may_not_name_a_text_model(app):
+    results = app.post("/new-places", json={"user": 1, "query": "cafés"}).json()[
+        "results"
+    ]
+    assert {row["category"] for row in results} == {"Cafe"}
+    refusal = app.post(
+        "/new-places", json={"user": 1, "query": "x", "text_model": "a/b"}
+    )
+    assert (refusal.status_code, refusal.json()["error"]["field"]) == (
+        422,
+        "text_model",
+    )

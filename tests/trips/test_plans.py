@@ -60,7 +60,8 @@ def check(plan, start, end, asked, catalogue):
     km = 1.3 * 6371.0088 * haversine_distances(np.radians(plan[["lat", "lon"]]))
     np.testing.assert_allclose(plan.km, [0, *km.diagonal(1)], atol=1e-6)
     walks = np.ceil(plan.km / asked.get("speed_kmh", 4.5) * 60)
-    took = timedelta(minutes=walks.sum() + int(plan.stay_minutes.sum()))
+    minutes = walks + plan.stay_minutes + plan.get("wait_minutes", 0)
+    took = timedelta(minutes=minutes.sum())
     assert took <= asked.get("duration", took)
     if "at" not in asked:
         assert plan.arrive.isna().all()
@@ -177,7 +178,11 @@ def test_a_night_on_which_the_clocks_go_forward(planner):
         ({"duration": "1h", "via": ["museum0"]}, "duration", "include via"),
         ({"duration": "25h"}, "duration", "24h"),
         ({"at": "2025-05-05 11:00", "via": ["museum0"]}, "at", "opening hours"),
-        ({"at": "2025-05-03 01:00", "n_stops": 5}, "at", "opening hours"),
+        (
+            {"at": "2025-05-03 01:00", "n_stops": 1, "where": {"category": "Museum"}},
+            "at",
+            "opening hours",
+        ),
         ({"n_stops": 4, "max_per": {"category": 1}}, "max_per", "No plan with 4"),
         ({"via": ["cafe1", "cafe2"], "max_per": {"category": 1}}, "max_per", "via"),
         ({"n_stops": 7, "where": {"category": "Cafe"}}, "where", "6 place"),
@@ -296,7 +301,8 @@ def exists(minutes, stay, hours, category, via, n_stops, duration):
             now += minutes[here, stop]
             opens, closes = hours[stop]
             least = 1 if stop in via else min(stay[stop], 15)
-            if not opens <= now <= closes - least:
+            now = max(now, opens)
+            if now > closes - least:
                 return False
             here, now = stop, min(now + stay[stop], closes)
         varied = max(Counter(category[list(route)]).values()) <= 2

@@ -25,6 +25,8 @@ def random_problem(seed, n):
     return RouteProblem(
         reward=np.where(is_open, reward, -20.0),
         stay=rng.integers(15, 60, (n, 1)) * is_open,
+        wait=np.zeros(is_open.shape, dtype=int),
+        too_soon=-0.7 * (kind == 0),
         walk=walk,
         move=-walk / 30 + rng.normal(0, 0.1, walk.shape),
         pair=-0.5 * (kind[:, None] == kind) * (1 - np.eye(n)),
@@ -40,13 +42,16 @@ def value_of(problem, route):
     kinds = Counter(problem.groups[list(route)].argmax(axis=1).tolist())
     if max(kinds.values()) > problem.most[0] or set(range(problem.n_via)) - set(route):
         return None
-    here, now = -1, 0
+    here, now, meals = -1, 0, [-999]
     value = sum(problem.pair[a, b] for a, b in combinations(route, 2))
     for stop in route:
         now += problem.walk[here, stop]
         if now > problem.minutes or not problem.stay[stop, now]:
             return None
         value += problem.move[here, stop] + problem.reward[stop, now]
+        if problem.too_soon[stop]:
+            value += problem.too_soon[stop] * (now - meals[-1] < 240)
+            meals.append(now)
         here, now = stop, now + problem.stay[stop, now]
     in_time = now + problem.walk[here, -1] <= problem.minutes
     return value + problem.move[here, -1] if in_time else None

@@ -339,7 +339,9 @@ class VisitFinder(TransformerMixin, Step):
         if changes is not None:
             catalogue = merged_catalogue(catalogue, venue_table(changes).frame, None)
         report_unplaced(venues := read_venues(catalogue))
-        batch = Batch.read(X, self.columns, None)
+        batch = Batch.read(
+            X, self.columns, pd.Index([], dtype=str) if len(venues) else None
+        )
         log, revision = Log().taking(batch, window, self.open_days)
         batch.report_left_out(revision.left_out)
         batch.report_absent_users(stays := revision.added)

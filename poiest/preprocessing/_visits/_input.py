@@ -43,7 +43,10 @@ class Batch:
     def read(
         cls, X: Any, columns: Mapping[str, Any] | None, known_users: pd.Index | None
     ) -> Self:
-        """Read fixes or, if the table has an ``end``, stops. Only `fit` needs a row."""
+        """Read fixes or, if the table has an ``end``, stops.
+
+        A fit with no catalogue has no ``known_users``, and needs a row.
+        """
         table = _open(X, columns, allow_empty=known_users is not None)
         known_users = pd.Index([], dtype=str) if known_users is None else known_users
         if not len(table):

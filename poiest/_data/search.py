@@ -1,0 +1,167 @@
+"""Finding POIs by the words of their names, categories and cuisines, or by meaning."""
+
+from dataclasses import dataclass
+from functools import cache, cached_property
+from itertools import chain
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from poiest._data.pois import POITable
+from poiest._data.purposes import is_link, words_of
+from poiest._primitives.arrays import sorted_distinct
+from poiest._primitives.frozen import per_object
+from poiest.exceptions import Argument, InputError
+
+_SEARCHED = ("name", "category", "cuisine")
+_FILLERS = {"a", "an", "the", "to", "me", "some"}
+_BY_MEANING = 1.5  # words' worth, so that a cinema beats "See's" for "see a film"
+# Of cosines: a category matches if it reaches the least, and is so close to the best.
+LEAST_COSINE, MARGIN = 0.65, 0.02
+
+
+@dataclass(frozen=True)
+class WordIndex:
+    """Which POIs have each of the `words_of` their texts."""
+
+    words: dict[str, int]
+    pois: sparse.csr_array  # (n_words, n_pois)
+
+    def having(self, word: str) -> np.ndarray:
+        """Return the sorted codes of the POIs with a word.
+
+        One character of an unspaced script is found in the pairs that such text gives.
+        """
+        if len(word) == 1 and not word.isascii():
+            rows = [row for pair, row in self._pairs if word in pair]
+            return np.unique(self.pois[rows].indices)
+        if (row := self.words.get(word)) is None:
+            return self.pois.indices[:0]
+        return self.pois.indices[self.pois.indptr[row] : self.pois.indptr[row + 1]]
+
+    @cached_property
+    def _pairs(self) -> list[tuple[str, int]]:
+        return [(word, row) for word, row in self.words.items() if len(word) <= 2]
+
+
+@per_object
+def word_index(pois: POITable) -> WordIndex:
+    """Return the index of a table that has no unknown POIs."""
+    texts = [
+        words or ()
+        for name in filter(pois.has, _SEARCHED)
+        for words in pois.text_cache.map(words_of, name, pois.column(name))
+    ]
+    poi = np.arange(len(texts)).repeat(np.fromiter(map(len, texts), int)) % len(pois)
+    row, words = pd.factorize(np.fromiter(chain.from_iterable(texts), object))
+    matrix = sparse.csr_array(
+        (np.ones(len(row), bool), (row, poi)), (len(words), len(pois))
+    )
+    return WordIndex({word: i for i, word in enumerate(words)}, matrix)
+
+
+def search_words(query: str) -> dict[str, str]:
+    """Map the `words_of` a query to how they were typed; "the" counts only by itself."""
+    words = {word: typed for typed in query.split() for word in words_of(typed)}
+    telling = {w: t for w, t in words.items() if not (w in _FILLERS or is_link(w))}
+    return telling or words
+
+
+def having(pois: POITable, word: str) -> np.ndarray:
+    """Return the sorted codes of the POIs with a word, unknown ones too."""
+    codes = word_index(pois.known).having(word).astype(np.int64)
+    if len(pois) == pois.n_known:
+        return codes
+    return np.append(codes, pois.n_known + word_index(pois.unknown_part).having(word))
+
+
+class Matches(NamedTuple):
+    """The POIs that a query finds, in order of their codes, and how well each matches."""
+
+    poi: np.ndarray
+    n_words: np.ndarray
+
+    @classmethod
+    def of(cls, by_word: list[np.ndarray], by_meaning: np.ndarray) -> "Matches":
+        """Join the POIs that have each word, and those whose category means the same."""
+        found = np.concatenate([*by_word, by_meaning])
+        entry = (poi := sorted_distinct(found)).searchsorted(found)
+        worth = np.ones(len(entry))
+        worth[len(entry) - len(by_meaning) :] = _BY_MEANING
+        return cls(poi, np.bincount(entry, worth, len(poi)))
+
+    def among(self, poi: np.ndarray) -> np.ndarray:
+        """Return ``n_words`` of some POIs that match. Others get that of a neighbour."""
+        return np.append(self.n_words, 0)[self.poi.searchsorted(poi)]
+
+
+class TextModel:
+    """Tells which categories are nearest in meaning to a query.
+
+    Parameters
+    ----------
+    model : str, path or object
+        A sentence-transformers name or folder, or anything whose ``encode`` takes a list
+        of texts and returns a vector for each.
+    """
+
+    def __init__(self, model: Any) -> None:
+        self.encoder = (
+            model if _has_encode(model) else _sentence_transformer(str(model))
+        )
+
+    def near(self, pois: POITable, query: str) -> np.ndarray:
+        """Return the codes of the POIs whose category means about what a query does."""
+        shown = np.unique(pois.known.category[pois.known.public])
+        if not len(shown := shown[shown >= 0]):
+            return np.empty(0, dtype=np.int64)
+        labels = pois.categories[shown].tolist()
+        known = _encoded(pois.text_cache).setdefault(
+            id(self.encoder), (self.encoder, {})
+        )[1]
+        if new := [label for label in labels if label not in known]:
+            known.update(zip(new, self._unit_vectors(new), strict=True))
+        cosine = (
+            np.array([known[label] for label in labels])
+            @ self._unit_vectors([query])[0]
+        )
+        near = shown[cosine >= max(LEAST_COSINE, cosine.max() - MARGIN)]
+        return np.flatnonzero(np.isin(pois.category, near))
+
+    def _unit_vectors(self, texts: list[str]) -> np.ndarray:
+        vectors = np.asarray(
+            self.encoder.encode([t.replace("_", " ") for t in texts]), float
+        )
+        return vectors / np.linalg.norm(vectors, axis=1, keepdims=True).clip(min=1e-12)
+
+
+@per_object
+def _encoded(owner: Any) -> dict[int, tuple[Any, dict[str, np.ndarray]]]:
+    """Return the vectors that each encoder gave to a model's categories."""
+    return {}
+
+
+def _has_encode(model: Any) -> bool:
+    return hasattr(model, "encode") and not isinstance(model, str)
+
+
+@cache
+def _sentence_transformer(name: str) -> Any:
+    try:
+        from sentence_transformers import SentenceTransformer
+    except ModuleNotFoundError as error:
+        message = (
+            """Install poiest's text extra: pip install ".[text]" in its folder."""
+        )
+        raise ModuleNotFoundError(message, name=error.name) from error
+
+    try:
+        return SentenceTransformer(name)
+    except (OSError, ValueError) as error:
+        raise InputError(
+            [Argument("text_model", name), " cannot be loaded."],
+            "Give a sentence-transformers name or folder, or an object with encode.",
+            parameter="text_model",
+        ) from error
