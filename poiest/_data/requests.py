@@ -213,7 +213,8 @@ class Requests:
             cells = (pd.Index(column) if column.dtype.kind == "M" else column)[given]
             position: dict[int, int] = {}  # by identity, as rows often share one list
             for row, cell in zip(given.tolist(), cells.tolist(), strict=True):
-                which[row] = position.setdefault(id(cell), len(values))
+                key = row if self.apart else id(cell)  # callers' warnings are their own
+                which[row] = position.setdefault(key, len(values))
                 if which[row] == len(values):
                     values.append(cell)
         return which, values
