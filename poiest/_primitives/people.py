@@ -21,6 +21,7 @@ from poiest._primitives.time import DAY, HOUR, NO_TIME
 ONE_PERSON = "me"  # the user of a table that has no user column
 MAX_KM_AN_HOUR = 1200  # an airliner with a tailwind
 _NEAR_KM = 1
+_ENOUGH_STEPS, _SHARES = 20, (0.5, 0.9, 0.99)  # to compare two kinds of step by
 
 
 def _words(text: str) -> frozenset[str]:
@@ -131,7 +132,7 @@ def find_suspects(
         if not _could_be_ids(column):
             continue
         group, values = pd.factorize(column)
-        if len(values) < 2:
+        if len(values) < 2 or _labels_one_track(column, group, trace):
             continue
         if _is_likely(column, group, trace, known_users):
             suspects.likely.append(column.name)
@@ -229,6 +230,22 @@ def _is_along_one_path(group: np.ndarray, trace: Trace) -> bool:
         trace.km(trace.order) > _NEAR_KM
     )
     return bool((changes & moved_on).sum() >= 0.9 * changes.sum())
+
+
+def _labels_one_track(column: pd.Series, group: np.ndarray, trace: Trace) -> bool:
+    """Tell whether fixes make one smooth track, whatever a column of no known name says.
+
+    The steps from one person's fix to another's are longer than each one's own.
+    """
+    if trace.poi is not None or _name_of(column) is not _Name.UNKNOWN:
+        return False
+    rows = trace.order[np.argsort(group[trace.order], kind="stable")]
+    within = trace.km(rows)[np.diff(group[rows]) == 0]
+    between = trace.km(trace.order)[np.diff(group[trace.order]) != 0]
+    if min(len(within), len(between)) < _ENOUGH_STEPS:
+        return False
+    longer = np.quantile(between, _SHARES) > 2 * np.quantile(within, _SHARES)
+    return not longer.any() and _is_along_one_path(group, trace)
 
 
 def _name_of(column: pd.Series) -> _Name:

@@ -24,6 +24,7 @@ from poiest._primitives.time import DAY, NO_TIME
 
 SECOND = 1_000_000
 MAX_SECONDS = 9_200_000_000  # either side of 1970, to fit datetime64[ns]
+_YEARS = (1679, 2260)  # which it holds whole
 _FAR_OFF = 5 * 365 * DAY
 
 PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
@@ -66,6 +67,7 @@ _WRITTEN_OFFSET = (
     r"(?i).*(?:[T:]|\d )\d\d[\d.,]*\s*(?:[AP]M\s*)?(?:UTC|GMT)?"
     rf"(?P<offset>{_OFFSET})"
 )
+_YEAR = r"^(?:\d\d?[-/.]\d\d?[-/.])?(?P<year>\d{4})(?:$|[-/. T])"
 _FILLER = r"(?i)\b(mon|tue|wed|thu|fri|sat|sun)[a-z]*|\bat\b|T$"
 _CLEAR_DATES = ["%Y %m %d", "%d %b %Y", "%b %d %Y", "%d %b %y", "%b %d %y"]
 _ORDERS = {
@@ -322,7 +324,7 @@ def _strptime(text: pd.Series, pattern: str) -> pd.Series:
     text = text.where(matches(text, r"\d"))
     aware = "%z" in pattern.lower()
     times = pd.to_datetime(text, format=pattern, errors="coerce", utc=aware)
-    return times.where(times.dt.year.between(1679, 2260)).dt.as_unit("us")
+    return times.where(times.dt.year.between(*_YEARS)).dt.as_unit("us")
 
 
 def _from_iso(iso: pd.Series) -> TimeColumn:
@@ -455,6 +457,11 @@ def read_times(
     problem = (
         f"does not match {time_format!r}" if time_format else "is not a date and time"
     )
+    if unread.any():
+        year = as_numbers(extract(as_text(values), _YEAR)["year"])
+        far = unread & ((year < _YEARS[0]) | (year > _YEARS[1]))
+        times.fault(far, Cause.UNREADABLE, "has a year that is out of range")
+        unread &= ~far
     return times.fault(unread, Cause.UNREADABLE, problem)
 
 

@@ -107,15 +107,16 @@ def catalogue(args: Namespace) -> pd.DataFrame | None:
         if not args.files
         or (role in poiest.io.POIS.names and not isinstance(name, int))
     }
-    return poiest.io.read_catalogue(
-        args.pois,
+    shared = named.keys() & poiest.io.CHECKINS.names if args.files else ()
+    options = poiest.io.ReadOptions(
+        poiest.io.POIS,
         named,
-        shared=poiest.io.CHECKINS.names if args.files else (),
-        parameter="pois",
+        optional=[named[role] for role in shared],
         on_bad_rows=_on_bad_rows(args),
         encoding=args.encoding,
         sheet=None if args.files else args.sheet,
     )
+    return poiest.io.pois_in(args.pois, options, "pois")
 
 
 def _columns(args: Namespace, roles: Mapping[str, Any]) -> dict[str, Any]:

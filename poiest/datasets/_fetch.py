@@ -13,7 +13,7 @@ import pooch
 
 from poiest._primitives.parameters import BOOLEAN, check_parameter
 from poiest.exceptions import Argument, InputError
-from poiest.io import DAMAGE, Allowance, find_sources, read_checkins
+from poiest.io import DAMAGE, Allowance, find_files, read_checkins
 
 
 class DownloadError(InputError, OSError):
@@ -146,7 +146,7 @@ def fetch_foursquare(
     path = _download(_FOURSQUARE, data_home, url, progress)
     cure = "Delete it and fetch again."
     with tempfile.TemporaryDirectory() as folder:
-        with find_sources(path) as members:
+        with find_files(path) as members:
             found = [m for m in members if m.path.name == _CITIES[city]]
             if not found:
                 raise DownloadError(f"{path} lacks {_CITIES[city]}.", cure)

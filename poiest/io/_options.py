@@ -1,9 +1,9 @@
-"""The arguments of the readers, checked."""
+"""What a reader returns, the names that columns usually go by, and the caller's options."""
 
 import re
 import zoneinfo
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass
 from typing import Any
 
 import pandas as pd
@@ -11,11 +11,136 @@ import pandas as pd
 from poiest._primitives.parameters import BOOLEAN, check_parameter
 from poiest._primitives.time_parsing import UNITS
 from poiest.exceptions import Argument, InputError
-from poiest.io._errors import mention
-from poiest.io._names import Schema
+
+# A role's names come in tiers: a later tier counts only if no earlier one does.
+Tiers = list[set[str]]
+
+_PLACES = ("poi", "venue", "place", "location", "loc", "spot", "item", "business")
+_NESTS = ("position", "coords", "coordinates", "gps")
+_NESTED_PLACES = ("venuelocation", "placelocation", "geometrylocation")
 
 FORMATS = {"snap", "tsmc2014", "yuan", "getnext", "recbole", "libcity"}
-_PAIRS = ("time", "end")  # these may be a date column and a clock column
+
+
+def key(name: object) -> str:
+    """Reduce ``User ID``, ``lat (deg)`` or RecBole's ``item_id:token`` to a word."""
+    extras = r"\(.*\)|\[.*\]|:(token|float)\w*|(?<=utc|gmt) ?[+-]\d[\d:]*$|[\W_]"
+    return re.sub(extras, "", str(name)[:200].casefold())
+
+
+def _of_place(*words: str, owners: tuple[str, ...] = _PLACES) -> set[str]:
+    return {owner + word for owner in ("", *owners) for word in words}
+
+
+def _degrees(hemispheres: str, *words: str) -> Tiers:
+    names = _of_place(*words, owners=_PLACES + _NESTS + _NESTED_PLACES)
+    endings = (hemispheres, "e7", "e6")  # as in LATITUDE N/S and latitudeE7
+    return [names, {name + ending for name in names for ending in endings}]
+
+
+def _times(*kinds: str) -> set[str]:
+    names = {
+        name
+        for word in ("time", "timestamp", "datetime", "date")
+        for kind in kinds
+        for name in (kind + word, word + kind)
+    }
+    return _in_any_zone(*names)
+
+
+def _in_any_zone(*names: str) -> set[str]:
+    zones = ("", "utc", "gmt", "local")
+    return {both for n in names for zone in zones for both in (zone + n, n + zone)}
+
+
+_PUBLISHED_IDS = [{"placekey", "fsqplaceid", "fsqid", "osmid"}, {"safegraphplaceid"}]
+_PLACE_NAMES = _of_place("name") - {"name"}
+_PLACE_IDS = {"poi"} | _of_place("id") - {"id"}
+_STARTS = _times("", "unix", "checkin", "visit", "start") | {"ts", "epoch", "utc"}
+_STARTS |= _in_any_zone("createdat", "visitedat", "checkedinat", "arrivaltime")
+_STARTS |= _in_any_zone("startedat", "arrivedat", "trackedat", "recordedat", "fixtime")
+_ENDS = _times("end")
+_MORE_ENDS = _in_any_zone("end", "endedat", "finishedat", "departure", "departedat")
+_MORE_ENDS |= _times("departure", "checkout", "leaving") | {"leftat"}
+_OFFSETS = {
+    zone + "offset" + unit
+    for zone in ("utc", "gmt", "tz", "timezone")
+    for unit in ("", "min", "minutes", "hours", "seconds")
+}
+
+HOME_CATEGORY = "Home (private)"  # in Foursquare
+DATES = {"date", "day", "checkindate", "visitdate", "localdate", "utcdate"}
+MAYBE_OFFSETS = {"offset", "timezone", "tz"}
+NAMES: dict[str, Tiers] = {
+    "user": [
+        {"user", "userid", "uid"},
+        {"visitorid", "personid", "customerid", "memberid"},
+        {"username", "visitor", "person", "customer", "member"},
+    ],
+    "poi": [_PLACE_IDS, *_PUBLISHED_IDS, set(_PLACES), {"pid"}, _PLACE_NAMES],
+    "time": [_STARTS, _in_any_zone("start", "arrival", "gpstime"), _ENDS],
+    "lat": _degrees("ns", "lat", "latitude"),
+    "lon": _degrees("ew", "lon", "lng", "long", "longitude"),
+    "category": [
+        {"category"},
+        _of_place("categoryname", "catname"),
+        _of_place("category", "cat", "categories"),
+    ],
+    "name": [_PLACE_NAMES, {"name"}],
+    "end": [{"end"}, _ENDS, _MORE_ENDS],
+    "utc_offset": [{"utcoffset"}, _OFFSETS, MAYBE_OFFSETS],
+    "private": [{"private"}, _of_place("private", "isprivate")],
+    "accuracy": [
+        {"accuracy"},
+        {"horizontalaccuracy", "accuracymeters", "acc"},
+        {"accuracym", "accuracymm", "gpsaccuracy"},
+    ],
+    "device": [{"device"}, {"deviceid", "devicetag"}, {"tid"}],
+    "session": [{"session"}],
+    "closed": [{"closed"}, {"isclosed", "permanentlyclosed"}],
+    "opening_hours": [{"openinghours"}],
+    "cuisine": [{"cuisine"}],
+    "purpose": [{"purpose"}],
+    "geometry": [{"geometry", "geom", "thegeom", "wkt", "geometrycoordinates"}],
+}
+KNOWN = DATES.union(*(tier for tiers in NAMES.values() for tier in tiers))
+
+
+@dataclass(frozen=True)
+class Schema:
+    """What a reader returns: its roles in order, and their names in a file."""
+
+    noun: str
+    names: dict[str, Tiers]
+    required: tuple[str, ...]
+    others: str = "n_not_pois"  # the key that counts entries of another kind
+
+
+def _names(roles: str, **own: Tiers) -> dict[str, Tiers]:
+    return {role: NAMES[role] for role in [*roles.split(), "geometry"]} | own
+
+
+CHECKINS = Schema(
+    "check-ins",
+    _names("user poi time lat lon category name end utc_offset private session"),
+    ("poi", "time"),
+    "n_not_visits",
+)
+FIXES = Schema(
+    "GPS fixes",
+    _names("user time lat lon accuracy utc_offset device"),
+    ("time", "lat", "lon"),
+    "n_not_fixes",
+)
+_POI_IDS = [_PLACE_IDS, {"id"}, *NAMES["poi"][1:], {"name"}]
+_DETAILS = "poi lat lon category name"
+POIS = Schema(
+    "POIs",
+    _names(f"{_DETAILS} closed private opening_hours cuisine purpose", poi=_POI_IDS),
+    ("poi",),
+)
+# What a table of POIs can tell about check-ins.
+POI_DETAILS = Schema("POIs", _names(f"{_DETAILS} private", poi=_POI_IDS), ("poi",))
 
 
 def as_list(choice: object) -> list[Any]:
@@ -25,12 +150,12 @@ def as_list(choice: object) -> list[Any]:
     return list(choice) if isinstance(choice, list | tuple) else [choice]
 
 
-@dataclass(frozen=True)
-class Options:
+@dataclass
+class ReadOptions:
     """What the caller asked for. The fields are the readers' parameters."""
 
     schema: Schema
-    columns: Mapping[str, Any] = field(default_factory=dict)
+    columns: Any = None
     keep: Any = None
     format: str | None = None
     dayfirst: bool | None = None
@@ -39,15 +164,18 @@ class Options:
     on_bad_rows: str | None = None  # None where the reader cannot skip
     encoding: str | None = None
     sheet: str | None = None
+    optional: Collection[Any] = ()  # names in columns and keep that a file may lack
 
     def __post_init__(self) -> None:
         check_parameter("format", self.format, [FORMATS, None])
         check_parameter("dayfirst", self.dayfirst, [*BOOLEAN, None])
         check_parameter("keep", self.keep, [list, tuple, str, None])
+        check_parameter("on_bad_rows", self.on_bad_rows, [{"error", "skip"}, None])
         for name in ("time_format", "timezone", "encoding", "sheet"):
             check_parameter(name, getattr(self, name), [str, None])
-        _check_columns(self.columns, self.schema)
-        _check_keep(self.kept, self.schema)
+        self.columns = {} if self.columns is None else self.columns
+        self.keep = as_list(self.keep)
+        self._check_names()
         for name, (attempt, cure) in _TRIALS.items():
             try:
                 if (value := getattr(self, name)) is not None:
@@ -61,45 +189,37 @@ class Options:
         return [name for choice in self.columns.values() for name in as_list(choice)]
 
     @property
-    def kept(self) -> list[Any]:
-        """The further columns to carry through."""
-        return as_list(self.keep)
-
-    @property
     def by_position(self) -> bool:
         """Whether ``columns`` describes a file with no header."""
-        return bool(self.chosen) and all(isinstance(n, int) for n in self.chosen)
+        return any(isinstance(name, int) for name in self.chosen)
 
-    @property
-    def one_person(self) -> bool:
-        """Whether the caller says that all rows are one person's."""
-        return self.columns.get("user", "") is None
+    def _check_names(self) -> None:
+        roles = self.schema.names
+        if not isinstance(self.columns, Mapping) or not set(self.columns) <= set(roles):
+            raise InputError(
+                [
+                    Argument("columns"),
+                    f" must map some of {', '.join(roles)} to columns.",
+                ],
+                ["Write it as ", Argument("columns", {"lat": "your_column"}), "."],
+                parameter="columns",
+            )
+        for role, choice in self.columns.items():
+            names = as_list(choice)
+            plain = all(isinstance(name, str | int) for name in names)
+            if not plain or len(names) > (2 if role in ("time", "end") else 1):
+                cure = "Give one column or, for a time, a date and a clock column."
+                raise _not_allowed("columns", {role: choice}, cure)
+        for name in self.keep:
+            if not isinstance(name, str | int):
+                raise _not_allowed("keep", [name], "Give the names of columns.")
+            if name in roles and name not in ("geometry", "session", "device"):
+                cure = f"Leave it out: {name!r} is read whenever the file has it."
+                raise _not_allowed("keep", [name], cure)
 
 
-def _not_allowed(name: str, value: object, cure: Any) -> InputError:
+def _not_allowed(name: str, value: object, cure: str) -> InputError:
     return InputError([Argument(name, value), " is not allowed."], cure, parameter=name)
-
-
-def _check_columns(columns: Mapping[str, Any], schema: Schema) -> None:
-    if not isinstance(columns, Mapping) or not set(columns) <= set(schema.names):
-        problem = f" must map some of {', '.join(schema.names)} to columns."
-        cure = mention("Write it as {}.", Argument("columns", {"lat": "your_column"}))
-        raise InputError([Argument("columns"), problem], cure, parameter="columns")
-    for role, choice in columns.items():
-        names = as_list(choice)
-        plain = all(isinstance(name, str | int) for name in names)
-        if not plain or len(names) > (2 if role in _PAIRS else 1):
-            advice = "Give one column or, for a time, a date column and a clock column."
-            raise _not_allowed("columns", {role: choice}, advice)
-
-
-def _check_keep(kept: list[Any], schema: Schema) -> None:
-    for name in kept:
-        if not isinstance(name, str | int):
-            raise _not_allowed("keep", [name], "Give the names of columns.")
-        if name in schema.names and name not in ("geometry", "session", "device"):
-            cure = f"Leave it out: {name!r} is read whenever the file has it."
-            raise _not_allowed("keep", [name], cure)
 
 
 def _try_pattern(pattern: str) -> object:

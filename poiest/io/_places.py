@@ -1,120 +1,346 @@
 """Read what a table says about places: ids, coordinates, labels and flags."""
 
+import re
+import warnings
+from types import ModuleType
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 from scipy.spatial import KDTree
 
-from poiest._primitives.geo import EARTH_RADIUS_KM, unit_vectors
-from poiest._primitives.text import TEXT, as_text, matches
-from poiest.io._cells import Table
-from poiest.io._columns import Roles
-from poiest.io._coordinates import parse_coordinates
-from poiest.io._errors import counted
-from poiest.io._names import HOME_CATEGORY, POIS, key
-from poiest.io._values import as_closures, parse_categories, parse_flags, parse_ids
+from poiest._primitives.geo import EARTH_RADIUS_KM, centres, unit_vectors
+from poiest._primitives.text import TEXT, as_numbers, as_text, extract, matches, sample
+from poiest.exceptions import InputError
+from poiest.io._options import FIXES, HOME_CATEGORY, POIS, key
+from poiest.io._roles import Roles
+from poiest.io._sources import unreadable
+from poiest.io._table import (
+    FileTable,
+    as_closures,
+    counted,
+    mention,
+    parse_categories,
+    parse_flags,
+    parse_ids,
+    without_gaps,
+)
 
 _SAME_PLACE_KM = 0.5  # rows of one name that are further apart are at two places
-_NOWHERE = "0" * 16  # or more are Brightkite's id for nowhere
-_LABELS = {"category": parse_categories, "name": as_text, "opening_hours": as_text}
+_SAME_VENUE_KM = 0.05  # a place with no name is named after a venue this near
 _MIN_VISITORS = 5  # of a place that is made of stops and is not private
+_NOWHERE = "0" * 16  # or more are Brightkite's id for nowhere
+_LABELS = ("category", "name", "opening_hours", "cuisine", "purpose")
+_AXES = {"lat": ("latitude", 90, "NS"), "lon": ("longitude", 180, "EW")}
+_DECIMAL = r"\d+(?:[.,]\d+)?"
+# As in 31.5S, S 31.5° and 31°30'05"S.
+_SPELLED = (
+    f"(?i)^(?P<before>[NSEW]?) *(?P<degrees>[+\u2212-]?{_DECIMAL}) *[°º]? *"
+    f"(?:(?P<minutes>{_DECIMAL}) *['\u2032\u2019] *)?"
+    f"(?:(?P<seconds>{_DECIMAL}) *(?:[\"\u2033\u201d]|'') *)?(?P<after>[NSEW]?)$"
+)
+_HEMISPHERE = re.compile(r"^(ns|ew|north|east|\d*$)|hemi|lat|lon|lng")  # in a header
+_MAYBE_COORDINATES = re.compile(
+    r"^[xy]$|lat(itud.*|e7)?$|^lat(l[on]|itud)|^coord|easting|northing|breitengrad"
+)
+_FLOAT = r"[+-]?[\d.]+(?:[eE][+-]?\d+)?"
+# WKT, or the coordinates of GeoJSON. Both have x first.
+_POINT = (
+    rf'(?i)^(?:POINT\s*Z?M?\s*\(|\[)[\s"]*(?P<x>{_FLOAT})[\s",]+(?P<y>{_FLOAT})'
+    r'[\s",\d.eE+-]*[)\]]$'
+)
+_EMPTY = r"(?i)EMPTY$|^(\[\]|na|null|none)$"
+_IN_DEGREES = re.compile(r"(CRS84|EPSG:*4326)$", re.IGNORECASE)
 
 
 def parse_places(roles: Roles) -> dict[str, Any]:
     """Return the columns about the POI. Its id is a gap in rows that have no place."""
     table, is_catalogue = roles.table, roles.options.schema is POIS
-    places: dict[str, Any] = {"poi": _parse_poi_ids(roles)} | parse_coordinates(roles)
-    for role, parse in _LABELS.items():
-        if role in roles:
-            places[role] = parse(roles[role])
-    for role in ("closed", "private"):
-        if role in roles:
-            cells = as_closures(roles[role]) if role == "closed" else roles[role]
-            places[role] = parse_flags(table, cells, role, keep_gaps=is_catalogue)
+    ids = pd.Series(index=table.cells.index, dtype=TEXT)
+    ids = parse_ids(table, roles["poi"]) if "poi" in roles else ids
+    if ids.dtype == TEXT and ids.str.startswith(_NOWHERE, na=False).any():
+        ids = ids.mask(matches(ids, f"^{_NOWHERE}+$"))
+    places: dict[str, Any] = {"poi": ids} | parse_coordinates(roles)
+    if table.conventions.points_are_places or "poi" not in roles:
+        places["poi"] = ids.fillna(_point_ids(*known_points(places), ids.index))
+    for role in filter(roles.__contains__, _LABELS):
+        places[role] = (parse_categories if role == "category" else as_text)(
+            roles[role]
+        )
+    for role in filter(roles.__contains__, ("closed", "private")):
+        cells = as_closures(roles[role]) if role == "closed" else roles[role]
+        places[role] = parse_flags(table, cells, role, keep_gaps=is_catalogue)
     is_settled = is_catalogue or "private" in places or "private" in roles.named
     if "category" in places and not is_settled:
         homes = (places["category"] == HOME_CATEGORY).to_numpy(dtype=bool)
         places |= {"private": homes} if homes.any() else {}
-    lat, lon, conventions = places.get("lat"), places.get("lon"), table.conventions
-    by_name = "poi" in roles and key(roles["poi"].name).endswith(("name", "title"))
-    if lat is not None and (by_name or conventions.row_per_category):
-        places["poi"] = _split_namesakes(table, places["poi"], lat, places["lon"])
-    if conventions.points_are_places or "poi" not in roles:
-        places["poi"] = _or_points(places["poi"], lat, lon)
-    if "private" in places and conventions.from_device:  # one mark is for all visits
-        marked = places["poi"][places.pop("private")].dropna()
-        places |= {"private": places["poi"].isin(marked)} if len(marked) else {}
     return places
 
 
-def _parse_poi_ids(roles: Roles) -> pd.Series:
-    if "poi" not in roles:
-        return pd.Series(index=roles.table.cells.index, dtype=TEXT)
-    ids = parse_ids(roles.table, roles["poi"])
-    if ids.dtype == TEXT and ids.str.startswith(_NOWHERE, na=False).any():
-        return ids.mask(matches(ids, f"^{_NOWHERE}+$"))
-    return ids
+def known_points(places: Any) -> tuple[np.ndarray, np.ndarray]:
+    """Return some columns' degrees, with NaN for none and for (0, 0), which means none."""
+    if "lat" not in places:
+        return (np.broadcast_to(np.nan, len(places["poi"])),) * 2
+    lat, lon = np.asarray(places["lat"]), np.asarray(places["lon"])
+    if (zero := (lat == 0) & (lon == 0)).any():
+        return np.where(zero, np.nan, lat), np.where(zero, np.nan, lon)
+    return lat, lon
 
 
-def _or_points(ids: pd.Series, lat: Any, lon: Any) -> pd.Series:
-    """Give the places that have no id their coordinates as one, to about a metre."""
-    if lat is None or not (rows := ids.isna().to_numpy() & ~np.isnan(lat + lon)).any():
-        return ids
-    points = [f"{y:.5f},{x:.5f}" for y, x in zip(lat[rows], lon[rows], strict=True)]
-    return ids.astype(TEXT).fillna(pd.Series(points, ids.index[rows], TEXT))
+def _point_ids(lat: np.ndarray, lon: np.ndarray, index: pd.Index) -> pd.Series:
+    """Return coordinates as ids, to about a metre."""
+    ids = list(map("{:.5f},{:.5f}".format, lat.tolist(), lon.tolist()))
+    return pd.Series(ids, index, TEXT).mask(np.isnan(lat))
 
 
-def with_places(stops: pd.DataFrame) -> pd.DataFrame:
+def settle_places(table: FileTable, parts: list[Roles], listed: pd.DataFrame) -> None:
+    """Give check-ins the ids, names and marks that only all their rows together tell."""
+    if all(roles.are_stops for roles in parts):
+        table.cells = _with_places(table.cells)
+    elif stops := [roles for roles in parts if roles.are_stops]:
+        raise stops[0].missing("poi")
+    split_namesakes(table, parts)
+    visits, conventions = table.cells, [roles.table.conventions for roles in parts]
+    if "name" in visits and any(c.unreadable_ids for c in conventions):
+        _name_places(visits, listed.reindex(columns=["name", "lat", "lon", "private"]))
+    if "private" in visits and any(c.from_device for c in conventions):
+        homes = visits["poi"][visits.pop("private")]  # one mark is for all visits
+        if len(homes):
+            visits["private"] = visits["poi"].isin(homes)
+
+
+def _with_places(stops: pd.DataFrame) -> pd.DataFrame:
     """Return stops with the id and the centre of a place, as `VisitFinder` finds it."""
     from poiest.preprocessing import group_stops  # which loads scikit-learn
 
     user = pd.factorize(stops.get("user", np.zeros(len(stops))))[0]
-    time, points = stops["time"].array.as_unit("us").asi8, stops[["lat", "lon"]]
-    place, lat, lon = group_stops(user, time, *points.to_numpy().T)
+    time = stops["time"].array.as_unit("us").asi8
+    place, lat, lon = group_stops(user, time, *known_points(stops))
     visitors = pd.Series(user).groupby(place).transform("nunique").to_numpy()
-    return stops.assign(
-        poi=_or_points(pd.Series(index=stops.index, dtype=TEXT), lat, lon),
-        lat=lat,
-        lon=lon,
-        private=stops.get("private", visitors < _MIN_VISITORS),
-    )
+    private = stops.get("private", visitors < _MIN_VISITORS)
+    ids = _point_ids(lat, lon, stops.index)
+    return stops.assign(poi=ids, lat=lat, lon=lon, private=private)
 
 
-def _split_namesakes(
-    table: Table, names: pd.Series, lat: np.ndarray, lon: np.ndarray
-) -> pd.Series:
-    """Add coordinates to each name that stands for several places."""
-    rows = pd.DataFrame({"name": as_text(names), "lat": lat, "lon": lon}).round(3)
-    usable = (np.abs(lat) <= 90) & (np.abs(lon) <= 180)
-    points = rows[usable].dropna().drop_duplicates().sort_values(["lat", "lon"])
+def _name_places(visits: pd.DataFrame, venues: pd.DataFrame) -> None:
+    """Name each place as any visit does, or after a venue there, or by its spot."""
+    if "user" in visits:  # a place that others visit too is not "Work" to them
+        is_shared = visits.groupby("poi")["user"].transform("nunique") > 1
+        visits["name"] = visits["name"].mask(is_shared & (visits["name"] == "Work"))
+    places = visits.groupby("poi")[["name", "lat", "lon"]].first()
+    nameless = places[places["name"].isna()].dropna(subset="lat")
+    names = {poi: f"Near {y:.4f}, {x:.4f}" for poi, _, y, x in nameless.itertuples()}
+    if len(venues := venues.dropna(subset=["name", "lat"])):
+        km, row = KDTree(_in_km(venues)).query(_in_km(nameless))
+        nearest = venues.iloc[row].set_axis(nameless.index)[km <= _SAME_VENUE_KM]
+        names |= nearest["name"].to_dict()
+        is_private = visits["poi"].isin(nearest.index[nearest["private"].eq(True)])
+        visits["private"] = visits.get("private", False) | is_private
+    names |= places["name"].dropna().to_dict()
+    visits["name"] = visits["name"].fillna(visits["poi"].map(names).astype(TEXT))
+
+
+def _in_km(points: pd.DataFrame) -> np.ndarray:
+    return EARTH_RADIUS_KM * unit_vectors(points["lat"], points["lon"])
+
+
+def split_namesakes(table: FileTable, parts: list[Roles]) -> None:
+    """Add coordinates to each name that is a POI's only id and stands for several."""
+    by_name = [
+        roles
+        for roles in parts
+        if roles.table.conventions.row_per_category
+        or ("poi" in roles and key(roles["poi"].name).endswith(("name", "title")))
+    ]
+    if not by_name:
+        return
+    lat, lon = known_points(table.cells)
+    rows = pd.DataFrame({"name": as_text(table.cells["poi"]), "lat": lat, "lon": lon})
+    files = [number for roles in by_name for number in roles.table.files]
+    rows = rows[np.isin(table.file_numbers, files)].round(3)
+    points = rows.dropna().drop_duplicates().sort_values(["lat", "lon"])
     points = points[points["name"].duplicated(keep=False)]
-    if points.empty:
-        return names
     points = points.assign(place=_clusters(points))
     points = points[points.groupby("name")["place"].transform("nunique") > 1]
     if points.empty:
-        return names
+        return
     corner = points.groupby("place")[["name", "lat", "lon"]].transform("first")
     points["id"] = list(map("{} ({:.3f}, {:.3f})".format, *corner.to_numpy().T))
+    column = by_name[0]["poi"].name
     table.warn(
-        f"{table.source} tells POIs by {names.name!r}, and has "
+        f"{by_name[0].table.source} tells POIs by {column!r}, and has "
         f"{counted(points['name'].nunique(), 'name')} in several places. Those get ids "
         f"such as {points['id'].iloc[0]!r}.",
         "Add a column of ids to choose your own.",
-        column=names.name,
+        column=column,
     )
-    ids = rows.merge(points, how="left")["id"].set_axis(rows.index)
-    return ids.astype(TEXT).fillna(rows["name"])
+    ids = rows.merge(points, how="left")["id"].astype(TEXT).set_axis(rows.index)
+    table.cells["poi"] = ids.reindex(table.cells.index).fillna(
+        as_text(table.cells["poi"])
+    )
 
 
 def _clusters(points: pd.DataFrame) -> np.ndarray:
     """Number the groups of points that have one name and are linked by short steps."""
-    km = EARTH_RADIUS_KM * unit_vectors(points["lat"], points["lon"])
     name = 2 * _SAME_PLACE_KM * pd.factorize(points["name"])[0]
-    tree = KDTree(np.column_stack([km, name]))
-    a, b = tree.query_pairs(_SAME_PLACE_KM, output_type="ndarray").T
-    links = coo_array((np.ones(len(a)), (a, b)), shape=(len(points), len(points)))
+    tree = KDTree(np.column_stack([_in_km(points), name]))
+    links = tree.sparse_distance_matrix(tree, _SAME_PLACE_KM, output_type="coo_matrix")
     return connected_components(links, directed=False)[1]
+
+
+def parse_coordinates(roles: Roles) -> dict[str, np.ndarray]:
+    """Return ``lat`` and ``lon`` if the table has them. A row may lack both."""
+    table = roles.table
+    if "geometry" in roles:
+        lon, lat = _parse_geometry(roles)
+        outside = (np.abs(lat) > 90) | (np.abs(lon) > 180)
+        problem = "is not a longitude and then a latitude, in degrees"
+        table.reject(outside, problem, roles["geometry"], "Convert it to EPSG:4326")
+        lat[outside] = lon[outside] = np.nan
+        return {"lat": lat, "lon": lon}
+    if missing := [role for role in _AXES if role not in roles]:
+        if len(missing) == 1:
+            raise roles.missing(*missing)
+        return {}
+    lat, lon = (_parse_degrees(roles, role) for role in _AXES)
+    lone = np.isnan(lat) != np.isnan(lon)
+    table.reject(lone & np.isnan(lat), "is not a latitude", roles["lat"])
+    table.reject(lone & np.isnan(lon), "is not a longitude", roles["lon"])
+    lat[lone] = lon[lone] = np.nan
+    return {"lat": lat, "lon": lon}
+
+
+def warn_of_unread_coordinates(roles: Roles) -> None:
+    """Warn if a table that gives no coordinates has a column that may hold them."""
+    if roles.located or "lat" in roles.options.columns:
+        return
+    header = [cells.name for cells in roles.unused().values()]
+    if names := [name for name in header if _MAYBE_COORDINATES.search(key(name))]:
+        example = dict.fromkeys(_AXES, "your_column")
+        roles.table.warn(
+            f"{roles.table.source} is read without coordinates, but {names} may "
+            "hold them.",
+            mention("If they are degrees, name them with {}.", columns=example),
+            column=names[0],
+            parameter="columns",
+        )
+
+
+def _parse_degrees(roles: Roles, role: str) -> np.ndarray:
+    table, cells = roles.table, roles[role]
+    word, limit, letters = _AXES[role]
+    degrees = as_numbers(cells)
+    if scale := re.search(r"e([67])$", key(cells.name)):
+        # Google lets some overflow their 32 bits.
+        degrees = (degrees - 2**32 * (degrees > 1.8e9)) / 10 ** int(scale[1])
+    if cells.dtype.kind == "O" and (other := np.isnan(degrees)).any():
+        degrees[other] = _spelled(as_text(cells[other]), letters)
+    if (hemisphere := _hemisphere_column(roles, role)) is not None:
+        negative = matches(as_text(hemisphere), f"(?i)^{letters[1]}")
+        degrees = np.where(negative, -np.abs(degrees), degrees)
+    bad = ~((degrees >= -limit) & (degrees <= limit))
+    degrees[bad] = np.nan
+    bad[bad] = without_gaps(cells[bad]).notna().to_numpy()
+    table.reject(bad, f"is not a {word} from -{limit} to {limit}", cells)
+    return degrees
+
+
+def _spelled(text: pd.Series, letters: str) -> np.ndarray:
+    """Read degrees that have a hemisphere's letter, a degree sign or minutes."""
+    parts = extract(text, _SPELLED)
+    letter = parts["before"] + parts["after"]
+    degrees = as_numbers(parts["degrees"])
+    minutes = np.nan_to_num(as_numbers(parts["minutes"]))
+    seconds = np.nan_to_num(as_numbers(parts["seconds"]))
+    size = np.abs(degrees) + minutes / 60 + seconds / 3600
+    negative = np.signbit(degrees) | matches(letter, f"(?i){letters[1]}")
+    valid = matches(letter, f"(?i)^[{letters}]?$") & (np.maximum(minutes, seconds) < 60)
+    return np.where(valid, np.where(negative, -size, size), np.nan)
+
+
+def _hemisphere_column(roles: Roles, role: str) -> pd.Series | None:
+    """Return, and use up, the column that says N or S, or else E or W."""
+    words = "n|s|north|south" if role == "lat" else "e|w|east|west"
+    for position, cells in roles.unused().items():
+        if cells.dtype.kind == "O" and _HEMISPHERE.search(key(cells.name)):
+            letters = matches(sample(cells), f"(?i)^({words})$")
+            if 2 * letters.sum() > len(letters):
+                roles.positions[role].append(position)
+                return cells
+    return None
+
+
+def _parse_geometry(roles: Roles) -> tuple[np.ndarray, np.ndarray]:
+    """Return longitudes and latitudes from WKT, WKB or GeoJSON, in any CRS."""
+    table, cells, points_only = (
+        roles.table,
+        roles["geometry"],
+        roles.options.schema is FIXES,
+    )
+    shapes, crs = cells, table.conventions.crs
+    if pd.api.types.infer_dtype(cells) == "bytes":
+        given = np.array(cells.notna())
+        x, y = np.full((2, len(cells)), np.nan)
+    else:
+        shapes, crs = _without_srid(table, as_text(cells), crs)
+        given = shapes.notna().to_numpy() & ~matches(shapes, _EMPTY)
+        x, y = (as_numbers(axis) for _, axis in extract(shapes, _POINT).items())
+    in_degrees = crs is None or bool(_IN_DEGREES.search(crs))
+    if (other := given & np.isnan(x + y)).any():
+        x[other], y[other], given[other] = _centres(
+            table, shapes[other], points_only, in_degrees
+        )
+    unread = np.isnan(x + y)
+    problem = "is not a point" if points_only else "is not a geometry"
+    table.reject(given & unread, problem, cells)
+    if not in_degrees:
+        pyproj = geo_package(table.source, "pyproj", "projected coordinates")
+        cure = "Save it again in EPSG:4326."
+        with unreadable(table.source, (pyproj.exceptions.ProjError,), cure):
+            transformer = pyproj.Transformer.from_crs(crs, 4326, always_xy=True)
+        x, y = transformer.transform(x.tolist(), y.tolist())
+    return np.where(unread, np.nan, x), np.where(unread, np.nan, y)
+
+
+def _without_srid(
+    table: FileTable, text: pd.Series, crs: str | None
+) -> tuple[pd.Series, str | None]:
+    """Take PostGIS's ``SRID=4326;`` off the front of WKT."""
+    codes = extract(text, r"(?i)^SRID=(?P<code>\d+);")["code"]
+    if codes.isna().all():
+        return text, crs
+    first = codes.dropna().iloc[0]
+    other = (codes.notna() & (codes != first)).to_numpy(dtype=bool)
+    table.reject(other, f"is not in SRID {first}, unlike the rows above", text)
+    return text.str.replace(r"^[^;(]*;\s*", "", regex=True), f"EPSG:{first}"
+
+
+def _centres(
+    table: FileTable, cells: pd.Series, points_only: bool, in_degrees: bool
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Return x and y, and whether each cell holds anything but an empty shape."""
+    shapely = geo_package(table.source, "shapely", "shapes other than points in text")
+    values = cells.to_numpy(dtype=object)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", RuntimeWarning)  # on NaN, as in an empty point
+        shapes = shapely.from_wkb(values, on_invalid="ignore")
+        if isinstance(values[0], str):
+            for parse in (shapely.from_wkt, shapely.from_geojson):
+                unread = shapely.is_missing(shapes)
+                shapes[unread] = parse(values[unread], on_invalid="ignore")
+    filled = ~shapely.is_empty(shapes)
+    if points_only:
+        shapes[shapely.get_type_id(shapes) != shapely.GeometryType.POINT] = None
+    return *centres(shapes, in_degrees=in_degrees), filled
+
+
+def geo_package(source: str, package: str, what: str) -> ModuleType:
+    """Import a package of the ``geo`` extra, for what a file has."""
+    try:
+        return __import__(package)
+    except ImportError as error:
+        raise InputError(
+            f"{source} has {what}, which need {package}.",
+            "Install it with: pip install 'poiest[geo]'",
+        ) from error

@@ -14,20 +14,33 @@ import numpy as np
 import pandas as pd
 
 from poiest._primitives.text import TEXT, as_numbers, as_text, matches
-from poiest.io._cells import Table
-from poiest.io._columns import find_column
-from poiest.io._names import CHECKINS, FIXES, NAMES, POIS, Schema, key
-from poiest.io._options import Options
-from poiest.io._values import (
+from poiest.io._options import CHECKINS, FIXES, NAMES, POIS, ReadOptions, Schema, key
+from poiest.io._roles import find_column
+from poiest.io._table import (
+    FALSE,
+    SHUT,
+    FileTable,
     are_flags,
     as_closures,
     decoded,
     join_labels,
     labels_in,
+    mention,
     per_value,
+    without_gaps,
 )
 
-_FLAGS = ("closed", "private")
+_TAG = r"(tags\.)?"
+_USES = "amenity|shop|tourism|leisure|historic|craft|healthcare|office"
+_FORMER_USES = f"(disused|abandoned|was|closed):({_USES})"
+_ELEMENT = "osm_type|element(_type)?"
+_OVERTURE = ("id", r"names(\.primary)?", "categories.*|taxonomy.*|basic_category")
+_CLOSURES = (
+    r"(venue\.?)?(is_|permanently_|temporarily_)?closed|is_open|date_closed|closed_on"
+    "|(operating|business)_status"
+)
+# Yelp puts a comma between its categories, and within a few of them.
+_YELP_COMMA = ";|,(?! (?:Mags|Music & Video|Wine & Sp|Vintage & Con|Trusts|& Probates))"
 _DAYS = ["Mo", "Tu", "We", "Th", "Fr", "Sa", "Su"]
 
 
@@ -35,7 +48,7 @@ def _plain(name: object) -> str:
     return re.sub("[ _]", "", str(name).lower())
 
 
-class _Columns:
+class _Finder:
     """A table's columns, found by patterns for their whole names.
 
     Case, spaces and underscores do not matter.
@@ -56,6 +69,14 @@ class _Columns:
             text = text.fillna(as_text(column))
         return text
 
+    def saying(self, signs: Mapping[str, str]) -> list[pd.Series]:
+        """Return some columns as "true" where they match their patterns, and else gaps."""
+        return [
+            _true_where(matches(as_text(column), sign), column)
+            for name, sign in signs.items()
+            for column in self.all(name)
+        ]
+
     def unpack(self, name: str) -> None:
         """Add ``name.key`` for the objects that a flat file holds as text."""
         for column in self.all(name):
@@ -66,12 +87,17 @@ class _Columns:
 
 def _as_object(cell: Any) -> dict[str, Any]:
     """Return a cell's object. In a list such as ``["Monday 9:0-17:0"]``, keys come first."""
-    if isinstance(cell := decoded(cell), list | np.ndarray):
-        return dict(str(item).partition(" ")[::2] for item in cell)
-    return cell if isinstance(cell, dict) else {}
+    if isinstance(cell := decoded(cell), dict):
+        return cell
+    items = labels_in(cell) if str(cell).startswith("[") else []
+    return dict(item.partition(" ")[::2] for item in items)
 
 
-_Recipe = Callable[[_Columns], pd.Series]
+def _true_where(rows: Any, column: pd.Series) -> pd.Series:
+    return pd.Series("true", column.index, TEXT, column.name).where(rows)
+
+
+_Recipe = Callable[[_Finder], pd.Series]
 
 
 def _first(*patterns: str) -> _Recipe:
@@ -81,23 +107,15 @@ def _first(*patterns: str) -> _Recipe:
 def _labels(*patterns: str, separator: str = ";") -> _Recipe:
     """Join the categories in some columns, the main one first."""
 
-    def recipe(columns: _Columns) -> pd.Series:
-        read = partial(labels_in, separator=separator)
-        cells = [per_value(column, read) for column in columns.all(*patterns)]
-        rows = [join_labels(chain(*row)) for row in zip(*cells, strict=True)]
+    def labels(column: pd.Series) -> list[list[str]]:
+        # Overture's hierarchy runs from the general to the specific.
+        order = -1 if str(column.name).endswith("hierarchy") else 1
+        return per_value(column, lambda cell: labels_in(cell, separator)[::order])
+
+    def recipe(columns: _Finder) -> pd.Series:
+        cells = zip(*map(labels, columns.all(*patterns)), strict=True)
+        rows = [join_labels(chain(*row)) for row in cells]
         return pd.Series(rows or None, columns.index, TEXT)
-
-    return recipe
-
-
-def _says(signs: Mapping[str, str]) -> _Recipe:
-    """Be true where any of some columns matches its pattern, and else say nothing."""
-
-    def recipe(columns: _Columns) -> pd.Series:
-        found = np.zeros(len(columns.index), dtype=bool)
-        for name, pattern in signs.items():
-            found |= matches(columns.first(name), pattern)
-        return pd.Series("true", columns.index, TEXT).where(found)
 
     return recipe
 
@@ -114,7 +132,7 @@ def _week(name: str) -> _Recipe:
         rules = (f"{d} {hours or 'off'}" for d, hours in zip(_DAYS, week, strict=True))
         return "; ".join(rules) if any(week) else None
 
-    def recipe(columns: _Columns) -> pd.Series:
+    def recipe(columns: _Finder) -> pd.Series:
         names = (rf"{name}\.{day.lower()}\w+" for day in _DAYS)
         first = columns.first
         days = (
@@ -127,41 +145,24 @@ def _week(name: str) -> _Recipe:
     return recipe
 
 
-def _closures(pattern: str, columns: _Columns) -> pd.Series:
-    closed = as_closures(next(iter(columns.all(pattern)), columns.first()))
-    return closed.where(matches(closed, "^(true|false)$"))
-
-
-def _osm_id(columns: _Columns) -> pd.Series:
-    """Return the ids, as ``way/7`` where a node and a way share a number."""
-    ids = columns.first("@id", "osm_id", "id")
-    kind = columns.first("osm_type|element(_type)?", "@?type")
-    return ids.mask(ids.duplicated(keep=False) & kind.notna(), kind + "/" + ids)
-
-
-def _osm_degrees(axis: str, columns: _Columns) -> pd.Series:
-    """Return a node's coordinate, or else the middle of a way's bounds or nodes."""
-    names = rf"{axis}|center\.{axis}", rf"bounds\.min{axis}", rf"bounds\.max{axis}"
-    given, low, high = (as_numbers(columns.first(name)) for name in names)
-    degrees = pd.Series(
-        np.where(np.isnan(given), (low + high) / 2, given), columns.index
+def _osm_degrees(axis: str, columns: _Finder) -> pd.Series:
+    """Return a node's coordinate, or the middle of a way's or a relation's bounds."""
+    names = (rf"{axis}|center\.{axis}|bounds\.{end}{axis}" for end in ("min", "max"))
+    low, high = (as_numbers(columns.first(*name.split("|"))) for name in names)
+    stated = bounds = pd.DataFrame({"min": low, "max": high}, columns.index)
+    nodes, members = (
+        columns.first(n)[np.isnan(low)].dropna() for n in ("nodes", "members")
     )
-    of_node = (
-        degrees[columns.first("type") == "node"].groupby(columns.first("id")).first()
+    nodes = "node/" + nodes.str.findall(r"-?\d+").explode()
+    members = (
+        members.str.findall(r'"type": "(\w+)", "ref": "(-?\d+)').explode().dropna()
     )
-    nodes = (
-        columns.first("nodes")[degrees.isna()].dropna().str.findall(r"\d+").explode()
-    )
-    corners = nodes.map(of_node).astype(float).groupby(level=0)
-    return degrees.fillna((corners.min() + corners.max()) / 2)
-
-
-def _osm_closed(columns: _Columns) -> pd.Series:
-    """A former use, as in ``disused:amenity``, closes a place that has no other."""
-    former = columns.first(rf"{_TAG}(disused|abandoned|was|closed):({_USES})")
-    is_unused = former.notna() & columns.first(rf"{_TAG}({_USES})").isna()
-    signs = {f"{_TAG}(disused|abandoned|closed)": "^yes$", f"{_TAG}shop": "^vacant$"}
-    return _says(signs)(columns).mask(is_unused, "true")
+    parts = pd.concat([nodes.astype(object), members.map("/".join).astype(object)])
+    elements = (columns.first("type") + "/" + columns.first("id")).astype(object)
+    for _ in range(3 if len(members) else 1):  # ways, their relations, and theirs
+        known = bounds.groupby(elements).first().reindex(parts).set_axis(parts.index)
+        bounds = stated.fillna(known.groupby(level=0).agg({"min": "min", "max": "max"}))
+    return bounds.mean(axis=1)
 
 
 @dataclass(frozen=True)
@@ -177,12 +178,6 @@ class Publisher:
     conventions: Mapping[str, Any] = field(default_factory=dict)
 
 
-_TAG = r"(tags\.)?"
-_USES = "amenity|shop|tourism|leisure|historic|craft|healthcare|office"
-_CLOSURES = "is_open|date_closed|closed_on|(operating|business)_status"
-# Yelp puts a comma between its categories, and within a few of them.
-_YELP_COMMA = ";|,(?! (?:Mags|Music & Video|Wine & Sp|Vintage & Con|Trusts|& Probates))"
-
 # Where several fit a table, the first to supply a role has it.
 PUBLISHERS = {
     "Geofabrik": Publisher(
@@ -196,18 +191,22 @@ PUBLISHERS = {
         rows=lambda columns: columns.first(r"tags\..+").notna(),  # not a way's corners
     ),
     "OpenStreetMap": Publisher(
-        ("@id|osm_id|id", f"{_TAG}({_USES})", r"@id|osm_id|tags\..+|amenity|tourism"),
+        (
+            "@id|osm_id|id",
+            f"{_TAG}({_USES}|{_FORMER_USES})",
+            rf"@id|osm_id|{_ELEMENT}|tags\..+|amenity|tourism",
+        ),
         {
-            "poi": _osm_id,
+            "poi": _first("@id", "osm_id", "id"),
             "name": _first(f"{_TAG}name"),
             "category": _labels(*(_TAG + use for use in _USES.split("|"))),
-            "closed": _osm_closed,
-            "private": _says({f"{_TAG}access": "^private$"}),
             "opening_hours": _first(f"{_TAG}opening_hours"),
+            "cuisine": _first(f"{_TAG}cuisine"),
         },
+        conventions={"has_osm_tags": True},
     ),
     "Overture": Publisher(
-        ("id", r"names(\.primary)?", "categories.*|taxonomy.*|basic_category"),
+        _OVERTURE,
         {
             "poi": "id",
             "name": _first(r"names\.primary"),
@@ -220,17 +219,12 @@ PUBLISHERS = {
         objects=("names", "categories", "taxonomy"),
     ),
     "Foursquare": Publisher(
-        ("fsq_(place_)?id",),
-        {
-            "category": _labels("fsq_category_labels"),
-            "private": _says({"unresolved_flags": "privatevenue"}),
-        },
+        ("fsq_(place_)?id",), {"category": _labels("fsq_category_labels")}
     ),
     "Yelp": Publisher(
         ("business_id", "categories"),
         {
             "category": _labels("categories", separator=_YELP_COMMA),
-            "closed": partial(_closures, f"open|{_CLOSURES}"),
             "opening_hours": _week("hours"),
         },
         objects=("hours",),
@@ -245,7 +239,6 @@ PUBLISHERS = {
         },
         objects=("open_hours",),
     ),
-    "any catalogue": Publisher((_CLOSURES,), {"closed": partial(_closures, _CLOSURES)}),
     # A check-in's own `private` only says that friends were not told of it.
     "Swarm": Publisher(
         ("created_at", "time_zone_offset"),
@@ -267,27 +260,40 @@ PUBLISHERS = {
         conventions={"may_be_people": ("topic", "device", "tid")},
     ),
     "Overland": Publisher(
-        ("geometry", "timestamp", "horizontal_accuracy", "device_id|battery_state"),
+        (
+            "geometry",
+            "timestamp",
+            "horizontal_accuracy|battery_state",
+            "device_id|battery_state",
+        ),
         {"time": "timestamp"},
         FIXES,
-        # A visit is sent after it has ended, with the time of sending.
-        rows=lambda columns: columns.first("action").fillna("") != "visit",
+        # A visit, a trip or a line of the log has an old place and the time of writing.
+        rows=lambda c: c.first("action").isna() & (c.first("type") != "trip"),
         conventions={"may_be_people": ("device_id", "unique_id")},
     ),
 }
 
 
-def apply_publishers(table: Table, options: Options) -> None:
+def apply_publishers(table: FileTable, options: ReadOptions) -> None:
     """Give a table the roles and conventions of the publishers that it betrays."""
     for name, publisher in PUBLISHERS.items():
         if publisher.schema.noun == options.schema.noun:
-            columns = _Columns(table.cells)
-            if all(columns.all(sign) for sign in publisher.signs):
+            columns = _Finder(table.cells)
+            if all(map(columns.all, publisher.signs)):
                 _apply(name, publisher, table, columns, options)
+    if options.schema.noun == POIS.noun:
+        for role, read in [("closed", _closures), ("private", _privacies)]:
+            if role in options.schema.names and role not in options.columns:
+                _add_flag(table, role, read(_Finder(table.cells)))
 
 
 def _apply(
-    name: str, publisher: Publisher, table: Table, columns: _Columns, options: Options
+    name: str,
+    publisher: Publisher,
+    table: FileTable,
+    columns: _Finder,
+    options: ReadOptions,
 ) -> None:
     for column in publisher.objects:
         columns.unpack(column)
@@ -295,26 +301,102 @@ def _apply(
     for role, source in publisher.columns.items():
         if role in named or role in options.columns or role not in options.schema.names:
             continue
+        # The cells of a column by our own name overrule the publisher's.
+        names = NAMES["poi"][0] if role == "poi" else {key(role)} - {"lat", "lon"}
+        own = next((c for n, c in table.cells.items() if key(n) in names), None)
         if not callable(source):
             named[role] = source if find_column(table, source) else None
-        elif (own := _own_column(columns, role)) is None:
-            if (cells := source(columns)).notna().any() or role in _FLAGS:
-                named[role] = f"{role} from {name}"
-                made[named[role]] = cells
-        elif role != "poi" and (text := as_text(own)).hasnans:
+        elif own is None and (cells := source(columns)).notna().any():
+            named[role] = f"{role} from {name}"
+            made[named[role]] = cells
+        elif own is not None and role != "poi" and (text := as_text(own)).hasnans:
             made[own.name] = text.fillna(source(columns))
     table.cells = table.cells.assign(**made)
     table.conventions = replace(
         table.conventions, columns=named, **publisher.conventions
     )
     if publisher.rows:
-        table.leave_out(
-            ~publisher.rows(columns).to_numpy(dtype=bool), options.schema.others
-        )
+        others = ~publisher.rows(columns).to_numpy(dtype=bool)
+        table.leave_out(others, options.schema.others)
 
 
-def _own_column(columns: _Columns, role: str) -> pd.Series | None:
-    """Return the table's column by our name, whose cells overrule the publisher's."""
-    names = NAMES["poi"][0] if role == "poi" else {key(role)} - {"lat", "lon"}
-    own = (column for name, column in columns.named.items() if key(name) in names)
-    return next((c for c in own if role not in _FLAGS or are_flags(c)), None)
+def _closures(columns: _Finder) -> list[pd.Series]:
+    """Return what each column of a catalogue says of closure: "true", "false" or other."""
+    flags = filter(are_flags, columns.all("open|(is_)?active"))
+    said = [as_closures(column) for column in (*columns.all(_CLOSURES), *flags)]
+    signs = {f"{_TAG}(disused|abandoned|closed)": "^yes$", f"{_TAG}shop": "^vacant$"}
+    signs["open|(poi|venue|place|store|shop|location)?status"] = SHUT
+    if all(map(columns.all, _OVERTURE)):  # which is sure that such a place is gone
+        signs["confidence"] = r"^0([.,]0*)?$"
+    for former in columns.all(_TAG + _FORMER_USES):  # unless it has a new use
+        is_unused = columns.first(f"{_TAG}({_USES})").isna()
+        said.append(_true_where(as_text(former).notna() & is_unused, former))
+    return said + columns.saying(signs)
+
+
+def _privacies(columns: _Finder) -> list[pd.Series]:
+    """Return "true" where each column of a catalogue says private. None vouches."""
+    return columns.saying(
+        {
+            f"{_TAG}(access|visibility|privacy|status)": "(?i)^private$",
+            r"tags\.private": "^yes$",
+            "(is_)?public": FALSE,
+            "unresolved_flags": "privatevenue",
+        }
+    )
+
+
+def _add_flag(table: FileTable, role: str, said: list[pd.Series]) -> None:
+    """Give a catalogue a flag that is true wherever any of its columns says so.
+
+    Only a column by the role's own name overrules the others.
+    """
+    names, conventions = set().union(*NAMES[role]), table.conventions
+    own = [cells for name, cells in table.cells.items() if key(name) in names]
+    own = list(filter(are_flags, own)) if conventions.has_osm_tags else own
+    if not (said or conventions.has_osm_tags):
+        return
+    flag = pd.Series(index=table.cells.index, dtype=TEXT)
+    for value, cells in product(("false", "true"), said):
+        flag = flag.mask(cells == value, value)
+    name = own[0].name if own else f"{role} from its other columns"
+    if own:
+        stated = as_text(without_gaps(own[0]))
+        is_overruled = (flag == "true") & (key(name) != role)
+        flag = stated.mask(stated.isna() | is_overruled, flag)
+    table.cells = table.cells.assign(**{name: flag})
+    table.conventions = replace(
+        conventions, columns={role: name, **conventions.columns}
+    )
+
+
+def warn_of_unheeded(
+    log: FileTable, visits: list[FileTable], pois: list[FileTable], kept: list[Any]
+) -> None:
+    """Warn of columns that close a venue or give its hours, which check-ins cannot."""
+    for table in [*pois, *visits]:
+        columns, hours = _Finder(table.cells), f"{_TAG}open(ing)?_hours"
+        if any(table is listing for listing in pois):
+            said, hours = _closures(columns), rf"{hours}|hours(\..+)?"
+        else:  # whose vaguer columns are about the visit
+            said = [as_closures(column) for column in columns.all(_CLOSURES)]
+        said += columns.saying({hours: r"\d|off|closed|sun"})
+        names = dict.fromkeys(cells.name for cells in said if (cells == "true").any())
+        if unheeded := [name for name in names if name not in kept]:
+            return log.warn(
+                f"{table.source} has closures or hours in {unheeded[:3]}. Check-ins "
+                "cannot carry those, so venues may be recommended while they are shut.",
+                mention("Give the model the catalogue, with its own {}.", pois=...),
+                column=unheeded[0],
+                parameter="pois",
+            )
+
+
+def distinct_osm_ids(ids: pd.Series, tables: list[FileTable]) -> pd.Series:
+    """Return ids, as ``way/7`` where a node and a way of OpenStreetMap share a number."""
+    finders = [_Finder(t.cells) for t in tables if t.conventions.has_osm_tags]
+    if not finders or ids.is_unique:
+        return ids
+    kind = pd.concat([c.first(_ELEMENT, "@?type") for c in finders]).reindex(ids.index)
+    is_shared = kind.notna() & (kind.groupby(ids).transform("nunique") > 1)
+    return as_text(ids).mask(is_shared, kind + "/" + as_text(ids))

@@ -1,11 +1,16 @@
-"""Find the files behind a path, a list, a folder or an archive, and read them."""
+"""Find the files behind a path, a list, a folder or an archive, and read their bytes.
+
+The limits past which a file is refused are here too, with the errors about whole files.
+"""
 
 import codecs
 import io
+import lzma
 import os
 import re
 import tarfile
 import zipfile
+import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
@@ -13,39 +18,125 @@ from functools import cached_property, partial
 from pathlib import Path, PurePath
 from typing import Any
 
-import chardetng_py
+import chardet
 import fsspec
 import numpy as np
-import pyarrow as pa
-import webencodings
 
-from poiest.exceptions import Argument, InputError, InputWarning
-from poiest.io._errors import (
-    DAMAGE,
-    MissingFileError,
-    UnrelatedFileError,
-    mention,
-    unreadable,
-)
-from poiest.io._limits import MAX_BYTES, MAX_FILES, Allowance, check_limit
+from poiest.exceptions import Argument, InputError, InputWarning, Text
 
 PathLike = str | os.PathLike[str]
 Paths = PathLike | Sequence[PathLike]
 
+MAX_BYTES = 4 * 2**30  # of one file, unpacked
+MAX_DOCUMENT_BYTES = 2**30  # of a workbook, or of JSON that is parsed in one piece
+MAX_EXPANSION = 250  # unpacked bytes for each packed one; real exports reach 50
+FREE_BYTES = 16 * 2**20  # that anything may unpack to
+MAX_FILES = 200_000  # in a folder or an archive
+MAX_ROWS = 100_000_000
+MAX_COLUMNS = 2_000
+MAX_LINE_BYTES = 4 * 2**20
+FREE_CELLS = 5_000_000  # beyond these, a table has at most a cell for each byte
+
+DAMAGE = (
+    OSError,
+    EOFError,
+    zlib.error,
+    lzma.LZMAError,
+    zipfile.BadZipFile,
+    tarfile.TarError,
+)
+# zipfile raises RuntimeError for a password or an unknown compression.
+_UNREADABLE = (*DAMAGE, RuntimeError, ValueError)
+_WHOLE_FILE = "Check that it is a whole file, of the kind that its extension says."
 _TAR = re.compile(r"\.(tar(\.(gz|bz2|xz))?|tgz)$", re.IGNORECASE)
 _ZIP = (".zip", ".kmz")
 _HEAD_BYTES = 2**16
 _CHUNK_BYTES = 2**22
-# zipfile raises RuntimeError for a password or an unknown compression.
-_UNREADABLE = (*DAMAGE, RuntimeError, ValueError)
-_NAME_IT = mention("Name its encoding with {}.", Argument("encoding"))
-_SAMPLE_BYTES = 2**16  # the detector reads 10 MB a second
-_FENCE = re.compile(rb"(?m)^ *```\w* *$")  # around text that is pasted from Markdown
+_NOT_ASCII = re.compile(rb"[A-Za-z' ]{0,20}[\x1b\x80-\xff][^,;\t\n]*")
 _NOISE = [(b"\r\n", b"\n"), (b"\r", b"\n"), (b"\0", b""), (codecs.BOM_UTF8, b"")]
 
 
+class MissingFileError(InputError, FileNotFoundError):
+    """A path leads nowhere."""
+
+
+class UnrelatedFileError(InputError):
+    """A file is not of the kind being read. Among others, it is passed over."""
+
+
+class DamagedFileError(InputError):
+    """A file cannot be parsed. Among others, it is skipped if bad rows are."""
+
+
+@contextmanager
+def unreadable(
+    source: str,
+    errors: tuple[type[Exception], ...],
+    cure: Text = _WHOLE_FILE,
+    parameter: str | None = None,
+) -> Iterator[None]:
+    """Turn a library's ``errors`` into one that names the file and the cure."""
+    try:
+        yield
+    except InputError:
+        raise
+    except errors as error:
+        detail = " ".join(str(error).partition("\n")[0].split())[:200]
+        raise DamagedFileError(
+            f"Cannot read {source} ({detail}).", cure, parameter=parameter
+        ) from error
+
+
+def check_limit(source: str, count: int, limit: int, what: str) -> None:
+    """Refuse a count above its limit."""
+    if count > limit:
+        cure = "If that is right, split it into smaller files."
+        raise InputError(f"{source} has more than {limit:,} {what}.", cure)
+
+
+def check_shape(source: str, n_rows: int, n_columns: int, n_bytes: int) -> None:
+    """Refuse a table that is too long, too wide, or far larger than its text."""
+    check_limit(source, n_rows, MAX_ROWS, "rows")
+    check_limit(source, n_columns, MAX_COLUMNS, "columns")
+    if n_rows * n_columns > n_bytes + FREE_CELLS:
+        raise InputError(
+            f"{source} has {n_rows:,} rows of {n_columns:,} columns, but is almost "
+            "all blank.",
+            "Delete its blank rows and stray cells.",
+        )
+
+
+def check_lines(source: str, data: bytes) -> None:
+    """Refuse text with a very long line."""
+    start = 0
+    while len(data) - start > MAX_LINE_BYTES:
+        start = data.rfind(b"\n", start, start + MAX_LINE_BYTES + 1) + 1
+        if not start:
+            raise InputError(
+                f"{source} has a line of more than {MAX_LINE_BYTES:,} bytes.",
+                "Check that it is a table with a row on each line.",
+            )
+
+
+class Allowance:
+    """The bytes that one file on disk may still unpack to, with all that it holds."""
+
+    def __init__(self, source: str, packed: int) -> None:
+        self.source = source
+        self.left = max(FREE_BYTES, MAX_EXPANSION * packed)
+
+    def spend(self, n_bytes: int) -> None:
+        """Count unpacked bytes, and refuse a decompression bomb."""
+        self.left -= n_bytes
+        if self.left < 0:
+            raise InputError(
+                f"{self.source} unpacks to more than {MAX_EXPANSION} times its size.",
+                "If you trust it, unpack it first.",
+            )
+
+
 @dataclass(eq=False)
-class Source:
+class File:
     """One file, on disk or in an archive."""
 
     name: str  # for messages
@@ -54,8 +145,9 @@ class Source:
     allowance: Allowance
     size: int
     named: bool  # by the caller, so that it must be read
-    archive: dict[PurePath, "Source"] | None = field(default=None, repr=False)
+    archive: dict[PurePath, "File"] | None = field(default=None, repr=False)
     number: int = 0  # its place in the order of the rows
+    warnings: list[InputWarning] = field(default_factory=list)
 
     @cached_property
     def compression(self) -> str | None:
@@ -88,51 +180,38 @@ class Source:
                 check_limit(self.name, data.tell(), limit, "bytes")
         return data.getvalue()
 
-    def read_utf8(self, encoding: str | None) -> tuple[bytes, list[InputWarning]]:
-        """Return text with Unix line ends, and a warning if its code page was guessed."""
-        data, warnings = self.read(), list[InputWarning]()
-        if encoding is not None:
-            data = self.decode(data, encoding).encode()
-        elif not data.isascii():
-            data, warnings = self._detected(data)
+    def read_utf8(self, encoding: str | None) -> bytes:
+        """Return the text with Unix line ends. Its parser checks that it is UTF-8."""
+        data = self.read()
+        codec = encoding or _detect_encoding(data)
+        if encoding or codec != "utf-8":
+            text = self.decode(data, codec)
+            data = text.encode()
+            if not (encoding or codec.startswith("utf")):
+                self.warnings.append(self._guess(codec, text))
         for old, new in _NOISE:
             if old[:1] in data:
                 data = data.replace(old, new)
-        data = _FENCE.sub(b"", data) if b"```" in data[:999] + data[-999:] else data
         if not data or data.isspace():
             raise UnrelatedFileError(f"{self.name} is empty.", "Export it again.")
-        return data, warnings
+        return data
 
     def decode(self, data: bytes, encoding: str) -> str:
         """Return bytes as text, or refuse an encoding that does not fit them."""
-        with unreadable(self.name, (UnicodeError,), _NAME_IT, "encoding"):
+        cure: Text = ["Name its encoding with ", Argument("encoding"), "."]
+        with unreadable(self.name, (UnicodeError,), cure, "encoding"):
             return data.decode(encoding)
 
-    def _detected(self, data: bytes) -> tuple[bytes, list[InputWarning]]:
-        """Decode as a browser does, judging by the lines from the first accent on."""
-        starts = range(0, len(data), _SAMPLE_BYTES)
-        block = next(at for at in starts if not data[at : at + _SAMPLE_BYTES].isascii())
-        first = next(at for at in range(block, len(data)) if data[at] > 127)
-        end = data.find(b"\n", first + _SAMPLE_BYTES) + 1 or len(data)
-        label = chardetng_py.detect(data[max(first - 100, 0) : end], allow_utf8=True)
-        with unreadable(self.name, (ValueError, LookupError), _NAME_IT, "encoding"):
-            if label == "UTF-8":  # Arrow checks the rest without a copy
-                ends = pa.py_buffer(np.array([0, len(data)]))
-                whole = pa.LargeStringArray.from_buffers(1, ends, pa.py_buffer(data))
-                whole.validate(full=True)
-                return data, []
-            text, found = webencodings.decode(data, label, "strict")
-        if (codec := found.codec_info.name).startswith("utf"):
-            return text.encode(), []
-        example = " ".join(text[max(first - 10, 0) : first + 10].split())
-        warning = InputWarning(
+    def _guess(self, codec: str, text: str) -> InputWarning:
+        accent = len(text) - len(text.lstrip(bytes(range(128)).decode()))
+        example = " ".join(text[max(accent - 10, 0) : accent + 10].split())
+        return InputWarning(
             f"{self.name} is not Unicode. It seems to be {codec}, which gives {example!r}.",
             ["Confirm this, or name another, with ", Argument("encoding", codec), "."],
             parameter="encoding",
         )
-        return text.encode(), [warning]
 
-    def beside(self, suffix: str) -> "Source | None":
+    def beside(self, suffix: str) -> "File | None":
         """Return the file of the same name with another extension, if there is one."""
         stem, found, rest = self.path.name.rpartition(self.suffix or ".")
         path = self.path.with_name(stem + suffix + rest)
@@ -148,28 +227,38 @@ class Source:
             yield fsspec.compression.compr[self.compression](file, mode="rb")
 
 
+def _detect_encoding(data: bytes) -> str:
+    """Ask chardet about the first cells that are not ASCII, as digits mislead it."""
+    first = data.find(b"\x1b")  # the escape with which ISO 2022 leaves ASCII
+    if not data.isascii():
+        first = int((np.frombuffer(data, np.int8) < 0).argmax())
+    end = data.find(b"\n", first + _HEAD_BYTES) + 1 or len(data)
+    cells = _NOT_ASCII.findall(data, max(first - 20, 0), end) if first >= 0 else []
+    found = chardet.detect(
+        b"\n".join(dict.fromkeys(cells)),
+        encoding_era=chardet.EncodingEra.MODERN_WEB,
+        prefer_superset=True,
+        compat_names=False,
+    )
+    return found["encoding"] or "utf-8"
+
+
 @contextmanager
-def find_sources(paths: Paths, parameter: str = "path") -> Iterator[list[Source]]:
+def find_files(paths: Paths, parameter: str = "path") -> Iterator[list[File]]:
     """Yield every file in the order that is quickest to read, numbered by name."""
     given = _checked(paths, parameter)
     root = _common_folder(given)
     with ExitStack() as archives:
-        sources: list[Source] = []
+        files: list[File] = []
         for path in given:
-            found = [
-                source
-                for file in _walk(path)
-                for source in _unpack(file, _name(file, root), file == path, archives)
-            ]
-            for number, source in enumerate(sorted(found, key=_by_name), len(sources)):
-                source.number = number
-            sources += found
-        yield sources
-
-
-def is_paths(value: object) -> bool:
-    """Tell a path, or a list of them, from a table in memory."""
-    return isinstance(value, str | os.PathLike | list | tuple)
+            found = []
+            for inner in _walk(path):
+                name = (inner.relative_to(root) if root else inner).as_posix()
+                found += _unpack(_on_disk(inner, name, inner == path), archives)
+            for number, file in enumerate(sorted(found, key=_by_name), len(files)):
+                file.number = number
+            files += found
+        yield files
 
 
 def _checked(paths: Paths, parameter: str) -> list[Path]:
@@ -194,13 +283,9 @@ def _common_folder(paths: list[Path]) -> Path | None:
     return Path(os.path.commonpath([p if p.is_dir() else p.parent for p in paths]))
 
 
-def _name(path: Path, root: Path | None) -> str:
-    return (path.relative_to(root) if root else path).as_posix()
-
-
-def _by_name(source: Source) -> list[Any]:
+def _by_name(file: File) -> list[Any]:
     """Sort ``checkins2`` before ``checkins10``."""
-    pieces = re.split(r"([0-9]{1,18})", source.name)
+    pieces = re.split(r"([0-9]{1,18})", file.name)
     return [int(piece) if i % 2 else piece for i, piece in enumerate(pieces)]
 
 
@@ -226,31 +311,31 @@ def _walk(path: Path) -> list[Path]:
     return [file for file in files if file.is_file()]
 
 
-def _on_disk(path: Path, name: str, named: bool) -> Source:
+def _on_disk(path: Path, name: str, named: bool) -> File:
     size = path.stat().st_size
     opener = partial(path.open, "rb")
-    return Source(name, path, opener, Allowance(name, size), size, named)
+    return File(name, path, opener, Allowance(name, size), size, named)
 
 
-def _unpack(path: Path, name: str, named: bool, stack: ExitStack) -> list[Source]:
+def _unpack(file: File, stack: ExitStack) -> list[File]:
     """Return the members of an archive, or else the file itself."""
-    file = _on_disk(path, name, named)
+    path = Path(file.path)
     if path.suffix.lower() not in _ZIP and not _TAR.search(path.name):
         return [file]
-    members: dict[PurePath, Source] = {}
-    with unreadable(name, _UNREADABLE):
+    members: dict[PurePath, File] = {}
+    with unreadable(file.name, _UNREADABLE):
         for count, (inner, size, opener) in enumerate(_members(path, stack), 1):
-            check_limit(name, count, MAX_FILES, "files")
+            check_limit(file.name, count, MAX_FILES, "files")
             file.allowance.spend(size)
             inside = PurePath(inner.lstrip("/"))
             if opener and not _is_hidden(inside.parts):
-                label, where = f"{name}/{inside.as_posix()}", path / inside
-                members[where] = Source(
-                    label, where, opener, file.allowance, size, False, members
+                name, where = f"{file.name}/{inside.as_posix()}", path / inside
+                members[where] = File(
+                    name, where, opener, file.allowance, size, False, members
                 )
     found = list(members.values())
     if len(found) == 1:
-        found[0].named = named
+        found[0].named = file.named
         if not found[0].path.suffix:  # the archive's name tells, as in visits.jsonl.zip
             found[0].path = path.with_suffix("")
     return found

@@ -67,6 +67,7 @@ def test_google_ios():
         "time",
         "lat",
         "lon",
+        "name",
         "end",
         "utc_offset",
         "private",
@@ -93,7 +94,7 @@ def test_google_takeout():
     visits = read("google_takeout_2021_MARCH.json")
     assert points(visits) == [A, B, D, A]
     assert visits["poi"][2] == "41.12500,-87.93000"
-    assert visits["name"].fillna("").tolist() == ["Quill Café", "", "", "Quill Café"]
+    assert visits["name"][[0, 2]].tolist() == ["Quill Café", "Near 41.1250, -87.9300"]
     assert visits["time"][3] == pd.Timestamp("2021-03-03 13:00Z")
     assert clocks(visits, "end") == ["14:00", "17:00", "19:00", "14:00"]
     assert visits.attrs == {"n_not_visits": 2}

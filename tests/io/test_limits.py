@@ -10,8 +10,7 @@ import pandas as pd
 import pytest
 
 from poiest.exceptions import InputError
-from poiest.io import _sources, read_checkins, read_positions
-from poiest.io._formats import binary
+from poiest.io import _binary, _sources, read_checkins, read_positions
 
 HEADER = b"user,poi,time,lat,lon\n"
 BLANK = 17_000_000
@@ -69,7 +68,7 @@ def test_a_stray_cell_in_a_workbook(tmp_path, cell):
 
 
 def test_repeated_values_in_parquet(tmp_path, monkeypatch):
-    monkeypatch.setattr(binary, "MAX_BYTES", 1_000_000)
+    monkeypatch.setattr(_binary, "MAX_BYTES", 1_000_000)
     pd.DataFrame({"poi": ["a" * 1_000] * 2_000}).to_parquet(tmp_path / "v.parquet")
     with pytest.raises(InputError, match="more than 1,000,000 bytes"):
         read_checkins(tmp_path / "v.parquet")

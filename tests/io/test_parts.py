@@ -37,7 +37,7 @@ def test_parts_keep_their_order_and_settle_each_others_dates(folder):
         "c",
         "a",
     ]
-    with pytest.raises(InputError, match=r"notes.csv has no header"):
+    with pytest.raises(InputError, match=r"notes.csv has none of the usual names"):
         read_checkins([path / "p10.csv", path / "notes.csv"])
 
 
@@ -68,7 +68,7 @@ def test_files_of_one_period_may_be_different_people(folder):
     ("other", "message"),
     [
         ("poi,time\na,2024-03-01", "b.csv has none"),
-        ("user,place,time\nu,a,2024-03-01 10:00Z", "have a time zone, but"),
+        ("user,place,time\nu,a,2024-03-01 10:00Z", "b.csv has a time zone, but"),
     ],
 )
 def test_parts_must_agree(folder, other, message):

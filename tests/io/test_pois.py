@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from poiest.exceptions import InputError
+from poiest.exceptions import InputError, InputWarning
 from poiest.io import read_checkins, read_pois, read_positions
 
 pytestmark = pytest.mark.filterwarnings("error::poiest.exceptions.InputWarning")
@@ -65,7 +65,8 @@ def test_parquet_columns_keep_their_types(tmp_path):
 def test_the_catalogue_fills_checkins(write):
     visits = write("poi,time\n007,2024-01-15\n7,2024-01-16", "visits.csv")
     for pois in (write(CATALOGUE), read_pois(write(CATALOGUE))):
-        checkins = read_checkins(visits, pois=pois)
+        with pytest.warns(InputWarning, match=r"\['closed', 'opening_hours'\]"):
+            checkins = read_checkins(visits, pois=pois)
         assert checkins["name"].tolist() == ["Home", "Louvre"]
         assert checkins["private"].tolist() == [True, False]
 

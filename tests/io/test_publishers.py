@@ -103,7 +103,7 @@ def test_yelps_earlier_releases(tmp_path, flag, hours, flat):
         (
             {"id": "a", "names.primary": "b", "taxonomy.primary": "pub"}
             | {"taxonomy.hierarchy": '["food_and_drink", "bar", "pub"]'},
-            "pub; food_and_drink; bar",
+            "pub; bar; food_and_drink",
         ),
     ],
 )
@@ -280,14 +280,8 @@ def test_a_shape_on_the_date_line():
     assert listed.fit(rows).predict_topk(k=1)["lon"].tolist() == [180]
 
 
-def test_what_follows_a_catalogue_is_no_poi(tmp_path):
-    assert read_pois(CASES / "fenced_pois.csv")["poi"].tolist() == [
-        "p1",
-        "p2",
-        "p3",
-        "p4",
-    ]
-    text = (CASES / "fenced_pois.csv").read_text() + "\nAsk if you need more\n"
-    (tmp_path / "p.csv").write_text(text)
-    with pytest.raises(InputError, match="starts a note"):
+@pytest.mark.parametrize("footer", ["Ask if you need more", "```"])
+def test_what_follows_a_catalogue_is_no_poi(tmp_path, footer):
+    (tmp_path / "p.csv").write_text(f"poi,lat,lon\np1,1,2\np2,3,4\n\n{footer}\n")
+    with pytest.raises(InputError, match=r"line 5.*starts a note"):
         read_pois(tmp_path / "p.csv")

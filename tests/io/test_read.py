@@ -219,7 +219,7 @@ def test_a_stray_quote_never_swallows_rows(write, separator, opened, closed):
 def test_rows_above_the_header_are_data(write, position):
     header, *rows = CLEAN.splitlines()
     rows.insert(position, header)
-    with pytest.warns(InputWarning, match=f"{position} rows? above it"):
+    with pytest.warns(InputWarning, match=f"line {position + 2}.*rows above it"):
         check(read_checkins(write("\n".join(["My visits", *rows]))))
 
 
@@ -388,7 +388,8 @@ def test_bad_rows(write, row, reason):
     [
         ("", {}, "is empty"),
         ("user,poi,time,lat,lon\n", {}, "no check-ins"),
-        ("a,b,c\n1,2,3\n", {}, "no header.*columns="),
+        ("a,b,c\n1,2,3\n", {}, "usual names in its header.*columns="),
+        ("1,2,3\n", {}, "no header.*columns={'poi': 0, 'time': 1}"),
         ("poi,time,lon\nb,2024-01-01,2\n", {}, "No lat column.*columns="),
         (CLEAN.replace("name", "timestamp"), {}, "'time' and 'timestamp'.*columns="),
         (CLEAN.replace("name", "lat"), {"columns": {"lat": "lat"}}, "several columns"),

@@ -125,9 +125,9 @@ def test_timezone_never_moves_an_exact_instant(read):
     assert read(["2024-01-31 20:05-06:00"], timezone="local") == [WHEN]
     chicago = WHEN.replace(tzinfo=ZoneInfo("America/Chicago"))
     assert read([chicago], timezone="America/Chicago") == [chicago]
-    for value in [chicago, 1_700_000_000]:
-        with pytest.raises(InputError, match=r"line 2.*would move"):
-            read([value], timezone="Asia/Tokyo")
+    with pytest.raises(InputError, match=r"line 2.*would move"):
+        read([chicago], timezone="Asia/Tokyo")
+    assert read([1_700_000_000], timezone="Asia/Tokyo")[0].timestamp() == 1_700_000_000
 
 
 def test_hours_that_clocks_skip_or_repeat(read):

@@ -45,7 +45,7 @@ def points(table):
         ("owntracks.json", A, [0, 10, 20], {}),
         ("owntracks.rec", A, [0, 10, 20], {}),
         ("Timeline Edits.json", A, [10, 20], {"n_not_fixes": 1}),
-        ("overland.json", A, [0, 10], {"n_without_place": 1}),
+        ("overland.json", A, [0, 10], {"n_not_fixes": 1}),
         ("walk.tcx", A, [0, 10, 20, 30], {}),
         ("some_points_untimed.gpx", A, [0, 10, 20, 30], {"n_without_time": 2}),
         ("by_day", A, [0, 10, 20], {}),
@@ -178,7 +178,7 @@ def test_int96_is_utc():
 def test_one_accent(write, name):
     data = (CASES / "one_accent_cp1252.csv").read_bytes()
     path = write(data.replace(b"Caf\xe9", name.encode("cp1252")))
-    with pytest.warns(InputWarning, match="cp1252"):
+    with pytest.warns(InputWarning, match="not Unicode"):
         assert read_checkins(path)["poi"].iloc[-1] == name
 
 
@@ -205,7 +205,7 @@ def test_columns_that_agree_raise_no_question(write):
     visits = read_checkins(CASES / "swarm_unconfirmed_visits.json")
     assert visits[["poi", "lat", "end"]].count().tolist() == [3, 3, 3]
     text = "poi,venue_id,time,timestamp\n,a,2024-01-01T00:00Z,1704067200\n"
-    assert read_checkins(write(text))["poi"].tolist() == ["a"]
+    assert read_checkins(write(text), history=True)["poi"].tolist() == ["a"]
 
 
 @pytest.mark.parametrize("suffix", [".csv", ".json"])
@@ -258,7 +258,7 @@ def test_overlands_report_of_a_visit_is_no_fix(write):
     visit = next(entry for entry in batch["locations"] if entry.get("geometry"))
     visit["properties"]["action"] = "visit"
     fixes = read_positions(write(json.dumps(batch), "log.json"))
-    assert (len(fixes), fixes.attrs["n_not_fixes"]) == (1, 1)
+    assert (len(fixes), fixes.attrs["n_not_fixes"]) == (1, 2)
 
 
 def placemarks(*people):

@@ -15,22 +15,28 @@ import ijson
 import numpy as np
 import pandas as pd
 
-from poiest._primitives.text import TEXT, as_numbers, matches
+from poiest._primitives.text import TEXT, as_numbers, extract, matches
 from poiest._primitives.time import NO_TIME
 from poiest._primitives.time_parsing import read_times
-from poiest.io._cells import PHONE_EXPORT, Table, numbered_cells
-from poiest.io._errors import FIND_VISITS, UnrelatedFileError, unreadable
-from poiest.io._formats import binary, json_tables
-from poiest.io._formats.fields import Dialect, split_fields
-from poiest.io._formats.json_tables import dig, objects
-from poiest.io._header import drop_blank
-from poiest.io._limits import check_depth
-from poiest.io._names import CHECKINS, FIXES, HOME_CATEGORY, POIS
-from poiest.io._options import Options
-from poiest.io._sources import Source
-from poiest.io._values import split_point
+from poiest.io._binary import read_shapefile
+from poiest.io._delimited import split_fields
+from poiest.io._documents import dig, objects, parse_json
+from poiest.io._options import CHECKINS, FIXES, HOME_CATEGORY, POIS, ReadOptions
+from poiest.io._roles import FIND_VISITS
+from poiest.io._sources import File, UnrelatedFileError, check_limit, unreadable
+from poiest.io._table import (
+    PHONE_EXPORT,
+    FileTable,
+    drop_blank,
+    numbered_cells,
+    split_point,
+)
 
-_HOME = "(?i)^(type_|inferred[ _])?home$"
+_Reader = Callable[[File, ReadOptions], FileTable]
+
+_MAX_DEPTH = 1_000  # of nested JSON
+_LABEL = "(?i)^(?:type_|inferred[ _])?(?P<use>home|work)$"
+_GOOGLE = replace(PHONE_EXPORT, points_are_places=True, unreadable_ids=True)
 _CURES = {
     CHECKINS.noun: "Read it with read_checkins.",
     POIS.noun: "Read it with read_pois.",
@@ -45,18 +51,20 @@ class Export:
     name: str
     file_name: str  # a pattern, without the extension of a compression
     signs: tuple[bytes, ...]  # patterns that are all found in the first bytes
-    readers: Mapping[str, Callable[[Source, Options], Table]]  # by the schema's noun
+    readers: Mapping[str, _Reader]  # by the schema's noun
 
-    def recognises(self, source: Source) -> bool:
+    def recognises(self, file: File) -> bool:
         """Tell whether a file is this export."""
-        is_named = re.search(self.file_name, source.path.stem + source.suffix)
-        return bool(is_named) and all(re.search(s, source.head) for s in self.signs)
+        is_named = re.search(self.file_name, file.path.stem + file.suffix)
+        return bool(is_named) and all(re.search(s, file.head) for s in self.signs)
 
-    def refusal(self, source: Source, options: Options) -> UnrelatedFileError:
-        """Return the error that sends a file to the reader that it is for."""
-        held = next(iter(self.readers))
-        problem = f"{source.name} holds {self.name} {held}, not {options.schema.noun}."
-        return UnrelatedFileError(problem, _CURES[held])
+    def reader(self, file: File, options: ReadOptions) -> _Reader:
+        """Return the function that reads what is wanted, or say what the file is for."""
+        wanted, held = options.schema.noun, next(iter(self.readers))
+        if wanted not in self.readers:
+            problem = f"{file.name} holds {self.name} {held}, not {wanted}."
+            raise UnrelatedFileError(problem, _CURES[held])
+        return self.readers[wanted]
 
 
 class _Entries:
@@ -100,15 +108,13 @@ def _epochs_as_iso(text: pd.Series, unit: str, mark: str = "") -> pd.Series:
     return iso[micros != NO_TIME].reindex(text.index).fillna(text) if len(iso) else text
 
 
-def _read_google(kinds: list[_Entries], source: Source, options: Options) -> Table:
-    data, warnings = source.read_utf8(options.encoding)
-    check_depth(source.name, data)
+def _read_google(kinds: list[_Entries], file: File, options: ReadOptions) -> FileTable:
+    data = file.read_utf8(options.encoding)
+    _check_depth(file.name, data)
     rows = enumerate((row for kind in kinds for row in kind.rows(data)), 1)
-    with unreadable(source.name, (ijson.JSONError, UnicodeError)):
-        cells, n_others = numbered_cells(
-            source.name, rows, len(data), list(kinds[0].paths)
-        )
-        homes = _homes(data) if b'"frequentPlaces"' in data else []
+    with unreadable(file.name, (ijson.JSONError, UnicodeError)):
+        cells, n_others = numbered_cells(file.name, rows, len(data), [*kinds[0].paths])
+        cells = _with_labels(cells, data) if "label" in cells else cells
     for role in {"time", "end"}.intersection(cells):
         cells[role] = _epochs_as_iso(cells[role], "ms", mark="Z")
     if "minutes" in cells:
@@ -119,22 +125,31 @@ def _read_google(kinds: list[_Entries], source: Source, options: Options) -> Tab
     if "point" in cells:  # as in "geo:41.1,-87.9" and "41.1°, -87.9°"
         point = cells.pop("point").str.replace("^geo:|°", "", regex=True)
         cells = cells.assign(**split_point(point))
-    if "label" in cells:
-        cells["private"] = matches(cells.pop("label"), _HOME) | cells["poi"].isin(homes)
-    nested = _are_nested(cells) if "level" in cells else np.zeros(len(cells), bool)
-    conventions = replace(
-        PHONE_EXPORT, points_are_places=True, supplement=_EDITS in kinds
-    )
-    table = Table.of(source, cells, unit="entry", conventions=conventions)
-    table.warnings, table.left_out[options.schema.others] = warnings, n_others
-    table.leave_out(nested, options.schema.others)
+    table = FileTable.of(file, cells, replace(_GOOGLE, supplement=_EDITS in kinds))
+    table.left_out[options.schema.others] = n_others
+    if "level" in cells:
+        table.leave_out(_are_nested(cells), options.schema.others)
     return table
 
 
-def _homes(data: bytes) -> list[str]:
-    places = ijson.items(io.BytesIO(data), "userLocationProfile.frequentPlaces.item")
-    homes = (place for place in places if re.match(_HOME, str(dig(place, "label"))))
-    return [str(dig(place, "placeId")) for place in homes]
+def _check_depth(source: str, data: bytes) -> None:
+    """Refuse deep JSON, for which the streaming parser needs quadratic memory."""
+    others = bytes(set(range(256)) - set(b"[{]}"))
+    steps = data.translate(bytes.maketrans(b"[{]}", b"\x01\x01\xff\xff"), others)
+    depth = np.frombuffer(steps, np.int8).cumsum(dtype=np.int32).max(initial=0)
+    check_limit(source, int(depth), _MAX_DEPTH, "levels of nesting")
+
+
+def _with_labels(cells: pd.DataFrame, data: bytes) -> pd.DataFrame:
+    """Name the places that a visit or the profile calls home or work. A home is private."""
+    path, is_there = "userLocationProfile.frequentPlaces.item", b'"frequentPl' in data
+    places = objects(list(ijson.items(io.BytesIO(data), path))) if is_there else []
+    profile = {str(place.get("placeId")): place.get("label") for place in places}
+    labels = cells["poi"].map(profile).astype(TEXT), cells.pop("label")
+    listed, own = (extract(label, _LABEL)["use"].str.capitalize() for label in labels)
+    is_home = (listed == "Home") | (own == "Home")
+    names = listed.fillna(own).mask(is_home, "Home")
+    return cells.assign(private=is_home, name=cells.get("name", names).fillna(names))
 
 
 def _after(start: Any, minutes: Any) -> str | None:
@@ -160,7 +175,7 @@ def _are_nested(cells: pd.DataFrame) -> np.ndarray:
     return nested
 
 
-def _read_swarm(source: Source, options: Options) -> Table:
+def _read_swarm(file: File, options: ReadOptions) -> FileTable:
     def checkins(value: Any) -> Iterator[Any]:
         """Yield the entries in any nest of pages and lists. A broken one is empty."""
         if isinstance(value, list):
@@ -174,27 +189,25 @@ def _read_swarm(source: Source, options: Options) -> Table:
             for name in ("response", "checkins", "recent", "items", "data"):
                 yield from checkins(value.get(name) or [])
 
-    data, warnings = source.read_utf8(options.encoding)
-    entries = [entry for _, entry in json_tables.parse(source, data)]
+    data = file.read_utf8(options.encoding)
+    entries = [entry for _, entry in parse_json(file, data)]
     rows = enumerate(map(_SWARM.row, checkins(entries)), 1)
-    cells, _ = numbered_cells(source.name, rows, len(data), list(_SWARM.paths))
+    cells, _ = numbered_cells(file.name, rows, len(data), list(_SWARM.paths))
     cells["time"] = _epochs_as_iso(cells["time"], "s")
     is_home = cells["category"] == HOME_CATEGORY
     cells["private"] = is_home | (cells["private"] == "True")
     cells = cells.drop(columns="user") if cells["user"].isna().all() else cells
-    return Table.of(
-        source, cells, unit="entry", conventions=PHONE_EXPORT, warnings=warnings
-    )
+    return FileTable.of(file, cells, PHONE_EXPORT)
 
 
-def _read_geolife(source: Source, options: Options) -> Table:
-    data, _ = source.read_utf8(options.encoding or "latin-1")
+def _read_geolife(file: File, options: ReadOptions) -> FileTable:
+    data = file.read_utf8(options.encoding or "latin-1")
     title_lines, names = 6, {0: "lat", 1: "lon", 3: "altitude", 5: "date", 6: "time"}
     body = b"".join(data.split(b"\n", title_lines)[title_lines:])
-    fields = drop_blank(split_fields(source.name, body, Dialect(",", False), 7)[0])
+    fields = drop_blank(split_fields(file, body, ",", 7, quoted=False)[0])
     columns = {name: fields[position].array for position, name in names.items()}
     cells = pd.DataFrame(columns, fields.index + title_lines, copy=False)
-    return Table.of(source, cells, conventions=PHONE_EXPORT)
+    return FileTable.of(file, cells, replace(PHONE_EXPORT, unit="line"))
 
 
 _SWARM = _Entries(
@@ -208,6 +221,7 @@ _SWARM = _Entries(
     name="venue.name",
     utc_offset="timeZoneOffset",
     private="venue.private",  # the check-in's own only says that friends were not told
+    closed="venue.closed",
     id="id",
     shout="shout",
 )
@@ -306,6 +320,6 @@ EXPORTS = [
         "Geofabrik's",
         r"_osm_(pois|pofw)_.*\.shp$",
         (),
-        {POIS.noun: binary.read_shapefile},
+        {POIS.noun: read_shapefile},
     ),
 ]
