@@ -18,28 +18,22 @@ from poiest.io._documents import dig
 from poiest.io._options import POI_DETAILS, ReadOptions
 from poiest.io._places import geo_package
 from poiest.io._roles import HEAD_ROWS, apply_header, find_header, header_score
-from poiest.io._sources import (
-    DAMAGE,
-    MAX_BYTES,
-    MAX_COLUMNS,
-    MAX_DOCUMENT_BYTES,
-    MAX_ROWS,
-    File,
-    UnrelatedFileError,
-    check_limit,
-    check_shape,
-    unreadable,
+from poiest.io._sources import DAMAGE, File, UnrelatedFileError, check_limit, unreadable
+from poiest.io._table import (
+    Conventions,
+    FileTable,
+    drop_blank,
+    mention,
+    text_cells,
+    typed_cells,
 )
-from poiest.io._table import Conventions, FileTable, drop_blank, text_cells, typed_cells
 
 PARQUET = (".parquet", ".pq", ".geoparquet")
-
-_BATCH_ROWS = 8_192
+WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 # The last three come from damage to the metadata that pandas writes.
 ARROW_DAMAGE = (pa.ArrowException, OSError, ValueError, KeyError, TypeError)
 
-WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
-
+_BATCH_ROWS = 8_192
 _DATE = r"\d{4}-\d\d-\d\d"
 _FILLED_CELL = re.compile(rb'<(?:\w+:)?c r="([A-Z]{1,3})(\d{1,9})"[^>]*(?<!/)>')
 
@@ -52,12 +46,12 @@ def read_parquet(file: File, options: ReadOptions) -> FileTable:
         name = dig(geo, "primary_column")
         about = dig(geo, "columns", name)
         if about is not None:
-            columns = _with_plain_geometry(file, columns, name, about)
+            columns = _plain_geometry(file, columns, name, about)
         while any(pa.types.is_struct(kind) for kind in columns.schema.types):
             columns = columns.flatten()
         text = {pa.string(): TEXT, pa.large_string(): TEXT}
         frame = columns.to_pandas(integer_object_nulls=True, types_mapper=text.get)
-    cells = typed_cells(_with_plain_types(frame))
+    cells = typed_cells(frame)
     if about is not None and name != "geometry" and "geometry" not in cells:
         cells = cells.rename(columns={name: "geometry"})
     return FileTable.of(file, cells, Conventions("row", typed=True, crs=_crs(about)))
@@ -68,19 +62,17 @@ def _read_columns(file: File) -> pa.Table:
     data = pa.BufferReader(file.read())
     parquet = pq.ParquetFile(data, coerce_int96_timestamp_unit="us")
     n_rows, n_columns = parquet.metadata.num_rows, parquet.metadata.num_columns
-    check_limit(file.name, n_rows, MAX_ROWS, "rows")
-    check_limit(file.name, n_columns, MAX_COLUMNS, "columns")
-    check_limit(file.name, 4 * n_rows * n_columns, MAX_BYTES, "bytes")
+    check_limit(file.name, n_rows, "rows")
+    check_limit(file.name, n_columns, "columns")
+    check_limit(file.name, 4 * n_rows * n_columns, "bytes")
     batches, n_bytes = [], 0
     for batch in parquet.iter_batches(_BATCH_ROWS):
         batches.append(batch)
         n_bytes += batch.nbytes
-        check_limit(file.name, n_bytes, MAX_BYTES, "bytes")
+        check_limit(file.name, n_bytes, "bytes")
     columns = pa.Table.from_batches(batches, parquet.schema_arrow)
     # Spark and Hive write instants as INT96, a type that cannot say so.
-    legacy = {
-        column.path for column in parquet.schema if column.physical_type == "INT96"
-    }
+    legacy = {c.path for c in parquet.schema if c.physical_type == "INT96"}
     for i, name in enumerate(columns.column_names):
         if name in legacy and columns.schema.pandas_metadata is None:
             instants = columns[i].cast(pa.timestamp("us", "UTC"))
@@ -88,19 +80,7 @@ def _read_columns(file: File) -> pa.Table:
     return columns
 
 
-def _with_plain_types(frame: pd.DataFrame) -> pd.DataFrame:
-    """Replace pandas' nullable integers, which would stay nullable without gaps."""
-    nullable = [
-        name
-        for name, dtype in frame.dtypes.items()
-        if dtype.kind in "iu" and isinstance(dtype, pd.api.extensions.ExtensionDtype)
-    ]
-    return frame.astype(dict.fromkeys(nullable, object))
-
-
-def _with_plain_geometry(
-    file: File, columns: pa.Table, name: str, about: Any
-) -> pa.Table:
+def _plain_geometry(file: File, columns: pa.Table, name: str, about: Any) -> pa.Table:
     """Return a table whose geometry is WKB or WKT, without its bounding boxes."""
     box = (dig(about, "covering", "bbox", "xmin") or [None])[0]
     if box in columns.column_names:
@@ -143,14 +123,13 @@ def read_shapefile(file: File, options: ReadOptions) -> FileTable:
         )
     frame = pd.DataFrame(dict(zip(about["fields"], columns, strict=True)))
     cells = typed_cells(frame.assign(geometry=shapes).infer_objects())
-    return FileTable.of(
-        file, cells, Conventions("record", typed=True, crs=about["crs"])
-    )
+    conventions = Conventions("record", typed=True, crs=about["crs"])
+    return FileTable.of(file, cells, conventions)
 
 
 def read_workbook(file: File, options: ReadOptions) -> FileTable:
     """Read the one sheet that holds a table, or the chosen one."""
-    data = file.read(MAX_DOCUMENT_BYTES)
+    data = file.read("bytes in one document")
     errors = (CalamineError, RuntimeError, ValueError, *DAMAGE)
     with unreadable(file.name, errors, "Save it again as a workbook."):
         n_bytes = _unpacked_size(file, data)
@@ -163,10 +142,22 @@ def read_workbook(file: File, options: ReadOptions) -> FileTable:
             )
         names = book.sheet_names if options.sheet is None else [options.sheet]
         sheets = {name: _cells(file, book, name, n_bytes) for name in names}
-    cells = _choose(file, sheets, options)
-    table = FileTable.of(file, cells, Conventions("row"))
+    filled = [name for name, cells in sheets.items() if len(cells)]
+    if not filled:
+        raise UnrelatedFileError(f"{file.name} is empty.", "Export it again.")
+    heads = {name: sheets[name].head(HEAD_ROWS).to_numpy().tolist() for name in filled}
+    headed = [n for n in filled if any(header_score(row, options) for row in heads[n])]
+    name, *others = filled if options.by_position else headed or filled[:1]
+    if others:
+        cure = mention("Choose with {}.", sheet=name)
+        raise InputError(
+            f"{file.name} has a table on each of the sheets {[name, *others]}.",
+            "Read one with read_pois." if options.schema is POI_DETAILS else cure,
+            parameter="sheet",
+        )
+    table = FileTable.of(file, sheets[name], Conventions("row"))
     if not options.by_position:
-        position = find_header(file.name, _head(cells), options)
+        position = find_header(file.name, heads[name], options)
         apply_header(table, table.cells.index[position])
     return table
 
@@ -178,7 +169,7 @@ def _unpacked_size(file: File, data: bytes) -> int:
     with zipfile.ZipFile(io.BytesIO(data)) as archive:
         size = sum(member.file_size for member in archive.infolist())
         file.allowance.spend(size)
-        check_limit(file.name, size, MAX_DOCUMENT_BYTES, "bytes")
+        check_limit(file.name, size, "bytes in one document")
         for member in archive.infolist():
             with archive.open(member) as inner:  # which stops at the declared size
                 xml = inner.read(member.file_size + 1)
@@ -187,7 +178,7 @@ def _unpacked_size(file: File, data: bytes) -> int:
                 letters.add(cell[1])
                 height = max(height, int(cell[2]))
             width = max(map(_column, letters), default=0)
-            check_shape(file.name, height, width, size)
+            file.check_shape(height, width, size)
     return size
 
 
@@ -198,7 +189,7 @@ def _column(letters: bytes) -> int:
 def _cells(file: File, book: Any, name: str, n_bytes: int) -> pd.DataFrame:
     sheet = book.get_sheet_by_name(name, load_merged_cells=False)
     last_row, last_column = sheet.end or (0, 0)
-    check_shape(file.name, last_row + 1, last_column + 1, n_bytes)
+    file.check_shape(last_row + 1, last_column + 1, n_bytes)
     rows = [list(map(_as_text, row)) for row in sheet.to_python(skip_empty_area=False)]
     return drop_blank(text_cells(rows, range(1, len(rows) + 1)).apply(_with_midnights))
 
@@ -214,30 +205,3 @@ def _as_text(cell: object) -> str:
         # Beyond 2**53 the last digits are not the ones that were typed.
         return str(int(cell)) if abs(cell) < 2**53 else f"{cell:.16e}"
     return str(cell)
-
-
-def _head(cells: pd.DataFrame) -> list[list[str]]:
-    return cells.head(HEAD_ROWS).to_numpy().tolist()
-
-
-def _choose(
-    file: File, sheets: dict[str, pd.DataFrame], options: ReadOptions
-) -> pd.DataFrame:
-    filled = [name for name, cells in sheets.items() if len(cells)]
-    if not filled:
-        raise UnrelatedFileError(f"{file.name} is empty.", "Export it again.")
-    tables = [
-        name
-        for name in filled
-        if options.by_position
-        or any(header_score(row, options) for row in _head(sheets[name]))
-    ]
-    if len(tables) > 1:
-        raise InputError(
-            f"{file.name} has a table on each of the sheets {tables}.",
-            "Read the one that you want with read_pois."
-            if options.schema is POI_DETAILS
-            else ["Choose with ", Argument("sheet", tables[0]), "."],
-            parameter="sheet",
-        )
-    return sheets[(tables or filled)[0]]

@@ -3,7 +3,7 @@
 import csv
 import re
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from itertools import islice
 from typing import Any
@@ -18,15 +18,7 @@ from poiest._primitives.text import TEXT, as_numbers, as_text, matches, unguard_
 from poiest.exceptions import InputError
 from poiest.io._options import ReadOptions
 from poiest.io._roles import HEAD_ROWS, apply_header, find_header
-from poiest.io._sources import (
-    MAX_COLUMNS,
-    MAX_LINE_BYTES,
-    File,
-    check_limit,
-    check_lines,
-    check_shape,
-    unreadable,
-)
+from poiest.io._sources import LIMITS, File, check_limit, unreadable
 from poiest.io._table import Conventions, FileTable, drop_blank, split_point
 
 # Research code expects these sets to give the same few columns.
@@ -35,7 +27,7 @@ _PLAIN = {"utc_offset": None, "private": None}
 DELIMITED = (".csv", ".tsv", ".tab", ".txt", ".dat", ".inter", ".dyna")
 
 _HEAD_BYTES = 100_000
-_LARGEST_BLOCK = 2**31 - 1  # that Arrow parses in one piece
+_LARGEST_BLOCK = 2**31 - 2  # that Arrow parses in one piece
 _DELIMITERS = ",;\t|"
 
 # A field that is a whole date, epoch or coordinate.
@@ -67,7 +59,7 @@ def _prepare_yuan(table: FileTable) -> None:
 def _prepare_libcity(table: FileTable) -> None:
     """Notice the POIs of LibCity's Foursquare sets, whose ``Z`` is false."""
     if "venue_category_id" in table.cells:
-        table.conventions = replace(table.conventions, timezone="local")
+        table.adopt(timezone="local")
 
 
 _ID = r"[^\t]+"
@@ -166,7 +158,7 @@ def _first_rows(source: str, head: list[str], delimiter: str) -> dict[int, list[
     rows, line = {}, 1
     for row in reader:
         if "".join(row).strip():
-            check_limit(source, len(row), MAX_COLUMNS, "columns")
+            check_limit(source, len(row), "columns")
             rows[line] = row
         line = reader.line_num + 1
         if len(rows) == HEAD_ROWS:
@@ -178,21 +170,21 @@ def split_fields(
     file: File, data: bytes, delimiter: str, width: int, *, quoted: bool
 ) -> tuple[pd.DataFrame, list[int]]:
     """Return ``width`` columns of text by their first lines, and the lines with more."""
-    check_lines(file.name, data)
+    file.check_lines(data)
     if quoted := quoted and b'"' in data:
         data += b"\n\n"  # a blank row, unless a quote is still open
         if b' "' in data:  # for Arrow, only a field's first character opens a quote
             field = rb'([%b\n]) *("[^"]*(?:""[^"]*)*")' % delimiter.encode()
             data = re.sub(field, rb"\1\2", data)
     n_lines = _count_lines(data)
-    check_shape(file.name, n_lines, width, len(data))
+    file.check_shape(n_lines, width, len(data))
     parse = partial(_parse, delimiter=delimiter, quoted=quoted)
     try:
         cells, extra = parse(data, width), list[int]()
     except pa.ArrowInvalid:  # the rows differ in length, or the text is not UTF-8
         file.decode(data, "utf-8")
         with unreadable(file.name, (pa.ArrowInvalid,)):
-            cells, extra = _parse_uneven(file.name, data, width, parse, delimiter)
+            cells, extra = _parse_uneven(file, data, width, parse, delimiter)
     if len(cells) < n_lines:
         breaks = sum(cells[i].str.count("\n").to_numpy(int) for i in cells)
         cells.index += np.cumsum(breaks) - breaks
@@ -211,11 +203,11 @@ def _parse(
 ) -> pd.DataFrame:
     """Return numbered rows of text. Arrow numbers an uneven one only in a single thread."""
     names = [str(i) for i in range(width)]
-    block = min(len(data) + 1, _LARGEST_BLOCK) if on_uneven else MAX_LINE_BYTES + 1
+    block = min(len(data), _LARGEST_BLOCK) if on_uneven else LIMITS["bytes in a line"]
     table = pyarrow.csv.read_csv(
         pa.BufferReader(data or b"\n"),
         pyarrow.csv.ReadOptions(
-            use_threads=not on_uneven, block_size=block, column_names=names
+            use_threads=not on_uneven, block_size=block + 1, column_names=names
         ),
         pyarrow.csv.ParseOptions(
             delimiter=delimiter,
@@ -233,7 +225,7 @@ def _parse(
 
 
 def _parse_uneven(
-    source: str, data: bytes, width: int, parse: Any, delimiter: str
+    file: File, data: bytes, width: int, parse: Any, delimiter: str
 ) -> tuple[pd.DataFrame, list[int]]:
     """Pad short rows and squeeze long ones. Also return the numbers of those too long."""
     rows: list[Any] = []
@@ -246,9 +238,9 @@ def _parse_uneven(
     numbers = [row.number for row in rows]
     cells.index = np.setdiff1d(np.arange(len(cells) + len(rows)) + 1, numbers, True)
     if numbers[-1:] == [len(cells) + len(rows)] and rows[-1].text.endswith("\n"):
-        raise _open_quote(source, _count_lines(data) - rows[-1].text.count("\n"))
+        raise _open_quote(file.name, _count_lines(data) - rows[-1].text.count("\n"))
     widest = max([width + 1, *(row.actual_columns for row in rows)])
-    check_shape(source, len(rows), widest, len(data))
+    file.check_shape(len(rows), widest, len(data))
     lines = (row.text + delimiter * (widest - row.actual_columns) for row in rows)
     padded = parse("\n".join(lines).encode(), widest)[: len(rows)].set_axis(numbers)
     rest = [padded.pop(i) for i in range(width, widest)]
@@ -279,8 +271,5 @@ def _check_quotes(
 
 
 def _open_quote(source: str, line: int) -> InputError:
-    return InputError(
-        f"{source}, line {line}: a quote runs on into the rows below.",
-        "Close the quote, or delete it.",
-        row=line,
-    )
+    problem = f"{source}, line {line}: a quote runs on into the rows below."
+    return InputError(problem, "Close the quote, or delete it.", row=line)

@@ -17,15 +17,7 @@ from poiest._primitives.text import TEXT, as_text
 from poiest.exceptions import InputError
 from poiest.io._options import CHECKINS, FIXES, NAMES, ReadOptions, key
 from poiest.io._roles import FIND_VISITS, header_score
-from poiest.io._sources import (
-    MAX_DOCUMENT_BYTES,
-    File,
-    UnrelatedFileError,
-    check_limit,
-    check_lines,
-    check_shape,
-    unreadable,
-)
+from poiest.io._sources import File, UnrelatedFileError, check_limit, unreadable
 from poiest.io._table import (
     PHONE_EXPORT,
     UNTIMED,
@@ -116,12 +108,12 @@ def parse_json(
 ) -> Iterator[tuple[int, Any]]:
     """Yield the one document, or else each line's value, which is None if it is broken."""
     if is_json_lines(file, data):
-        check_lines(file.name, data)
-        check_shape(file.name, data.count(b"\n"), 8, len(data))  # no line is shorter
+        file.check_lines(data)
+        file.check_shape(data.count(b"\n"), 8, len(data))  # no line is shorter
         lines = enumerate(io.BytesIO(data), 1)
         yield from ((n, _on_line(line, decoder)) for n, line in lines if line.strip())
         return
-    check_limit(file.name, len(data), MAX_DOCUMENT_BYTES, "bytes")
+    check_limit(file.name, len(data), "bytes in one document")
     with unreadable(file.name, (ValueError, RecursionError)):
         document = decoder.decode(data.decode())
     yield 1, document
@@ -143,10 +135,7 @@ def _rows_of(file: File, document: Any, options: ReadOptions) -> list[Any]:
     if document.get("type") == "FeatureCollection":
         return objects(document.get("features"))
     arrays = dict(_arrays(document))
-    scores = {
-        path: header_score(list(_row(objects(a)[0])), options)
-        for path, a in arrays.items()
-    }
+    scores = {p: header_score([*_row(objects(arrays[p])[0])], options) for p in arrays}
     best = [path for path in scores if scores[path] == max(scores.values())]
     own = header_score(list(_flat(document)), options)
     is_columns = all(isinstance(value, list) for value in document.values())
@@ -216,7 +205,7 @@ def to_cells(
             broken.extend([] if isinstance(entry, dict) else [number])
             yield number, _row(entry) if isinstance(entry, dict) else {}
 
-    cells, _ = numbered_cells(file.name, rows(), n_bytes)
+    cells, _ = numbered_cells(file, rows(), n_bytes)
     if len(cells) and cells.columns.empty:
         raise _no_table(file)
     return cells.loc[drop_blank(cells).index.union(broken)], broken
@@ -257,12 +246,8 @@ def _placemark(element: Element) -> list[Row]:
     point = element.findtext(".//{*}Point/{*}coordinates")
     kind = _PLACE if point else _OTHER
     # A time further down, as in LookAt, is the camera's.
-    details = [
-        *element,
-        *element.findall("{*}TimeStamp/*"),
-        *element.findall("{*}TimeSpan/*"),
-    ]
-    return [own | _texts(details, _KML) | located(point, kind=kind)]
+    times = element.findall("{*}TimeStamp/*") + element.findall("{*}TimeSpan/*")
+    return [own | _texts([*element, *times], _KML) | located(point, kind=kind)]
 
 
 # The rows that each element gives.
@@ -279,10 +264,9 @@ def read_points(file: File, options: ReadOptions) -> FileTable:
     """Read the points of the kind that the reader wants, and count the others."""
     data = file.read()
     rows = enumerate(_rows(_elements(file, data, options)), 1)
-    points, _ = numbered_cells(file.name, rows, len(data))
-    points = points.assign(
-        **{n: pd.Series(dtype=TEXT) for n in _COLUMNS if n not in points}
-    )
+    points, _ = numbered_cells(file, rows, len(data))
+    points = points.reindex(columns=points.columns.union(_COLUMNS, sort=False))
+    points = points.astype(TEXT)
     kind, timed = points.pop("kind"), as_text(points["time"]).notna()
     if options.schema is FIXES and (kind == _FIX).any():
         wanted = kind == _FIX
@@ -326,9 +310,8 @@ def read_osm(file: File, options: ReadOptions) -> FileTable:
 
 
 def _osm_object(element: Element) -> Row:
-    entry: Row = {"type": element.tag} | {
-        n: element.get(n) for n in ("id", "lat", "lon")
-    }
+    entry: Row = {"type": element.tag, "id": element.get("id")}
+    entry |= {"lat": element.get("lat"), "lon": element.get("lon")}
     entry |= {e.tag: e.attrib for e in element if e.tag in ("center", "bounds")}
     entry["nodes"] = " ".join(nd.get("ref", "") for nd in element.findall("nd")) or None
     if members := element.findall("member"):

@@ -6,6 +6,7 @@ Google's files can be gigabytes long, so their entries are parsed one at a time.
 import io
 import re
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from functools import partial
@@ -34,7 +35,6 @@ from poiest.io._table import (
 
 _Reader = Callable[[File, ReadOptions], FileTable]
 
-_MAX_DEPTH = 1_000  # of nested JSON
 _LABEL = "(?i)^(?:type_|inferred[ _])?(?P<use>home|work)$"
 _GOOGLE = replace(PHONE_EXPORT, points_are_places=True, unreadable_ids=True)
 _CURES = {
@@ -113,7 +113,7 @@ def _read_google(kinds: list[_Entries], file: File, options: ReadOptions) -> Fil
     _check_depth(file.name, data)
     rows = enumerate((row for kind in kinds for row in kind.rows(data)), 1)
     with unreadable(file.name, (ijson.JSONError, UnicodeError)):
-        cells, n_others = numbered_cells(file.name, rows, len(data), [*kinds[0].paths])
+        cells, n_others = numbered_cells(file, rows, len(data), [*kinds[0].paths])
         cells = _with_labels(cells, data) if "label" in cells else cells
     for role in {"time", "end"}.intersection(cells):
         cells[role] = _epochs_as_iso(cells[role], "ms", mark="Z")
@@ -137,7 +137,7 @@ def _check_depth(source: str, data: bytes) -> None:
     others = bytes(set(range(256)) - set(b"[{]}"))
     steps = data.translate(bytes.maketrans(b"[{]}", b"\x01\x01\xff\xff"), others)
     depth = np.frombuffer(steps, np.int8).cumsum(dtype=np.int32).max(initial=0)
-    check_limit(source, int(depth), _MAX_DEPTH, "levels of nesting")
+    check_limit(source, int(depth), "levels of nesting")
 
 
 def _with_labels(cells: pd.DataFrame, data: bytes) -> pd.DataFrame:
@@ -153,11 +153,10 @@ def _with_labels(cells: pd.DataFrame, data: bytes) -> pd.DataFrame:
 
 
 def _after(start: Any, minutes: Any) -> str | None:
-    try:
+    with suppress(ValueError, OverflowError):
         time = datetime.fromisoformat(start) + timedelta(minutes=float(minutes))
-    except (ValueError, OverflowError):
-        return None
-    return time.isoformat().replace("+00:00", "Z")
+        return time.isoformat().replace("+00:00", "Z")
+    return None
 
 
 def _are_nested(cells: pd.DataFrame) -> np.ndarray:
@@ -192,7 +191,7 @@ def _read_swarm(file: File, options: ReadOptions) -> FileTable:
     data = file.read_utf8(options.encoding)
     entries = [entry for _, entry in parse_json(file, data)]
     rows = enumerate(map(_SWARM.row, checkins(entries)), 1)
-    cells, _ = numbered_cells(file.name, rows, len(data), list(_SWARM.paths))
+    cells, _ = numbered_cells(file, rows, len(data), list(_SWARM.paths))
     cells["time"] = _epochs_as_iso(cells["time"], "s")
     is_home = cells["category"] == HOME_CATEGORY
     cells["private"] = is_home | (cells["private"] == "True")

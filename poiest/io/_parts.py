@@ -4,10 +4,9 @@ import io
 import json
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterable
-from itertools import chain
+from collections.abc import Callable
 from pathlib import PurePosixPath
-from typing import NamedTuple
+from typing import Any
 from urllib.parse import unquote
 
 import numpy as np
@@ -15,23 +14,7 @@ import pandas as pd
 
 from poiest._primitives.text import TEXT, as_text
 from poiest.exceptions import InputError
-from poiest.io._binary import (
-    ARROW_DAMAGE,
-    PARQUET,
-    WORKBOOKS,
-    read_parquet,
-    read_shapefile,
-    read_workbook,
-)
-from poiest.io._delimited import DELIMITED, read_delimited
-from poiest.io._documents import (
-    JSON,
-    is_json_lines,
-    parse_json,
-    read_json,
-    read_osm,
-    read_points,
-)
+from poiest.io import _binary, _delimited, _documents
 from poiest.io._exports import EXPORTS, Export
 from poiest.io._options import POI_DETAILS, ReadOptions, Schema
 from poiest.io._places import known_points
@@ -43,29 +26,21 @@ from poiest.io._sources import (
     PathLike,
     Paths,
     UnrelatedFileError,
-    check_shape,
     find_files,
     unreadable,
 )
-from poiest.io._table import (
-    MAX_LISTED,
-    NO_PLACE,
-    FileTable,
-    counted,
-    with_own_types,
-)
+from poiest.io._table import MAX_LISTED, NO_PLACE, FileTable, counted, with_own_types
 
-READERS: dict[str, Callable[[File, ReadOptions], FileTable]] = {
-    **dict.fromkeys(DELIMITED, read_delimited),
-    **dict.fromkeys(JSON, read_json),
-    **dict.fromkeys(WORKBOOKS, read_workbook),
-    **dict.fromkeys(PARQUET, read_parquet),
-    **dict.fromkeys([".gpx", ".kml", ".tcx"], read_points),
-    ".osm": read_osm,
-    ".shp": read_shapefile,
+_READERS: dict[str, Callable[[File, ReadOptions], FileTable]] = {
+    **dict.fromkeys(_delimited.DELIMITED, _delimited.read_delimited),
+    **dict.fromkeys(_documents.JSON, _documents.read_json),
+    **dict.fromkeys(_binary.WORKBOOKS, _binary.read_workbook),
+    **dict.fromkeys(_binary.PARQUET, _binary.read_parquet),
+    **dict.fromkeys([".gpx", ".kml", ".tcx"], _documents.read_points),
+    ".osm": _documents.read_osm,
+    ".shp": _binary.read_shapefile,
 }
 
-_OGR = "Convert it with GDAL: ogr2ogr out.geojson FILE"
 _OSMIUM = (
     "Extract its venues: osmium tags-filter FILE amenity shop tourism leisure historic "
     "craft healthcare office -t -o out.osm"
@@ -75,10 +50,38 @@ _FROM_THE_PHONE = (
     "Google keeps Timeline on the phone now, so export it from the phone: look for "
     "'Export Timeline data' in Timeline's settings."
 )
+_GPSBABEL = "Convert it with GPSBabel: gpsbabel -i {} -f FILE -o gpx -F out.gpx".format
+_OGR = "Convert it with GDAL: ogr2ogr out.geojson FILE"
 _CONTROL = rb"\x01-\x08\x0e-\x19\x1c-\x1f"
+# Each kind that is not read has its extensions, a pattern for its start, and a cure.
+_UNREAD = {
+    "a FIT file": (".fit", rb"(?s).{1,8}\.FIT", _GPSBABEL("garmin_fit")),
+    "an NMEA log": (".nmea", rb"\s*\$G[A-Z]{4},", _GPSBABEL("nmea")),
+    "a flight log": (".igc", None, _GPSBABEL("igc")),
+    "OpenStreetMap's PBF": (".pbf", None, _OSMIUM),
+    "a GIS layer": (".gpkg .fgb .gml", None, _OGR),
+    "an SQLite database": (".sqlite", rb"SQLite format 3", _PARQUET),
+    "a stored table": (".feather .arrow .orc .avro .pkl .h5", None, _PARQUET),
+    "an archive other than zip or tar": (".7z .rar", None, "Unpack it first."),
+    "a document": (".pdf .html .htm .docx", rb"%PDF-", "Save its table as CSV."),
+    "XML of an unknown kind": (
+        ".xml",
+        rb"(\xef\xbb\xbf)?\s*<([?!]|gpx|kml|osm)",
+        "If it is GPX, KML, TCX or OpenStreetMap's, give it that extension.",
+    ),
+    "not text": (
+        "",
+        rb"(?!\xff\xfe|\xfe\xff)([^%b]{0,60}[%b]){3}" % (_CONTROL, _CONTROL),
+        "A compressed, Parquet or Excel file needs its usual extension.",
+    ),
+}
 
 FILE = "file"  # a column that every table can be asked for: the name of its file
 
+_ALL_OR_NONE = {  # of the parts of a log
+    "a user column": lambda frame: "user" in frame,
+    "a time zone": lambda frame: frame["time"].dt.tz is not None,
+}
 # The folders in which GeoLife and OwnTracks' Recorder keep each user's files.
 _FOLDERS = [
     r"(?P<user>[^/]+)/trajectory/[^/]+\.plt[^/]*$",
@@ -86,79 +89,38 @@ _FOLDERS = [
 ]
 
 
-class _UnreadKind(NamedTuple):
-    what: str
-    suffixes: str
-    sign: bytes | None  # a pattern at the start of `File.head`
-    cure: str
-
-
-def _gpsbabel(code: str) -> str:
-    return f"Convert it with GPSBabel: gpsbabel -i {code} -f FILE -o gpx -F out.gpx"
-
-
-_UNREAD = [
-    _UnreadKind("a FIT file", ".fit", rb"(?s).{1,8}\.FIT", _gpsbabel("garmin_fit")),
-    _UnreadKind("an NMEA log", ".nmea", rb"\s*\$G[A-Z]{4},", _gpsbabel("nmea")),
-    _UnreadKind("a flight log", ".igc", None, _gpsbabel("igc")),
-    _UnreadKind("OpenStreetMap's PBF", ".pbf", None, _OSMIUM),
-    _UnreadKind("a GIS layer", ".gpkg .fgb .gml", None, _OGR),
-    _UnreadKind("an SQLite database", ".sqlite", rb"SQLite format 3", _PARQUET),
-    _UnreadKind(
-        "a stored table", ".feather .arrow .orc .avro .pkl .h5", None, _PARQUET
-    ),
-    _UnreadKind(
-        "an archive other than zip or tar", ".7z .rar", None, "Unpack it first."
-    ),
-    _UnreadKind(
-        "a document", ".pdf .html .htm .docx", rb"%PDF-", "Save its table as CSV."
-    ),
-    _UnreadKind(
-        "XML of an unknown kind",
-        ".xml",
-        rb"(\xef\xbb\xbf)?\s*<([?!]|gpx|kml|osm)",
-        "If it is GPX, KML, TCX or OpenStreetMap's, give it that extension.",
-    ),
-    _UnreadKind(
-        "not text",
-        "",
-        rb"(?!\xff\xfe|\xfe\xff)([^%b]{0,60}[%b]){3}" % (_CONTROL, _CONTROL),
-        "A compressed, Parquet or Excel file needs its usual extension.",
-    ),
-]
-
-
-def open_table(file: File, options: ReadOptions) -> FileTable:
+def _open_table(file: File, options: ReadOptions) -> FileTable:
     """Return the rows of a file that are not blank."""
     if options.format is not None:
-        return read_delimited(file, options)
-    read = READERS.get(file.suffix, read_delimited)
-    if export := find_export(file):
+        return _delimited.read_delimited(file, options)
+    read = _READERS.get(file.suffix, _delimited.read_delimited)
+    if export := _find_export(file):
         read = export.reader(file, options)
-    elif read is read_delimited and (refusal := unread_kind(file)):
+    elif read is _delimited.read_delimited and (
+        refusal := _unread_kind(file, file.head)
+    ):
         raise refusal
-    elif read is read_json:
-        check_has_timeline(file)
+    elif read is _documents.read_json:
+        _check_has_timeline(file)
     table = read(file, options)
     apply_publishers(table, options)
     return table
 
 
-def find_export(file: File) -> Export | None:
+def _find_export(file: File) -> Export | None:
     """Return the app's export that a file is, by its extension and first bytes."""
     return next((export for export in EXPORTS if export.recognises(file)), None)
 
 
-def unread_kind(file: File, *, by_content: bool = True) -> UnrelatedFileError | None:
-    """Return the error that names a file's kind, if it is one that is not read."""
-    for kind in _UNREAD:
-        shown = by_content and kind.sign and re.match(kind.sign, file.head)
-        if shown or file.suffix in kind.suffixes.split():
-            return UnrelatedFileError(f"{file.name} is {kind.what}.", kind.cure)
+def _unread_kind(file: File, head: bytes = b"") -> UnrelatedFileError | None:
+    """Return the error for a kind that is not read, by its extension or its ``head``."""
+    for what, (suffixes, sign, cure) in _UNREAD.items():
+        if file.suffix in suffixes.split() or (sign and re.match(sign, head)):
+            return UnrelatedFileError(f"{file.name} is {what}.", cure)
     return None
 
 
-def check_has_timeline(file: File) -> None:
+def _check_has_timeline(file: File) -> None:
     """Refuse what is all that a recent Takeout holds of Timeline."""
     is_settings = file.suffix == ".json" and b'"timelineEnabled"' in file.head
     if is_settings or file.path.name == "Encrypted Backups.txt":
@@ -167,11 +129,7 @@ def check_has_timeline(file: File) -> None:
 
 
 def read_parts(
-    paths: Paths,
-    options: ReadOptions,
-    parameter: str = "path",
-    *,
-    with_pois: bool = False,
+    paths: Paths, options: ReadOptions, parameter: str = "path", with_pois: bool = False
 ) -> tuple[list[FileTable], list[FileTable]]:
     """Return a table for each set of columns and, if asked to, those of POIs beside them."""
     beside = {}
@@ -182,7 +140,7 @@ def read_parts(
             if with_pois and suffix and (other := file.beside(suffix)):
                 other.number = file.number
                 details = ReadOptions(POI_DETAILS, encoding=options.encoding)
-                beside[other] = open_table(other, details)
+                beside[other] = _open_table(other, details)
     files.sort(key=lambda file: file.number)
     parts = _merge([tables[file] for file in files if file in tables])
     used = {file.path for file in [*tables, *beside, *damaged]}
@@ -200,7 +158,7 @@ def _open_related(
     Also return what is wrong with each damaged file, if the caller would skip bad rows.
     """
     wanted = {f: _is_wanted_export(f, options) for f in files if not f.named}
-    suffixes = () if any(wanted.values()) else READERS
+    suffixes = () if any(wanted.values()) else _READERS
     tables, damaged, errors = {}, dict[File, str](), list[InputError]()
     for file in files:
         try:
@@ -222,7 +180,7 @@ def _open_related(
 
 def _is_wanted_export(file: File, options: ReadOptions) -> bool | None:
     try:
-        export = find_export(file)
+        export = _find_export(file)
     except InputError:  # a damaged file is refused when it comes to be read
         return None
     return export is not None and options.schema.noun in export.readers
@@ -230,7 +188,7 @@ def _is_wanted_export(file: File, options: ReadOptions) -> bool | None:
 
 def _open(file: File, options: ReadOptions) -> FileTable:
     """Open a table with what its folders say, as ``user=7/`` does, and its file's name."""
-    table, path = open_table(file, options), PurePosixPath(file.name)
+    table, path = _open_table(file, options), PurePosixPath(file.name)
     pairs = (unquote(folder).partition("=") for folder in path.parent.parts)
     columns = {name: value for name, equals, value in pairs if equals}
     for pattern in _FOLDERS:
@@ -262,23 +220,20 @@ def _nothing_to_read(
     paths: Paths, files: list[File], errors: list[InputError], options: ReadOptions
 ) -> InputError:
     for file in files:
-        if export := find_export(file):
+        if export := _find_export(file):
             export.reader(file, options)
     for file in files:
-        check_has_timeline(file)
-    kinds = (unread_kind(file, by_content=False) for file in files)
+        _check_has_timeline(file)
     names = [file.name for file in files]
     among = f" among its {counted(len(names), 'file')}, such as {names[:5]}"
-    return next(filter(None, chain(errors, kinds)), None) or InputError(
+    return next(filter(None, [*errors, *map(_unread_kind, files)]), None) or InputError(
         f"{paths} has no file of {options.schema.noun}{among if names else ''}.",
         "Name the file itself, or give it its usual extension.",
         parameter="path",
     )
 
 
-def _record_unread(
-    table: FileTable, damaged: dict[File, str], others: list[File]
-) -> None:
+def _record_unread(table: FileTable, damaged: dict[File, str], others: Any) -> None:
     skipped = [{"file": f.name, "line": None, "reason": damaged[f]} for f in damaged]
     if skipped:
         table.attrs.update(n_skipped_files=len(skipped), skipped=skipped)
@@ -286,7 +241,7 @@ def _record_unread(
         table.warn(f"Skipped {count}. {skipped[0]['reason']}")
     if names := [file.name for file in others]:
         table.attrs.update(n_passed_over=len(names), passed_over=names[:MAX_LISTED])
-        kinds = filter(None, (unread_kind(file, by_content=False) for file in others))
+        kinds = filter(None, map(_unread_kind, others))
         table.warn(
             f"Passed over {counted(len(names), 'other file')}, such as {names[:3]}.",
             f"If you want one of them, name it. {next(kinds, '')}",
@@ -296,10 +251,9 @@ def _record_unread(
 def join_parts(parts: list[Roles]) -> FileTable:
     """Return the usable rows of all parts as one table, in the order of their files."""
     tables, options = [roles.table for roles in parts], parts[0].options
-    frames = {roles.table.source: _usable_rows(roles) for roles in parts}
-    filled = {source: frame for source, frame in frames.items() if len(frame)}
-    rows = next(iter((filled or frames).values()))
-    rows = _concat(filled, "time" in options.schema.names) if len(filled) > 1 else rows
+    frames = [(roles.table.source, _usable_rows(roles)) for roles in parts]
+    filled = [pair for pair in frames if len(pair[1])] or frames[:1]
+    rows = _concat(filled, options.schema) if len(filled) > 1 else filled[0][1]
     rows = rows if rows.index.is_monotonic_increasing else rows.sort_index()
     own = [c for c in rows if c in options.keep or c not in options.schema.names]
     columns = dict(rows.items()) | with_own_types(rows[own], tables)
@@ -317,27 +271,22 @@ def _usable_rows(roles: Roles) -> pd.DataFrame:
     return (frame[~(bad | nowhere)] if (bad | nowhere).any() else frame).infer_objects()
 
 
-def _concat(parts: dict[str, pd.DataFrame], is_log: bool) -> pd.DataFrame:
+def _concat(parts: list[tuple[str, pd.DataFrame]], schema: Schema) -> pd.DataFrame:
     """Join the frames of some files, without letting ids of two types meet as floats."""
-    frames = list(parts.values())
-    if is_log:
-        _check_all_have(parts, "a user column", ["user" in f for f in frames])
-        _check_all_have(parts, "a time zone", [bool(f["time"].dt.tz) for f in frames])
-    for role in ("user", "poi") if is_log else ("poi",):
+    frames, is_log = [frame for _, frame in parts], "time" in schema.names
+    for what, has in _ALL_OR_NONE.items() if is_log else ():
+        if len(named := {has(frame): source for source, frame in parts}) > 1:
+            problem = f"{named[True]} has {what}, but {named[False]} has none."
+            raise InputError(problem, "Give it one, or read the files one at a time.")
+    for role in {"user", "poi"} & schema.names.keys():
         if len({frame[role].dtype for frame in frames if role in frame}) > 1:
             frames = [f.assign(**{role: as_text(f[role])}) for f in frames]
-    for role in ("private",) if is_log else ("private", "closed"):
+    for role in {"private", "closed"} & schema.names.keys():
         if any(role in frame for frame in frames):
             # In a catalogue, False would vouch for a place or reopen it.
             unsaid = {role: False if is_log else None}
             frames = [f if role in f else f.assign(**unsaid) for f in frames]
     return pd.concat(frames)
-
-
-def _check_all_have(sources: Iterable[str], what: str, have: list[bool]) -> None:
-    if len(named := dict(zip(have, sources, strict=True))) > 1:
-        problem = f"{named[True]} has {what}, but {named[False]} has none."
-        raise InputError(problem, "Give it one, or read the files one at a time.")
 
 
 def to_frame(
@@ -368,15 +317,15 @@ def read_table(path: PathLike, encoding: str | None = None) -> tuple[pd.DataFram
         if len(files) != 1:
             raise InputError(f"{path} is not one file.", "Name the file itself.")
         (file,) = files
-        if file.suffix in PARQUET:
-            with unreadable(file.name, ARROW_DAMAGE):
+        if file.suffix in _binary.PARQUET:
+            with unreadable(file.name, _binary.ARROW_DAMAGE):
                 data = io.BytesIO(file.read())
                 rows = pd.read_parquet(data, dtype_backend="numpy_nullable")
             rows = rows.reset_index(drop=not any(rows.index.names))
             return rows.set_axis(rows.index + 1), "row"
-        if file.suffix in JSON:
+        if file.suffix in _documents.JSON:
             return _read_objects(file, encoding)
-        table = open_table(file, options)
+        table = _open_table(file, options)
     cells = table.cells.loc[:, table.cells.columns != ""]
     if cells.columns.has_duplicates:
         raise InputError(f"{file.name} names a column twice.", "Rename one.")
@@ -387,12 +336,12 @@ def read_table(path: PathLike, encoding: str | None = None) -> tuple[pd.DataFram
 
 def _read_objects(file: File, encoding: str | None) -> tuple[pd.DataFrame, str]:
     data = file.read_utf8(encoding)
-    rows, unit = dict(parse_json(file, data, json.JSONDecoder())), "line"
-    if not is_json_lines(file, data):
+    rows, unit = dict(_documents.parse_json(file, data, json.JSONDecoder())), "line"
+    if not _documents.is_json_lines(file, data):
         unit = "entry"
         rows = dict(enumerate(rows[1], 1)) if isinstance(rows[1], list) else rows
     if broken := [place for place, row in rows.items() if not isinstance(row, dict)]:
         problem = f"{file.name}, {unit} {broken[0]} is not a JSON object."
         raise InputError(problem, "Correct it.")
-    check_shape(file.name, len(rows), len(set().union(*rows.values())), len(data))
+    file.check_shape(len(rows), len(set().union(*rows.values())), len(data))
     return pd.DataFrame(list(rows.values()), list(rows), dtype=object), unit

@@ -65,9 +65,8 @@ def parse_places(roles: Roles) -> dict[str, Any]:
     if table.conventions.points_are_places or "poi" not in roles:
         places["poi"] = ids.fillna(_point_ids(*known_points(places), ids.index))
     for role in filter(roles.__contains__, _LABELS):
-        places[role] = (parse_categories if role == "category" else as_text)(
-            roles[role]
-        )
+        parse = parse_categories if role == "category" else as_text
+        places[role] = parse(roles[role])
     for role in filter(roles.__contains__, ("closed", "private")):
         cells = as_closures(roles[role]) if role == "closed" else roles[role]
         places[role] = parse_flags(table, cells, role, keep_gaps=is_catalogue)
@@ -156,7 +155,8 @@ def split_namesakes(table: FileTable, parts: list[Roles]) -> None:
     if not by_name:
         return
     lat, lon = known_points(table.cells)
-    rows = pd.DataFrame({"name": as_text(table.cells["poi"]), "lat": lat, "lon": lon})
+    names = as_text(table.cells["poi"])
+    rows = pd.DataFrame({"name": names, "lat": lat, "lon": lon})
     files = [number for roles in by_name for number in roles.table.files]
     rows = rows[np.isin(table.file_numbers, files)].round(3)
     points = rows.dropna().drop_duplicates().sort_values(["lat", "lon"])
@@ -176,9 +176,7 @@ def split_namesakes(table: FileTable, parts: list[Roles]) -> None:
         column=column,
     )
     ids = rows.merge(points, how="left")["id"].astype(TEXT).set_axis(rows.index)
-    table.cells["poi"] = ids.reindex(table.cells.index).fillna(
-        as_text(table.cells["poi"])
-    )
+    table.cells["poi"] = ids.reindex(names.index).fillna(names)
 
 
 def _clusters(points: pd.DataFrame) -> np.ndarray:
@@ -273,11 +271,7 @@ def _hemisphere_column(roles: Roles, role: str) -> pd.Series | None:
 
 def _parse_geometry(roles: Roles) -> tuple[np.ndarray, np.ndarray]:
     """Return longitudes and latitudes from WKT, WKB or GeoJSON, in any CRS."""
-    table, cells, points_only = (
-        roles.table,
-        roles["geometry"],
-        roles.options.schema is FIXES,
-    )
+    table, cells = roles.table, roles["geometry"]
     shapes, crs = cells, table.conventions.crs
     if pd.api.types.infer_dtype(cells) == "bytes":
         given = np.array(cells.notna())
@@ -288,12 +282,10 @@ def _parse_geometry(roles: Roles) -> tuple[np.ndarray, np.ndarray]:
         x, y = (as_numbers(axis) for _, axis in extract(shapes, _POINT).items())
     in_degrees = crs is None or bool(_IN_DEGREES.search(crs))
     if (other := given & np.isnan(x + y)).any():
-        x[other], y[other], given[other] = _centres(
-            table, shapes[other], points_only, in_degrees
-        )
+        x[other], y[other], given[other] = _centres(roles, shapes[other], in_degrees)
     unread = np.isnan(x + y)
-    problem = "is not a point" if points_only else "is not a geometry"
-    table.reject(given & unread, problem, cells)
+    shape = "point" if roles.options.schema is FIXES else "geometry"
+    table.reject(given & unread, f"is not a {shape}", cells)
     if not in_degrees:
         pyproj = geo_package(table.source, "pyproj", "projected coordinates")
         cure = "Save it again in EPSG:4326."
@@ -316,11 +308,9 @@ def _without_srid(
     return text.str.replace(r"^[^;(]*;\s*", "", regex=True), f"EPSG:{first}"
 
 
-def _centres(
-    table: FileTable, cells: pd.Series, points_only: bool, in_degrees: bool
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _centres(roles: Roles, cells: pd.Series, in_degrees: bool) -> tuple[Any, Any, Any]:
     """Return x and y, and whether each cell holds anything but an empty shape."""
-    shapely = geo_package(table.source, "shapely", "shapes other than points in text")
+    shapely = geo_package(roles.table.source, "shapely", "shapes or binary points")
     values = cells.to_numpy(dtype=object)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", RuntimeWarning)  # on NaN, as in an empty point
@@ -330,7 +320,7 @@ def _centres(
                 unread = shapely.is_missing(shapes)
                 shapes[unread] = parse(values[unread], on_invalid="ignore")
     filled = ~shapely.is_empty(shapes)
-    if points_only:
+    if roles.options.schema is FIXES:
         shapes[shapely.get_type_id(shapes) != shapely.GeometryType.POINT] = None
     return *centres(shapes, in_degrees=in_degrees), filled
 

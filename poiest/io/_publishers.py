@@ -5,7 +5,7 @@ To add one, give the columns that betray it, and where each role comes from.
 
 import re
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import partial
 from itertools import chain, product
 from typing import Any
@@ -39,6 +39,13 @@ _CLOSURES = (
     r"(venue\.?)?(is_|permanently_|temporarily_)?closed|is_open|date_closed|closed_on"
     "|(operating|business)_status"
 )
+# The columns that make a place private, and what they then say. None vouches for one.
+_PRIVACIES = {
+    f"{_TAG}(access|visibility|privacy|status)": "(?i)^private$",
+    r"tags\.private": "^yes$",
+    "(is_)?public": FALSE,
+    "unresolved_flags": "privatevenue",
+}
 # Yelp puts a comma between its categories, and within a few of them.
 _YELP_COMMA = ";|,(?! (?:Mags|Music & Video|Wine & Sp|Vintage & Con|Trusts|& Probates))"
 _DAYS = ["Mo", "Tu", "We", "Th", "Fr", "Sa", "Su"]
@@ -150,14 +157,13 @@ def _osm_degrees(axis: str, columns: _Finder) -> pd.Series:
     names = (rf"{axis}|center\.{axis}|bounds\.{end}{axis}" for end in ("min", "max"))
     low, high = (as_numbers(columns.first(*name.split("|"))) for name in names)
     stated = bounds = pd.DataFrame({"min": low, "max": high}, columns.index)
-    nodes, members = (
-        columns.first(n)[np.isnan(low)].dropna() for n in ("nodes", "members")
-    )
-    nodes = "node/" + nodes.str.findall(r"-?\d+").explode()
-    members = (
-        members.str.findall(r'"type": "(\w+)", "ref": "(-?\d+)').explode().dropna()
-    )
-    parts = pd.concat([nodes.astype(object), members.map("/".join).astype(object)])
+
+    def listed(name: str, pattern: str) -> pd.Series:
+        cells = columns.first(name)[np.isnan(low)].dropna()
+        return cells.str.findall(pattern).explode().dropna().astype(object)
+
+    members = listed("members", r'"type": "(\w+)", "ref": "(-?\d+)').map("/".join)
+    parts = pd.concat(["node/" + listed("nodes", r"-?\d+"), members])
     elements = (columns.first("type") + "/" + columns.first("id")).astype(object)
     for _ in range(3 if len(members) else 1):  # ways, their relations, and theirs
         known = bounds.groupby(elements).first().reindex(parts).set_axis(parts.index)
@@ -260,12 +266,7 @@ PUBLISHERS = {
         conventions={"may_be_people": ("topic", "device", "tid")},
     ),
     "Overland": Publisher(
-        (
-            "geometry",
-            "timestamp",
-            "horizontal_accuracy|battery_state",
-            "device_id|battery_state",
-        ),
+        ("geometry", "timestamp", "horizontal_accuracy|action", "device_id|battery.*"),
         {"time": "timestamp"},
         FIXES,
         # A visit, a trip or a line of the log has an old place and the time of writing.
@@ -281,20 +282,15 @@ def apply_publishers(table: FileTable, options: ReadOptions) -> None:
         if publisher.schema.noun == options.schema.noun:
             columns = _Finder(table.cells)
             if all(map(columns.all, publisher.signs)):
-                _apply(name, publisher, table, columns, options)
-    if options.schema.noun == POIS.noun:
-        for role, read in [("closed", _closures), ("private", _privacies)]:
-            if role in options.schema.names and role not in options.columns:
-                _add_flag(table, role, read(_Finder(table.cells)))
+                _apply(name, table, columns, options)
+    if options.schema is POIS and "closed" not in options.columns:
+        _add_flag(table, "closed", _closures(_Finder(table.cells)))
+    if options.schema.noun == POIS.noun and "private" not in options.columns:
+        _add_flag(table, "private", _Finder(table.cells).saying(_PRIVACIES))
 
 
-def _apply(
-    name: str,
-    publisher: Publisher,
-    table: FileTable,
-    columns: _Finder,
-    options: ReadOptions,
-) -> None:
+def _apply(name: str, table: FileTable, columns: _Finder, options: ReadOptions) -> None:
+    publisher = PUBLISHERS[name]
     for column in publisher.objects:
         columns.unpack(column)
     named, made = dict(table.conventions.columns), {}
@@ -312,9 +308,7 @@ def _apply(
         elif own is not None and role != "poi" and (text := as_text(own)).hasnans:
             made[own.name] = text.fillna(source(columns))
     table.cells = table.cells.assign(**made)
-    table.conventions = replace(
-        table.conventions, columns=named, **publisher.conventions
-    )
+    table.adopt(columns=named, **publisher.conventions)
     if publisher.rows:
         others = ~publisher.rows(columns).to_numpy(dtype=bool)
         table.leave_out(others, options.schema.others)
@@ -332,18 +326,6 @@ def _closures(columns: _Finder) -> list[pd.Series]:
         is_unused = columns.first(f"{_TAG}({_USES})").isna()
         said.append(_true_where(as_text(former).notna() & is_unused, former))
     return said + columns.saying(signs)
-
-
-def _privacies(columns: _Finder) -> list[pd.Series]:
-    """Return "true" where each column of a catalogue says private. None vouches."""
-    return columns.saying(
-        {
-            f"{_TAG}(access|visibility|privacy|status)": "(?i)^private$",
-            r"tags\.private": "^yes$",
-            "(is_)?public": FALSE,
-            "unresolved_flags": "privatevenue",
-        }
-    )
 
 
 def _add_flag(table: FileTable, role: str, said: list[pd.Series]) -> None:
@@ -365,9 +347,7 @@ def _add_flag(table: FileTable, role: str, said: list[pd.Series]) -> None:
         is_overruled = (flag == "true") & (key(name) != role)
         flag = stated.mask(stated.isna() | is_overruled, flag)
     table.cells = table.cells.assign(**{name: flag})
-    table.conventions = replace(
-        conventions, columns={role: name, **conventions.columns}
-    )
+    table.adopt(columns={role: name, **conventions.columns})
 
 
 def warn_of_unheeded(

@@ -38,11 +38,9 @@ from poiest.io._table import (
     typed_cells,
     with_own_type,
 )
-from poiest.io._times import LOCAL, parse_time_columns
+from poiest.io._times import parse_time_columns
 
-_ONE_PERSON = mention(
-    "If the rows are one person's, say so with {}.", columns={"user": None}
-)
+_ONE_PERSON = mention("If the rows are one person's, pass {}.", columns={"user": None})
 
 
 def read_checkins(
@@ -250,16 +248,10 @@ def checkins_in(
         settle_places(table, parts, listed)
     if not has_catalogue:
         warn_of_unheeded(table, tables, listings, options.keep)
-    is_in_utc = table.cells["time"].dt.tz and not (history or options.timezone)
-    if is_in_utc and not table.cells.filter(["lat", "utc_offset"]).notna().any(
-        axis=None
-    ):
-        problem = (
-            f"{table.source} has no coordinates or offsets, so its clock is UTC's."
-        )
-        cure = (
-            "For local hours, give coordinates with {}, or the zone of epochs with {}."
-        )
+    is_located = table.cells.filter(["lat", "utc_offset"]).notna().any(axis=None)
+    if table.cells["time"].dt.tz and not (is_located or history or options.timezone):
+        problem = f"{table.source} has no coordinates or zone, so its clock is UTC's."
+        cure = "For local hours, give coordinates with {}, or epochs a zone with {}."
         table.warn(problem, mention(cure, pois=..., timezone=...), parameter="timezone")
     checkins = to_frame(table, options, may_be_empty=history)
     for name, value in listed.attrs.items():  # counts and lists
@@ -286,10 +278,8 @@ def fixes_in(path: Paths, options: ReadOptions) -> pd.DataFrame:
 def _parse_log(parts: list[Roles]) -> FileTable:
     """Add times and users to the parts' places, and join the rows that are usable."""
     visits = (roles.parsed for roles in parts if "poi" in roles.parsed)
-    lacks_points = any(
-        (v["poi"].notna() & np.isnan(known_points(v)[0])).any() for v in visits
-    )
-    parse_time_columns(parts, lacks_points)
+    unplaced = (v["poi"].notna() & np.isnan(known_points(v)[0]) for v in visits)
+    parse_time_columns(parts, lacks_points=any(rows.any() for rows in unplaced))
     for roles in parts:
         table, found = roles.table, roles.parsed
         for role in filter(roles.__contains__, ("user", "session")):
@@ -355,9 +345,7 @@ def _may_be_people(roles: Roles, is_crowded: bool) -> list[int]:
         return [i for name in names for i in find_column(roles.table, name)]
     vague = ["session", "device"]
     vague += ["name"] * ("name" in roles and key(roles["name"].name) == "name")
-    return [i for role in vague for i in roles.positions.get(role, [])] + [
-        *roles.unused()
-    ]
+    return [*(roles.positions[r][0] for r in vague if r in roles), *roles.unused()]
 
 
 def _check_files_are_one_persons(table: FileTable) -> None:
@@ -467,9 +455,8 @@ def _parse_pois(roles: Roles) -> None:
     if len(ids) and _is_footer(table, ids, found):
         last = np.arange(len(ids)) == len(ids) - 1
         table.reject(last, "starts a note or a row of sums", ids, "Delete it")
-    for position, cells in (
-        roles.unused().items() if roles.options.schema is POIS else ()
-    ):
+    own = roles.unused() if roles.options.schema is POIS else {}
+    for position, cells in own.items():
         name = cells.name
         is_blank = name == "" and as_text(cells).isna().all()
         if not (is_blank or roles.leaves_out(name) or name == "geometry"):
@@ -494,9 +481,8 @@ def _read_listings(
     pois: Any, tables: list[FileTable], checkins: list[FileTable], options: ReadOptions
 ) -> tuple[list[FileTable], pd.DataFrame]:
     """Return the tables of ``pois``, or else those given, and their details by id."""
-    unwanted = {
-        r: None for r, c in checkins[0].conventions.columns.items() if c is None
-    }
+    usual = checkins[0].conventions.columns
+    unwanted = {role: None for role in usual if usual[role] is None}
     columns = {
         role: name
         for role, name in (unwanted | dict(options.columns)).items()
@@ -521,8 +507,7 @@ def _fill(roles: Roles, listed: pd.DataFrame, listing: FileTable) -> None:
     """Fill the gaps in some check-ins' details from a table of POIs."""
     table, places = roles.table, roles.parsed
     # Only their POIs tell LibCity's sets with a false Z from the others.
-    if listing.conventions.timezone:
-        table.conventions = replace(table.conventions, timezone=LOCAL)
+    table.adopt(timezone=listing.conventions.timezone)
     ids, is_unplaced = as_text(places["poi"]), np.isnan(known_points(places)[0])
     for role, cells in listed.reindex(ids).set_axis(ids.index).items():
         if role == "private":

@@ -66,9 +66,8 @@ def find_header(
         example = {role: position for position, role in enumerate(required)}
         problem = f"{source} has no header; it starts with {shown}."
         cure = "Give its columns' positions, as in {}."
-    raise UnrelatedFileError(
-        problem, mention(cure, columns=example), parameter="columns"
-    )
+    advice = mention(cure, columns=example)
+    raise UnrelatedFileError(problem, advice, parameter="columns")
 
 
 def apply_header(table: FileTable, label: int) -> None:

@@ -27,15 +27,18 @@ from poiest.exceptions import Argument, InputError, InputWarning, Text
 PathLike = str | os.PathLike[str]
 Paths = PathLike | Sequence[PathLike]
 
-MAX_BYTES = 4 * 2**30  # of one file, unpacked
-MAX_DOCUMENT_BYTES = 2**30  # of a workbook, or of JSON that is parsed in one piece
-MAX_EXPANSION = 250  # unpacked bytes for each packed one; real exports reach 50
-FREE_BYTES = 16 * 2**20  # that anything may unpack to
-MAX_FILES = 200_000  # in a folder or an archive
-MAX_ROWS = 100_000_000
-MAX_COLUMNS = 2_000
-MAX_LINE_BYTES = 4 * 2**20
-FREE_CELLS = 5_000_000  # beyond these, a table has at most a cell for each byte
+LIMITS = {
+    "bytes": 4 * 2**30,  # of one file, unpacked
+    "bytes in one document": 2**30,  # a workbook, or JSON that is parsed in one piece
+    "bytes in a line": 4 * 2**20,
+    "files": 200_000,  # in a folder or an archive
+    "rows": 100_000_000,
+    "columns": 2_000,
+    "levels of nesting": 1_000,
+}
+_MAX_EXPANSION = 250  # unpacked bytes for each packed one; real exports reach 50
+_FREE_BYTES = 16 * 2**20  # that anything may unpack to
+_FREE_CELLS = 5_000_000  # beyond these, a table has at most a cell for each byte
 
 DAMAGE = (
     OSError,
@@ -87,35 +90,11 @@ def unreadable(
         ) from error
 
 
-def check_limit(source: str, count: int, limit: int, what: str) -> None:
-    """Refuse a count above its limit."""
-    if count > limit:
-        cure = "If that is right, split it into smaller files."
-        raise InputError(f"{source} has more than {limit:,} {what}.", cure)
-
-
-def check_shape(source: str, n_rows: int, n_columns: int, n_bytes: int) -> None:
-    """Refuse a table that is too long, too wide, or far larger than its text."""
-    check_limit(source, n_rows, MAX_ROWS, "rows")
-    check_limit(source, n_columns, MAX_COLUMNS, "columns")
-    if n_rows * n_columns > n_bytes + FREE_CELLS:
-        raise InputError(
-            f"{source} has {n_rows:,} rows of {n_columns:,} columns, but is almost "
-            "all blank.",
-            "Delete its blank rows and stray cells.",
-        )
-
-
-def check_lines(source: str, data: bytes) -> None:
-    """Refuse text with a very long line."""
-    start = 0
-    while len(data) - start > MAX_LINE_BYTES:
-        start = data.rfind(b"\n", start, start + MAX_LINE_BYTES + 1) + 1
-        if not start:
-            raise InputError(
-                f"{source} has a line of more than {MAX_LINE_BYTES:,} bytes.",
-                "Check that it is a table with a row on each line.",
-            )
+def check_limit(source: str, count: int, what: str) -> None:
+    """Refuse a count above the limit for ``what`` it counts."""
+    if count > LIMITS[what]:
+        cure = "If that is right, split it into smaller parts."
+        raise InputError(f"{source} has more than {LIMITS[what]:,} {what}.", cure)
 
 
 class Allowance:
@@ -123,14 +102,14 @@ class Allowance:
 
     def __init__(self, source: str, packed: int) -> None:
         self.source = source
-        self.left = max(FREE_BYTES, MAX_EXPANSION * packed)
+        self.left = max(_FREE_BYTES, _MAX_EXPANSION * packed)
 
     def spend(self, n_bytes: int) -> None:
         """Count unpacked bytes, and refuse a decompression bomb."""
         self.left -= n_bytes
         if self.left < 0:
             raise InputError(
-                f"{self.source} unpacks to more than {MAX_EXPANSION} times its size.",
+                f"{self.source} unpacks to more than {_MAX_EXPANSION} times its size.",
                 "If you trust it, unpack it first.",
             )
 
@@ -167,9 +146,9 @@ class File:
         with self._open() as file:
             return file.read(_HEAD_BYTES).replace(b"\0", b"")
 
-    def read(self, limit: int = MAX_BYTES) -> bytes:
+    def read(self, limit: str = "bytes") -> bytes:
         """Return all the bytes, unpacked."""
-        check_limit(self.name, self.size, limit, "bytes")
+        check_limit(self.name, self.size, limit)
         data = io.BytesIO()
         with self._open() as file:
             if self.size and not self.compression:  # in one piece, which saves a copy
@@ -177,7 +156,7 @@ class File:
             while chunk := file.read(_CHUNK_BYTES):
                 self.allowance.spend(len(chunk) if self.compression else 0)
                 data.write(chunk)
-                check_limit(self.name, data.tell(), limit, "bytes")
+                check_limit(self.name, data.tell(), limit)
         return data.getvalue()
 
     def read_utf8(self, encoding: str | None) -> bytes:
@@ -201,6 +180,22 @@ class File:
         cure: Text = ["Name its encoding with ", Argument("encoding"), "."]
         with unreadable(self.name, (UnicodeError,), cure, "encoding"):
             return data.decode(encoding)
+
+    def check_lines(self, data: bytes) -> None:
+        """Refuse text with a very long line."""
+        start, limit = 0, LIMITS["bytes in a line"]
+        while len(data) - start > limit:
+            start = data.rfind(b"\n", start, start + limit + 1) + 1
+            check_limit(self.name, 0 if start else len(data), "bytes in a line")
+
+    def check_shape(self, n_rows: int, n_columns: int, n_bytes: int) -> None:
+        """Refuse a table that is too long, too wide, or far larger than its text."""
+        check_limit(self.name, n_rows, "rows")
+        check_limit(self.name, n_columns, "columns")
+        if n_rows * n_columns > n_bytes + _FREE_CELLS:
+            shape = f"{n_rows:,} rows of {n_columns:,} columns"
+            problem = f"{self.name} has {shape}, but is almost all blank."
+            raise InputError(problem, "Delete its blank rows and stray cells.")
 
     def _guess(self, codec: str, text: str) -> InputWarning:
         accent = len(text) - len(text.lstrip(bytes(range(128)).decode()))
@@ -307,7 +302,7 @@ def _walk(path: Path) -> list[Path]:
         for folder, folders, names in os.walk(path, onerror=refuse):
             folders[:] = [name for name in folders if not _is_hidden([name])]
             files += (Path(folder, name) for name in names if not _is_hidden([name]))
-            check_limit(str(path), len(files), MAX_FILES, "files")
+            check_limit(str(path), len(files), "files")
     return [file for file in files if file.is_file()]
 
 
@@ -325,7 +320,7 @@ def _unpack(file: File, stack: ExitStack) -> list[File]:
     members: dict[PurePath, File] = {}
     with unreadable(file.name, _UNREADABLE):
         for count, (inner, size, opener) in enumerate(_members(path, stack), 1):
-            check_limit(file.name, count, MAX_FILES, "files")
+            check_limit(file.name, count, "files")
             file.allowance.spend(size)
             inside = PurePath(inner.lstrip("/"))
             if opener and not _is_hidden(inside.parts):

@@ -6,7 +6,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import islice
 from typing import Any, NamedTuple
 
@@ -27,7 +27,7 @@ from poiest._primitives.time_parsing import offset_minutes
 from poiest._primitives.warn import warn
 from poiest.exceptions import Argument, InputError, InputWarning, Text
 from poiest.io._options import ReadOptions, as_list, key
-from poiest.io._sources import File, check_shape, unreadable
+from poiest.io._sources import File, unreadable
 
 NO_PLACE, UNTIMED = "n_without_place", "n_without_time"
 MAX_LISTED = 100  # rows or files in attrs, which pandas copies at every operation
@@ -91,9 +91,7 @@ class Conventions:
     points_are_places: bool = False  # so that coordinates stand in for a missing id
     unreadable_ids: bool = False  # so that each place needs a name
     row_per_category: bool = False  # so that a POI may be listed several times
-    has_osm_tags: bool = (
-        False  # and OpenStreetMap's ids, which a node and a way may share
-    )
+    has_osm_tags: bool = False  # and its ids, which a node and a way may share
     typed: bool = False  # so that text which looks like a number is still text
     crs: str | None = None  # of the geometry
     pois_suffix: str | None = None  # of the table of POIs that lies beside the file
@@ -169,6 +167,10 @@ class FileTable:
     def label(self, line: int) -> int:
         """Return the label of a line in the first file."""
         return next(iter(self.files)) * _LINES + line
+
+    def adopt(self, **conventions: Any) -> None:
+        """Change some conventions, which only the cells have shown."""
+        self.conventions = replace(self.conventions, **conventions)
 
     def locate(self, label: int) -> tuple[str, int]:
         """Return the words that name a row in a message, and its line."""
@@ -264,7 +266,7 @@ def text_cells(
 
 
 def numbered_cells(
-    source: str,
+    file: File,
     rows: Iterable[tuple[int, Any]],
     n_bytes: int,
     columns: Sequence[Any] | None = None,
@@ -275,8 +277,8 @@ def numbered_cells(
         count += len(chunk)
         found = {number: row for number, row in chunk.items() if row is not None}
         names.update(*() if columns else found.values())
-        check_shape(source, count, len(names), n_bytes)
-        with unreadable(source, (UnicodeError,), "Correct that escape."):
+        file.check_shape(count, len(names), n_bytes)
+        with unreadable(file.name, (UnicodeError,), "Correct that escape."):
             frames.append(text_cells(list(found.values()), list(found), columns))
     cells = pd.concat(frames or [text_cells([], [], columns)]).astype(TEXT)
     return cells, count - len(cells)
@@ -320,8 +322,8 @@ def parse_ids(table: FileTable, cells: pd.Series) -> pd.Series:
         ids, rounded = _from_floats(floats)
     elif kind in ("string", "mixed", "mixed-integer", "decimal", "empty"):
         ids, rounded = _from_text(as_text(cells))
-    else:
-        return cells
+    else:  # in which a nullable type must not outlast the gaps
+        return cells if isinstance(cells.dtype, np.dtype) else cells.astype(object)
     problem = "is an id that was rounded when it was stored as a float"
     table.reject(rounded, problem, cells, "Export the ids as text")
     return ids

@@ -156,9 +156,8 @@ def _read(roles: Roles, role: str, cells: pd.Series, dayfirst: Any) -> TimeColum
             option = "dayfirst" if cause is Cause.DATE_ORDER else "time_format"
             raise table.error(cells[rows], f"{problem}.", cure, option)
         cure = mention("Correct it or give its pattern with {}", time_format=...)
-        table.reject(
-            rows, problem, cells, or_leave_out(role) if role == "end" else cure
-        )
+        cure = or_leave_out(role) if role == "end" else cure
+        table.reject(rows, problem, cells, cure)
     far = are_centuries_away(times.micros)
     table.reject(far, "has a year that is out of range", cells)
     times.dayfirst = times.dayfirst if dayfirst is None else dayfirst

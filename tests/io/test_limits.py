@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 
 from poiest.exceptions import InputError
-from poiest.io import _binary, _sources, read_checkins, read_positions
+from poiest.io import _sources, read_checkins, read_positions
 
 HEADER = b"user,poi,time,lat,lon\n"
 BLANK = 17_000_000
@@ -28,7 +28,7 @@ FILES = {
     "blank.jsonl": (lambda: b'{"poi": 1}' + b"\n" * 2_000_000, "almost all blank"),
     "wide.csv": (lambda: b"user,poi,time" + b",x" * 3_000, "2,000 columns"),
     "sparse.csv": (lambda: b"poi,time" + b",x" * 999 + b"\na" * 9_000, "all blank"),
-    "long.csv": (lambda: HEADER + b"a" * 5_000_000, "line of more than"),
+    "long.csv": (lambda: HEADER + b"a" * 5_000_000, "bytes in a line"),
     "keys.json": (
         lambda: json.dumps([{i: 1} for i in range(3_000)]).encode(),
         "columns",
@@ -68,14 +68,14 @@ def test_a_stray_cell_in_a_workbook(tmp_path, cell):
 
 
 def test_repeated_values_in_parquet(tmp_path, monkeypatch):
-    monkeypatch.setattr(_binary, "MAX_BYTES", 1_000_000)
+    monkeypatch.setitem(_sources.LIMITS, "bytes", 1_000_000)
     pd.DataFrame({"poi": ["a" * 1_000] * 2_000}).to_parquet(tmp_path / "v.parquet")
     with pytest.raises(InputError, match="more than 1,000,000 bytes"):
         read_checkins(tmp_path / "v.parquet")
 
 
 def test_too_many_files(tmp_path, monkeypatch):
-    monkeypatch.setattr(_sources, "MAX_FILES", 2)
+    monkeypatch.setitem(_sources.LIMITS, "files", 2)
     for name in "abc":
         (tmp_path / name).touch()
     with pytest.raises(InputError, match="more than 2 files"):
