@@ -1,12 +1,11 @@
 """When venues are open, from OpenStreetMap's ``opening_hours`` syntax.
 
-The `opening_hours` library parses and evaluates. This module reads an expression as
-its writer meant it: slips are mended, doubt counts as open, and the next day's rule
-does not cut a night short.
+The `opening_hours` library parses an expression, and knows the calendar and the sun.
+This module reads it as its writer meant it: slips are mended, doubt counts as open, and
+a night belongs to the day on which it starts. So the rules are applied here, day by day.
 """
 
 import re
-from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from functools import cache, cached_property, lru_cache
@@ -18,7 +17,6 @@ import pandas as pd
 from opening_hours import (  # type: ignore[attr-defined]  # its stub lacks the errors
     OpeningHours,
     ParserError,
-    State,
     UnknownCountryError,
 )
 
@@ -47,8 +45,9 @@ def _as_clock(time: re.Match[str]) -> str:
     return f"{hours:02}:{minute or '00'}"
 
 
-_WEEKDAY = r"(?:Mo|Tu|We|Th|Fr|Sa|Su)"
-_DAY_OR_HOLIDAY = rf"(?:{_WEEKDAY}|PH|SH)"
+_WEEKDAYS = ("Mo", "Tu", "We", "Th", "Fr", "Sa", "Su")
+_DAY_OR_HOLIDAY = f"(?:{'|'.join(_WEEKDAYS)}|PH|SH)"
+_LOST_PLUS = r"\bPH (?=\d+ days)", "PH +"  # the library prints "PH +1 day" without it
 _SLIPS: list[tuple[re.Pattern[str], Any]] = [
     (re.compile(pattern, re.IGNORECASE), mended)
     for pattern, mended in [
@@ -63,6 +62,7 @@ _SLIPS: list[tuple[re.Pattern[str], Any]] = [
         (r"(-\d\d?:\d\d) (?=\d\d?:\d\d-)", r"\1,"),
         (r"\bph\b", "PH"),
         (r"\bsh\b", "SH"),
+        _LOST_PLUS,
         (rf"\b({_DAY_OR_HOLIDAY}), (?={_DAY_OR_HOLIDAY}\b)", r"\1,"),
         (rf"\b({_DAY_OR_HOLIDAY}): ?(?=\d|off|closed)", r"\1 "),
         (rf"(:\d\d|off|closed)(?: ?, ?| )(?={_DAY_OR_HOLIDAY}\b\S* \w)", r"\1, "),
@@ -75,17 +75,34 @@ _HOLIDAYS = re.compile(r"\b[PS]H\b")
 _UNCERTAIN = re.compile(r'\+(?!\d)|unknown|"')
 _TIME = rf"\d\d:\d\d|{_SUN.pattern}|\((?:{_SUN.pattern})[+-]\d\d:\d\d\)"
 _SPAN = re.compile(rf"({_TIME})(?:-({_TIME})|(?=\+))(\+?)(?:/[\d:]+)?")
-_WEEKLY = re.compile(rf"(?:{_DAY_OR_HOLIDAY}|\d\d:\d\d|24/7|closed|unknown|[-+,;| ])*")
-_NIGHTS_END = "06:00"  # of hours with an open end, such as 18:00+
-_NO_NIGHT = "23:58-23:59"  # holds a rule's place among the hours after midnight
+_WEEKLY = re.compile(
+    rf"(?:{_DAY_OR_HOLIDAY}|\d\d:\d\d|24/7|open|closed|unknown|[-+,;| ])*"
+)
+# Without hours or a state before it, this comma would be read back as one between days.
+_RULE_END = re.compile(rf'((?:{_SPAN.pattern}|closed|unknown|"[^"]*"),?)|,(?= )')
+_STATE = re.compile(r"\b(open|closed|unknown)$")
+_NIGHTS_END = _DAY + 6 * 60  # of hours with an open end, such as 18:00+
 
 
-class _Rule(NamedTuple):
+class _Hours(NamedTuple):
     """An expression, with as much of the venue's place as it depends on."""
 
     text: str
     country: str | None = None
     point: tuple[float, float] | None = None
+
+
+class _Rule(NamedTuple):
+    """One rule of an expression."""
+
+    operator: (
+        str  # ";" replaces a day's hours, "," adds to them, "||" fills an empty day
+    )
+    days: str
+    spans: list[
+        tuple[str, str, str]
+    ]  # each one's start, its end, and "+" if that is open
+    is_closed: bool
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -131,7 +148,7 @@ class Schedules(Frozen):
             more = [
                 number << 32 | minute
                 for number in new.tolist()
-                for minute in _changes_of(_rule_of(self.items[number]), week)
+                for minute in _changes_of(_hours_of(self.items[number]), week)
             ]
             keys = np.sort(np.append(keys, np.array(more, np.int64)), kind="stable")
             done = done.copy()  # another thread may hold the old pair
@@ -174,7 +191,7 @@ def read_schedules(
 
 
 def _doubt(schedule: Schedule) -> str | None:
-    text, country, point = _rule_of(schedule)
+    text, country, point = _hours_of(schedule)
     # Of school holidays the library knows a few single days at most.
     if any(kind == "SH" or not country for kind in _HOLIDAYS.findall(text)):
         return "name holidays of an unknown calendar, which count as ordinary days"
@@ -210,19 +227,21 @@ def _understood(text: str) -> str | None:
         text = str(OpeningHours(text))
     except ParserError:
         return None
-    rules = re.split(r"; |, | \|\| ", _COMMENT.sub("", text))
-    says_only_when_shut = all(rule.endswith("closed") for rule in rules)
+    text = _RULE_END.sub(lambda end: end[0] if end[1] else " open,", text)
+    text = re.sub(*_LOST_PLUS, text)
+    rules = _rules_in(_COMMENT.sub("", text))
+    says_only_when_shut = all(rule.is_closed for rule in rules)
     return f"24/7; {text}" if says_only_when_shut and "24/7" not in text else text
 
 
 @lru_cache(2**16)
-def _rule_of(schedule: Schedule) -> _Rule:
+def _hours_of(schedule: Schedule) -> _Hours:
     """Return what a schedule has in common with all that open and close with it."""
     expression, point = schedule
     text = _COMMENT.sub("", _understood(expression) or "24/7")
     has_holidays = point is not None and _HOLIDAYS.search(text)
     country = _countries().get(zone_at(*point)) if point and has_holidays else None
-    return _Rule(
+    return _Hours(
         text,
         country if _has_calendar(country) else None,
         point if _SUN.search(text) else None,
@@ -249,16 +268,16 @@ def _has_calendar(country: str | None) -> bool:
 @lru_cache(2**12)
 def _has_holiday(country: str, week: int) -> bool:
     """Tell whether a week, or the day before it, has a holiday of either kind."""
-    return any(_open_spans(_Rule("PH,SH", country), week * _WEEK - _DAY, _WEEK + _DAY))
+    days = range(7 * week - 1, 7 * week + 7)
+    return any(_applies("PH,SH", country, day) for day in days)
 
 
-def _changes_of(rule: _Rule, week: int) -> tuple[int, ...]:
-    """Return the minutes of a week at which a rule opens and closes, in turn."""
-    if _is_weekly(rule.text) and not (
-        rule.country and _has_holiday(rule.country, week)
-    ):
-        return _evaluate(_Rule(rule.text), 0)  # all ordinary weeks are alike
-    return _evaluate(rule, week)
+def _changes_of(hours: _Hours, week: int) -> tuple[int, ...]:
+    """Return the minutes of a week at which a venue opens and closes, in turn."""
+    has_holiday = hours.country and _has_holiday(hours.country, week)
+    if _is_weekly(hours.text) and not has_holiday:
+        return _evaluate(_Hours(hours.text), 0)  # all ordinary weeks are alike
+    return _evaluate(hours, week)
 
 
 @lru_cache(2**16)
@@ -267,77 +286,83 @@ def _is_weekly(text: str) -> bool:
 
 
 @lru_cache(2**16)
-def _evaluate(rule: _Rule, week: int) -> tuple[int, ...]:
-    days, nights = _cut_at_midnight(rule.text)
-    spans = list(_open_spans(rule._replace(text=days), week * _WEEK, _WEEK))
-    if nights:
-        # Counted from a day earlier, each night falls on the morning after its rule's day.
-        hours = _open_spans(rule._replace(text=nights), week * _WEEK - _DAY, _WEEK)
-        spans += filter(None, map(_night_of, hours))
-    changes: list[int] = []
-    for opens, closes in sorted(spans):
-        if changes and opens <= changes[-1]:
-            changes[-1] = max(changes[-1], closes)
+def _evaluate(hours: _Hours, week: int) -> tuple[int, ...]:
+    """Do as `_changes_of`. A set of minutes is an integer, with a bit for each."""
+    opened = shut = 0
+    rules = _rules_in(hours.text)
+    for number, day in enumerate(range(7 * week - 1, 7 * week + 7)):
+        today, shut_tonight = _minutes_on(day, rules, hours)
+        opened |= today << number * _DAY
+        shut |= shut_tonight << number * _DAY
+    opened = (opened & ~shut) >> _DAY & _minutes(0, _WEEK)
+    changes, found = opened ^ (opened << 1), []
+    while changes:
+        found.append(changes.bit_length() - 1)
+        changes ^= 1 << found[-1]
+    return tuple(reversed(found))
+
+
+def _rules_in(text: str) -> list[_Rule]:
+    """Split an expression in the library's spelling, which has no comments.
+
+    >>> _rules_in("Fr 16:00-02:00, PH closed")[1]
+    _Rule(operator=',', days='PH', spans=[('00:00', '24:00', '')], is_closed=True)
+    """
+    pieces, rules = re.split(r" ?(;|,|\|\|) ", f"; {text}")[1:], []
+    for operator, rule in zip(pieces[::2], pieces[1::2], strict=True):
+        days = _STATE.sub("", _SPAN.sub("", rule)).strip(", :") or "24/7"
+        spans = _SPAN.findall(rule) or [("00:00", "24:00", "")]
+        rules.append(_Rule(operator, days, spans, rule.endswith("closed")))
+    return rules
+
+
+def _minutes_on(day: int, rules: list[_Rule], hours: _Hours) -> tuple[int, int]:
+    """Return the minutes that a day's rules open, and those of its night that they shut.
+
+    Both count from that day's midnight, and may reach to the end of the next day.
+    """
+    opened = shut = 0
+    for operator, days, spans, is_closed in rules:
+        if (operator == "||" and opened) or not _applies(days, hours.country, day):
+            continue
+        named = 0
+        for start, end, is_open_ended in spans:
+            opens = _minute_of(start, hours.point, day)
+            closes = _minute_of(end, hours.point, day) if end else _DAY
+            closes += _DAY * (closes <= opens)
+            named |= _minutes(opens, max(closes, _NIGHTS_END * bool(is_open_ended)))
+        if is_closed:
+            opened = 0 if named == _minutes(0, _DAY) else opened & ~named
+            shut |= named & _minutes(_DAY, 2 * _DAY)
+        elif operator == ",":
+            opened, shut = opened | named, shut & ~named
         else:
-            changes += [opens, closes]
-    return tuple(changes)
+            opened, shut = named, 0
+    return opened, shut
 
 
-def _night_of(span: tuple[int, int]) -> tuple[int, int] | None:
-    """Return the part that runs from a span's last midnight, unless it fills the day."""
-    opens, closes = span
-    midnight = closes - closes % _DAY
-    is_night = opens <= midnight < closes < midnight + _DAY - 2  # short of _NO_NIGHT
-    return (midnight, closes) if is_night else None
-
-
-def _open_spans(rule: _Rule, first: int, length: int) -> Iterator[tuple[int, int]]:
-    """Yield when a rule is not closed in some minutes, counted from the first."""
-    hours = OpeningHours(
-        rule.text, country=rule.country, coords=rule.point, auto_country=False
-    )
-    start, minute = _EPOCH + timedelta(minutes=first), timedelta(minutes=1)
-    end = start + length * minute
-    for opens, closes, state, _ in hours.intervals(start, end):
-        if state != State.CLOSED:
-            a, b = ((t.replace(tzinfo=None) - start) // minute for t in (opens, closes))
-            yield max(a, 0), min(b, length)
+def _minutes(start: int, end: int) -> int:
+    """Return the set of the minutes from one up to another."""
+    return (1 << end) - (1 << start)
 
 
 @lru_cache(2**16)
-def _cut_at_midnight(text: str) -> tuple[str, str | None]:
-    """Split an expression into its hours before midnight and, if any, those after.
-
-    >>> _cut_at_midnight("Fr 16:00-02:00; Sa 12:00-20:00")
-    ('Fr 16:00-24:00; Sa 12:00-20:00', 'Fr 00:00-02:00; Sa 23:58-23:59')
-    """
-
-    def day(span: re.Match[str]) -> str:
-        return f"{span[1]}-24:00" if _morning_after(span) else span[0]
-
-    def night(span: re.Match[str]) -> str:
-        return f"00:00-{end}" if (end := _morning_after(span)) else _NO_NIGHT
-
-    if not any(map(_morning_after, _SPAN.finditer(text))):
-        return text, None
-    return _SPAN.sub(day, text), _SPAN.sub(night, text)
+def _applies(days: str, country: str | None, day: int) -> bool:
+    """Tell whether a rule's days, such as ``Mo-Fr`` or ``PH``, include one since 1970."""
+    noon = _EPOCH + timedelta(days=day, hours=12)
+    return _parsed(days, country, None).is_open(noon)
 
 
-def _morning_after(span: re.Match[str]) -> str | None:
-    """Return when a span of hours ends on the next day, if it does."""
-    start, end, is_open_ended = span.groups()
-    morning = None
-    if end and end[0].isdigit() and end > "24:00":
-        morning = f"{min(int(end[:2]) - 24, 23):02}{end[2:]}"
-    elif end and "00:00" < _roughly(end, "24:00") <= _roughly(start, "12:00"):
-        morning = end
-    if is_open_ended:
-        return max(_roughly(morning or _NIGHTS_END, ""), _NIGHTS_END)
-    return morning
-
-
-def _roughly(time: str, evening: str) -> str:
-    """Return a clock time for comparisons; the sun sets at ``evening``."""
+def _minute_of(time: str, point: tuple[float, float] | None, day: int) -> int:
+    """Return the minute of a day that a clock time, or one by the sun, means."""
     if time[0].isdigit():
-        return time
-    return "05:30" if "dawn" in time else "06:00" if "sunrise" in time else evening
+        return 60 * int(time[:2]) + int(time[3:])
+    midnight = _EPOCH + timedelta(days=day)
+    until = _parsed(f"{_WEEKDAYS[midnight.weekday()]} 00:00-{time}", None, point)
+    _, end, *_ = next(until.intervals(midnight, midnight + timedelta(days=2)))
+    return (end.replace(tzinfo=None) - midnight) // timedelta(minutes=1)
+
+
+@lru_cache(2**12)
+def _parsed(text: str, country: str | None, point: Any) -> Any:
+    return OpeningHours(text, country=country, coords=point, auto_country=False)

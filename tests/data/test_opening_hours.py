@@ -58,6 +58,10 @@ def moments(text):
         ("Mo-Su 20:00-28:00; Su off", "Su 3:00", "Su 21:00, Mo 3:00"),
         ("24/7; 12:00-13:00 off; Fr 20:00-02:00; Su off", "Sa 1:00", "Su 1:00"),
         ("Fr sunset-sunrise; Sa 12:00-13:00", "Fr 23:00, Sa 6:00", "Fr 20:00, Sa 8:00"),
+        ("Mo 22:00-48:00", "Tu 23:30", "Mo 21:59, We 0:00"),
+        ("Mo 05:45-dawn", "Mo 6:00", "Mo 15:00"),
+        ("24/7; Mo 22:00-02:00 off", "Mo 21:59, Tu 2:00", "Mo 22:00, Tu 1:00"),
+        ("Mo 10:00-12:00 || 24/7", "Mo 11:00, Tu 3:00", "Mo 13:00"),
         ("Sunrise-Sunset", "Mo 20:30", "Mo 21:30, Mo 6:00"),
     ],
 )
@@ -128,3 +132,54 @@ def test_each_day_opens_for_as_long_as_it_says(week):
     edges = pd.date_range(MONDAY, periods=7 * 24 + 1, freq="h").as_unit("us").asi8
     if expected.any():
         np.testing.assert_allclose(schedules.open_minutes(codes, edges)[0], expected)
+
+
+def test_an_open_end_never_comes_before_the_stated_one():
+    schedules, _, _ = read("Mo 18:00-sunrise+")
+    assert is_open(schedules, moments("Tu 6:20, Tu 6:50")) == [True, False]
+
+
+SELECTORS = ["", "Mo-Fr", "Sa,Su", "We", "Fr-Mo", "PH", "Su,PH", "Mo[1]", "Sa[-1]"]
+SELECTORS += ["Jun-Aug", "Nov-Mar Tu-Th", "Dec 24-Jan 02", "easter", "easter -2 days"]
+SELECTORS += ["week 01-53/2", "2024", "2024 Mar 10-2024 Oct 05", "PH +1 day"]
+SPANS = ["", "08:00-19:00", "00:00-24:00", "09:00-12:00,14:00-18:30", "11:30-15:00"]
+SPANS += ["10:00-16:00/01:30", "sunrise-sunset", "(dawn+00:30)-12:00", "09:00-dusk"]
+STATES = ["", "", "off", "unknown", '"by appointment"', 'open "ring, or knock"']
+RULES = st.tuples(*map(st.sampled_from, [SELECTORS, SPANS, STATES])).filter(any)
+OPERATORS = st.sampled_from(["; ", ", ", " || "])
+
+
+def assert_agrees_with_the_library(text, seed):
+    minutes = np.random.default_rng(seed).integers(2 * 365 * 24 * 60, size=20)
+    days = pd.to_datetime(["2024-03-29", "2024-03-31", "2024-07-14", "2024-12-25"])
+    starts = [*days, *(pd.Timestamp("2023-01-01") + pd.to_timedelta(minutes, "min"))]
+    hours = pd.to_timedelta(np.arange(0, 70, 7), "h")
+    times = [(start + hour).to_pydatetime() for start in starts for hour in hours]
+    oracle = OpeningHours(text, coords=PARIS)
+    assert is_open(read(text)[0], times) == [not oracle.is_closed(t) for t in times]
+
+
+@settings(derandomize=True, deadline=None, max_examples=60)
+@given(RULES, st.lists(st.tuples(OPERATORS, RULES), max_size=3), st.integers(0, 99))
+def test_every_kind_of_rule_agrees_with_the_library(first, others, seed):
+    rules = [" ".join(filter(None, [*first[:2], "open"]))]
+    rules += [sign + " ".join(filter(None, rule)) for sign, rule in others]
+    assert_agrees_with_the_library("".join(rules), seed)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        'Mo-Fr 08:00-19:00 || "by appointment"',
+        "Mo-Fr 22:00-02:00",
+        "Sa 22:00-48:00",
+        "dusk-dawn",
+        "Fr-Mo open, We 22:00-02:00",
+        "PH +1 day 22:00-02:00",
+        "We 20:00-(sunrise-01:00)",
+        "Fr (sunset+04:00)-06:00",
+        "24/7; Mo 22:00-02:00 off",
+    ],
+)
+def test_a_night_agrees_with_the_library_where_no_rule_follows_it(text):
+    assert_agrees_with_the_library(text, seed=0)
