@@ -27,6 +27,10 @@ _CREDIT = (
 )
 _MAPLIBRE = "https://cdn.jsdelivr.net/npm/maplibre-gl@5.24.0/dist/maplibre-gl"
 _BRIDGE = "https://cdn.jsdelivr.net/npm/@maplibre/maplibre-gl-leaflet@0.1.3"
+# Without WebGL, MapLibre's layer throws, and again at every move of the map.
+_HAS_WEBGL = (
+    '["webgl2", "webgl"].some(v => document.createElement("canvas").getContext(v))'
+)
 _MOST_MARKERS = 5_000
 _NEAR_KM = 4.0  # a place this close to the middle of an answer is always in view
 
@@ -123,7 +127,8 @@ class Page:
         ]
         credit = f'attributionControl: {{ customAttribution: "{_CREDIT}" }}'
         layer = f'L.maplibreGL({{ style: "{_STYLE}", {credit} }})'
-        return f"{layer}.addTo({self.map.get_name()}.setMinZoom(1).setMaxZoom(19));"
+        page = f"{self.map.get_name()}.setMinZoom(1).setMaxZoom(19)"
+        return f"if ({_HAS_WEBGL}) {layer}.addTo({page});"
 
 
 def _raster_layer(tiles: Any) -> Any:
@@ -255,7 +260,8 @@ def plot_map(
     tiles : str, folium.TileLayer or None, default="OpenFreeMap"
         The background: also a provider's name in xyzservices, or a URL with ``{z}``,
         ``{x}`` and ``{y}``. A browser fetches it from the provider, who can tell which
-        area is being viewed. None or "none" draws no background.
+        area is being viewed. None or "none" draws no background, and neither does the
+        default in a browser without WebGL.
 
     Returns
     -------

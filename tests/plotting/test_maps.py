@@ -24,9 +24,12 @@ AWKWARD = [
     '</script>"$\\frac$ é',
 ]
 LEAFLET = Path("/usr/share/javascript/leaflet")  # Debian's libjs-leaflet
-LOOK = """addEventListener("load", () => {
+LOOK = """const errors = [];
+addEventListener("error", event => errors.push(event.message));
+L.maplibreGL = () => { throw Error("Failed to initialize WebGL"); };  // as MapLibre does
+addEventListener("load", () => {
     const all = selector => [...document.querySelectorAll(selector)];
-    const seen = { tooltips: [] };
+    const seen = { tooltips: [], errors };
     MAP.eachLayer(layer => layer.getTooltip() && seen.tooltips.push(
         layer.openTooltip().getTooltip().getElement().innerText.trim().split("\\n")[0]));
     seen.list = all(".poiest-panel b").map(name => name.textContent);
@@ -52,6 +55,7 @@ def in_browser(page, folder):
         "headless disable-gpu disable-quic no-first-run disable-background-networking"
     )
     flags += " disable-component-update disable-sync dump-dom window-size=1000,700"
+    flags += " disable-3d-apis"
     if hasattr(os, "geteuid") and os.geteuid() == 0:
         flags += " no-sandbox"
     options = [f"--{flag}" for flag in [*flags.split(), f"user-data-dir={folder}"]]
@@ -97,6 +101,11 @@ def test_pins_can_be_read_and_names_stay_text(tmp_path):
     assert all(340 < pin["left"] < pin["right"] < 1000 for pin in seen["pins"][:10])
     for a, b in combinations(seen["pins"], 2):
         assert max(abs(a["x"] - b["x"]), abs(a["y"] - b["y"])) >= 25
+
+
+def test_without_webgl_a_map_has_pins_and_no_background(tmp_path):
+    seen = in_browser(plot_map(ranking([50, 50.01])), tmp_path)
+    assert (seen["errors"], len(seen["pins"])) == ([], 2)
 
 
 def test_the_view_fits_the_answer_and_always_its_first_place():
