@@ -440,6 +440,8 @@ def _parse_catalogue(parts: list[Roles]) -> FileTable:
             joined = rows["category"].dropna().groupby(ids).agg(join_labels)
             pois["category"] = ids.map(joined).astype(TEXT).fillna(pois["category"])
         else:
+            if any(t.conventions.has_osm_tags for t in tables):  # as a line and an area
+                rows = rows.drop(columns=["lat", "lon"], errors="ignore")
             is_copy = ids.index.isin(rows.index[rows.astype(str).duplicated()])
             table.reject(again & ~is_copy, "is listed above with other details", ids)
         table.cells = pois[~again]
