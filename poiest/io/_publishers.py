@@ -262,7 +262,7 @@ PUBLISHERS = {
         ("tst", "_type|tid"),
         {"time": "tst"},
         FIXES,
-        rows=lambda columns: columns.first("_type").fillna("location") == "location",
+        rows=lambda c: c.first("_type").fillna("location").str.lower() == "location",
         conventions={"may_be_people": ("topic", "device", "tid")},
     ),
     "Overland": Publisher(

@@ -469,13 +469,13 @@ def _parse_pois(roles: Roles) -> None:
 def _is_footer(table: FileTable, ids: pd.Series, found: dict[str, Any]) -> bool:
     """Tell whether the last row holds sums, or a lone remark under full rows."""
     labels = [found[role].iloc[-1] for role in {"name", "category"} & found.keys()]
-    if matches(ids.tail(1), "(?i)^(grand )?(totals?|sum):?$")[0]:
+    if matches(ids.tail(1), "(?i)^((grand )?(totals?|sum):?|```)$")[0]:
         return bool(pd.isna(labels).all())  # a filling station has these
     if table.conventions.unit == "entry" or table.conventions.typed:
         return False
     filled = table.cells.tail(20).apply(as_text).notna().sum(axis=1).to_numpy()
     is_lone = len(filled) > 1 and filled[-1] == 1 and filled[:-1].min() > 2
-    is_prose = matches(ids.tail(20), " |`")
+    is_prose = matches(ids.tail(20), " ")
     return bool(is_lone and is_prose[-1] and not is_prose[:-1].any())
 
 
