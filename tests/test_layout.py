@@ -2,6 +2,7 @@
 
 import ast
 import importlib
+import tomllib
 from collections import Counter
 from pathlib import Path
 
@@ -82,3 +83,17 @@ def test_a_class_name_has_one_meaning():
         if isinstance(node, ast.ClassDef)
     )
     assert [name for name, n in names.items() if n > 1] == []
+
+
+def test_tox_pins_the_oldest_version_of_every_dependency():
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"]
+    extras = project["optional-dependencies"]
+    needed = project["dependencies"] + [
+        need for extra in ("dask", "geo", "plot", "serve") for need in extras[extra]
+    ]
+    pins = map(str.strip, (ROOT / "tox.ini").read_text("utf-8").splitlines())
+    oldest = {
+        need.replace(">=", "==") for need in needed if not need.startswith("torch")
+    }
+    assert all("==" in pin for pin in oldest)
+    assert oldest - set(pins) == set()

@@ -5,7 +5,7 @@ The readers are imported on first use, since most questions read no file.
 
 import os
 from argparse import Namespace
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import pandas as pd
@@ -71,27 +71,21 @@ def visits(args: Namespace) -> None:
 
 
 def checkins(
-    args: Namespace,
-    *,
-    history: bool = False,
-    columns: Mapping[str, Any] | None = None,
-    keep: Sequence[str] = (),
+    args: Namespace, *, keep: Sequence[str] = (), step: Any = None
 ) -> pd.DataFrame:
-    """Read the check-ins. ``--column`` overrides ``columns``."""
-    return poiest.read_checkins(
+    """Read the check-ins, as a history if they are for a fitted ``step``."""
+    return poiest.io.checkins_in(
         args.files,
-        pois=args.pois or args.coordinates,
-        columns={**(columns or {}), **_columns(args, poiest.io.CHECKINS.names)},
-        keep=list(keep),
-        history=history,
-        **_options(args),
+        _options(args, poiest.io.CHECKINS, keep, step),
+        args.pois or args.coordinates,
+        history=step is not None,
+        has_catalogue=args.pois is not None,
     )
 
 
-def fixes(args: Namespace, *, columns: Mapping[str, Any] | None = None) -> pd.DataFrame:
-    """Read the GPS fixes. ``--column`` overrides ``columns``."""
-    columns = {**(columns or {}), **_columns(args, poiest.io.FIXES.names)}
-    return poiest.read_positions(args.files, columns=columns, **_options(args))
+def fixes(args: Namespace, *, step: Any = None) -> pd.DataFrame:
+    """Read the GPS fixes, which may be for a fitted ``step``."""
+    return poiest.io.fixes_in(args.files, _options(args, poiest.io.FIXES, (), step))
 
 
 def catalogue(args: Namespace) -> pd.DataFrame | None:
@@ -119,16 +113,25 @@ def catalogue(args: Namespace) -> pd.DataFrame | None:
     return poiest.io.pois_in(args.pois, options, "pois")
 
 
-def _columns(args: Namespace, roles: Mapping[str, Any]) -> dict[str, Any]:
-    """Return ``--column``, less the roles that only the catalogue has."""
-    elsewhere = poiest.io.POIS.names.keys() - roles.keys() if args.pois else set()
-    return {role: name for role, name in args.column if role not in elsewhere}
+def _options(args: Namespace, schema: Any, keep: Sequence[str], step: Any) -> Any:
+    """Return the readers' options. A step's names for columns hold where files have them.
 
-
-def _options(args: Namespace) -> dict[str, Any]:
+    ``--column`` overrides those, and may name roles that only the catalogue has.
+    """
+    elsewhere = poiest.io.POIS.names.keys() - schema.names.keys() if args.pois else ()
+    given = {role: name for role, name in args.column if role not in elsewhere}
+    own = getattr(step, "columns", None) or {}
+    usual = {r: own[r] for r in own.keys() - given if isinstance(own[r], str | None)}
     same = ("dayfirst", "time_format", "timezone", "encoding", "sheet")
-    options = {name: getattr(args, name) for name in same}
-    return options | {"format": args.layout, "on_bad_rows": _on_bad_rows(args)}
+    return poiest.io.ReadOptions(
+        schema,
+        usual | given,
+        list(keep),
+        args.layout,
+        on_bad_rows=_on_bad_rows(args),
+        optional=[*usual.values(), *keep] if step is not None else [],
+        **{name: getattr(args, name) for name in same},
+    )
 
 
 def _on_bad_rows(args: Namespace) -> str:

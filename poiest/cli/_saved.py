@@ -1,7 +1,6 @@
 """The model file that a command names, and reading files in the form that it takes."""
 
 from argparse import Namespace
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -104,21 +103,14 @@ def read_for(model: Any, args: Namespace) -> tuple[Pipeline, pd.DataFrame | None
 
 def _checkins(model: Any, args: Namespace) -> pd.DataFrame:
     sequencer = own_steps(model).sequencer
-    keep = [*(sequencer.user_columns or ())]
-
-    def read(columns: dict[str, Any]) -> pd.DataFrame:
-        return _reading.checkins(args, history=True, columns=columns, keep=keep)
-
-    table = _with_names_of(sequencer, read, keep)
+    table = _reading.checkins(args, keep=sequencer.user_columns or (), step=sequencer)
     _check_places(table, sequencer.memory_.pois, own_steps(model).finder is not None)
     return _renamed(table, sequencer)
 
 
 def _fixes(model: Any, args: Namespace) -> pd.DataFrame:
     finder = own_steps(model).finder
-    table = _with_names_of(
-        finder, lambda named: _reading.fixes(args, columns=named), []
-    )
+    table = _reading.fixes(args, step=finder)
     users = own_steps(model).sequencer.memory_.users.index
     if (table["user"] == ONE_PERSON).all() and len(users) and ONE_PERSON not in users:
         if len(users) > 1:
@@ -129,28 +121,6 @@ def _fixes(model: Any, args: Namespace) -> pd.DataFrame:
             )
         table["user"] = users[0]
     return _renamed(table, finder)
-
-
-def _with_names_of(
-    step: Any, read: Callable[[dict[str, Any]], pd.DataFrame], keep: list[str]
-) -> pd.DataFrame:
-    """Read with a step's own names for columns, less those that the files lack."""
-    columns = {
-        r: n for r, n in (step.columns or {}).items() if isinstance(n, str | None)
-    }
-    while True:
-        try:
-            return read(columns)
-        except InputError as error:
-            lacking = [
-                r for r, name in columns.items() if name and name == error.column
-            ]
-            if error.parameter == "columns" and lacking:
-                del columns[lacking[0]]
-            elif error.parameter == "keep" and error.column in keep:
-                keep.remove(error.column)
-            else:
-                raise
 
 
 def _renamed(table: pd.DataFrame, step: Any) -> pd.DataFrame:

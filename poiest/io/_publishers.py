@@ -366,7 +366,7 @@ def warn_of_unheeded(
             return log.warn(
                 f"{table.source} has closures or hours in {unheeded[:3]}. Check-ins "
                 "cannot carry those, so venues may be recommended while they are shut.",
-                mention("Give the model the catalogue, with its own {}.", pois=...),
+                mention("Give the model the catalogue to fit with, as {}.", pois=...),
                 column=unheeded[0],
                 parameter="pois",
             )

@@ -73,7 +73,8 @@ def read_checkins(
     pois : str, path-like or DataFrame, default=None
         A table of POIs, which supplies the coordinates, categories, names and private
         places that the check-ins lack. By default it is the ``.item`` file beside
-        RecBole's ``.inter``, or the ``.geo`` file beside LibCity's ``.dyna``.
+        RecBole's ``.inter``, or the ``.geo`` file beside LibCity's ``.dyna``. Closures
+        and opening hours count only in the catalogue that a model is given.
     columns : dict, default=None
         Maps any of the result's columns, or "geometry", to a column of either table,
         or to None to leave it out. A time may be a pair, ``(date, clock)``. Positions,
@@ -94,6 +95,7 @@ def read_checkins(
     timezone : str, default=None
         What times with no zone, or with a false ``Z``, really are: "UTC", the clock of
         a zone such as "America/Chicago", or "local" for the clock at each place.
+        Epochs without coordinates keep their instants, and get that zone's clock.
     on_bad_rows : {"error", "skip"}, default="error"
         Whether a bad row or a damaged file is an error, or is left out with a warning.
     encoding : str, default=None
@@ -246,8 +248,7 @@ def checkins_in(
     table = _parse_log(parts)
     if len(table.cells):
         settle_places(table, parts, listed)
-    if not has_catalogue:
-        warn_of_unheeded(table, tables, listings, options.keep)
+    warn_of_unheeded(table, tables, [] if has_catalogue else listings, options.keep)
     is_located = table.cells.filter(["lat", "utc_offset"]).notna().any(axis=None)
     if table.cells["time"].dt.tz and not (is_located or history or options.timezone):
         problem = f"{table.source} has no coordinates or zone, so its clock is UTC's."
@@ -384,7 +385,8 @@ def read_pois(
         A file, or a folder, an archive or a list of files.
     columns : dict, default=None
         Maps any of "poi", "lat", "lon", "geometry", "category", "name", "closed",
-        "private" and "opening_hours" to a column, or to None to leave it out.
+        "private", "opening_hours", "cuisine" and "purpose" to a column, or to None to
+        leave it out.
     encoding, sheet : str, default=None
         As in :func:`read_checkins`.
 
@@ -392,9 +394,9 @@ def read_pois(
     -------
     pois : DataFrame
         A row for each POI. The columns are ``poi``, those of ``lat``, ``lon``,
-        ``category``, ``name``, ``closed``, ``private`` and ``opening_hours`` that the
-        file has, and then all its other columns under their own names. Those are
-        numbers or flags where every cell is one. Ids are as from
+        ``category``, ``name``, ``closed``, ``private``, ``opening_hours``, ``cuisine``
+        and ``purpose`` that the file has, and then all its other columns under their
+        own names. Those are numbers or flags where every cell is one. Ids are as from
         :func:`read_checkins`.
 
     Raises

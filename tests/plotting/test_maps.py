@@ -46,7 +46,7 @@ def in_browser(page, folder):
     if not (chromium and LEAFLET.is_dir()):
         pytest.skip("needs Chromium and Debian's libjs-leaflet")
     page.default_js = [("leaflet", (LEAFLET / "leaflet.js").as_uri())]
-    page.default_css = [("leaflet", (LEAFLET / "leaflet.css").as_uri())]
+    page.default_css = [("leaflet_css", (LEAFLET / "leaflet.css").as_uri())]
     page.get_root().script.add_child(
         folium.Element(LOOK.replace("MAP", page.get_name()))
     )
