@@ -6,6 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from itertools import islice
+from statistics import multimode
 from typing import Any
 
 import clevercsv
@@ -109,12 +110,14 @@ def read_delimited(file: File, options: ReadOptions) -> FileTable:
     # In the published tab-separated layouts, a quote is an ordinary character.
     quoted = not (layout and delimiter == "\t")
     header, line = layout and layout.header, None
-    if not header:
-        rows = _first_rows(file.name, head, delimiter)
-        line = next(iter(rows), 1)
-        if not (rows and (layout or options.by_position)):
-            line = list(rows)[find_header(file.name, list(rows.values()), options)]
-    width = len(header or rows[line or 1])
+    lines, rows = _first_rows(file.name, head, delimiter)
+    if header:
+        width = len(header)
+    elif options.by_position and rows:
+        width = max(multimode(map(len, rows)))
+    else:
+        found = 0 if layout and rows else find_header(file.name, rows, options)
+        line, width = lines[found], len(rows[found])
 
     cells, too_long = split_fields(file, data, delimiter, width, quoted=quoted)
     if not layout and b"'" in data:
@@ -124,7 +127,7 @@ def read_delimited(file: File, options: ReadOptions) -> FileTable:
     table = FileTable.of(file, drop_blank(cells), conventions)
     if header:
         table.cells = table.cells.set_axis(list(header), axis=1)
-    elif line and (layout or not options.by_position):
+    elif line:
         apply_header(table, table.label(line))
     if too_long:
         bad = table.cells.index.isin(list(map(table.label, too_long)))
@@ -151,8 +154,8 @@ def _delimiter(lines: list[str]) -> str:
     return (found and found.delimiter) or ","
 
 
-def _first_rows(source: str, head: list[str], delimiter: str) -> dict[int, list[str]]:
-    """Return the first rows that are not blank, by the lines that they start on."""
+def _first_rows(source: str, head: list[str], delimiter: str) -> tuple[Any, Any]:
+    """Return the lines on which the first rows that are not blank start, and those."""
     lines = (line + "\n" for line in head)
     reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
     rows, line = {}, 1
@@ -163,7 +166,7 @@ def _first_rows(source: str, head: list[str], delimiter: str) -> dict[int, list[
         line = reader.line_num + 1
         if len(rows) == HEAD_ROWS:
             break
-    return rows
+    return list(rows), list(rows.values())
 
 
 def split_fields(

@@ -34,6 +34,9 @@ FIND_VISITS = (
 _MEASURE = re.compile(
     r"\s*([+-]?\d+[.,]\d|\d{5}|\d+[-/ ]\w+[-/ ]\d|.{0,24}\d:\d\d\b(?!\))|POINT ?\()"
 )
+_MADE = (
+    f"({'|'.join(NAMES)}) from "  # starts the name of a column that is not the file's
+)
 _CLOCK = r"^\d\d?(:\d\d|\s*[AaPp]\.?[Mm])"
 _DATE = r"^(\d+[./-]\d+[./-]\d+|\d{8})([T ]00:00(:00)?)?$"
 _HAS_DATE = r"\d[-/.]\d+[-/.]\d|\s\d{4}$"
@@ -187,9 +190,10 @@ class Roles:
         cure = mention("Name yours, as in {}.", columns=example)
         if "poi" in roles and self.options.schema is CHECKINS and self.located:
             cure.append(f" If it is a GPS trace, {FIND_VISITS}")
+        header = [c for c in self.table.cells if not re.match(_MADE, str(c))]
         return UnrelatedFileError(
             f"No {' or '.join(roles)} column in {self.table.source}, whose columns are "
-            f"{list(self.table.cells.columns)}.",
+            f"{header}.",
             cure,
             column=roles[0],
             parameter="columns",

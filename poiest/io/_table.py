@@ -51,6 +51,7 @@ _OPEN = r"(?i)^(open|operational|operating|active)$"
 _MAX_LITERAL = 10_000  # characters of a Python list or dict in a cell
 # JSON, or a Python dict or list of them. Its first quote tells which.
 _STRUCTURE = re.compile(r"""\s*(\[?\s*\{|\[(?=\s*"))\s*(?P<quote>["'])""")
+_ARRAY = re.compile(r"array\((\[[^\[\]]*\]),\s*dtype=\w+\)")  # as NumPy prints a list
 # An item of a list as Python, NumPy or DuckDB prints it.
 _ITEM = re.compile(r"""(["'])(.{1,200}?)\1(?=,|$|\s+["'])|([^,\s][^,]*)""")
 _AS_CLOCK = r"^[+-](\d\d?:\d\d|(0\d|1[0-4])(00|30|45))$"
@@ -404,7 +405,7 @@ def decoded(cell: Any) -> Any:
         return cell
     parse = json.loads if start["quote"] == '"' else ast.literal_eval
     with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
-        return parse(cell[:_MAX_LITERAL].strip())
+        return parse(_ARRAY.sub(r"\1", cell[:_MAX_LITERAL].strip()))
     return cell
 
 

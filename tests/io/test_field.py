@@ -121,12 +121,22 @@ def test_overlapping_extracts_of_a_map(write):
     assert read_pois(west.parent)["poi"].tolist() == ["node/1", "way/1"]
 
 
+def test_osmium_lists_an_area_and_its_outline(write):
+    rows = "@type,@id,leisure,lat,lon\nway,7,park,1.1,2\nway,7,park,1.2,2"
+    assert read_pois(write(rows))["poi"].tolist() == ["7"]
+
+
 def test_files_without_a_header_one_for_each_person():
     swipes = read_checkins(
         CASES / "swipes", columns={"user": "file", "time": 0, "poi": 1}
     )
     assert swipes["user"].tolist() == ["s01", "s01", "s02", "s02"]
     assert set(swipes["poi"]) == {"North Hall", "Corner Cafe"}
+
+
+def test_the_first_row_without_a_header_may_be_short(write):
+    path = write("Lab,2024-03-01\nHall,2024-03-02,11:00\n")
+    assert len(read_checkins(path, columns={"poi": 0, "time": (1, 2)})) == 2
 
 
 # Closed and private
@@ -173,6 +183,13 @@ def test_overtures_closures(name, closed):
 def test_a_sequence_with_record_separators(write):
     lines = (CASES / "overture.geojsonseq").read_bytes().splitlines(keepends=True)
     assert len(read_pois(write(b"\x1e" + b"\x1e".join(lines), "p.geojsons"))) == 3
+
+
+def test_overture_as_pandas_saves_it(write):
+    kinds = {"primary": "pub", "alternate": np.array(["bar", "cafe"], dtype=object)}
+    rows = pd.DataFrame([{"id": "a", "names": {"primary": "Owl"}, "categories": kinds}])
+    pois = read_pois(write(rows.to_csv(index=False)))
+    assert pois["category"].tolist() == ["pub; bar; cafe"]
 
 
 @pytest.mark.parametrize(
