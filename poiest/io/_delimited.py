@@ -175,7 +175,7 @@ def split_fields(
     """Return ``width`` columns of text by their first lines, and the lines with more."""
     file.check_lines(data)
     if quoted := quoted and b'"' in data:
-        data += b"\n\n"  # a blank row, unless a quote is still open
+        data += b"" if data.endswith(b"\n") else b"\n"
         if b' "' in data:  # for Arrow, only a field's first character opens a quote
             field = rb'([%b\n]) *("[^"]*(?:""[^"]*)*")' % delimiter.encode()
             data = re.sub(field, rb"\1\2", data)
@@ -186,12 +186,16 @@ def split_fields(
         cells, extra = parse(data, width), list[int]()
     except pa.ArrowInvalid:  # the rows differ in length, or the text is not UTF-8
         file.decode(data, "utf-8")
+        data += b"\n"  # a blank row, unless a quote is still open
+        n_lines = _count_lines(data)
         with unreadable(file.name, (pa.ArrowInvalid,)):
             cells, extra = _parse_uneven(file, data, width, parse, delimiter)
-    if len(cells) < n_lines:
+    is_open = cells.iat[-1, -1].endswith("\n") and not data.endswith(b'\n"\n')
+    if len(cells) < n_lines or is_open:
         breaks = sum(cells[i].str.count("\n").to_numpy(int) for i in cells)
         cells.index += np.cumsum(breaks) - breaks
-        _check_quotes(file.name, cells, delimiter, data)
+        if (lines := _runaway_lines(cells, delimiter, data)) or is_open:
+            raise _open_quote(file.name, min(lines, default=int(cells.index[-1])))
     return cells, [cells.index[number - 1] for number in extra]
 
 
@@ -220,7 +224,8 @@ def _parse(
             invalid_row_handler=on_uneven,
         ),
         pyarrow.csv.ConvertOptions(
-            column_types=dict.fromkeys(names, pa.large_string())
+            check_utf8=not data.isascii(),
+            column_types=dict.fromkeys(names, pa.large_string()),
         ),
     )
     columns = {i: pd.array(cells, dtype=TEXT) for i, cells in enumerate(table.columns)}
@@ -253,10 +258,8 @@ def _parse_uneven(
     return pd.concat([cells, padded]).sort_index(), padded.index[is_long].tolist()
 
 
-def _check_quotes(
-    source: str, cells: pd.DataFrame, delimiter: str, data: bytes
-) -> None:
-    """Refuse a stray quote that runs on to the next, taking rows into its cell."""
+def _runaway_lines(cells: pd.DataFrame, delimiter: str, data: bytes) -> list[int]:
+    """Return lines on which a stray quote opens, and takes the next rows into its cell."""
     width, mark = cells.shape[1], re.escape(delimiter)
     # Unlike prose, a row has many delimiters, or a time or a coordinate between two.
     if data.count(f"{delimiter} ".encode()) > 0.9 * data.count(delimiter.encode()):
@@ -265,12 +268,11 @@ def _check_quotes(
         many = f"\n([^\n]*{mark}[^ ]){{{min(max(width // 2, 2), 50)}}}"
     measure = _MEASURE.format(mark)
     between = rf"(?m){mark} *({measure}) *({mark}|$)|^({measure}) *{mark} *\S"
-    lines = cells.index[-1:].tolist() if cells.iloc[-1].str.len().any() else []
+    lines = []
     for _, column in cells.items():
         long = column[matches(column, "\n")]
         lines += long.index[matches(long, many) | matches(long, between)][:1].tolist()
-    if lines:
-        raise _open_quote(source, min(lines))
+    return lines
 
 
 def _open_quote(source: str, line: int) -> InputError:

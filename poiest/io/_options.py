@@ -4,6 +4,7 @@ import re
 import zoneinfo
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 import pandas as pd
@@ -22,6 +23,7 @@ _NESTED_PLACES = ("venuelocation", "placelocation", "geometrylocation")
 FORMATS = {"snap", "tsmc2014", "yuan", "getnext", "recbole", "libcity"}
 
 
+@lru_cache(2**12, typed=True)
 def key(name: object) -> str:
     """Reduce ``User ID``, ``lat (deg)`` or RecBole's ``item_id:token`` to a word."""
     extras = r"\(.*\)|\[.*\]|:(token|float)\w*|(?<=utc|gmt) ?[+-]\d[\d:]*$|[\W_]"

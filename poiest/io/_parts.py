@@ -256,8 +256,9 @@ def join_parts(parts: list[Roles]) -> FileTable:
     rows = _concat(filled, options.schema) if len(filled) > 1 else filled[0][1]
     rows = rows if rows.index.is_monotonic_increasing else rows.sort_index()
     own = [c for c in rows if c in options.keep or c not in options.schema.names]
-    columns = dict(rows.items()) | with_own_types(rows[own], tables)
-    return FileTable.joined(tables, pd.DataFrame(columns, copy=False))
+    for name, cells in with_own_types(rows[own], tables).items():
+        rows[name] = cells
+    return FileTable.joined(tables, rows)
 
 
 def _usable_rows(roles: Roles) -> pd.DataFrame:
@@ -299,8 +300,7 @@ def to_frame(
     if len(rows):
         roles = [role for role in roles if rows[role].notna().any()]
     own = [c for c in rows if c in options.keep or c not in names]
-    frame = pd.DataFrame({name: rows[name] for name in roles + own}, copy=False)
-    frame = frame.reset_index(drop=True)
+    frame = pd.DataFrame({name: rows[name].array for name in roles + own}, copy=False)
     frame.attrs.update(table.attrs)
     return frame
 

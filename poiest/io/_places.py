@@ -57,8 +57,8 @@ _IN_DEGREES = re.compile(r"(CRS84|EPSG:*4326)$", re.IGNORECASE)
 def parse_places(roles: Roles) -> dict[str, Any]:
     """Return the columns about the POI. Its id is a gap in rows that have no place."""
     table, is_catalogue = roles.table, roles.options.schema is POIS
-    ids = pd.Series(index=table.cells.index, dtype=TEXT)
-    ids = parse_ids(table, roles["poi"]) if "poi" in roles else ids
+    given = roles["poi"] if "poi" in roles else pd.Series("", table.cells.index, TEXT)
+    ids = parse_ids(table, given)
     if ids.dtype == TEXT and ids.str.startswith(_NOWHERE, na=False).any():
         ids = ids.mask(matches(ids, f"^{_NOWHERE}+$"))
     places: dict[str, Any] = {"poi": ids} | parse_coordinates(roles)

@@ -278,15 +278,16 @@ PUBLISHERS = {
 
 def apply_publishers(table: FileTable, options: ReadOptions) -> None:
     """Give a table the roles and conventions of the publishers that it betrays."""
+    columns = _Finder(table.cells)
     for name, publisher in PUBLISHERS.items():
-        if publisher.schema.noun == options.schema.noun:
+        is_wanted = publisher.schema.noun == options.schema.noun
+        if is_wanted and all(map(columns.all, publisher.signs)):
+            _apply(name, table, columns, options)
             columns = _Finder(table.cells)
-            if all(map(columns.all, publisher.signs)):
-                _apply(name, table, columns, options)
     if options.schema is POIS and "closed" not in options.columns:
-        _add_flag(table, "closed", _closures(_Finder(table.cells)))
+        _add_flag(table, "closed", _closures(columns))
     if options.schema.noun == POIS.noun and "private" not in options.columns:
-        _add_flag(table, "private", _Finder(table.cells).saying(_PRIVACIES))
+        _add_flag(table, "private", columns.saying(_PRIVACIES))
 
 
 def _apply(name: str, table: FileTable, columns: _Finder, options: ReadOptions) -> None:

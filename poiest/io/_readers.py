@@ -249,8 +249,9 @@ def checkins_in(
     if len(table.cells):
         settle_places(table, parts, listed)
     warn_of_unheeded(table, tables, [] if has_catalogue else listings, options.keep)
-    is_located = table.cells.filter(["lat", "utc_offset"]).notna().any(axis=None)
-    if table.cells["time"].dt.tz and not (is_located or history or options.timezone):
+    rows, is_excused = table.cells, history or options.timezone
+    is_known = (rows[role].count() for role in ("lat", "utc_offset") if role in rows)
+    if rows["time"].dt.tz and not (is_excused or any(is_known)):
         problem = f"{table.source} has no coordinates or zone, so its clock is UTC's."
         cure = "For local hours, give coordinates with {}, or epochs a zone with {}."
         table.warn(problem, mention(cure, pois=..., timezone=...), parameter="timezone")

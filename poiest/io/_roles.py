@@ -76,8 +76,7 @@ def find_header(
 def apply_header(table: FileTable, label: int) -> None:
     """Name the columns after a row, and drop it, its repeats and the titles above."""
     position = table.cells.index.get_loc(label)
-    rows = table.cells.head(position + HEAD_ROWS).fillna("").to_numpy().tolist()
-    start = _first_data_row(rows[:position], rows[position + 1 :] or rows)
+    start = position and _first_data_row(table.cells, position)
     if start < position:
         where, line = table.locate(label)
         problem = f"{where}: the header is in mid-file, and the rows above it are data."
@@ -94,12 +93,16 @@ def _measured(row: Sequence[str]) -> set[int]:
     return {i for i, cell in enumerate(row) if _MEASURE.match(cell)}
 
 
-def _first_data_row(above: list[list[str]], below: list[list[str]]) -> int:
-    """Return the position of the first row above that is shaped like those below."""
+def _first_data_row(cells: pd.DataFrame, header: int) -> int:
+    """Return the position of the first row above a header that is like those below."""
+    rows = cells.head(header + HEAD_ROWS).fillna("").to_numpy().tolist()
+    below = rows[header + 1 :] or rows
     least = max(min(sum(map(bool, row)) for row in below) - 1, 2)
-    usual = set().union(*map(_measured, below if above else []))
-    alike = (sum(map(bool, row)) >= least and _measured(row) & usual for row in above)
-    return next((i for i, is_alike in enumerate(alike) if is_alike), len(above))
+    usual = set().union(*map(_measured, below))
+    for position, row in enumerate(rows[:header]):
+        if sum(map(bool, row)) >= least and _measured(row) & usual:
+            return position
+    return header
 
 
 def _is_header(table: FileTable, cells: pd.DataFrame, header: list[str]) -> np.ndarray:
@@ -108,9 +111,11 @@ def _is_header(table: FileTable, cells: pd.DataFrame, header: list[str]) -> np.n
     first = next(i for i, name in enumerate(header) if name)
     found = np.array(as_text(cells.iloc[:, first]).isin(names))
     rows = cells.iloc[: found.nonzero()[0].max() + 1]  # which spares a copy of the rest
-    rows = rows[found[: len(rows)]].apply(as_text).fillna("")
-    same = (rows.to_numpy(dtype=object) == np.array(header, dtype=object)).all(axis=1)
-    changed = ~same & (rows.isin(names).sum(axis=1).to_numpy() > max(len(names) / 2, 2))
+    rows = rows[found[: len(rows)]]
+    text = as_text(pd.Series(rows.to_numpy().ravel())).fillna("").to_numpy(object)
+    text = text.reshape(rows.shape)
+    same = (text == np.array(header, dtype=object)).all(axis=1)
+    changed = ~same & (np.isin(text, names).sum(axis=1) > max(len(names) / 2, 2))
     if changed.any():
         where, line = table.locate(rows.index[changed.argmax()])
         raise InputError(
@@ -137,6 +142,7 @@ class Roles:
             lacking = [n for n in as_list(choice) if not find_column(table, n)]
             if not any(name in options.optional for name in lacking):
                 self.named[role] = choice
+        self._cells = [cells for _, cells in table.cells.items()]
         self.positions: dict[str, list[int]] = {}
         self.parsed: dict[Any, Any] = {}
         self._taken = {i for role in self.named for i in self._named(role)}
@@ -155,13 +161,12 @@ class Roles:
 
     def columns(self, role: str) -> list[pd.Series]:
         """Return the one column of a role, or its date and its clock."""
-        return [self._column(i) for i in self.positions[role]]
+        return [self._cells[i] for i in self.positions[role]]
 
     def unused(self) -> dict[int, pd.Series]:
         """Return the columns that have no role, by their positions."""
         used = {i for found in self.positions.values() for i in found}
-        others = (i for i in range(self.table.cells.shape[1]) if i not in used)
-        return {i: self._column(i) for i in others}
+        return {i: cells for i, cells in enumerate(self._cells) if i not in used}
 
     def leaves_out(self, role: Any) -> bool:
         """Tell whether the caller or the format wants no such column."""
@@ -198,9 +203,6 @@ class Roles:
             column=roles[0],
             parameter="columns",
         )
-
-    def _column(self, position: int) -> pd.Series:
-        return self.table.cells.iloc[:, position]
 
     def _assign(self, role: str) -> None:
         found = self._named(role)
@@ -239,8 +241,8 @@ class Roles:
                 return pair
         if role == "time" and len(found) > 1:
             # Neither a blank clock adds anything, nor a column of days, as a partition.
-            found = [i for i in found if len(sample(self._column(i)))] or found
-            days = [i for i in found if keys[i] in DATES and _is_date(self._column(i))]
+            found = [i for i in found if len(sample(self._cells[i]))] or found
+            days = [i for i in found if keys[i] in DATES and _is_date(self._cells[i])]
             found = [i for i in found if i not in days] or found
         return self._only(role, found)
 
@@ -249,17 +251,17 @@ class Roles:
     ) -> list[int]:
         """Return the two columns that make up a time, if it is split in two."""
         days = [i for i in keys if keys[i] in DATES] if role == "time" else []
-        clocks = [i for i in found if is_clock(self._column(i))]
+        clocks = [i for i in found if is_clock(self._cells[i])]
         dates = [i for i in found if i not in clocks] or days
         if not clocks and days and dates == days:  # the clock may have a vaguer name
             for tier in NAMES["time"][1:]:
                 named = [i for i in keys if keys[i] in tier]
-                clocks = clocks or [i for i in named if is_clock(self._column(i))]
+                clocks = clocks or [i for i in named if is_clock(self._cells[i])]
         return dates + clocks if len(dates) == len(clocks) == 1 else []
 
     def _fits(self, role: str, position: int) -> bool:
         """Tell whether a column with a vague name has the values of a role."""
-        column = self._column(position)
+        column = self._cells[position]
         if role == "utc_offset" and key(column.name) in MAYBE_OFFSETS:
             minutes = offsets_in(sample(column))
             return bool(minutes.any() and are_offsets(minutes).all())
@@ -273,12 +275,12 @@ class Roles:
         if has_degrees or "lat" in self.named or "lon" in self.named:
             return []
         found = [i for i in keys if keys[i] in NAMES["geometry"][0]]
-        found = found or [i for i in keys if _starts_with_wkt(self._column(i))]
+        found = found or [i for i in keys if _starts_with_wkt(self._cells[i])]
         return self._only("geometry", found)
 
     def _only(self, role: str, found: list[int]) -> list[int]:
         """Refuse to choose between columns that differ."""
-        columns = [self._column(i) for i in found]
+        columns = [self._cells[i] for i in found]
         if len(found) < 2:
             return found
         fullest = int(np.argmax([as_text(column).count() for column in columns]))

@@ -20,7 +20,6 @@ from typing import Any
 
 import chardet
 import fsspec
-import numpy as np
 
 from poiest.exceptions import Argument, InputError, InputWarning, Text
 
@@ -54,6 +53,7 @@ _WHOLE_FILE = "Check that it is a whole file, of the kind that its extension say
 _TAR = re.compile(r"\.(tar(\.(gz|bz2|xz))?|tgz)$", re.IGNORECASE)
 _ZIP = (".zip", ".kmz")
 _HEAD_BYTES = 2**16
+_BLOCK_BYTES = 2**13
 _CHUNK_BYTES = 2**22
 _NOT_ASCII = re.compile(rb"[A-Za-z' ]{0,20}[\x1b\x80-\xff][^,;\t\n]*")
 _NOISE = [(b"\r\n", b"\n"), (b"\r", b"\n"), (b"\0", b""), (codecs.BOM_UTF8, b"")]
@@ -164,8 +164,7 @@ class File:
         data = self.read()
         codec = encoding or _detect_encoding(data)
         if encoding or codec != "utf-8":
-            text = self.decode(data, codec)
-            data = text.encode()
+            data = (text := self.decode(data, codec)).encode()
             if not (encoding or codec.startswith("utf")):
                 self.warnings.append(self._guess(codec, text))
         for old, new in _NOISE:
@@ -198,7 +197,7 @@ class File:
             raise InputError(problem, "Delete its blank rows and stray cells.")
 
     def _guess(self, codec: str, text: str) -> InputWarning:
-        accent = len(text) - len(text.lstrip(bytes(range(128)).decode()))
+        accent = found.start() if (found := re.search("[^\0-\x7f]", text)) else 0
         example = " ".join(text[max(accent - 10, 0) : accent + 10].split())
         return InputWarning(
             f"{self.name} is not Unicode. It seems to be {codec}, which gives {example!r}.",
@@ -226,8 +225,9 @@ def _detect_encoding(data: bytes) -> str:
     """Ask chardet about the first cells that are not ASCII, as digits mislead it."""
     first = data.find(b"\x1b")  # the escape with which ISO 2022 leaves ASCII
     if not data.isascii():
-        first = int((np.frombuffer(data, np.int8) < 0).argmax())
-    end = data.find(b"\n", first + _HEAD_BYTES) + 1 or len(data)
+        blocks = range(0, len(data), _BLOCK_BYTES)
+        first = next(i for i in blocks if not data[i : i + _BLOCK_BYTES].isascii())
+    end = data.find(b"\n", first + 4 * _BLOCK_BYTES) + 1 or len(data)
     cells = _NOT_ASCII.findall(data, max(first - 20, 0), end) if first >= 0 else []
     found = chardet.detect(
         b"\n".join(dict.fromkeys(cells)),

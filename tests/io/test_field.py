@@ -360,6 +360,18 @@ def test_a_quote_that_stays_open_in_a_large_file(write):
         read_checkins(write(text))
 
 
+@pytest.mark.parametrize("title", ["", "Venues\n"])
+@pytest.mark.parametrize("end", ["", "\n"])
+def test_the_last_quote_must_close(write, title, end):
+    text = f"{title}id,name\n1,Owl\n"
+    assert read_pois(write(f'{text}2,"Elm\n"{end}'))["name"].tolist() == ["Owl", "Elm"]
+    for row in ('2,"Elm', '"2,Elm', '2,"Elm\n3'):
+        with pytest.raises(
+            InputError, match=f"line {3 + bool(title)}: a quote runs on"
+        ):
+            read_pois(write(text + row + end))
+
+
 @pytest.mark.parametrize(
     "cell",
     [
