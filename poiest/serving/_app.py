@@ -131,7 +131,13 @@ def create_app(file: ModelFile, access: Access, tiles: str | None = None) -> Fas
     app.include_router(_routes)
     app.state.metrics = Metrics()
     paths = {route.path for route in _routes.routes if isinstance(route, Route)}
-    app.add_middleware(Guard, access, app.state.metrics, paths, _shortcut)
+    app.add_middleware(
+        Guard,
+        access=access,
+        metrics=app.state.metrics,
+        routes=paths,
+        shortcut=_shortcut,
+    )
     return app
 
 

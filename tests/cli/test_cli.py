@@ -243,6 +243,19 @@ def test_coordinates_make_no_place_public(run, venues):
     assert pois(run, "recommend m --user 007") == ["a", "b"]
 
 
+def test_a_closure_counts_in_the_catalogue_and_is_reported_elsewhere(run):
+    Path("shut.csv").write_text("poi,closed\na,yes\n")
+    assert (
+        "has closures"
+        in run("fit visits.csv -o m --coordinates shut.csv --model popular")[2]
+    )
+    assert (
+        "has closures"
+        not in run("fit visits.csv -o m --pois shut.csv --model popular")[2]
+    )
+    assert "a" not in pois(run, "recommend m --user 007")
+
+
 def test_bad_rows_of_the_catalogue_can_be_skipped(run, venues):
     Path("venues.csv").write_text(Path("venues.csv").read_text() + "d,north,2,1,true\n")
     line = f"fit bare.csv -o m --pois venues.csv {venues}"
