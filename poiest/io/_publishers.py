@@ -55,7 +55,7 @@ def _plain(name: object) -> str:
     return re.sub("[ _]", "", str(name).lower())
 
 
-class _Header:
+class _Columns:
     """A table's columns, found by patterns for their whole names.
 
     Case, spaces and underscores do not matter.
@@ -104,7 +104,7 @@ def _true_where(rows: Any, column: pd.Series) -> pd.Series:
     return pd.Series("true", column.index, TEXT, column.name).where(rows)
 
 
-_Recipe = Callable[[_Header], pd.Series]
+_Recipe = Callable[[_Columns], pd.Series]
 
 
 def _first(*patterns: str) -> _Recipe:
@@ -119,7 +119,7 @@ def _labels(*patterns: str, separator: str = ";") -> _Recipe:
         order = -1 if str(column.name).endswith("hierarchy") else 1
         return per_value(column, lambda cell: labels_in(cell, separator)[::order])
 
-    def recipe(columns: _Header) -> pd.Series:
+    def recipe(columns: _Columns) -> pd.Series:
         cells = zip(*map(labels, columns.all(*patterns)), strict=True)
         rows = [join_labels(chain(*row)) for row in cells]
         return pd.Series(rows or None, columns.index, TEXT)
@@ -139,7 +139,7 @@ def _week(name: str) -> _Recipe:
         rules = (f"{d} {hours or 'off'}" for d, hours in zip(_DAYS, week, strict=True))
         return "; ".join(rules) if any(week) else None
 
-    def recipe(columns: _Header) -> pd.Series:
+    def recipe(columns: _Columns) -> pd.Series:
         names = (rf"{name}\.{day.lower()}\w+" for day in _DAYS)
         first = columns.first
         days = (
@@ -152,7 +152,7 @@ def _week(name: str) -> _Recipe:
     return recipe
 
 
-def _osm_degrees(axis: str, columns: _Header) -> pd.Series:
+def _osm_degrees(axis: str, columns: _Columns) -> pd.Series:
     """Return a node's coordinate, or the middle of a way's or a relation's bounds."""
     names = (rf"{axis}|center\.{axis}|bounds\.{end}{axis}" for end in ("min", "max"))
     low, high = (as_numbers(columns.first(*name.split("|"))) for name in names)
@@ -278,19 +278,21 @@ PUBLISHERS = {
 
 def apply_publishers(table: FileTable, options: ReadOptions) -> None:
     """Give a table the roles and conventions of the publishers that it betrays."""
-    columns = _Header(table.cells)
+    columns = _Columns(table.cells)
     for name, publisher in PUBLISHERS.items():
         is_wanted = publisher.schema.noun == options.schema.noun
         if is_wanted and all(map(columns.all, publisher.signs)):
             _apply(name, table, columns, options)
-            columns = _Header(table.cells)
+            columns = _Columns(table.cells)
     if options.schema is POIS and "closed" not in options.columns:
         _add_flag(table, "closed", _closures(columns))
     if options.schema.noun == POIS.noun and "private" not in options.columns:
         _add_flag(table, "private", columns.saying(_PRIVACIES))
 
 
-def _apply(name: str, table: FileTable, columns: _Header, options: ReadOptions) -> None:
+def _apply(
+    name: str, table: FileTable, columns: _Columns, options: ReadOptions
+) -> None:
     publisher = PUBLISHERS[name]
     for column in publisher.objects:
         columns.unpack(column)
@@ -315,7 +317,7 @@ def _apply(name: str, table: FileTable, columns: _Header, options: ReadOptions) 
         table.leave_out(others, options.schema.others)
 
 
-def _closures(columns: _Header) -> list[pd.Series]:
+def _closures(columns: _Columns) -> list[pd.Series]:
     """Return what each column of a catalogue says of closure: "true", "false" or other."""
     flags = filter(are_flags, columns.all("open|(is_)?active"))
     said = [as_closures(column) for column in (*columns.all(_CLOSURES), *flags)]
@@ -356,7 +358,7 @@ def warn_of_unheeded(
 ) -> None:
     """Warn of columns that close a venue or give its hours, which check-ins cannot."""
     for table in [*pois, *visits]:
-        columns, hours = _Header(table.cells), f"{_TAG}open(ing)?_hours"
+        columns, hours = _Columns(table.cells), f"{_TAG}open(ing)?_hours"
         if any(table is listing for listing in pois):
             said, hours = _closures(columns), rf"{hours}|hours(\..+)?"
         else:  # whose vaguer columns are about the visit
@@ -375,7 +377,7 @@ def warn_of_unheeded(
 
 def distinct_osm_ids(ids: pd.Series, tables: list[FileTable]) -> pd.Series:
     """Return ids, as ``way/7`` where a node and a way of OpenStreetMap share a number."""
-    finders = [_Header(t.cells) for t in tables if t.conventions.has_osm_tags]
+    finders = [_Columns(t.cells) for t in tables if t.conventions.has_osm_tags]
     if not finders or ids.is_unique:
         return ids
     kind = pd.concat([c.first(_ELEMENT, "@?type") for c in finders]).reindex(ids.index)
