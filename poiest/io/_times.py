@@ -19,7 +19,7 @@ from poiest._primitives.time_parsing import (
     written_offsets,
 )
 from poiest._primitives.zones import Zones
-from poiest.exceptions import Argument, InputError
+from poiest.exceptions import Argument, InputError, Text
 from poiest.io._places import known_points
 from poiest.io._roles import Roles, is_clock
 from poiest.io._table import (
@@ -85,7 +85,7 @@ def parse_time_columns(parts: list[Roles], lacks_points: bool) -> None:
 def _parse(roles: Roles, cells: pd.Series, dayfirst: Any, lacks_points: bool) -> Any:
     table, offsets = roles.table, _parse_offsets(roles)
     times = _read(roles, "time", cells, dayfirst)
-    cure = "Fill it in, or delete the row if it is a note or a sum"
+    cure: Text = "Fill it in, or delete the row if it is a note or a sum"
     table.reject(cells.isna().to_numpy(), "is missing", cells, cure)
     implied = "UTC" if table.conventions.naive_is_utc else _zone_of_header(cells.name)
     if not times.aware and _said(roles) is None and implied is None and _any(offsets):
