@@ -288,9 +288,13 @@ def _shaping(
     def excluded(ids: Any, _: np.ndarray) -> np.ndarray:
         return Finder(X, queries).codes_of(read_ids(ids, "exclude"), "exclude")
 
+    def capped(max_per: Any, _: np.ndarray) -> Any:
+        caps = _caps(X.pois, max_per)
+        requests.names_purpose |= "purpose" in dict(caps or ())
+        return caps
+
     ids = requests.each("exclude", excluded)
-    caps = requests.each("max_per", lambda max_per, _: _caps(X.pois, max_per))
-    requests.names_purpose |= any("purpose" in dict(some) for some in caps if some)
+    caps = requests.each("max_per", capped)
     is_shaped = novelty.any() or any(v is not None for v in [*ids, *caps, *matches])
     return Shaping(ids, caps, novelty, matches) if is_shaped else None
 

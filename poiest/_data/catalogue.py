@@ -205,7 +205,8 @@ def read_purposes(column: pd.Series) -> pd.Series:
     if len(others := column[column.notna() & ~text.isin(PURPOSES)]):
         warning = InputWarning(
             f"{len(others):,} cell(s) of the catalogue's 'purpose' are none of poiest's, "
-            f"first {others.iloc[0]!r}. Those places are judged by their other words.",
+            f"first {others.iloc[0]!r}. They stay as they are, and such a place is "
+            "routine only if its other words say so.",
             f"Use {', '.join(PURPOSES)}; or rename the column.",
             column="purpose",
         )

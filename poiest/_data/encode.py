@@ -254,7 +254,11 @@ def shuffled_pois(visited: np.ndarray, pois: POITable) -> np.ndarray:
 
 
 def encode_catalogue(
-    catalogue: CheckinTable, *, min_visitors: int, max_len: int
+    catalogue: CheckinTable,
+    *,
+    min_visitors: int,
+    max_len: int,
+    user_columns: Sequence[str],
 ) -> Sequences:
     """Return a catalogue's POIs with no user or check-in, as on a model's first day."""
     pois = apply_catalogue(
@@ -262,7 +266,10 @@ def encode_catalogue(
     )
     nobody, offsets = np.empty(0, dtype=np.int64), np.zeros(1, dtype=np.int64)
     return Sequences(
-        **Checkins.empty().arrays(),
+        poi=nobody,
+        time=nobody,
+        clock=nobody,
+        user_columns=dict.fromkeys(user_columns, np.empty(0)),
         offsets=offsets,
         users=pd.Index(nobody),
         user_codes=nobody,

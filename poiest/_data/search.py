@@ -3,11 +3,13 @@
 from dataclasses import dataclass
 from functools import cache, cached_property
 from itertools import chain
+from os import PathLike
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
+from sklearn.preprocessing import normalize
 
 from poiest._data.pois import POITable
 from poiest._data.purposes import is_link, words_of
@@ -15,8 +17,9 @@ from poiest._primitives.arrays import sorted_distinct
 from poiest._primitives.frozen import per_object
 from poiest.exceptions import Argument, InputError
 
-_SEARCHED = ("name", "category", "cuisine")
-_FILLERS = {"a", "an", "the", "to", "me", "some"}
+_MEANT = ("category", "cuisine")
+_SEARCHED = ("name", *_MEANT)
+_FILLERS = {"a", "an", "the", "to", "me", "some", "place"}
 _BY_MEANING = 1.5  # words' worth, so that a cinema beats "See's" for "see a film"
 # Of cosines: a category matches if it reaches the least, and is so close to the best.
 LEAST_COSINE, MARGIN = 0.65, 0.02
@@ -98,7 +101,7 @@ class Matches(NamedTuple):
 
 
 class TextModel:
-    """Tells which categories are nearest in meaning to a query.
+    """Tells which categories and cuisines are nearest in meaning to a query.
 
     Parameters
     ----------
@@ -108,43 +111,38 @@ class TextModel:
     """
 
     def __init__(self, model: Any) -> None:
-        self.encoder = (
-            model if _has_encode(model) else _sentence_transformer(str(model))
-        )
+        is_name = isinstance(model, str | PathLike)
+        if not (is_name or hasattr(model, "encode")):
+            raise _refusal(model)
+        self.encoder = _sentence_transformer(str(model)) if is_name else model
 
     def near(self, pois: POITable, query: str) -> np.ndarray:
-        """Return the codes of the POIs whose category means about what a query does."""
-        shown = np.unique(pois.known.category[pois.known.public])
-        if not len(shown := shown[shown >= 0]):
+        """Return the codes of the POIs whose labels mean about what a query does."""
+        cells = [pd.Series(pois.column(name)) for name in filter(pois.has, _MEANT)]
+        labels = [
+            str(label) for c in cells for label in c[pois.public[:]].dropna().unique()
+        ]
+        if not labels:
             return np.empty(0, dtype=np.int64)
-        labels = pois.categories[shown].tolist()
-        known = _encoded(pois.text_cache).setdefault(
+        _, known = _encoded(pois.text_cache).setdefault(
             id(self.encoder), (self.encoder, {})
-        )[1]
+        )
         if new := [label for label in labels if label not in known]:
             known.update(zip(new, self._unit_vectors(new), strict=True))
-        cosine = (
-            np.array([known[label] for label in labels])
-            @ self._unit_vectors([query])[0]
-        )
-        near = shown[cosine >= max(LEAST_COSINE, cosine.max() - MARGIN)]
-        return np.flatnonzero(np.isin(pois.category, near))
+        cosine = np.array([*map(known.get, labels)]) @ self._unit_vectors([query])[0]
+        near = np.array(labels)[cosine >= max(LEAST_COSINE, cosine.max() - MARGIN)]
+        return np.flatnonzero(np.any([c.isin(near) for c in cells], axis=0))
 
     def _unit_vectors(self, texts: list[str]) -> np.ndarray:
-        vectors = np.asarray(
-            self.encoder.encode([t.replace("_", " ") for t in texts]), float
+        return normalize(
+            self.encoder.encode([text.replace("_", " ") for text in texts])
         )
-        return vectors / np.linalg.norm(vectors, axis=1, keepdims=True).clip(min=1e-12)
 
 
 @per_object
 def _encoded(owner: Any) -> dict[int, tuple[Any, dict[str, np.ndarray]]]:
     """Return the vectors that each encoder gave to a model's categories."""
     return {}
-
-
-def _has_encode(model: Any) -> bool:
-    return hasattr(model, "encode") and not isinstance(model, str)
 
 
 @cache
@@ -160,8 +158,12 @@ def _sentence_transformer(name: str) -> Any:
     try:
         return SentenceTransformer(name)
     except (OSError, ValueError) as error:
-        raise InputError(
-            [Argument("text_model", name), " cannot be loaded."],
-            "Give a sentence-transformers name or folder, or an object with encode.",
-            parameter="text_model",
-        ) from error
+        raise _refusal(name) from error
+
+
+def _refusal(model: Any) -> InputError:
+    return InputError(
+        [Argument("text_model", model), " is no model that can be loaded."],
+        "Give a sentence-transformers name or folder, or an object with encode.",
+        parameter="text_model",
+    )

@@ -416,7 +416,7 @@ class Sequences(Checkins):
         """Raise if a step is fitted on a catalogue alone."""
         if not self.pois.n_checkins:
             raise UnsuitableDataError(
-                f"There are no check-ins yet, and a {type(step).__name__} needs some.",
+                f"A {type(step).__name__} needs check-ins, and the fit had none.",
                 "Fit it later. Lists, feeds and plans can start from a catalogue alone.",
             )
 

@@ -23,6 +23,8 @@ _EASE_POIS, _EASE_PENALTY = 6_000, 300.0
 class MostVisitors(BaseRecommender):
     """The baseline that offers everyone the POIs with most visitors."""
 
+    _fits_a_catalogue_alone = True
+
     def score_pois(self, X: Sequences, queries: Queries) -> np.ndarray:
         return np.tile(np.log1p(X.pois.known.visitors), (len(queries), 1))
 

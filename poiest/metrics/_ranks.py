@@ -42,7 +42,7 @@ from poiest.recommenders import BaseRecommender
 
 _CURE = "Take both from one call of split_by_time, with validation_size."
 
-_CONDITIONS = ["requests", *OF_A_REQUEST]
+_CONDITIONS = ["requests", "text_model", *OF_A_REQUEST]
 
 
 def read_metrics(metrics: Any) -> list[str]:

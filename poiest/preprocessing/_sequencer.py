@@ -137,20 +137,20 @@ class CheckinSequencer(SequenceTransformer):
             None if self.pois is None else catalogue_table(self.pois, self.columns)
         )
         table = CheckinTable(X, self.columns, allow_empty=bool(catalogue))
-        sizes: dict[str, Any] = {
+        settings: dict[str, Any] = {
             "min_visitors": int(self.min_visitors),
             "max_len": int(self.max_len),
+            "user_columns": self.user_columns or (),
         }
         if catalogue and not len(table):
             self.memory_ = Memory.of(
-                encode_catalogue(catalogue, **sizes), len(catalogue)
+                encode_catalogue(catalogue, **settings), len(catalogue)
             )
             return self.memory_.whole
         table.check_mapped()
         for name in self.user_columns or ():
             table.column(name)
-        kept_columns = self.user_columns or ()
-        sequences = encode_for_fit(table, catalogue, user_columns=kept_columns, **sizes)
+        sequences = encode_for_fit(table, catalogue, **settings)
         sequences = with_strays_marked(sequences)
         report_strays(sequences, sequences.stray)
         report_held_back(sequences.pois, sequences.pois.listed)
@@ -482,7 +482,7 @@ def _warn_of_strangers(rows: Rows, users: pd.Index, pois: POITable) -> None:
         whose = "" if lost == [None] else f" of {len(lost)} user(s), first {lost[0]!r}"
         warning = InputWarning(
             f"No POI is known to the model in the history{whose}, so the answer rests "
-            "on times and places alone.",
+            "on their times, coordinates and words alone.",
             "Check that the ids are those of fit.",
             column="poi",
         )

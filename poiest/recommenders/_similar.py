@@ -15,7 +15,7 @@ from scipy.spatial.distance import cdist
 from scipy.special import expit
 
 from poiest._data.pois import POITable
-from poiest._data.purposes import KINDS
+from poiest._data.purposes import KINDS, kind_of_category
 from poiest._data.search import word_index
 from poiest._data.sequences import Queries, Sequences
 from poiest._engine.candidates import Candidates, Reasons
@@ -30,6 +30,7 @@ from poiest.recommenders._chances import Discoveries
 # In log odds: what a perfect match adds, and what a unit of difference takes away.
 _SAME_CATEGORY, _SAME_KIND, _SAME_CUISINE, _WORDS = 5.0, 3.0, 8.0, 5.0
 _TELLING_WORD = 3.0  # the weight of shared words that gives two thirds of `_WORDS`
+_UNLISTED_WORD = 0.25  # the worth of one that names no kind of place, such as "famous"
 _PRIOR_PAIRS = 4  # of POIs that share a word and nothing else
 _TASTES = {SharedTaste: 2.4, CategoryTaste: 2.0}
 _USE = {
@@ -126,6 +127,9 @@ class Alternatives(Ranker):
                 )
         words, cuisines = _telling_words(pois), _cuisines(pois)
         shared = (words[asked] @ words.T).toarray()[:, poi]
+        shared *= same(pois.kind) | (
+            np.minimum.outer(pois.kind[asked], pois.kind[poi]) < 0
+        )
         km = distance_km(pois.xyz[asked, None], pois.xyz[poi])
         km = np.nan_to_num(km, nan=_UNPLACED_KM)
         far = _LOG_KM * np.log1p(km) + np.minimum(km / _KM, _MOST_FOR_KM)
@@ -154,6 +158,11 @@ def _telling_words(pois: POITable) -> sparse.csr_array:
     )
     n, of_kind = has.sum(axis=1), (has @ kinds).toarray()
     agreement = (of_kind * (of_kind - 1)).sum(axis=1) / (n * (n - 1) + _PRIOR_PAIRS)
+    words = np.array([*word_index(pois).words], dtype=object)
+    some = np.flatnonzero(agreement)
+    agreement[some] *= [
+        1 if kind_of_category(w) else _UNLISTED_WORD for w in words[some]
+    ]
     weight = agreement * np.log(max(pois.public.sum(), 1) / np.maximum(n, 1))
     return word_index(pois).pois.T.multiply(np.sqrt(weight)).tocsr()
 

@@ -28,7 +28,7 @@ MOVES = 0.25  # times the log of a move's chance, which mostly sets the order
 SAME_KIND = -0.5, 0.0  # for a second stop of a kind, and if it follows the first
 SECOND_MEAL, MEAL_AFTER_MEAL = -8.0, -3.0  # the first is divided by the number of stops
 MEAL_TOO_SOON = -10.0  # takes the first one's place where the time is known
-HOUR_WAITED = -3.0
+FOOD_AFTER_FOOD, HOUR_WAITED = -1.0, -3.0
 # For each km beyond an easy leg, and for a leg that is too long and each km of that.
 KM_TOO_FAR, TOO_LONG = -1.0, -50.0
 CUT_SHORT = 2.0  # times the log of the share of a stay that closing time leaves
@@ -107,7 +107,11 @@ def _variety(chooser: Chooser, poi: np.ndarray) -> tuple[np.ndarray, np.ndarray]
     pair = sameness(kind, kind, second_meal, again)
     np.fill_diagonal(pair, 0)
     sources, targets = np.append(kind, start), np.append(kind, end)
-    return pair, sameness(sources, targets, MEAL_AFTER_MEAL, in_a_row)
+    eats = np.append(pois.purpose(poi) == "food", False)
+    after = sameness(sources, targets, MEAL_AFTER_MEAL, in_a_row)
+    return pair, np.minimum(
+        after, FOOD_AFTER_FOOD * chooser.keeps_customs * np.outer(eats, eats)
+    )
 
 
 def _moves(chooser: Chooser, poi: np.ndarray, km: np.ndarray) -> np.ndarray:

@@ -118,6 +118,8 @@ class Encoder:
 
 def test_any_encoder_can_match_by_meaning(model):
     assert found(model, "helado", text_model=Encoder()) == ["gelato"]
+    with pytest.raises(InputError, match="text_model"):
+        found(model, "helado", text_model=5)
 
 
 def test_a_real_model_matches_by_meaning(model):

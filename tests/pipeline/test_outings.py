@@ -10,6 +10,7 @@ from poiest import (
     InputError,
     InputWarning,
     Pipeline,
+    UserColumn,
     VisitFinder,
     compare,
     describe_checkins,
@@ -18,6 +19,7 @@ from poiest import (
     make_bundle,
     make_checkins,
     make_discovery,
+    make_mobility,
     make_sanst,
     make_trip_planner,
     save,
@@ -227,7 +229,23 @@ def test_a_first_day_with_fixes():
 
 
 def test_a_model_that_needs_checkins_says_so():
-    with pytest.raises(InputError, match="no check-ins yet"):
+    with pytest.raises(InputError, match="needs check-ins"):
         make_sanst(pois=VENUES).fit(NOTHING)
     with pytest.raises(InputError, match="empty"):
         make_discovery().fit(NOTHING)
+
+
+def test_a_plan_does_not_stop_at_the_travellers_unnamed_place(app):
+    time = pd.date_range(CITY["time"].max(), periods=3)
+    history = pd.DataFrame({"poi": 900, "time": time, "lat": 48.0005, "lon": 11.0})
+    assert 900 not in app.plan_trip(CENTRE, n_stops=5, history=history)["poi"].tolist()
+
+
+@pytest.mark.parametrize("value", [30, "gold"])
+def test_a_first_day_with_a_users_column(value):
+    model = make_mobility(
+        pois=VENUES, user_columns=["tier"], features=[UserColumn("tier")]
+    )
+    model.fit(NOTHING).partial_fit(CITY[:200].assign(tier=value))
+    assert set(model["sequence"].sequences_.user_columns["tier"]) == {value}
+    assert len(model.predict_topk(users=CITY["user"][:1])) == 10
