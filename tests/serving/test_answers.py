@@ -207,6 +207,15 @@ def test_waiting_requests_are_answered_together_as_if_alone(client, odd_one, n_a
     assert assert_as_if_alone(client, "/recommend", bodies) == n_alone
 
 
+def test_a_warning_does_not_tell_of_another_callers_private_place(tmp_path):
+    visits = table("aaab", user=[1, 2, 3, 1]).assign(name=["Inn"] * 3 + ["Hideaway"])
+    client = client_of(make_baseline("popular").fit(visits), tmp_path / "model")
+    bodies = [{"user": user, "k": 1, "query": "hideaway"} for user in (1, 2)]
+    (owner, stranger), _ = at_once(client, "/recommend", bodies)
+    assert (owner["results"][0]["poi"], owner["warnings"]) == ("b", [])
+    assert "no POI has" in stranger["warnings"][0]["message"]
+
+
 @pytest.fixture(scope="module")
 def bundle(checkins):
     return small_bundle().fit(checkins)
