@@ -49,6 +49,10 @@ def people_of(steps: Steps, requests: Requests) -> tuple[Sequences, Queries]:
     requests.from_memory = history is None
     if requests.table is None:
         X = histories(steps, history, requests["users"] if user is None else [user])
+        if not len(X) and history is None and requests["users"] is None:
+            problem = "The model knows no user yet, so there is no one to answer for."
+            cure: Text = ["Any id in ", Argument("users"), " gets a newcomer's answer."]
+            warn(InputWarning(problem, cure, parameter="users"))
         requests.users = X.users
         return X, X.queries
     which, named = _named_users(requests, requests.table)

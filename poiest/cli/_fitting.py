@@ -77,13 +77,22 @@ def update(args: Namespace) -> None:
             pipeline.partial_fit(table)
         save(model, path)
     _warn_of_exposed_places(model, catalogue)
-    added = map(counted, _sizes(model) - before, ["check-in", "user", "POI"])
-    progress(args, "Updated {}: added {}, {} and {}".format(args.saved, *added))
+    *added, n_closed = _sizes(model) - before
+    done = "added {}, {} and {}".format(
+        *map(counted, added, ["check-in", "user", "POI"])
+    )
+    if n_closed:
+        done += f"; {counted(n_closed + before[-1], 'POI')} now closed"
+    progress(args, f"Updated {args.saved}: {done}")
 
 
 def _sizes(model: Any) -> np.ndarray:
+    """Return a model's numbers of check-ins, users, POIs and closed POIs."""
     memory = own_steps(model).sequencer.memory_
-    return np.array([memory.n_checkins, len(memory.users), len(memory.pois)])
+    pois = memory.pois
+    return np.array(
+        [memory.n_checkins, len(memory.users), len(pois), pois.closed.sum()]
+    )
 
 
 def forget(args: Namespace) -> None:

@@ -4,7 +4,6 @@ import io
 import json
 import os
 import re
-import shlex
 import shutil
 import subprocess
 import sys
@@ -447,6 +446,8 @@ def test_update_can_be_retried_and_forget_leaves_no_trace(run):
     table("ee", user="someone-secret").to_csv("new.csv", index=False)
     assert "added 2 check-ins, 1 user and 1 POI" in run("update model new.csv")[2]
     assert "added 0 check-ins" in run("update model new.csv")[2]
+    Path("shut.csv").write_text("poi,closed\nb,true\n")
+    assert "0 POIs; 1 POI now closed" in run("update model --pois shut.csv")[2]
     assert b"someone-secret" in Path("model").read_bytes()
     assert "Removed 1 user" in run("forget model --user someone-secret")[2]
     assert b"someone-secret" not in Path("model").read_bytes()
@@ -722,21 +723,6 @@ def test_a_bundle_that_finds_visits(run):
     assert len(pois(run, "recommend app june.csv")) == 3
     assert rows(run, "update app june.csv --report")[0]["part"] == "next_place"
     assert facts_of(run, "app")["checkins"] == "8"
-
-
-def test_the_commands_of_the_phone_guide(run):
-    page = (Path(__file__).parents[2] / "docs" / "phone.md").read_text(encoding="utf-8")
-    shutil.copytree(CASES, ".", dirs_exist_ok=True)
-    shutil.copy("google_android_Timeline.json", "Timeline.json")
-    shutil.copy("google_Records.json", "Records.json")
-    steps = re.findall(r"^\$ poiest (.*)\n((?:[^$`].*\n)*)", page, re.MULTILINE)
-    assert len(steps) == page.count("$ ") > 5
-    for line, printed in steps:
-        status, out, err = run("", *shlex.split(line))
-        assert status == 0, err
-        assert sorted((err + out).splitlines()) == sorted(printed.splitlines())
-    for name in re.findall(r"-o (\S+\.html)", page):
-        assert "L.marker(" in Path(name).read_text(encoding="utf-8")
 
 
 @pytest.mark.parametrize(

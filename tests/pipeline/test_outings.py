@@ -204,6 +204,8 @@ def test_a_model_starts_from_a_catalogue_and_then_counts(tmp_path, zone):
     near = app.predict_new_places(NOTHING, near=CENTRE, query="cafe", explain=True)
     assert near["distance_km"].is_monotonic_increasing
     assert len(app.plan_trip(CENTRE, n_stops=3)) == 4
+    with pytest.warns(InputWarning, match="no one to answer for"):
+        assert app.predict_new_places().empty
     rows = rows.sort_values("time")
     app.partial_fit(rows[:1_000])
     with pytest.warns(InputWarning, match="time to fit again"):
