@@ -18,6 +18,15 @@ os.environ["OMP_NUM_THREADS"] = "1"  # for the programs that tests start
 
 
 @pytest.fixture(autouse=True)
+def _write_elsewhere(request):
+    """Let the examples in docs and docstrings write their files into an empty folder."""
+    if isinstance(request.node, pytest.DoctestItem):
+        request.getfixturevalue("monkeypatch").chdir(
+            request.getfixturevalue("tmp_path")
+        )
+
+
+@pytest.fixture(autouse=True)
 def _close_figures():
     yield
     plt.close("all")

@@ -1,4 +1,4 @@
-"""When a venue is offered: the rules of docs/files.md and docs/trips.md, to the minute."""
+"""When a venue is offered: the rules of docs/formats.md and docs/rules.md, to the minute."""
 
 import warnings
 
