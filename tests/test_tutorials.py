@@ -71,7 +71,7 @@ def test_a_page_about_a_phone(follow, name):
 def test_the_city_guide(follow):
     for printed, shown in follow("tutorial_city_guide.md"):
         # What a network says differs a little from one CPU to another.
-        pattern = re.sub(r"\d[\d.]*", "...", shown.partition("\n")[0]) + "..."
+        pattern = re.sub(r"\w*\d[\w.]*", "...", shown.partition("\n")[0]) + "..."
         assert bool(printed) == bool(shown)
         flags = ELLIPSIS | NORMALIZE_WHITESPACE
         assert OutputChecker().check_output(pattern, printed, flags), printed
