@@ -65,7 +65,7 @@ def check_inner(inner: Any, kind: type, parameter: str, example: str) -> None:
 
 
 def steps_within(inner: Any) -> list[Any]:
-    """Return the steps that lead from the outer sequences to an inner model, and that."""
+    """Return the steps between the outer sequences and an inner model, and then that model."""
     *before, model = leaves(inner)
     return [WindowLength(before[0].max_len), *before[1:], model] if before else [model]
 

@@ -44,7 +44,7 @@ _GIVE_A_POINT: Text = ["Give ", Argument("near"), ", or lat and lon in a request
 def ask(
     X: Sequences, queries: Queries, requests: Requests, *, only_circles: bool = False
 ) -> Queries:
-    """Give each query the time, the conditions and the shaping of its request.
+    """Return the queries with the time, the conditions and the shaping of their requests.
 
     With ``only_circles``, a point is the centre for a radius, and no evidence.
     """
@@ -90,7 +90,7 @@ def read_times(requests: Requests) -> Times | None:
 
 
 def _when_open(X: Sequences, queries: Queries, times: Times) -> dict[str, np.ndarray]:
-    """A venue's hours go by its own clock or, if none has coordinates, by the user's."""
+    """Return when venues must be open: by their own clocks or, if unplaced, by the user's."""
     if len(X.pois.known.located):
         return {"open_at": times.given, "open_at_is_instant": times.is_instant}
     assert queries.clock is not None
@@ -98,7 +98,7 @@ def _when_open(X: Sequences, queries: Queries, times: Times) -> dict[str, np.nda
 
 
 def _points(requests: Requests) -> tuple[np.ndarray, np.ndarray] | None:
-    """Return each request's latitude and longitude or NaN, if any speaks of a place."""
+    """Return each request's latitude and longitude, or None if no request has a point."""
     if not any(map(requests.gives, ("near", "lat", "lon", "radius_km", "spread_km"))):
         return None
     lat, lon = requests.numbers("lat"), requests.numbers("lon")
@@ -243,10 +243,8 @@ def _subsets(
         is_specific[askers] = True
         return finder.searched(query, requests["text_model"], askers)
 
-    subsets, matches = (
-        requests.each("where", matching),
-        requests.each("query", searched),
-    )
+    subsets = requests.each("where", matching)
+    matches = requests.each("query", searched)
     found = [None if match is None else match.poi for match in matches]
     for each in requests.each("candidates", listed), found:
         for i, codes in enumerate(each):

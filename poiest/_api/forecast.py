@@ -410,7 +410,7 @@ def _grouped(
 
 
 def _windows(requests: Requests) -> TimeWindows:
-    """Return the call's windows, which must suit each request if callers made them apart."""
+    """Return the call's windows. If its requests are several callers', each is checked alone."""
     windows = read_windows(requests["start"], requests["end"], requests["freq"])
     return replace(windows, for_each=requests.apart)
 

@@ -247,10 +247,8 @@ def ranked(
     else:
         ranking, explanation = top_k(model, X, queries, k), {}
     _warn_of_private_places(X, queries, ranking, k)
-    request, facts = (
-        good[ranking.query],
-        X.pois.facts(ranking.poi, requests.names_purpose),
-    )
+    request = good[ranking.query]
+    facts = X.pois.facts(ranking.poi, requests.names_purpose)
     columns = {"rank": rank_in_run(request) + 1, "poi": facts.pop("poi")}
     columns |= {"score": ranking.score} | facts | explanation
     return Answer(request, X.pois.typed(columns))

@@ -24,7 +24,7 @@ from poiest._primitives.warn import warn
 from poiest._questions import Question
 from poiest.exceptions import Argument, InputError, InputWarning, Text
 
-_NO_ID = bool | complex | np.timedelta64  # which can equal a number that is one
+_NO_ID = bool | complex | np.timedelta64  # types whose values can equal an integer id
 Body = dict[str, Any]  # a JSON object, less its nulls
 
 
@@ -36,7 +36,7 @@ def histories(steps: Steps, history: Any, users: Any) -> Sequences:
 
 
 def people_of(steps: Steps, requests: Requests) -> tuple[Sequences, Queries]:
-    """Return the histories and a query for each request, whose users are noted too.
+    """Return the histories and a query for each request, and set ``requests.users``.
 
     A ``history`` that `name_subjects` made has those queries already.
     """
@@ -253,7 +253,7 @@ def name_subjects(
     callers: list[tuple[Body, list[Any]]],
     requests: Requests,
 ) -> None:
-    """Give requests their ``pois`` and ``history``, from bodies and their `subjects_of`.
+    """Set the ``pois`` and ``history`` of requests, from the bodies that they came in.
 
     Either all of the bodies have a ``history``, or none has.
     """

@@ -107,7 +107,7 @@ def _answers(last_step: Any, question: Question) -> bool:
 
 
 def why_unanswered(last_step: Any, question: Question) -> str:
-    """Return, for those who fit with ``poiest fit``, how to get a model that answers."""
+    """Return the advice on how ``poiest fit`` makes a model that answers a question."""
     if reason := getattr(last_step, "left_out_", {}).get(question.part):
         return f"It was fitted without its {question.part} part. {reason}"
     return (

@@ -89,7 +89,7 @@ def update(pipeline: Any, X: Any, pois: Any) -> None:
 
 
 def forget(pipeline: Any, users: Any) -> None:
-    """Remove people from every step. The catalogue keeps private what they kept so."""
+    """Remove people from every step. A place that was private because of them stays so."""
     steps, finder, theirs = own_steps(pipeline), finder_of(pipeline), None
     if len(ids := steps.sequencer._kept_private_by(users)):
         update(pipeline, None, pd.DataFrame({"poi": ids, "private": True}))

@@ -99,7 +99,7 @@ def catalogue_table(pois: Any, columns: Mapping[str, Any] | None) -> CheckinTabl
         if role in _DESCRIBED and name is not None and name in present
     }
     table = CheckinTable(frame, names, allow_empty=True, where="the catalogue")
-    for name in frame.columns:  # as a column of the caller's own, it would do nothing
+    for name in frame.columns:  # a misspelled rule, such as isClosed, would do nothing
         role = _RULES.get(re.sub(r"^is|[\W_]", "", str(name).lower()))
         if role is not None and role not in table:
             raise InputError(
@@ -137,7 +137,7 @@ def apply_catalogue(pois: POITable, table: CheckinTable) -> POITable:
 
 
 def report_held_back(pois: POITable, among: np.ndarray) -> None:
-    """Say how many of some listed POIs are private for their regulars alone."""
+    """Warn of listed POIs that stay private, since they have a regular and few visitors."""
     unvouched = pois.listed & (pois.listed_private == UNSTATED) & ~pois.closed
     held_back = among & unvouched & pois.private & ~pois.lived_in & ~pois.withheld
     if n := np.count_nonzero(held_back):
@@ -152,7 +152,7 @@ def report_held_back(pois: POITable, among: np.ndarray) -> None:
 
 
 def report_published(before: POITable, after: POITable) -> None:
-    """Say how many private places became public by being listed, and for nothing else."""
+    """Warn of private places that became public only because the catalogue now lists them."""
     old = slice(len(before))
     listed = (after.listed & (after.listed_private == UNSTATED) & ~after.private)[old]
     few = after.visitors[old] < after.min_visitors

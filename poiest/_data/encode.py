@@ -42,7 +42,8 @@ _PLACEHOLDER_DIGITS = 16
 # place. Public venues can be as large as a park, or move as a ferry does.
 ELSEWHERE_PRIVATE_KM, _ELSEWHERE_PUBLIC_KM = 1.0, 25.0
 
-_CELLS_IN_A_DEGREE = 2**16  # of under 2 m, so that rounding errors move no point
+# A grid finer than 2 m, so that rounding errors move no point.
+_CELLS_IN_A_DEGREE = 2**16
 # Tells for (user, POI) pairs whether the model remembers a visit.
 Remembers = Callable[[np.ndarray, np.ndarray], np.ndarray]
 
@@ -50,7 +51,7 @@ Remembers = Callable[[np.ndarray, np.ndarray], np.ndarray]
 def describe_by_majority(
     pois: POITable, table: CheckinTable, poi: np.ndarray, order: np.ndarray
 ) -> POITable:
-    """Give POIs what most of their rows say; ``order`` settles ties."""
+    """Give each POI its rows' commonest labels and coordinates; ``order`` settles ties."""
     lat, lon = table.coordinates(required=False)
     rows = _typical_rows(poi, lat, lon, order)
     pois = pois.with_coordinates(poi[rows], lat[rows], lon[rows])
@@ -462,9 +463,9 @@ def _unknown_pois(
 def _outsiders(
     table: CheckinTable, far: np.ndarray, user: np.ndarray, poi: np.ndarray
 ) -> np.ndarray:
-    """Return the rows that are far from a POI, and that none of its visitors explains.
+    """Return the rows that put a POI far away, and are not those of its true visitors.
 
-    A visitor has a row near it. Where one also has it elsewhere, others may too.
+    A true visitor has a row near it. If one also has it elsewhere, others may too.
     """
     rows = np.flatnonzero(far)
     if not len(rows):

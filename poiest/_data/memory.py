@@ -60,7 +60,7 @@ class Forgotten(Frozen):
         return type(self)(salt, *np.unique(periods, axis=1))
 
     def covers(self, ids: pd.Index, times: np.ndarray) -> np.ndarray:
-        """Mark the rows, given by their users' ids and their times, that are old."""
+        """Mark the rows, given by user id and time, that lie in a forgotten period."""
         if not len(self):
             return np.zeros(len(ids), dtype=bool)
         user, distinct = ids.factorize()
@@ -96,8 +96,8 @@ class Memory(Frozen):
     pois: POITable
     aware: bool
     max_len: int
-    n_fitted_pois: int  # those after them came with partial_fit
-    min_people: int = 1  # no POI, pair or dated count rests on fewer
+    n_fitted_pois: int  # any later POIs came with partial_fit
+    min_people: int = 1  # the fewest people behind any POI, pair or dated count
     fingerprint: int = 0
     span: Span | None = None  # None if it remembers no check-in
     with_strays: tuple[int, ...] = ()  # the users who have rows outside the span

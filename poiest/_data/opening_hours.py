@@ -99,9 +99,8 @@ class _Rule(NamedTuple):
         str  # ";" replaces a day's hours, "," adds to them, "||" fills an empty day
     )
     days: str
-    spans: list[
-        tuple[str, str, str]
-    ]  # each one's start, its end, and "+" if that is open
+    # Each one's start, its end, and "+" if that is open.
+    spans: list[tuple[str, str, str]]
     is_closed: bool
 
 
@@ -236,7 +235,7 @@ def _understood(text: str) -> str | None:
 
 @lru_cache(2**16)
 def _hours_of(schedule: Schedule) -> _Hours:
-    """Return what a schedule has in common with all that open and close with it."""
+    """Return a key that is equal for schedules that open and close at the same times."""
     expression, point = schedule
     text = _COMMENT.sub("", _understood(expression) or "24/7")
     has_holidays = point is not None and _HOLIDAYS.search(text)
@@ -287,7 +286,7 @@ def _is_weekly(text: str) -> bool:
 
 @lru_cache(2**16)
 def _evaluate(hours: _Hours, week: int) -> tuple[int, ...]:
-    """Do as `_changes_of`. A set of minutes is an integer, with a bit for each."""
+    """Compute `_changes_of`, with each set of minutes held as the bits of an integer."""
     opened = shut = 0
     rules = _rules_in(hours.text)
     for number, day in enumerate(range(7 * week - 1, 7 * week + 7)):

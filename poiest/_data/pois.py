@@ -255,7 +255,7 @@ class POITable(Frozen):
 
     @cached_property
     def routine(self) -> np.ndarray:
-        """Whether each POI is no place to go out to. None is, if every public one would be."""
+        """Whether each POI is a routine place. If all public ones would be, none is."""
         if self.fitted is not None:
             later = _IS_ROUTINE[self.unknown_part._kind_or_use]
             return stack(self.fitted.routine, later & self.fitted._has_outings)
@@ -357,7 +357,7 @@ class POITable(Frozen):
 
     @cached_property
     def _zone_numbers(self) -> np.ndarray:
-        """Those of the POIs that were asked about so far, and -1 for the others."""
+        """Each POI's time zone as a number, or -1 where it has not been looked up yet."""
         return np.full(len(self), -1, dtype=np.int16)
 
     def has(self, name: str) -> bool:
@@ -497,7 +497,7 @@ class POITable(Frozen):
         )
 
     def _then(self, known: np.ndarray, of_unknown: Any) -> np.ndarray:
-        """Extend an array over the known POIs to the unknown ones."""
+        """Return an array over the known POIs, followed by the values of the unknown ones."""
         return stack(known, np.full(len(self) - len(known), of_unknown))
 
     def with_stand_in_coordinates(self) -> Self:

@@ -8,8 +8,8 @@ import numpy as np
 from poiest._data.purposes import purpose_of_category
 
 MIN_VISITORS = 3
-MIN_PEOPLE = 5  # what rests on fewer describes them, and is not handed on
-REGULAR_VISITS = 5  # make someone a regular of a place
+MIN_PEOPLE = 5  # a count of fewer people describes them, so it is not handed on
+REGULAR_VISITS = 5  # so many visits make someone a regular of a place
 UNSTATED = -1  # in place of the catalogue's ``private``, where it has none
 
 

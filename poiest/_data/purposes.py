@@ -24,7 +24,7 @@ KINDS = (*PURPOSES, *_PURPOSE_OF)
 
 # Thai, Japanese, Chinese and Korean run words together, so they are read by character.
 _UNSPACED = "\u0e01-\u0e4e\u3041-\u30fa\u30fc\u3400-\u9fff\uac00-\ud7a3"
-_INDIC = "\u0900-\u0963\u0971-\u0dff"  # whose vowel signs \w does not match
+_INDIC = "\u0900-\u0963\u0971-\u0dff"  # scripts whose vowel signs \w does not match
 _WORD = re.compile(rf"([{_UNSPACED}]+|(?:[^\W_{_UNSPACED}]+|[{_INDIC}])+)(?:'s\b)?")
 _is_unspaced = re.compile(f"[{_UNSPACED}]").match
 # Accents, Arabic vowels, Indic dots, and marks that only shape or break a word.

@@ -75,7 +75,7 @@ def is_by_id(value: Any) -> bool:
 
 
 def _by_id(value: Any, kind: str) -> Any:
-    """Return times or lists that are given by id as a Series, and nothing else as one."""
+    """Return an option that is given by user or POI as a Series, and any other as it is."""
     if isinstance(value, pd.Series):
         is_column = isinstance(value.index, pd.RangeIndex) and value.index.name is None
         if kind == "times" and is_column:
@@ -101,12 +101,12 @@ class Requests:
         self.options, self.table = dict(options), table
         self.skips = self["on_bad_requests"] == "skip"
         self.bad: dict[int, InputError] = {}
-        # Whether they come from several callers, none of whom may affect another.
+        # Whether the requests come from several callers, who must not affect each other.
         self.apart = False
         # These two are known once `people_of` has found the histories.
         self.users = _NO_ONE  # of each request
         self.from_memory = False  # whether the call supplied none of the check-ins
-        self.names_purpose = False  # known once they are asked; results then show it
+        self.names_purpose = False  # set by `ask`; results then get that column
 
     @classmethod
     def of(
@@ -157,7 +157,7 @@ class Requests:
         return np.where(np.isnan(cells), numbers, cells)
 
     def _check_bounds(self, name: str, cells: np.ndarray) -> None:
-        with suppress(InputError):  # which spares a look at each, if all are allowed
+        with suppress(InputError):  # one check, rather than one for each value
             given = cells[~np.isnan(cells)]
             for bound in (given.min(), given.max()) if len(given) else ():
                 check_option(name, bound)

@@ -20,8 +20,9 @@ from poiest.exceptions import Argument, InputError
 _MEANT = ("category", "cuisine")
 _SEARCHED = ("name", *_MEANT)
 _FILLERS = {"a", "an", "the", "to", "me", "some", "place"}
-_BY_MEANING = 1.5  # words' worth, so that a cinema beats "See's" for "see a film"
-# Of cosines: a category matches if it reaches the least, and is so close to the best.
+# What a match by meaning is worth in words, so that a cinema beats "See's" for "see a film".
+_BY_MEANING = 1.5
+# A category matches if its cosine reaches the first, and is within the second of the best.
 LEAST_COSINE, MARGIN = 0.65, 0.02
 
 
@@ -96,7 +97,7 @@ class Matches(NamedTuple):
         return cls(poi, np.bincount(entry, worth, len(poi)))
 
     def among(self, poi: np.ndarray) -> np.ndarray:
-        """Return ``n_words`` of some POIs that match. Others get that of a neighbour."""
+        """Return ``n_words`` of some POIs. It is meaningless for one that does not match."""
         return np.append(self.n_words, 0)[self.poi.searchsorted(poi)]
 
 
@@ -141,7 +142,7 @@ class TextModel:
 
 @per_object
 def _encoded(owner: Any) -> dict[int, tuple[Any, dict[str, np.ndarray]]]:
-    """Return the vectors that each encoder gave to a model's categories."""
+    """Return a model's cache of the vectors that each encoder gave to its categories."""
     return {}
 
 

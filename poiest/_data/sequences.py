@@ -373,7 +373,7 @@ class Sequences(Checkins):
         return np.where(local == NO_TIME, clock, local)
 
     def timed(self, queries: Queries, time: np.ndarray) -> Queries:
-        """Tell queries the time of the visit.
+        """Return the queries with the time of their visits.
 
         The clock is that at the last check-in: the target's would betray its zone.
         """

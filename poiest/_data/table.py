@@ -288,7 +288,7 @@ class CheckinTable:
     def codes(self, role: str, known: Ids) -> np.ndarray:
         """Return the code of each row's id among known ids, or -1."""
         if len(self) <= _FEW_ROWS:  # grouping so few values would not pay
-            with suppress(TypeError):  # `ids` words it
+            with suppress(TypeError):  # `ids` raises a better error
                 if (codes := known.find_exactly(self.values(role))) is not None:
                     return codes
         given, ids = self.ids(role)

@@ -96,7 +96,7 @@ class Candidates:
         score_others: Callable[[np.ndarray], np.ndarray],
         **fields: Any,
     ) -> Self:
-        """Return the shortlists of sorted (query, POI) pairs.
+        """Return shortlists that are made of sorted (query, POI) pairs.
 
         ``score_others`` is like ``score_all``, but need not be right for those pairs.
         """
@@ -163,7 +163,7 @@ def popularity_plus(
 
 
 def log_counts(pois: POITable, counts: np.ndarray) -> np.ndarray:
-    """Return the logs of scores that count, with one check-in added to each POI."""
+    """Return the logs of scores that are counts, with one check-in added to each POI."""
     with np.errstate(divide="ignore"):
         logs = np.log(np.maximum(counts, 0) + 1 / max(pois.known.n_checkins, 1))
     return np.where(counts == -np.inf, -np.inf, logs)

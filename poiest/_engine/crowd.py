@@ -67,7 +67,7 @@ def count_moves(X: Sequences, min_people: int = 1) -> Tally:
 def count_shared(
     first: np.ndarray, second: np.ndarray, user: np.ndarray, min_people: int
 ) -> Tally:
-    """Count the pairs that at least ``min_people`` users have."""
+    """Count pairs of codes, keeping those that at least ``min_people`` users share."""
     counts = Tally.count(first, second)
     if min_people == 1:
         return counts
@@ -84,7 +84,7 @@ def _moves(X: Sequences) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
 
 
 def reach_for(visitors: np.ndarray) -> int:
-    """Return a ``reach`` that keeps the number of pairs within a budget."""
+    """Return the ``reach`` of `count_covisits` that keeps its pairs within a budget."""
     return int(np.clip(_PAIRS // max(visitors.sum(), 1), 3, 64))
 
 
@@ -100,10 +100,8 @@ def count_covisits(
     known = X.places.code < X.n_known
     poi, user = X.places.code[known], X.places.run[known]
     own = np.arange(len(poi)) if rows is None else np.flatnonzero(rows[poi])
-    offsets, own = (
-        run_offsets(user, len(X.users)),
-        own[np.argsort(poi[own], kind="stable")],
-    )
+    offsets = run_offsets(user, len(X.users))
+    own = own[np.argsort(poi[own], kind="stable")]
     start = np.maximum(own - reach, offsets[user[own]])
     stop = np.minimum(own + reach + 1, offsets[user[own] + 1])
 

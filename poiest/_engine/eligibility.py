@@ -22,7 +22,8 @@ def is_eligible(
     eligible = pois.public[poi]
     new_only = None if conditions is None else conditions.exclude_visited
     depends = ~eligible if new_only is None else ~eligible | new_only[query]
-    if len(pairs := depends.nonzero()[0]):  # on whether the user has been there
+    # The answer depends on whether the user has been there.
+    if len(pairs := depends.nonzero()[0]):
         pairs = pairs[X.has_visited(queries, query[pairs], poi[pairs])]
         eligible[pairs] = ~pois.closed[poi[pairs]]
         if new_only is not None:

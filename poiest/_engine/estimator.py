@@ -84,7 +84,7 @@ class SequenceEstimator(Step):
             check_is_fitted(self)
 
     def check_fingerprint(self, fingerprint: int) -> None:
-        """Raise unless the model is in step with the sequencer that has this mark."""
+        """Raise unless the model was fitted or updated with the sequencer of this checksum."""
         if getattr(self, "_fingerprint", fingerprint) != fingerprint:
             raise InputError(
                 f"The CheckinSequencer and the {type(self).__name__} were not fitted on "
@@ -129,7 +129,7 @@ class CrowdEstimator(SequenceEstimator):
         self._follow(Removal(X, np.arange(X.n_known), X.user_codes))
 
     def _follow(self, event: Change | Removal, crowd: Crowd | None = None) -> None:
-        """Keep in step; ``crowd`` is the counts after the event, if another has them."""
+        """Follow an update or a removal. A bundle passes the ``crowd`` if it is counted already."""
         self.crowd_ = crowd or self.crowd_.following(event)
         self.n_pois_ = event.after.n_known
         super()._follow(event)

@@ -296,7 +296,7 @@ class FeatureSet(Frozen):
         return any("end" in group.needs for group in self.groups)
 
     def columns_needing(self, need: str) -> tuple[np.ndarray, np.ndarray]:
-        """Return the columns of the features, and of the context, that have a need."""
+        """Return the columns of features and of context whose groups need an input, as the time."""
         groups = [group for group in self.groups if need in group.needs]
         of_pairs, of_places, of_queries = self._layouts(groups)
         return np.append(of_pairs.columns, of_places.columns), of_queries.columns

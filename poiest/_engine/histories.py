@@ -117,7 +117,7 @@ class Histories:
 
 @helper
 def fading(exponent: float) -> float:
-    """Return ``exp(-exponent)`` in single precision, which takes half the time."""
+    """Return ``exp(-exponent)`` in single precision, which is twice as fast."""
     # Anything smaller would be subnormal in a product, and those are slow.
     return 0.0 if exponent > 40 else math.exp(np.float32(-exponent))
 
@@ -156,7 +156,7 @@ def _describe_visits(
     latest: np.ndarray,
     weight: np.ndarray,
 ) -> None:
-    """Fill in the fields that follow from the others, and each place's two facts."""
+    """Fill in the fields of visits and places that can be computed from the others."""
     for i in range(len(visits)):
         visit = visits[i]
         first, last = offsets[visit.query], offsets[visit.query + 1] - 1

@@ -21,12 +21,12 @@ from poiest._primitives.arrays import pair_key
 from poiest._primitives.tally import Tally
 from poiest._primitives.time import DAY, HOUR, is_weekend
 
-# The powers are a conditional logit's, on held-out users of Foursquare and Gowalla.
+# These powers were fitted by a conditional logit, on held-out users of two real data sets.
 _HOUR_POWER, _WEEKEND_POWER = 0.8, 0.7
 _TREND_DAYS, _TREND_POWERS = np.array([1, 4, 21]), np.array([0.45, 0.3, 0.3])
-# A POI's counts are smoothed by so many people who keep to its category, and to no trend.
+# A POI's counts are smoothed by so many imagined visitors, typical of its category.
 _PRIOR_VISITORS, _PRIOR_TREND = 16, 2
-# "Trending" is said of so many people, where check-ins are not mostly regulars'.
+# A POI is called "trending" only if so many people came, and not mostly as regulars.
 _FEWEST_TRENDING, _LEAST_PEOPLE_IN_A_CHECKIN = 3, 0.2
 
 
@@ -49,7 +49,7 @@ def newcomers_reasons(
     """Explain (query, POI) pairs of queries with no history."""
     lifts = {"popularity": np.log1p(X.pois.visitors[poi] / _PRIOR_VISITORS)}
     if queries.conditions is not None:
-        # By 1 at the point, and not at all from two standard deviations on.
+        # Nearness lifts by 1 at the point, and not at all from two standard deviations on.
         near = 1 + log_likelihood(X, queries, query, poi) / 2
         lifts["near the point asked"] = near * (
             queries.conditions.spread_km[query] < np.inf
@@ -69,7 +69,7 @@ def newcomers_reasons(
 def suits_the_time(
     pois: POITable, queries: Queries, crowd: Crowd, query: np.ndarray, poi: np.ndarray
 ) -> np.ndarray:
-    """Return the log of how much more of a POI's people come at the time asked."""
+    """Return the log of the factor by which a POI is busier than usual at the time asked."""
     assert queries.clock is not None
     visitors, scale = pois.visitors[poi], _people_in_a_checkin(pois, poi)
 
@@ -105,10 +105,8 @@ def _trend(
     share = lately(popular, days[:, None]).sum(-1) / max(
         pois.visitors[popular].sum(), 1
     )
-    people, expected = (
-        lately(poi, days[which][query]),
-        share[:, which[query]] * pois.visitors[poi],
-    )
+    people = lately(poi, days[which][query])
+    expected = share[:, which[query]] * pois.visitors[poi]
     lifts = np.log((people + _PRIOR_TREND) / (expected + _PRIOR_TREND))
     return _TREND_POWERS @ lifts, people[-1]
 

@@ -101,13 +101,14 @@ def dense_chunks(X: Sequences, rows: np.ndarray) -> Iterator[np.ndarray]:
 
 
 def _shortlists(model: Ranker, X: Sequences, queries: Queries) -> Candidates:
-    """Return a chunk's candidates, less those that are ineligible or might be beaten."""
+    """Return a chunk's candidates that are eligible, and that no unlisted POI can beat."""
     score = model.score_candidates if queries.length[0] else model.score_newcomers
     candidates = with_evidence(score(X, queries), X, queries)
     _refuse_nan(candidates.score)
     is_safe = candidates.score > candidates.ceiling[:, None]
     if queries.shaping is not None and queries.shaping.novelty.any():
-        is_safe = candidates.score > -np.inf  # `_best` has the ceiling that holds then
+        # `_best` then applies a ceiling of its own.
+        is_safe = candidates.score > -np.inf
     query, column = np.nonzero(is_safe)
     eligible = is_eligible(X, queries, query, candidates.poi[query, column])
     kept = query[eligible], column[eligible]
@@ -296,10 +297,8 @@ def sampled_ranks(
             for row, line in zip(rows[part].tolist(), scores, strict=True):
                 free = np.flatnonzero(_unvisited(X, queries[[row]]))
                 drawn[row] = min(negatives, len(free))
-                rng, target = (
-                    np.random.default_rng([seed, row]),
-                    X.poi[queries.stop[row]],
-                )
+                rng = np.random.default_rng([seed, row])
+                target = X.poi[queries.stop[row]]
                 rivals = rng.choice(free, drawn[row], replace=False)
                 kept = np.sort(np.append(rivals[rivals < len(line)], target))
                 column = int(kept.searchsorted(target))

@@ -127,10 +127,8 @@ def nearest_place(batch: CandidateBatch, pair: np.ndarray) -> np.ndarray:
     own = histories.places.code[place]
     km = paired_km(batch.X.pois.xyz, poi[row], histories.place_xyz, place)
     closeness = np.where((km <= NEAR_KM) & (own != poi[row]), -km, -np.inf)
-    best, nearest = (
-        best_in_runs(run_offsets(row, len(pair)), closeness, 1),
-        np.full(len(pair), -1),
-    )
+    best = best_in_runs(run_offsets(row, len(pair)), closeness, 1)
+    nearest = np.full(len(pair), -1)
     nearest[row[best]] = own[best]
     return nearest
 

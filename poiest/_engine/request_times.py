@@ -42,9 +42,8 @@ def on_model_timeline(
     else:
         clock = X.pois.zones(poi[rows]).to_clock(given[rows])
         time[rows] = np.where(clock == NO_TIME, NO_TIME, clock - offset[rows])
-        if (
-            X.instant is not None
-        ):  # across a change of the clocks, go by what has passed
+        # Across a change of the clocks, go by what has passed.
+        if X.instant is not None:
             rows = rows[X.instant[last[rows]] != NO_TIME]
             passed = given[rows] - X.instant[last[rows]]
             at = X.time[last[rows]]
@@ -93,7 +92,7 @@ def _mended(
     rows: np.ndarray,
     time: np.ndarray,
 ) -> tuple[Queries, np.ndarray, np.ndarray]:
-    """Deal with times that precede their histories' ends; return the rows still timed.
+    """Resolve times that precede their history's end, and return the rows that keep a time.
 
     A question about the present allows for a fast clock. A stray, or a remembered row
     that lies in the future, is passed over. Anything else is the caller's mistake.

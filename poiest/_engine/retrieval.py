@@ -1,6 +1,6 @@
-"""Each query's shortlist within its conditions, and the weight of what is left out.
+"""Retrieving each query's shortlist, and weighing the POIs that are left out of it.
 
-A pool is the POIs that meet the conditions, as far from their centre as matters. Queries
+A pool holds the POIs that meet a query's conditions, within reach of its centre. Queries
 with the same conditions share one, so it is searched and weighed once.
 
 The POIs that are left out share the chance that the visit is to none of the shortlist,
@@ -55,7 +55,7 @@ _PAIRS_AT_ONCE = 2**16  # so that their arrays stay in the processor's cache
 
 
 class VisitorWeights(NamedTuple):
-    """One more than each POI's visitors, of whom a private place shows none."""
+    """Each POI's weight: its visitors plus one. A private place's visitors do not count."""
 
     each: np.ndarray  # (n_known + 1,) the last is that of any unknown POI
     logs: np.ndarray
@@ -63,7 +63,7 @@ class VisitorWeights(NamedTuple):
     logs_of_best: list[float]  # of the POIs with most visitors, best first
 
     def log_bound(self, n_popular: int) -> float:
-        """Bound the log weight of any POI but the n with most visitors."""
+        """Return an upper bound on the log weight of any POI outside the n with most visitors."""
         return self.logs_of_best[min(n_popular, len(self.logs_of_best) - 1)]
 
 
@@ -131,7 +131,7 @@ def popular_near(
 
 @per_object
 def _kept_near(known: POITable) -> dict[int, dict[int, np.ndarray]]:
-    """Return, for each n, what `popular_near` has found around known POIs so far."""
+    """Return the cache of what `popular_near` has found around known POIs, by its n."""
     return {}
 
 
@@ -322,7 +322,7 @@ class PoolSearch:
         return Taken(rows, pair_key(query, poi), rest, bound, n_eligible)
 
     def _log_weight_beyond(self, rows: np.ndarray, reach: np.ndarray) -> np.ndarray:
-        """Bound the weight of a POI that the evidence, not a limit, keeps out of a pool."""
+        """Return an upper bound on the log weight of an eligible POI that lies beyond its pool."""
         known, bound = self.X.pois.known, np.full(len(rows), -np.inf)
         cut = reach < self.conditions.radius_km[rows]
         deviations = reach[cut] / self.conditions.spread_km[rows[cut]]
@@ -378,7 +378,7 @@ def _reach_km(pois: POITable, conditions: Conditions, rows: np.ndarray) -> np.nd
 
 
 class Shortlist(NamedTuple):
-    """Sorted (query, POI) pairs, and two facts about each query's other eligible POIs."""
+    """Sorted (query, POI) pairs, and the weight of each query's other eligible POIs."""
 
     query: np.ndarray
     poi: np.ndarray
@@ -420,10 +420,8 @@ def shortlist(
         added = [keys]
         for taken in PoolSearch(X, queries, rows, keys, similarity):
             added.append(taken.keys)
-            log_rest[taken.rows], bound[taken.rows] = (
-                taken.log_rest,
-                taken.log_upper_bound,
-            )
+            log_rest[taken.rows] = taken.log_rest
+            bound[taken.rows] = taken.log_upper_bound
         query, poi = split_key(sorted_distinct(np.concatenate(added)))
     return Shortlist(query, poi, log_rest, bound)
 

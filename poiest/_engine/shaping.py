@@ -78,7 +78,8 @@ def _within_caps(
             values += own
             if any(counts[value] >= most for value in own):
                 full = True
-                possible &= cells[i] != cells[i][at]  # its like are all refused too
+                # Every POI with the same values is refused too.
+                possible &= cells[i] != cells[i][at]
         if not full:
             counts.update(values)
             taken.append(at)
@@ -90,7 +91,7 @@ def _within_caps(
 def _longest_within_caps(
     poi: np.ndarray, limits: Sequence[tuple[Column, int]], k: int, greedy: list[int]
 ) -> list[int]:
-    """Return a longer list than the greedy one, if there is one, with early POIs.
+    """Return a longer list than the greedy one if there is any, preferring high ranks.
 
     A POI that counts for several values can stand in the way of two others.
     """
@@ -109,7 +110,8 @@ def _longest_within_caps(
         for i, (column, _) in enumerate(limits)
         for value in column.values_of(cells[at, i])
     ]
-    if len(uses) == len({j for _, j in uses}):  # each counts once, so greed is best
+    # Each POI has one value, so the greedy list is the longest.
+    if len(uses) == len({j for _, j in uses}):
         return greedy
     counts = sparse.coo_array(
         (np.ones(len(uses)), tuple(np.transpose(uses))), (len(numbers), len(rivals))

@@ -185,7 +185,7 @@ def _known_meeting(pois: POITable, clause: Clause) -> np.ndarray:
 
 
 def _unknown_to_strangers(pois: POITable, clause: Clause) -> list[str]:
-    """Return a clause's values that only private places have, if any known POI does."""
+    """Return those of a clause's values that no POI has which a stranger may see."""
     column, values = known_column(pois, clause.column), clause.operand
     codes = _cached(pois.known)(_known_meeting, clause)
     shown = np.zeros(len(column.texts), dtype=bool)
@@ -216,7 +216,7 @@ def _nearest_values(pois: POITable, clause: Clause) -> list[str]:
 
 @per_object
 def _cached(pois: POITable) -> Callable[..., Any]:
-    """Return what calls a function with the POIs and a clause, and keeps the result."""
+    """Return a table's cache for the results of functions of the POIs and a clause."""
     table = proxy(pois)
     return lru_cache(_CLAUSES_CACHED)(lambda find, clause: find(table, clause))
 
@@ -295,7 +295,7 @@ class Finder:
         return Matches.of(list(by_word.values()), by_meaning)
 
     def _unknown(self, clause: Clause, askers: np.ndarray) -> Clause | None:
-        """Return a clause for the first value that no POI has which the askers may see."""
+        """Return a clause with the first value that matches no POI which these users may see."""
         for value in _cached(self.X.pois.known)(_unknown_to_strangers, clause):
             single = clause._replace(operand=(value,))
             if not self._are_visible(self._meeting(single), askers).any():

@@ -193,10 +193,8 @@ def rank_new_places(
 def _without_routine(X: Sequences, queries: Queries) -> Queries:
     """Exclude the routine places from the lists of requests that do not ask for them."""
     assert queries.conditions is not None
-    shaping, routine = (
-        queries.shaping or Shaping.of(len(queries)),
-        np.flatnonzero(X.pois.routine),
-    )
+    shaping = queries.shaping or Shaping.of(len(queries))
+    routine = np.flatnonzero(X.pois.routine)
     excluded = shaping.excluded.copy()
     for i in np.flatnonzero(~queries.conditions.is_specific):
         excluded[i] = (

@@ -101,7 +101,7 @@ class Reporter:
 
 
 def dest_for(name: str) -> str:
-    """Return the attribute of the parsed arguments that gives one of the library's."""
+    """Return the attribute of the parsed command line that holds an argument of the library."""
     return _OPTIONS.get(name, name)
 
 

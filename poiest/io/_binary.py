@@ -163,7 +163,7 @@ def read_workbook(file: File, options: ReadOptions) -> FileTable:
 
 
 def _unpacked_size(file: File, data: bytes) -> int:
-    """Refuse a workbook that is a bomb, or whose few cells span a huge range."""
+    """Refuse a workbook that unpacks to a huge size, or whose few cells span a huge range."""
     if not data.startswith(b"PK"):
         return len(data)
     with zipfile.ZipFile(io.BytesIO(data)) as archive:

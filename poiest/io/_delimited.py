@@ -155,7 +155,7 @@ def _delimiter(lines: list[str]) -> str:
 
 
 def _first_rows(source: str, head: list[str], delimiter: str) -> tuple[Any, Any]:
-    """Return the lines on which the first rows that are not blank start, and those."""
+    """Return the line numbers and the fields of the first rows that are not blank."""
     lines = (line + "\n" for line in head)
     reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
     rows, line = {}, 1

@@ -217,7 +217,7 @@ def _local(tag: str) -> str:
 
 
 def _texts(elements: Any, names: dict[str, str]) -> Row:
-    """Return the text of the first of some elements with each name, under ours."""
+    """Return the texts of some elements by our names for them; the first of a name wins."""
     found = {names.get(_local(e.tag), ""): e.text for e in reversed(elements)}
     found.pop("", None)
     return found

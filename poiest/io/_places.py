@@ -123,7 +123,7 @@ def _with_places(stops: pd.DataFrame) -> pd.DataFrame:
 
 
 def _name_places(visits: pd.DataFrame, venues: pd.DataFrame) -> None:
-    """Name each place as any visit does, or after a venue there, or by its spot."""
+    """Name each place: as one of its rows does, else after a venue, else by its coordinates."""
     if "user" in visits:  # a place that others visit too is not "Work" to them
         is_shared = visits.groupby("poi")["user"].transform("nunique") > 1
         visits["name"] = visits["name"].mask(is_shared & (visits["name"] == "Work"))

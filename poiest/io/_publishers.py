@@ -1,6 +1,6 @@
 """How known publishers lay out their tables, whatever the kind of file.
 
-To add one, give the columns that betray it, and where each role comes from.
+To add one, give the columns that identify it, and where each role comes from.
 """
 
 import re
@@ -277,7 +277,7 @@ PUBLISHERS = {
 
 
 def apply_publishers(table: FileTable, options: ReadOptions) -> None:
-    """Give a table the roles and conventions of the publishers that it betrays."""
+    """Give a table the roles and conventions of the publishers whose columns it has."""
     columns = _Columns(table.cells)
     for name, publisher in PUBLISHERS.items():
         is_wanted = publisher.schema.noun == options.schema.noun
@@ -323,7 +323,7 @@ def _closures(columns: _Columns) -> list[pd.Series]:
     said = [as_closures(column) for column in (*columns.all(_CLOSURES), *flags)]
     signs = {f"{_TAG}(disused|abandoned|closed)": "^yes$", f"{_TAG}shop": "^vacant$"}
     signs["open|(poi|venue|place|store|shop|location)?status"] = SHUT
-    if all(map(columns.all, _OVERTURE)):  # which is sure that such a place is gone
+    if all(map(columns.all, _OVERTURE)):  # Overture is then sure that the place is gone
         signs["confidence"] = r"^0([.,]0*)?$"
     for former in columns.all(_TAG + _FORMER_USES):  # unless it has a new use
         is_unused = columns.first(f"{_TAG}({_USES})").isna()
@@ -361,7 +361,7 @@ def warn_of_unheeded(
         columns, hours = _Columns(table.cells), f"{_TAG}open(ing)?_hours"
         if any(table is listing for listing in pois):
             said, hours = _closures(columns), rf"{hours}|hours(\..+)?"
-        else:  # whose vaguer columns are about the visit
+        else:  # in check-ins, the vaguer columns are about the visit
             said = [as_closures(column) for column in columns.all(_CLOSURES)]
         said += columns.saying({hours: r"\d|off|closed|sun"})
         names = dict.fromkeys(cells.name for cells in said if (cells == "true").any())

@@ -235,7 +235,7 @@ def checkins_in(
     history: bool = False,
     has_catalogue: bool = False,
 ) -> pd.DataFrame:
-    """Do as `read_checkins`. If the model ``has_catalogue``, it will heed closures."""
+    """Do as `read_checkins`. With ``has_catalogue``, closures need no warning."""
     tables, beside = read_parts(path, options, with_pois=pois is None)
     listings, listed = _read_listings(pois, beside, tables, options)
     parts = find_roles(tables, options, listings)
@@ -473,7 +473,7 @@ def _is_footer(table: FileTable, ids: pd.Series, found: dict[str, Any]) -> bool:
     """Tell whether the last row holds sums, or a lone remark under full rows."""
     labels = [found[role].iloc[-1] for role in {"name", "category"} & found.keys()]
     if matches(ids.tail(1), "(?i)^((grand )?(totals?|sum):?|```)$")[0]:
-        return bool(pd.isna(labels).all())  # a filling station has these
+        return bool(pd.isna(labels).all())  # a filling station called "Total" has these
     if table.conventions.unit == "entry" or table.conventions.typed:
         return False
     filled = table.cells.tail(20).apply(as_text).notna().sum(axis=1).to_numpy()

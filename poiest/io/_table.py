@@ -1,4 +1,4 @@
-"""A table of cells on its way in: their values, and the record of the rows it loses."""
+"""A table while it is read: parsing its cells, and recording the rows that are left out."""
 
 import ast
 import json

@@ -179,7 +179,7 @@ def _read_ends(roles: Roles, cells: pd.Series, starts: TimeColumn) -> TimeColumn
 
 
 def _said(roles: Roles) -> str | None:
-    """Return the zone that overrules the file's own marks, if any."""
+    """Return the zone that the caller or the format gives, which overrules the file's own."""
     zone, conventions = roles.options.timezone, roles.table.conventions
     if not conventions.true_zones:
         return zone or conventions.timezone

@@ -89,7 +89,7 @@ def add_checkins(
 
 
 def withdraw_checkins(memory: Memory, table: CheckinTable) -> tuple[Memory, np.ndarray]:
-    """Return the memory without the check-ins at a table's users and times, and whose."""
+    """Return the memory without the check-ins that a table names, and the users affected."""
     code = table.codes("user", memory.users)
     time = table.times[0][code >= 0]
     codes, user = np.unique(code[code >= 0], return_inverse=True)
@@ -114,7 +114,7 @@ def _with_histories(memory: Memory, before: Sequences, after: Sequences) -> Memo
 
 
 def kept_private_by(memory: Memory, theirs: Sequences) -> np.ndarray:
-    """Return the private places, shared with others, that may owe it to some histories.
+    """Return the shared places that may be private only because of some histories.
 
     Those may hold the only mark of a home, or the only regular of a listed place.
     """

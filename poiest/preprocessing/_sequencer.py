@@ -202,7 +202,7 @@ class CheckinSequencer(SequenceTransformer):
         return self.transform_people(users, codes, table, user)
 
     def transform_users(self, users: Any = None) -> Sequences:
-        """Return a query for each of some users, or all, after what is remembered."""
+        """Return a query about the next visit of each of some remembered users, or of all."""
         memory = self.remembered()
         if users is None:
             return memory.whole
@@ -370,7 +370,7 @@ class CheckinSequencer(SequenceTransformer):
             self.pois = merged_catalogue(self.pois, catalogue, self.columns)
 
     def _kept_private_by(self, users: Any) -> pd.Index:
-        """Return the ids of the places that a fit without some users might publish."""
+        """Return the ids of the private places that a fit without some users might publish."""
         memory = self.remembered()
         codes = memory.users.find_users(as_id_list(users, "users"), "users=")
         theirs = memory.histories(np.unique(codes[codes >= 0]))

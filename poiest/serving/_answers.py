@@ -168,10 +168,8 @@ def _check_size(steps: Steps, question: Question, body: Body, each: list[Body]) 
     if question.about and len(each) * n_times * body.get("k", 1) > schema.MAX_ROWS:
         raise Refusal(_TOO_MANY, "k")
     if not question.about and "freq" in body:  # every POI is counted, whatever the k
-        pois, most = (
-            body.get("candidates", steps.sequencer.memory_.pois),
-            schema.MAX_FOOTFALLS,
-        )
+        pois = body.get("candidates", steps.sequencer.memory_.pois)
+        most = schema.MAX_FOOTFALLS
         if len(pois) * n_times > most:
             problem = f"The POIs times the steps must be at most {most:,}."
             raise Refusal(f'{problem} Give "candidates", or longer steps.', "freq")

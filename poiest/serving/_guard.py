@@ -86,9 +86,8 @@ class Guard:
     access: Access
     metrics: Metrics
     routes: Collection[str]
-    shortcut: Callable[
-        [Request, bytes], Awaitable[Response | None]
-    ]  # tried before the app
+    # Tried before the app.
+    shortcut: Callable[[Request, bytes], Awaitable[Response | None]]
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
