@@ -103,7 +103,7 @@ def predict_topk(
         Like ``exclude`` and ``max_per``, it changes no POI's ``score``.
     explain : bool, default=False
         Add the user's ``visits`` to the POI, the time ``since_last_visit`` (up to
-        ``at``, or else the last check-in) and ``distance_km`` from the last check-in.
+        ``at``, or else the last check-in) and ``distance_km`` from ``near`` or there.
         The mobility and discovery models add ``reasons``, the signals that lifted it
         most, and ``because_of`` and ``because_of_name``: the place in the user's own
         history that the strongest rests on, if any.

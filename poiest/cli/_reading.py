@@ -74,12 +74,18 @@ def checkins(
     args: Namespace, *, keep: Sequence[str] = (), step: Any = None
 ) -> pd.DataFrame:
     """Read the check-ins, as a history if they are for a fitted ``step``."""
+    known = None
+    if step is not None:  # only an update may put a row at another person's place
+        pois = step.memory_.pois
+        known = pd.DataFrame({"lat": pois.lat, "lon": pois.lon}, pois.ids)
+        known = known[~pois.private | (args.command == "update")]
     return poiest.io.checkins_in(
         args.files,
         _options(args, poiest.io.CHECKINS, keep, step),
         args.pois or args.coordinates,
         history=step is not None,
         has_catalogue=args.pois is not None,
+        known=known,
     )
 
 

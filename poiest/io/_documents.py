@@ -305,6 +305,7 @@ def read_osm(file: File, options: ReadOptions) -> FileTable:
     """Read nodes, ways and relations into the columns of Overpass's JSON."""
     data = file.read()
     found = (e for e in _elements(file, data, options) if e.tag in _OSM_ELEMENTS)
+    found = (e for e in found if e.get("action") != "delete")  # as an editor marks it
     cells, _ = to_cells(file, enumerate(map(_osm_object, found), 1), len(data))
     return FileTable.of(file, cells, Conventions("element"))
 

@@ -10,11 +10,12 @@ import pandas as pd
 from scipy.sparse.csgraph import connected_components
 from scipy.spatial import KDTree
 
+from poiest._data.privacy import is_home
 from poiest._primitives.geo import EARTH_RADIUS_KM, centres, unit_vectors
 from poiest._primitives.text import TEXT, as_numbers, as_text, extract, matches, sample
 from poiest.exceptions import InputError
 from poiest.io._options import FIXES, HOME_CATEGORY, POIS, key
-from poiest.io._roles import Roles
+from poiest.io._roles import Roles, is_clock
 from poiest.io._sources import unreadable
 from poiest.io._table import (
     FileTable,
@@ -30,6 +31,7 @@ from poiest.io._table import (
 _SAME_PLACE_KM = 0.5  # rows of one name that are further apart are at two places
 _SAME_VENUE_KM = 0.05  # a place with no name is named after a venue this near
 _MIN_VISITORS = 5  # of a place that is made of stops and is not private
+_BRANCH = r" \(-?[\d.]+, -?[\d.]+\)$"  # what `split_namesakes` adds to a name
 _NOWHERE = "0" * 16  # or more are Brightkite's id for nowhere
 _LABELS = ("category", "name", "opening_hours", "cuisine", "purpose")
 _AXES = {"lat": ("latitude", 90, "NS"), "lon": ("longitude", 180, "EW")}
@@ -41,7 +43,8 @@ _SPELLED = (
     f"(?:(?P<seconds>{_DECIMAL}) *(?:[\"\u2033\u201d]|'') *)?(?P<after>[NSEW]?)$"
 )
 _HEMISPHERE = re.compile(r"^(ns|ew|north|east|\d*$)|hemi|lat|lon|lng")  # in a header
-_MAYBE_COORDINATES = re.compile(
+_YOURS = "your_column"
+_MAYBE_COORDINATES = (
     r"^[xy]$|lat(itud.*|e7)?$|^lat(l[on]|itud)|^coord|easting|northing|breitengrad"
 )
 _FLOAT = r"[+-]?[\d.]+(?:[eE][+-]?\d+)?"
@@ -93,14 +96,29 @@ def _point_ids(lat: np.ndarray, lon: np.ndarray, index: pd.Index) -> pd.Series:
     return pd.Series(ids, index, TEXT).mask(np.isnan(lat))
 
 
-def settle_places(table: FileTable, parts: list[Roles], listed: pd.DataFrame) -> None:
-    """Give check-ins the ids, names and marks that only all their rows together tell."""
+def settle_places(
+    table: FileTable,
+    parts: list[Roles],
+    listed: pd.DataFrame,
+    known: pd.DataFrame | None,
+) -> None:
+    """Give check-ins the ids, names and marks that only all their rows together tell.
+
+    ``listed`` is the caller's table of POIs, and ``known`` has those of a fitted model.
+    """
     if all(roles.are_stops for roles in parts):
         table.cells = _with_places(table.cells)
     elif stops := [roles for roles in parts if roles.are_stops]:
         raise stops[0].missing("poi")
-    split_namesakes(table, parts)
+    _drop_names_of_people(table, parts)
+    by_name = any(map(_are_names, parts))
+    if by_name and "user" in table.cells:
+        _give_homes_to_each(table.cells)
+    split_namesakes(table, parts, pd.concat([known, listed]))
     visits, conventions = table.cells, [roles.table.conventions for roles in parts]
+    if by_name and "private" in listed:  # under the ids made just now
+        private_ids = listed.index[listed["private"].eq(True)]
+        visits["private"] |= visits["poi"].isin(private_ids)
     if "name" in visits and any(c.unreadable_ids for c in conventions):
         _name_places(visits, listed.reindex(columns=["name", "lat", "lon", "private"]))
     if "private" in visits and any(c.from_device for c in conventions):
@@ -144,15 +162,25 @@ def _in_km(points: pd.DataFrame) -> np.ndarray:
     return EARTH_RADIUS_KM * unit_vectors(points["lat"], points["lon"])
 
 
-def split_namesakes(table: FileTable, parts: list[Roles]) -> None:
-    """Add coordinates to each name that is a POI's only id and stands for several."""
-    by_name = [
-        roles
-        for roles in parts
-        if roles.table.conventions.row_per_category
-        or ("poi" in roles and key(roles["poi"].name).endswith(("name", "title")))
-    ]
-    if not by_name:
+def _are_names(roles: Roles) -> bool:
+    """Tell whether a table's POIs have only names, which several places may share."""
+    if roles.table.conventions.row_per_category:
+        return True
+    header = key(roles["poi"].name) if "poi" in roles else ""
+    if header in ("place", "venue", "location"):  # which may as well hold ids
+        return bool(matches(sample(roles["poi"]), r"\d").mean() < 0.5)
+    return header.endswith(("name", "title"))
+
+
+def split_namesakes(
+    table: FileTable, parts: list[Roles], known: pd.DataFrame | None = None
+) -> None:
+    """Add coordinates to each name that is a POI's only id and stands for several.
+
+    ``known`` has the coordinates of POIs by their ids. A row beside one of the same name
+    gets that one's id.
+    """
+    if not (by_name := list(filter(_are_names, parts))):
         return
     lat, lon = known_points(table.cells)
     names = as_text(table.cells["poi"])
@@ -160,23 +188,70 @@ def split_namesakes(table: FileTable, parts: list[Roles]) -> None:
     files = [number for roles in by_name for number in roles.table.files]
     rows = rows[np.isin(table.file_numbers, files)].round(3)
     points = rows.dropna().drop_duplicates().sort_values(["lat", "lon"])
-    points = points[points["name"].duplicated(keep=False)]
-    points = points.assign(place=_clusters(points))
-    points = points[points.groupby("name")["place"].transform("nunique") > 1]
+    anchors = pd.DataFrame(known).reindex(columns=["lat", "lon"]).dropna()
+    anchors["id"] = as_text(anchors.index.to_series())
+    anchors["name"] = anchors["id"].str.replace(_BRANCH, "", regex=True)
+    points = pd.concat([points, anchors[anchors["name"].isin(points["name"])]])
+    points = points[points["name"].duplicated(keep=False)].reset_index(drop=True)
+    places = points.groupby(place := _clusters(points))
+    first = places[["name", "lat", "lon", "id"]].transform("first")
+    made = list(map("{} ({:.3f}, {:.3f})".format, *first.to_numpy().T[:3]))
+    is_shared = pd.Series(place).groupby(points["name"]).transform("nunique") > 1
+    ids = first["id"].fillna(pd.Series(made, dtype=TEXT).where(is_shared))
+    points = points.assign(id=ids)[
+        points["id"].isna() & (ids != points["name"])
+    ].dropna()
     if points.empty:
         return
-    corner = points.groupby("place")[["name", "lat", "lon"]].transform("first")
-    points["id"] = list(map("{} ({:.3f}, {:.3f})".format, *corner.to_numpy().T))
     column = by_name[0]["poi"].name
     table.warn(
         f"{by_name[0].table.source} tells POIs by {column!r}, and has "
         f"{counted(points['name'].nunique(), 'name')} in several places. Those get ids "
         f"such as {points['id'].iloc[0]!r}.",
-        "Add a column of ids to choose your own.",
+        mention(
+            "Add a column of ids or, to match a catalogue's, give it as {}.", pois=...
+        ),
         column=column,
     )
     ids = rows.merge(points, how="left")["id"].astype(TEXT).set_axis(rows.index)
     table.cells["poi"] = ids.reindex(names.index).fillna(names)
+
+
+def _give_homes_to_each(visits: pd.DataFrame) -> None:
+    """Make a POI whose whole name is "Home" a private place of each user who has one."""
+    names = as_text(visits["poi"])
+    words = names[matches(names, r"^\S+$")].drop_duplicates()
+    if (at_home := names.isin(words[is_home(words)])).any():
+        visits["poi"] = names.mask(
+            at_home, names + " (" + as_text(visits["user"]) + ")"
+        )
+        visits["private"] = visits.get("private", False) | at_home
+
+
+def _drop_names_of_people(table: FileTable, parts: list[Roles]) -> None:
+    """Leave out a column called just "name" that goes with the user, not with the POI."""
+    headers = [r["name"].name for r in parts if "name" in r and "name" not in r.named]
+    if "name" not in map(key, headers):
+        return
+    rows = table.cells.dropna(subset="name")
+
+    def n_other_names(role: str) -> int:
+        return len(rows[[role, "name"]].drop_duplicates()) - rows[role].nunique()
+
+    tolerated = (len(rows) - rows["poi"].nunique()) / 2
+    if "user" in rows:
+        tolerated = min(tolerated, n_other_names("user"))
+    if n_other_names("poi") > max(tolerated, 1):
+        del table.cells["name"]
+        cure = mention("If it is the user, pass {}. ", columns={"user": headers[0]})
+        table.warn(
+            f"{headers[0]!r} in {table.source} differs between the visits to one POI, "
+            "so it may be people's names, and is left out.",
+            cure
+            + mention("If it is the POI's, pass {}.", columns={"name": headers[0]}),
+            column=headers[0],
+            parameter="columns",
+        )
 
 
 def _clusters(points: pd.DataFrame) -> np.ndarray:
@@ -209,20 +284,36 @@ def parse_coordinates(roles: Roles) -> dict[str, np.ndarray]:
     return {"lat": lat, "lon": lon}
 
 
-def warn_of_unread_coordinates(roles: Roles) -> None:
-    """Warn if a table that gives no coordinates has a column that may hold them."""
-    if roles.located or "lat" in roles.options.columns:
-        return
-    header = [cells.name for cells in roles.unused().values()]
-    if names := [name for name in header if _MAYBE_COORDINATES.search(key(name))]:
-        example = dict.fromkeys(_AXES, "your_column")
-        roles.table.warn(
-            f"{roles.table.source} is read without coordinates, but {names} may "
-            "hold them.",
-            mention("If they are degrees, name them with {}.", columns=example),
-            column=names[0],
-            parameter="columns",
+def warn_of_unread_columns(roles: Roles, has_points: bool = False) -> None:
+    """Warn of each thing that a table lacks, but that one of its unused columns may hold."""
+    unused = roles.unused().values()
+
+    def suggest(what: str, found: list[Any], **columns: Any) -> None:
+        if found and not roles.options.columns.keys() & columns.keys():
+            roles.table.warn(
+                f"{roles.table.source} is read without {what}, but {found} may hold them.",
+                mention("If so, name them with {}.", columns=columns),
+                column=found[0],
+                parameter="columns",
+            )
+
+    def named(pattern: str) -> list[Any]:
+        return [cells.name for cells in unused if re.search(pattern, key(cells.name))]
+
+    if not (roles.located or has_points):
+        suggest(
+            "coordinates", named(_MAYBE_COORDINATES), **dict.fromkeys(_AXES, _YOURS)
         )
+    if roles.are_stops:
+        suggest(
+            "ids of POIs", named("(station|site|store|shop)(name|id)?$"), poi=_YOURS
+        )
+    if roles.options.schema is POIS and "opening_hours" not in roles:
+        hours = named("^(business|open)?hours$|^openingtimes$")
+        suggest("opening hours", hours, opening_hours=_YOURS)
+    if roles.has_dates_alone:
+        clocks = [cells.name for cells in unused if is_clock(cells)] + named("^hour$")
+        suggest("clock times", clocks, time=(roles["time"].name, _YOURS))
 
 
 def _parse_degrees(roles: Roles, role: str) -> np.ndarray:

@@ -18,6 +18,7 @@ from poiest.io._options import CHECKINS, FIXES, NAMES, POIS, ReadOptions, Schema
 from poiest.io._roles import find_column
 from poiest.io._table import (
     FALSE,
+    OPEN,
     SHUT,
     FileTable,
     are_flags,
@@ -33,15 +34,18 @@ from poiest.io._table import (
 _TAG = r"(tags\.)?"
 _USES = "amenity|shop|tourism|leisure|historic|craft|healthcare|office"
 _FORMER_USES = f"(disused|abandoned|was|closed):({_USES})"
+_HOUSES = "^(house|detached|semidetached_house|terrace|apartments|residential)$"
 _ELEMENT = "osm_type|element(_type)?"
 _OVERTURE = ("id", r"names(\.primary)?", "categories.*|taxonomy.*|basic_category")
 _CLOSURES = (
-    r"(venue\.?)?(is_|permanently_|temporarily_)?closed|is_open|date_closed|closed_on"
-    "|(operating|business)_status"
+    r"(venue\.?)?(is_|permanently_|temporarily_)?closed|is_open|date_closed"
+    "|closed_(on|date)|(operating|business)_status"
 )
+_STATUS = "(poi|venue|place|store|shop|location)?status"
 # The columns that make a place private, and what they then say. None vouches for one.
 _PRIVACIES = {
-    f"{_TAG}(access|visibility|privacy|status)": "(?i)^private$",
+    f"{_TAG}(access|visibility|privacy|status)": r"(?i)^private\b",
+    r"tags\.access": "^no$",
     r"tags\.private": "^yes$",
     "(is_)?public": FALSE,
     "unresolved_flags": "privatevenue",
@@ -171,6 +175,15 @@ def _osm_degrees(axis: str, columns: _Columns) -> pd.Series:
     return bounds.mean(axis=1)
 
 
+def _are_osm_places(columns: _Columns) -> pd.Series:
+    """Mark the elements that have a use, or else tags that are no road's or house's."""
+    has_use = columns.first(rf"tags\.({_USES})").notna()
+    way = columns.first(r"tags\.(highway|route|barrier|power|boundary)")
+    is_house = matches(columns.first(r"tags\.building"), _HOUSES)
+    is_other = (way.notna() & (way != "bus_stop")) | is_house
+    return has_use | (columns.first(r"tags\..+").notna() & ~is_other)
+
+
 @dataclass(frozen=True)
 class Publisher:
     """One layout of a table."""
@@ -194,7 +207,7 @@ PUBLISHERS = {
     "Overpass": Publisher(
         ("type", "id", r"tags\..+"),
         {"lat": partial(_osm_degrees, "lat"), "lon": partial(_osm_degrees, "lon")},
-        rows=lambda columns: columns.first(r"tags\..+").notna(),  # not a way's corners
+        rows=_are_osm_places,
     ),
     "OpenStreetMap": Publisher(
         (
@@ -319,10 +332,16 @@ def _apply(
 
 def _closures(columns: _Columns) -> list[pd.Series]:
     """Return what each column of a catalogue says of closure: "true", "false" or other."""
-    flags = filter(are_flags, columns.all("open|(is_)?active"))
+    vague = columns.all("open|(is_)?active")  # unless it holds an hour or a date
+    flags = [
+        cells for cells in vague if are_flags(cells[matches(as_text(cells), r"\d")])
+    ]
     said = [as_closures(column) for column in (*columns.all(_CLOSURES), *flags)]
     signs = {f"{_TAG}(disused|abandoned|closed)": "^yes$", f"{_TAG}shop": "^vacant$"}
-    signs["open|(poi|venue|place|store|shop|location)?status"] = SHUT
+    signs[f"open|{_STATUS}"] = SHUT
+    said += [
+        cells.replace("true", "false") for cells in columns.saying({_STATUS: OPEN})
+    ]
     if all(map(columns.all, _OVERTURE)):  # Overture is then sure that the place is gone
         signs["confidence"] = r"^0([.,]0*)?$"
     for former in columns.all(_TAG + _FORMER_USES):  # unless it has a new use

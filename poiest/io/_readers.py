@@ -22,7 +22,7 @@ from poiest.io._places import (
     parse_places,
     settle_places,
     split_namesakes,
-    warn_of_unread_coordinates,
+    warn_of_unread_columns,
 )
 from poiest.io._publishers import apply_publishers, distinct_osm_ids, warn_of_unheeded
 from poiest.io._roles import Roles, find_column, find_roles
@@ -234,8 +234,12 @@ def checkins_in(
     *,
     history: bool = False,
     has_catalogue: bool = False,
+    known: pd.DataFrame | None = None,
 ) -> pd.DataFrame:
-    """Do as `read_checkins`. With ``has_catalogue``, closures need no warning."""
+    """Do as `read_checkins`. With ``has_catalogue``, closures need no warning.
+
+    ``known`` has the coordinates of a fitted model's POIs, by their ids.
+    """
     tables, beside = read_parts(path, options, with_pois=pois is None)
     listings, listed = _read_listings(pois, beside, tables, options)
     parts = find_roles(tables, options, listings)
@@ -243,11 +247,10 @@ def checkins_in(
         roles.parsed = parse_places(roles)
         if listings:
             _fill(roles, listed, listings[0])
-        else:
-            warn_of_unread_coordinates(roles)
+        warn_of_unread_columns(roles, has_points=bool(listings))
     table = _parse_log(parts)
     if len(table.cells):
-        settle_places(table, parts, listed)
+        settle_places(table, parts, listed, known)
     warn_of_unheeded(table, tables, [] if has_catalogue else listings, options.keep)
     rows, is_excused = table.cells, history or options.timezone
     is_known = (rows[role].count() for role in ("lat", "utc_offset") if role in rows)
@@ -453,7 +456,7 @@ def _parse_catalogue(parts: list[Roles]) -> FileTable:
 
 def _parse_pois(roles: Roles) -> None:
     """Parse the roles, and take the other columns. A name that is taken gets a number."""
-    warn_of_unread_coordinates(roles)
+    warn_of_unread_columns(roles)
     table, roles.parsed = roles.table, (found := parse_places(roles))
     ids = as_text(found["poi"] if table.conventions.points_are_places else roles["poi"])
     table.reject(ids.isna().to_numpy(), "is not an id", ids)

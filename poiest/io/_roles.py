@@ -182,6 +182,11 @@ class Roles:
         """Whether the rows are visits that have coordinates and an end, but no POI."""
         return "poi" not in self and "end" in self and self.located
 
+    @property
+    def has_dates_alone(self) -> bool:
+        """Whether the times are in one column, and have no hours."""
+        return len(self.positions.get("time", ())) == 1 and _is_date(self["time"])
+
     def unused_dates(self) -> Any:
         """Return the name of the first column of dates that has no role, or None."""
         text = (cells for cells in self.unused().values() if cells.dtype.kind in "OM")

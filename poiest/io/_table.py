@@ -46,8 +46,11 @@ _GAPS = r"(?i)^(na|n/a|nan|nat|null|none|<na>|#n/a|\\n|-)$"
 _TRUE = r"(?i)^(true|yes|y|t|1|1\.0|wahr|vrai)$"
 FALSE = r"(?i)^(false|no|n|f|0|0\.0|falsch|faux)$"
 _WHOLE = r"-?(?:0|[1-9]\d*)"
-SHUT = r"(?i)^(permanently|temporarily)?[ _]?closed[ _]?(permanently|temporarily)?$"
-_OPEN = r"(?i)^(open|operational|operating|active)$"
+SHUT = (
+    r"(?i)^((permanently|temporarily)?[ _]?closed[ _]?(permanently|temporarily|down)?"
+    r"|inactive|out of business)\s*($|[-:(,])"
+)
+OPEN = r"(?i)^(open|operational|operating|active)$"
 _MAX_LITERAL = 10_000  # characters of a Python list or dict in a cell
 # JSON, or a Python dict or list of them. Its first quote tells which.
 _STRUCTURE = re.compile(r"""\s*(\[?\s*\{|\[(?=\s*"))\s*(?P<quote>["'])""")
@@ -376,7 +379,7 @@ def as_closures(cells: pd.Series) -> pd.Series:
     true, false = matches(text, _TRUE), matches(text, FALSE)
     if re.fullmatch("(is|still)?(open|active|operating)", name):
         true, false = false, true
-    true, false = true | matches(text, SHUT), false | matches(text, _OPEN)
+    true, false = true | matches(text, SHUT), false | matches(text, OPEN)
     if re.search("date|closed(on|at)", name) or matches(text, r"^\d{4}-\d\d").any():
         dated = matches(text, r"\d") & ~false
         later = text.str[:10] > f"{pd.Timestamp.now():%Y-%m-%d}"

@@ -20,6 +20,7 @@ from poiest._primitives.time_parsing import (
 )
 from poiest._primitives.zones import Zones
 from poiest.exceptions import Argument, InputError, Text
+from poiest.io._options import key
 from poiest.io._places import known_points
 from poiest.io._roles import Roles, is_clock
 from poiest.io._table import (
@@ -138,6 +139,9 @@ def _cells(roles: Roles, role: str) -> pd.Series:
     # Spreadsheets store a date as its midnight.
     dates = as_text(first).str.replace(r"[T ]00:00(:00(\.0+)?)?$", "", regex=True)
     times = dates + " " + as_text(without_gaps(clock[0]))
+    for cells in roles.unused().values():
+        if role == "time" and key(cells.name) == "ampm":
+            times += " " + as_text(cells).fillna("")
     times = times.fillna(dates) if role == "time" else times
     return times.rename((first.name, clock[0].name))
 

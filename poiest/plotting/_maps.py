@@ -232,6 +232,7 @@ def _as_text(value: object) -> str:
     folium puts it through a Jinja template into a JavaScript template string that
     holds HTML. Character references are inert in all three.
     """
+    value = value.floor("min") if isinstance(value, pd.Timedelta) else value
     text = f"{value:.4g}" if isinstance(value, float) and value % 1 else str(value)
     text = text.removesuffix(".0") if isinstance(value, float) else text
     return re.sub(r"[^A-Za-z0-9 .,-]", lambda match: f"&#{ord(match[0])};", text)

@@ -457,6 +457,17 @@ def test_update_can_be_retried_and_forget_leaves_no_trace(run):
     assert not list(Path().glob("*.part"))
 
 
+def test_an_update_finds_the_branch_that_the_fit_named(run):
+    rows = [
+        f"a,Club,2024-03-0{i + 1} 19:00,{lat},0.1"
+        for i, lat in enumerate([51.5, 51.6, 51.6004])
+    ]
+    Path("fit.csv").write_text("\n".join(["user,venue_name,time,lat,lon", *rows[:2]]))
+    Path("day.csv").write_text("\n".join(["user,venue_name,time,lat,lon", rows[2]]))
+    assert run("fit fit.csv --model popular -o m")[0] == 0
+    assert "added 1 check-in, 0 users and 0 POIs" in run("update m day.csv")[2]
+
+
 def test_update_reports_on_the_new_rows_before_taking_them_in(run):
     checkins = make_checkins(20, 60, 500)
     train, test = split_by_time(checkins, 0.2)

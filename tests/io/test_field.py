@@ -431,3 +431,117 @@ def test_no_one_is_told_where_another_works(write):
     folder = write(timeline(("w", 41.2, "Unknown"), day=2), "bo.json").parent
     names = read_checkins(folder, columns={"user": "file"})["name"]
     assert set(names) == {"Near 41.2000, -87.9000"}
+
+
+# What a header does not say
+
+
+def test_peoples_names_do_not_become_a_places(write):
+    rows = [f"2024-03-01 08:0{i},{i},Person {i},Main" for i in range(3)]
+    path = write("\n".join(["Timestamp,user_id,Name,Location", *rows]))
+    with pytest.warns(InputWarning, match="people's names"):
+        assert "name" not in read_checkins(path)
+    assert read_checkins(path, columns={"name": "Name"})["name"][0] == "Person 0"
+
+
+def test_a_renamed_venue_keeps_its_names(write):
+    rows = [
+        f"2024-03-0{day},{user},{poi}{day // 5},{poi}"
+        for day in range(1, 9)
+        for user in "ab"
+        for poi in "pqr"
+    ]
+    assert (
+        read_checkins(write("\n".join(["date,user,name,poi", *rows])))["name"].nunique()
+        == 6
+    )
+
+
+@pytest.mark.parametrize("header", ["venue_name", "place"])
+def test_neighbours_homes_are_not_one_place(write, header):
+    rows = [
+        f"{user},Home,2024-03-01 19:00,51.60{i},-0.1" for i, user in enumerate("abc")
+    ]
+    found = read_checkins(write("\n".join([f"user,{header},time,lat,lon", *rows])))
+    assert values(found["poi"]) == ["Home (a)", "Home (b)", "Home (c)"]
+    assert found["private"].all()
+
+
+@pytest.mark.parametrize("header", ["venue_name", "place"])
+@pytest.mark.parametrize(
+    ("listed", "expected"),
+    [
+        ("", ["Club (51.520, -0.120)", "Club"]),
+        ("Club,51.5206,-0.12,no", ["Club (51.521, -0.120)", "Club (51.581, -0.120)"]),
+    ],
+)
+def test_branches_are_matched_with_a_catalogues(write, header, listed, expected):
+    rows = [f"a,Club,2024-03-01 19:00,{lat},-0.12" for lat in (51.52, 51.58)]
+    path = write("\n".join([f"user,{header},time,lat,lon", *rows]))
+    venues = write(
+        f"name,lat,lon,private\nClub,51.5806,-0.12,yes\n{listed}", "venues.csv"
+    )
+    with pytest.warns(InputWarning, match="several places"):
+        found = read_checkins(path, pois=venues)
+    assert (values(found["poi"]), found["private"][1]) == (expected, True)
+
+
+@pytest.mark.parametrize(
+    ("header", "cells", "closed"),
+    [
+        ("active", "yes no pending", [False, True, None]),
+        ("open", "yes no closed", [False, True, True]),
+        ("active", "Active Inactive", [False, True]),
+        ("status", "open Closed-moved pending", [False, True, None]),
+        ("closed_date", "NA 2020-01-01", [False, True]),
+    ],
+)
+def test_an_odd_cell_cancels_no_closure(write, header, cells, closed):
+    rows = [f"p{i},{cell}" for i, cell in enumerate(cells.split())]
+    assert (
+        values(read_pois(write("\n".join([f"id,{header}", *rows])))["closed"]) == closed
+    )
+
+
+@pytest.mark.parametrize(
+    ("read", "text", "lacking"),
+    [
+        (read_checkins, "user,poi,Date,Time In\na,p,2024-03-25,18:00", "clock times"),
+        (read_pois, "id,business_hours\np,Mo-Fr 09:00-17:00", "opening hours"),
+        (
+            read_checkins,
+            "user,Station,start,end,lat,lon\na,Elm,2024-03-25 10:00,2024-03-25 11:00,1,2",
+            "ids of POIs",
+        ),
+    ],
+)
+def test_a_column_that_may_matter_is_asked_about(write, read, text, lacking):
+    with pytest.warns(InputWarning, match=f"without {lacking}"):
+        read(write(text))
+
+
+def test_a_column_of_am_and_pm(write):
+    path = write(
+        "user,poi,Date,Time,AM/PM\na,p,2024-03-25,6:00,PM\na,p,2024-03-26,6:00,AM"
+    )
+    assert read_checkins(path)["time"].dt.hour.tolist() == [18, 6]
+
+
+def test_roads_and_houses_are_no_venues(write):
+    tags = [
+        {"amenity": "cafe", "building": "house"},
+        {"highway": "bus_stop"},
+        {"railway": "station"},
+        {"highway": "crossing"},
+        {"building": "house", "name": "The Smiths"},
+    ]
+    nodes = [
+        {"type": "node", "id": i, "lat": 1, "lon": 2, "tags": t}
+        for i, t in enumerate(tags)
+    ]
+    with pytest.warns(InputWarning, match="2 entries"):
+        assert values(read_pois(write({"elements": nodes}, "city.json"))["poi"]) == [
+            "0",
+            "1",
+            "2",
+        ]

@@ -442,7 +442,7 @@ def test_reads_what_the_csv_module_writes(tmp_path_factory, rows, delimiter):
     path = tmp_path_factory.getbasetemp() / "written.csv"
     with path.open("w", newline="", encoding="utf-8") as file:
         csv.writer(file, delimiter=delimiter).writerows([HEADER, *rows])
-    check(read_checkins(path), table(rows))
+    check(read_checkins(path, columns={"name": "name"}), table(rows))
 
 
 @pytest.mark.parametrize(
