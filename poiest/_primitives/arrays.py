@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
-# As arrays, which numpy takes in half the time of a Python number.
+# These are arrays because NumPy takes twice as long over a Python number.
 _SHIFT, _LOW_BITS = np.array(32), np.array(2**32 - 1)
 
 _MOST_COPIED = 20_000
@@ -119,7 +119,7 @@ def stack(head: np.ndarray, tail: np.ndarray) -> Any:
 
 
 class Stacked(NDArrayOperatorsMixin):
-    """Reading rows by their numbers is cheap; anything else joins the arrays once."""
+    """Two arrays that read as one. Anything but taking rows joins them, once."""
 
     def __init__(self, head: np.ndarray, tail: np.ndarray) -> None:
         self.head, self.tail, self.dtype = head, tail, head.dtype
@@ -135,18 +135,12 @@ class Stacked(NDArrayOperatorsMixin):
         n = len(self.head)
         if isinstance(rows, slice) and rows.step is None:
             start, stop, _ = rows.indices(len(self))
-            if stop <= n or start >= n:
-                return (
-                    self.head[start:stop]
-                    if stop <= n
-                    else self.tail[start - n : stop - n]
-                )
-        elif (
-            isinstance(rows, np.ndarray)
-            and rows.dtype.kind == "i"
-            and n > 0
-            and rows.min(initial=0) >= 0
-        ):
+            if stop <= n:
+                return self.head[start:stop]
+            if start >= n:
+                return self.tail[start - n : stop - n]
+        is_numbers = isinstance(rows, np.ndarray) and rows.dtype.kind == "i"
+        if is_numbers and n > 0 and rows.min(initial=0) >= 0:
             values, late = self.head.take(rows, axis=0, mode="clip"), rows >= n
             values[late] = self.tail[rows[late] - n]
             return values
@@ -173,5 +167,5 @@ class Stacked(NDArrayOperatorsMixin):
 
 
 def should_merge(n_recent: int, n_base: int, *, fewest: int, share: int = 16) -> bool:
-    """Tell whether the additions are past ``fewest``, and one ``share``-th of the base."""
+    """Tell whether the additions exceed both ``fewest`` and ``n_base // share``."""
     return n_recent > max(fewest, n_base // share)

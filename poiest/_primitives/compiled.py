@@ -10,7 +10,7 @@ from numba.extending import register_jitable
 # NaN keeps its meaning: it marks a missing coordinate or end.
 _OPTIONS: dict[str, Any] = {
     "nogil": True,
-    "no_cfunc_wrapper": True,  # a way in from C, which takes time to compile
+    "no_cfunc_wrapper": True,  # nothing calls a kernel from C, so compiling is quicker
     "error_model": "numpy",
     "fastmath": {"arcp", "contract", "reassoc"},
 }

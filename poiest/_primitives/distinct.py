@@ -38,7 +38,7 @@ class DistinctInRuns:
         codes = plain(codes, np.int64)
         n = _insert(offsets, codes, self._slots, self.entry, self.offsets, pairs)
         self.first, self.code, self.run = pairs[0, :n], pairs[1, :n], pairs[2, :n]
-        self._codes = pairs[1]  # never empty
+        self._codes = pairs[1]  # has a spare item, so that an empty slot can index it
 
     def __len__(self) -> int:
         return len(self.code)
@@ -91,7 +91,7 @@ def _insert(
         for item in range(offsets[run], offsets[run + 1]):
             slot = _slot_of(codes[item], start, stop, slots, code)
             is_new = slots[slot] < 0
-            first[n], code[n], runs[n] = item, codes[item], run  # in case it is
+            first[n], code[n], runs[n] = item, codes[item], run  # kept only if new
             slots[slot] += is_new * (n + 1)
             entry[item], n = slots[slot], n + is_new
         entry_offsets[run + 1] = n

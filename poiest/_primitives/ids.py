@@ -15,8 +15,8 @@ from poiest._primitives.text import TEXT, as_text_column
 from poiest.exceptions import Argument, InputError
 
 _INTEGER = re.compile(r"(0|-?[1-9][0-9]{0,19})(\.0)?")
-_FEWEST_REHASHED = 5_000
-_FEW, _MOST_IN_A_DICT = 500, 200_000
+_FEWEST_REHASHED = 5_000  # appended ids, before all ids are hashed again
+_FEW, _MOST_IN_A_DICT = 500, 200_000  # ids looked up, and ids known, to use a dict
 
 
 def as_ids(values: ArrayLike, what: str) -> pd.Index:
@@ -130,11 +130,11 @@ class Ids:
         return self.take(slice(None))
 
     def array(self, codes: np.ndarray) -> Any:
-        """Return `take` as a column's values, which are quicker to make."""
+        """Return the ids of some codes as a column's values, quicker than `take` does."""
         return self.typed(self.values[codes])
 
     def typed(self, values: np.ndarray) -> Any:
-        """Return some of the ``values`` as a column's, in the caller's type."""
+        """Return some items of ``values`` as a column's values, in the caller's type."""
         if isinstance(self.dtype, np.dtype):
             return values
         if self.dtype == TEXT:
@@ -155,25 +155,20 @@ class Ids:
 
     def find_exactly(self, values: np.ndarray) -> np.ndarray | None:
         """Return the codes of values that are all known as they are spelled, else None."""
-        if (
-            values.dtype == self.values.dtype
-            and (codes := self._codes(values)).min(initial=0) >= 0
-        ):
-            return codes
-        return None
+        if values.dtype != self.values.dtype:
+            return None
+        codes = self._codes(values)
+        return codes if codes.min(initial=0) >= 0 else None
 
     def find_users(self, ids: pd.Index, what: str) -> np.ndarray:
         """Like `find`, but "guest" is plainly new among numbers, as is 7 among names."""
         if len(ids) == 1 and (code := self._find_plain(ids[0])) is not None:
             return np.array([code])
         values = _plain_array(ids)
-        if (
-            len(ids)
-            and len(self)
-            and {_kind(values), self._kind} == {"text", "numbers"}
-        ):
-            numeric = self._has_numerals if self._kind == "text" else _numerals(values)
-            if not numeric:
+        kinds = {_kind(values), _kind(self.values)} if len(ids) and len(self) else set()
+        if kinds == {"text", "numbers"}:
+            is_text = _kind(values) == "text"
+            if not (_numerals(values) if is_text else self._has_numerals):
                 return np.full(len(ids), -1)
         return self._find(values, what)
 
@@ -221,7 +216,7 @@ class Ids:
         return Ids(values, self.dtype, None if rehash else self._hashed), codes
 
     def respelled(self, ids: pd.Index, what: str) -> np.ndarray:
-        """Return ids that are not among these, as `followed_by` takes them."""
+        """Return new ids in the spelling and type of these, for `followed_by`."""
         values = self._respell(_plain_array(ids), what)
         return values.astype(_common_type(self.values, values, what))
 
@@ -250,7 +245,7 @@ class Ids:
         """
         if not len(values) or not len(self):
             return values
-        given, known = _kind(values), self._kind
+        given, known = _kind(values), _kind(self.values)
         if given == known == "text":
             return self._match_decimals(values)
         if values.dtype.kind == "f" and self.values.dtype.kind != "f":
@@ -267,7 +262,7 @@ class Ids:
         raise _refusal(
             what,
             f"holds {given} such as {values[:1].tolist()[0]!r}, but the model was "
-            f"fitted on {known}.",  # of which none is quoted: it may be a private place
+            f"fitted on {known}.",  # a fitted id is not quoted: it may be private
             "Convert the ids to the type used in fit.",
         )
 
@@ -276,19 +271,13 @@ class Ids:
         unknown = np.flatnonzero(self._codes(text) < 0)
         if not len(unknown):
             return text
-        other = np.array(
-            [v[:-2] if v.endswith(".0") else v + ".0" for v in text[unknown]],
-            dtype=object,
-        )
+        spelled = [v[:-2] if v.endswith(".0") else v + ".0" for v in text[unknown]]
+        other = np.array(spelled, dtype=object)
         known = self._codes(other) >= 0
         known[known] = [_spell_integers([v]) for v in other[known]]
         text = text.copy()
         text[unknown[known]] = other[known]
         return text
-
-    @property
-    def _kind(self) -> str:
-        return _kind(self.values)
 
     @cached_property
     def _spells_integers(self) -> bool:
@@ -344,12 +333,12 @@ class _Hashed:
 def _kind(values: np.ndarray) -> str:
     if values.dtype.kind in "iuf":
         return "numbers"
-    return (
-        "text" if isinstance(values[0], str) else f"{type(values[0]).__name__} objects"
-    )
+    first = values[0]
+    return "text" if isinstance(first, str) else f"{type(first).__name__} objects"
 
 
 def _numerals(text: np.ndarray) -> bool:
+    """Tell whether any of the texts spells a number."""
     return bool(pd.notna(pd.to_numeric(text, errors="coerce")).any())
 
 

@@ -23,6 +23,4 @@ MAX_ACTIVATIONS = 500_000_000  # numbers that one training step holds
 MAX_OPENING_HOURS = 1_000  # characters of one expression
 MAX_CONTAINS = 1_000  # texts that one ``where`` searches for
 MAX_CONTAINS_LENGTH = 30_000  # characters of those texts together
-
-
 MAX_QUERY_LENGTH = 1_000  # characters of a search by words

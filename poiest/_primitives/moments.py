@@ -11,7 +11,8 @@ import numpy as np
 import pandas as pd
 from pandas.api.types import is_list_like
 
-from poiest._primitives.time_parsing import MAX_SECONDS, SECOND, parse_times
+from poiest._primitives.time import SECOND
+from poiest._primitives.time_parsing import MAX_SECONDS, parse_times
 from poiest.exceptions import Argument, InputError
 
 _PLAIN_ISO = re.compile(
@@ -67,8 +68,7 @@ def read_time(value: Any, parameter: str) -> tuple[int, bool]:
         or_by_user = ", or a dict of times by user id" if parameter == "at" else ""
         refuse(is_list_like(value), "is not one time.", f"Give one{or_by_user}.")
         (micros,), aware = parse_times(pd.Series([value], dtype=object), refuse)
-    if abs(micros) > MAX_SECONDS * SECOND:
-        refuse(True, *_OUT_OF_RANGE)
+    refuse(abs(micros) > MAX_SECONDS * SECOND, *_OUT_OF_RANGE)
     return int(micros), aware
 
 

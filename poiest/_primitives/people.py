@@ -21,7 +21,7 @@ from poiest._primitives.time import DAY, HOUR, NO_TIME
 ONE_PERSON = "me"  # the user of a table that has no user column
 MAX_KM_AN_HOUR = 1200  # an airliner with a tailwind
 _NEAR_KM = 1
-_ENOUGH_STEPS, _SHARES = 20, (0.5, 0.9, 0.99)  # to compare two kinds of step by
+_ENOUGH_STEPS, _SHARES = 20, (0.5, 0.9, 0.99)  # steps and quantiles that compare tracks
 
 
 def _words(text: str) -> frozenset[str]:
@@ -81,7 +81,7 @@ class Trace:
 
     @cached_property
     def order(self) -> np.ndarray:
-        """The rows that have a time, in its order."""
+        """The rows that have a time, from the earliest to the latest."""
         order = np.argsort(self.time, kind="stable")
         return order[self.time[order] != NO_TIME]
 
@@ -106,15 +106,15 @@ class Trace:
 
     @property
     def is_crowded(self) -> bool:
-        """Whether that happens too often to be a few wild fixes."""
+        """Whether the rows clash too often for a few wild fixes to explain it."""
         return self.n_clashes >= max(2, len(self.time) / 20)
 
 
 class Suspects(NamedTuple):
     """The columns that may be the user."""
 
-    likely: list[Any]  # so that the rows must not be taken for one person's
-    possible: list[Any]  # so that the caller should hear of them
+    likely: list[Any]  # with one of these, the rows are not taken for one person's
+    possible: list[Any]  # these are only mentioned to the caller
 
 
 def find_suspects(
@@ -165,11 +165,10 @@ def _is_likely(
         return overlapping(trace.time[rows], group[rows]) is not None
     if name is _Name.FACT:
         return _settles_clashes(group, trace) and not _describes_places(group, trace)
-    if (
-        known_users is not None
-        and column.astype(str).isin(known_users.astype(str)).all()
-    ):
-        return True
+    if known_users is not None:
+        is_known = column.astype(str).isin(known_users.astype(str))
+        if is_known.all():
+            return True
     if _describes_places(group, trace):
         return name is _Name.ID and _settles_clashes(group, trace)
     is_number = name is _Name.UNKNOWN and column.dtype.kind != "O"
@@ -226,9 +225,8 @@ def _settles_clashes(group: np.ndarray, trace: Trace) -> bool:
 def _is_along_one_path(group: np.ndarray, trace: Trace) -> bool:
     """Tell whether a column changes from one fix to the next, as a reading does."""
     changes = np.diff(group[trace.order]) != 0
-    moved_on = (np.diff(trace.time[trace.order]) > 0) & ~(
-        trace.km(trace.order) > _NEAR_KM
-    )
+    is_far = trace.km(trace.order) > _NEAR_KM
+    moved_on = (np.diff(trace.time[trace.order]) > 0) & ~is_far
     return bool((changes & moved_on).sum() >= 0.9 * changes.sum())
 
 

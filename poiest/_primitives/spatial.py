@@ -23,7 +23,7 @@ class _Tree:
 
 
 class TreeCache:
-    """The last large tree that some indexes built. It is never pickled."""
+    """Holds the last large tree of a `SpatialIndex` for the next. It is not pickled."""
 
     tree: _Tree | None = None
 

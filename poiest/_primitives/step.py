@@ -11,7 +11,7 @@ from sklearn.utils import Tags
 from poiest._primitives.parameters import Allowed
 from poiest.exceptions import InputError
 
-# skorch's and torch's names, and ours.
+# Our names for the parameters that skorch and torch call otherwise.
 _SYNONYMS = {"lr": "learning_rate", "weight_decay": "l2"}
 _SKORCH_PREFIXES = ("module__", "optimizer__", "criterion__")
 

@@ -19,7 +19,7 @@ from poiest._primitives.arrays import (
 from poiest._primitives.compiled import kernel
 from poiest._primitives.frozen import Frozen
 
-_AT_ONCE = 64
+_AT_ONCE = 64  # binary searches that take their steps together
 _SPARSEST = 16  # cells for each value, in a table that is kept as a matrix
 _ITSELF_AND_NEXT = np.array([[0], [1]])
 
@@ -51,11 +51,8 @@ class _Layer(Frozen):
         if is_new.any():
             keys = np.insert(keys, at[is_new], other.keys[is_new])
             values = np.insert(values, at[is_new], other.values[is_new])
-        return (
-            _Layer(keys, values)
-            if (kept := values != 0).all()
-            else _Layer(keys[kept], values[kept])
-        )
+        kept = values != 0
+        return _Layer(keys, values) if kept.all() else _Layer(keys[kept], values[kept])
 
     def look_up(self, keys: np.ndarray, exactly: bool) -> np.ndarray:
         """Return the keys' values or, if not ``exactly``, the sums of all lower keys'."""
@@ -83,7 +80,7 @@ class _Layer(Frozen):
 
     @cached_property
     def _padded(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Where each first code starts, the second codes and the values, then a blank."""
+        """Each first code's start, the second codes and the values, with a spare item."""
         first, second = split_key(self.keys)
         starts = run_offsets(first, int(first.max(initial=-1)) + 2).astype(np.uint64)
         return starts, np.append(second, 0).astype(np.uint32), np.append(self.values, 0)
@@ -154,7 +151,7 @@ class Tally(Frozen):
         return type(self)(_Layer(layer.keys[kept], layer.values[kept]))
 
     def renumbered(self, new_code: np.ndarray, *, both: bool = False) -> Self:
-        """Give the first codes, or ``both``, new ones in the same order; -1 drops a code."""
+        """Replace the first codes, or ``both``, keeping their order; -1 drops a pair."""
         layer = self._merged()
         keys, values = np.empty_like(layer.keys), np.empty_like(layer.values)
         n = _renumber(layer.keys, layer.values, new_code, both, keys, values)
@@ -173,7 +170,7 @@ class Tally(Frozen):
         return values
 
     def below(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
-        """Return a running total, whose differences sum a range of second codes."""
+        """Return the sum over all lower pairs; two such sums give that of a range."""
         keys = pair_key(first, second)
         totals = self.settled.look_up(keys, False)
         if len(self.recent.keys):
@@ -181,7 +178,7 @@ class Tally(Frozen):
         return totals
 
     def rows(self, first: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Return the position in ``first``, second code and number of its pairs."""
+        """Return all pairs of some first codes: position in ``first``, second, number."""
         parts, bounds = [], pair_key(first + _ITSELF_AND_NEXT, 0)
         for layer in (self.settled, self.recent)[: 1 + bool(len(self.recent.keys))]:
             start_and_stop = layer.keys.searchsorted(bounds)
@@ -193,11 +190,10 @@ class Tally(Frozen):
 
 
 class Tallies:
-    """A dataclass of sums over users, which are numbers or tallies by POI, so they add up."""
+    """A dataclass whose fields are sums over users, so that two can be added."""
 
-    of_two_pois: ClassVar[
-        tuple[str, ...]
-    ] = ()  # the tallies whose second codes are POIs
+    # The names of the tallies whose second codes are POIs too.
+    of_two_pois: ClassVar[tuple[str, ...]] = ()
 
     def __add__(self, other: Self) -> Self:
         return type(self)(*map(operator.add, vars(self).values(), vars(other).values()))
@@ -251,7 +247,7 @@ def _bisect(
     cursors: np.ndarray,
     found: np.ndarray,
 ) -> None:
-    """Find the value where each key belongs or, if ``exactly``, 0 unless it is there.
+    """Fill in `_Layer.look_up` by a binary search for each key.
 
     Many searches take each step together, so that their waits for memory overlap.
     """
@@ -268,7 +264,7 @@ def _bisect(
                 low[i] += half * np.uint64(second[low[i] + half] <= wanted[i])
                 size[i] -= half
             largest -= largest >> one
-        for i in range(n):  # low is the last that is not above, if there is one
+        for i in range(n):  # low is now the last code up to the wanted one, if any
             if exactly:
                 is_there = (size[i] > 0) & (second[low[i]] == wanted[i])
                 found[start + i] = values[low[i]] * is_there

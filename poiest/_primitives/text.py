@@ -39,7 +39,7 @@ def from_arrow(strings: pa.Array | pa.ChunkedArray, like: pd.Series) -> pd.Serie
 
 
 def cast(strings: pa.Array | pa.ChunkedArray, kind: pa.DataType) -> np.ndarray:
-    """Return strings parsed by Arrow, which takes the chunks of a file side by side."""
+    """Return strings parsed as an Arrow type, with the chunks on several threads."""
 
     def parse(chunk: pa.Array) -> np.ndarray:
         return chunk.cast(kind).to_numpy(zero_copy_only=False)
@@ -77,10 +77,8 @@ def _is_plain(strings: pa.Array | pa.ChunkedArray) -> bool:
     for data, starts in _buffers(strings):
         if (starts[1:] == starts[:-1]).any() or data.max() > 127:
             return False
-        if (
-            data.min() <= 32
-            and min(data[starts[:-1]].min(), data[starts[1:] - 1].min()) <= 32
-        ):
+        has_space = data.min() <= 32
+        if has_space and min(data[starts[:-1]].min(), data[starts[1:] - 1].min()) <= 32:
             return False
     return True
 
@@ -117,9 +115,8 @@ def as_text(cells: pd.Series) -> pd.Series:
     written = pc.unique(pc.filter(strings, accented)).to_pylist()
     plain = [re.sub("[\xa0\u202f]", " ", normalize("NFC", cell)) for cell in written]
     if plain != written:
-        text[accented] = (
-            text[accented].map(dict(zip(written, plain, strict=True))).array
-        )
+        respelled = dict(zip(written, plain, strict=True))
+        text[accented] = text[accented].map(respelled).array
     return text
 
 
@@ -170,7 +167,7 @@ def as_text_column(texts: np.ndarray) -> Any:
 
 
 def as_array(values: Any) -> np.ndarray:
-    """Return the values of a column or an index as an array, whose gaps pandas knows."""
+    """Return the values of a column or an index as a NumPy array."""
     if isinstance(values, pd.arrays.ArrowStringArray):
         return values.__arrow_array__().to_numpy()
     return np.asarray(values)

@@ -20,11 +20,10 @@ from poiest._primitives.text import (
     matches,
     sample,
 )
-from poiest._primitives.time import DAY, NO_TIME
+from poiest._primitives.time import DAY, NO_TIME, SECOND
 
-SECOND = 1_000_000
 MAX_SECONDS = 9_200_000_000  # either side of 1970, to fit datetime64[ns]
-_YEARS = (1679, 2260)  # which it holds whole
+_YEARS = (1679, 2260)  # the whole years that datetime64[ns] holds
 _FAR_OFF = 5 * 365 * DAY
 
 PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
@@ -40,7 +39,8 @@ _DATES = {
     "%Y%m%d%H%M": (12, 1980e8, 1980),
     "%Y%m%d%H%M%S": (14, 1980e10, 1980),
 }
-# These could also be seconds. Round counts of seconds often end in 2000.
+# These could also be epoch seconds. Round counts of seconds often end in 2000, so a
+# year that comes last counts from 2001.
 _DATES_OR_SECONDS = {
     "%Y%m%d%H": (10, 1980e6, 1980),
     "%y%m%d%H%M": (10, 20e8, 2020),
@@ -79,7 +79,7 @@ _ORDERS = {
 # Raises if the mask marks any row; it is given the problem and the cure.
 Refuse = Callable[[np.ndarray, str, str], None]
 
-_CONVERT = "Convert the column with pandas.to_datetime, giving "
+_CONVERT = "Convert the column with pandas.to_datetime, giving"
 _AS_TEXT = "Write it in ISO 8601, or convert it with pandas.to_datetime and a format."
 
 
@@ -98,7 +98,7 @@ class Cause(Enum):
 
 
 class Fault(NamedTuple):
-    """Rows that were not read, and the end of a sentence that starts with one."""
+    """Rows that were not read. ``problem`` is worded to follow the time itself."""
 
     rows: np.ndarray
     cause: Cause
@@ -142,7 +142,7 @@ def are_centuries_away(micros: np.ndarray) -> np.ndarray:
 
 
 def far_off(time: np.ndarray) -> np.ndarray:
-    """Mark the times that lie after tomorrow, or five empty years from the median."""
+    """Mark the times after tomorrow, or beyond a gap of five years from the median."""
     future = time > pd.Timestamp.now("UTC").value // 1000 + DAY
     past = time[~future] if future.any() else time
     if not len(past) or np.ptp(past) <= _FAR_OFF:
@@ -211,9 +211,8 @@ def _read_digits(numbers: np.ndarray, pattern: str) -> np.ndarray:
     width, smallest, first_year = _PATTERNS[pattern]
     fits = _within(numbers, smallest, 10**width - 1) & (numbers % 1 == 0)
     digits = np.where(fits, numbers, 0).astype(np.int64).astype(str)
-    times = pd.to_datetime(
-        np.char.zfill(digits, width), format=pattern, errors="coerce"
-    )
+    digits = np.char.zfill(digits, width)
+    times = pd.to_datetime(digits, format=pattern, errors="coerce")
     plausible = _within(times.year.to_numpy(), first_year, 2099)
     return np.where(plausible, times.as_unit("us").asi8, NO_TIME)
 
@@ -261,13 +260,6 @@ def from_plain_iso(values: pd.Series) -> TimeColumn | None:
     if are_centuries_away(micros).any():
         return None
     return TimeColumn(micros, aware, written=values)
-
-
-def from_pattern(text: pd.Series, pattern: str) -> TimeColumn:
-    """Read text by a ``strptime`` pattern."""
-    times = from_datetimes(_strptime(text, pattern))
-    times.written = text
-    return times
 
 
 def from_text(text: pd.Series, dayfirst: bool | None) -> TimeColumn:
@@ -328,13 +320,12 @@ def _strptime(text: pd.Series, pattern: str) -> pd.Series:
 
 
 def _from_iso(iso: pd.Series) -> TimeColumn:
-    """Read ISO 8601. Times with an offset and times without go by the majority."""
+    """Read ISO 8601. If only some times have an offset, the minority is at fault."""
     parts = extract(iso, _ISO)
     clocks = from_datetimes(_strptime(parts["clock"], "ISO8601")).micros
-    marked = matches(parts["offset"], ".")
-    minutes = offset_minutes(
-        parts["offset"].where(matches(parts["offset"], ".."), "+0")
-    )
+    offset = parts["offset"]
+    marked = matches(offset, ".")
+    minutes = offset_minutes(offset.where(matches(offset, ".."), "+0"))  # Z is +0
     read = (clocks != NO_TIME) & ~np.isnan(minutes)
     shift = np.where(read, minutes, 0).astype(np.int64) * 60 * SECOND
     votes = marked[read]
@@ -403,11 +394,10 @@ _CURES = {
     Cause.MIXED_ZONES: "Give all or none an offset.",
     Cause.MIXED_UNITS: "Use one unit throughout.",
     Cause.DATE_ORDER: _AS_TEXT,
-    Cause.SERIALS: _CONVERT
-    + "the unit 'D' and the origin '1899-12-30', or the unit 's'.",
-    Cause.DIGITS: _CONVERT + "that format, or the unit 's'.",
-    Cause.NOT_EPOCHS: _CONVERT + "its unit or format.",
-    Cause.SMALL_EPOCHS: _CONVERT + "its unit or format.",
+    Cause.SERIALS: f"{_CONVERT} the unit 'D' and the origin '1899-12-30', or the unit 's'.",
+    Cause.DIGITS: f"{_CONVERT} that format, or the unit 's'.",
+    Cause.NOT_EPOCHS: f"{_CONVERT} its unit or format.",
+    Cause.SMALL_EPOCHS: f"{_CONVERT} its unit or format.",
     Cause.ROUNDED: "Load the times again as int64 or float64; float32 rounds them.",
 }
 
@@ -418,9 +408,8 @@ def parse_times(values: pd.Series, refuse: Refuse) -> tuple[np.ndarray, bool]:
     ``refuse`` raises if the mask marks any row. Small numbers, as in ``[0, 60, 120]``,
     are seconds since 1970.
     """
-    refuse(
-        np.asarray(pd.isna(values.array)), "is missing.", "Fill it in or drop the row."
-    )
+    missing = np.asarray(pd.isna(values.array))
+    refuse(missing, "is missing.", "Fill it in or drop the row.")
     try:
         values = _with_plain_type(values)
         times = read_times(values)
@@ -450,13 +439,16 @@ def read_times(
     if time_format in UNITS or (time_format is None and _is_numeric(values)):
         times = from_numbers(values, time_format)
     elif time_format is not None:
-        times = from_pattern(_without_decimals(values), time_format)
+        # A float such as 20240115.0 is read as its digits.
+        text = as_text(values).str.replace(r"^(\d+)\.0$", r"\1", regex=True)
+        times = from_datetimes(_strptime(text, time_format))
+        times.written = text
     else:
         times = from_text(as_text(values), dayfirst)
     unread = (times.micros == NO_TIME) & np.asarray(pd.notna(values.array))
-    problem = (
-        f"does not match {time_format!r}" if time_format else "is not a date and time"
-    )
+    problem = "is not a date and time"
+    if time_format:
+        problem = f"does not match {time_format!r}"
     if unread.any():
         year = as_numbers(extract(as_text(values), _YEAR)["year"])
         far = unread & ((year < _YEARS[0]) | (year > _YEARS[1]))
@@ -477,8 +469,3 @@ def _is_numeric(values: pd.Series) -> bool:
         return True
     numbers = as_numbers(sample(values))
     return 2 * int(np.isfinite(numbers).sum()) > len(numbers)
-
-
-def _without_decimals(values: pd.Series) -> pd.Series:
-    """Return text in which a float such as 20240115.0 is a run of digits."""
-    return as_text(values).str.replace(r"^(\d+)\.0$", r"\1", regex=True)

@@ -15,10 +15,9 @@ import numpy as np
 import pandas as pd
 from tzfpy import get_tz, timezonenames
 
-from poiest._primitives.time import DAY, NO_TIME
+from poiest._primitives.time import DAY, NO_TIME, SECOND
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
-_SECOND = 1_000_000
 _PERIOD = 512 * DAY  # a zone's rules are looked up for this long at a time
 _PERIODS = (-80, 200)  # the years 1858 to 2250; the offsets at their ends hold beyond
 
@@ -137,8 +136,8 @@ def _changes(zone: str, period: int) -> list[int]:
     for start in range(period * _PERIOD, (period + 1) * _PERIOD, 4 * DAY):
         before, low, high = _offset(zone, start), start, start + 4 * DAY
         if _offset(zone, high) != before:
-            while high - low > _SECOND:
-                middle = low + (high - low) // (2 * _SECOND) * _SECOND
+            while high - low > SECOND:
+                middle = low + (high - low) // (2 * SECOND) * SECOND
                 changed = _offset(zone, middle) != before
                 low, high = (low, middle) if changed else (middle, high)
             changes.append(high)
