@@ -83,10 +83,6 @@ def filter_checkins(
     if return_report:
         return kept, report
     if report["checkins"]:
-        warn(
-            InputWarning(
-                "filter_checkins removed {checkins:,} check-ins, {users:,} users and "
-                "{pois:,} POIs.".format(**report)
-            )
-        )
+        removed = "{checkins:,} check-ins, {users:,} users and {pois:,} POIs."
+        warn(InputWarning(f"filter_checkins removed {removed.format(**report)}"))
     return kept

@@ -152,9 +152,9 @@ class RegressionSpatialClipper(SequenceTransformer):
         X.require_coordinates(self)
         statistic, *sums = self._sequence_sums(X)
         n, t = sums[:2]
-        self.threshold_ = float(
-            statistic.mean() if self.group_by == "length" else t.sum() / max(n.sum(), 1)
-        )
+        mean_interval = t.sum() / max(n.sum(), 1)
+        by_length = self.group_by == "length"
+        self.threshold_ = float(statistic.mean() if by_length else mean_interval)
         self.longest_interval_: int | None = None
         self.slopes_ = np.zeros(2)
         self.intercepts_ = np.full(2, intervals.max_distance * intervals.distance_unit)

@@ -238,9 +238,8 @@ class VisitFinder(TransformerMixin, Step):
         else:
             fixes, origin = in_order(batch.rows)
             found = find_stays(fixes, window)
-            batch.report_left_out(
-                {why: origin[at] for why, at in found.left_out.items()}
-            )
+            left_out = {why: origin[at] for why, at in found.left_out.items()}
+            batch.report_left_out(left_out)
             batch.report_absent_users(stays := found.stays)
         report_far_off(stays, stays[:0], batch.aware)
         return self._as_checkins(self._places(), stays, batch.users, batch.zone)
@@ -322,7 +321,7 @@ class VisitFinder(TransformerMixin, Step):
         """Return the log with a batch, how that changes the stays, and its times' zone."""
         batch = batch.on_timeline(self.log_.aware) if len(self.log_.users) else batch
         log, revision = self.log_.taking(batch, self._window(), self.open_days)
-        revision.left_out.pop(REPEATED, None)  # as after any retry
+        revision.left_out.pop(REPEATED, None)  # a retried batch is no cause to warn
         batch.report_left_out(revision.left_out)
         report_far_off(revision.added, log.stays, log.aware)
         self._report_late(revision)
@@ -339,9 +338,7 @@ class VisitFinder(TransformerMixin, Step):
         if changes is not None:
             catalogue = merged_catalogue(catalogue, venue_table(changes).frame, None)
         report_unplaced(venues := read_venues(catalogue))
-        batch = Batch.read(
-            X, self.columns, pd.Index([], dtype=str) if len(venues) else None
-        )
+        batch = Batch.read(X, self.columns, Log().users, allow_empty=len(venues) > 0)
         log, revision = Log().taking(batch, window, self.open_days)
         batch.report_left_out(revision.left_out)
         batch.report_absent_users(stays := revision.added)
@@ -373,7 +370,7 @@ class VisitFinder(TransformerMixin, Step):
         return Places(*learned, *self._settings())
 
     def _read(self, X: Any) -> Batch:
-        batch = Batch.read(X, self.columns, self.log_.users)
+        batch = Batch.read(X, self.columns, self.log_.users, allow_empty=True)
         if not self.has_utc_offset_:
             batch.report_unused_offsets()
         return batch

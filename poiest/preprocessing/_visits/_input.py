@@ -1,4 +1,4 @@
-"""Reading a caller's GPS fixes, stops and catalogue, and saying what is left out."""
+"""Reading a caller's GPS fixes, stays and catalogue, and saying what is left out."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -22,7 +22,7 @@ from poiest._primitives.time import MINUTE, NO_TIME, spell_time
 from poiest._primitives.time_parsing import far_off
 from poiest._primitives.warn import warn
 from poiest._primitives.zones import Zones
-from poiest.exceptions import Argument, InputError, InputWarning
+from poiest.exceptions import Argument, InputError, InputWarning, Text
 from poiest.preprocessing._visits._rows import Fixes, Stays
 
 _ROLES_OF_FIXES = ("accuracy", "device")
@@ -41,14 +41,14 @@ class Batch:
 
     @classmethod
     def read(
-        cls, X: Any, columns: Mapping[str, Any] | None, known_users: pd.Index | None
+        cls,
+        X: Any,
+        columns: Mapping[str, Any] | None,
+        known_users: pd.Index,
+        allow_empty: bool,
     ) -> Self:
-        """Read fixes or, if the table has an ``end``, stops.
-
-        A fit with no catalogue has no ``known_users``, and needs a row.
-        """
-        table = _open(X, columns, allow_empty=known_users is not None)
-        known_users = pd.Index([], dtype=str) if known_users is None else known_users
+        """Read fixes or, if the table has an ``end``, stays."""
+        table = _open(X, columns, allow_empty)
         if not len(table):
             return cls(table, known_users[:0], Fixes.empty(), _zone(table) is not None)
         table.check_mapped()
@@ -62,9 +62,8 @@ class Batch:
         user, offset = np.argsort(order).astype(np.int32)[user], _utc_offsets(table)
         rows: Fixes | Stays
         if (end := table.ends()) is None:
-            rows = Fixes(
-                user, time, lat, lon, _accuracy(table), _devices(table), offset
-            )
+            accuracy, device = _accuracy(table), _devices(table)
+            rows = Fixes(user, time, lat, lon, accuracy, device, offset)
         else:
             xyz, n_fixes = unit_vectors(lat, lon), np.zeros_like(time)
             rows = Stays(user, time, end, xyz, n_fixes, offset)
@@ -76,19 +75,15 @@ class Batch:
         if aware == self.aware or not len(rows):
             return self
         # Zones are looked up to a kilometre, rather than once for each fix.
-        lat, lon = (
-            degrees.round(2) for degrees in self.table.coordinates(required=False)
-        )
-        zones = Zones.at(lat, lon, "UTC")
+        lat, lon = self.table.coordinates(required=False)
+        zones = Zones.at(lat.round(2), lon.round(2), "UTC")
         shift = (zones.to_instant if aware else zones.to_clock)(rows.time) - rows.time
         stated = ~np.isnan(rows.utc_offset)
-        shift[stated] = rows.utc_offset[stated].astype(int) * (
-            -MINUTE if aware else MINUTE
-        )
+        offset = rows.utc_offset[stated].astype(int) * MINUTE
+        shift[stated] = -offset if aware else offset
         if isinstance(rows, Stays):
-            rows = replace(
-                rows, end=np.where(rows.end == NO_TIME, NO_TIME, rows.end + shift)
-            )
+            end = np.where(rows.end == NO_TIME, NO_TIME, rows.end + shift)
+            rows = replace(rows, end=end)
         return replace(self, rows=replace(rows, time=rows.time + shift), aware=aware)
 
     @property
@@ -97,7 +92,7 @@ class Batch:
         return (_zone(self.table) or "UTC") if self.aware else None
 
     def report_left_out(self, left_out: dict[str, np.ndarray]) -> None:
-        """Count the fixes at some positions by their reason."""
+        """Warn of the fixes that were left out, given their positions by reason."""
         if not (left_out := {why: at for why, at in left_out.items() if len(at)}):
             return
         rows = np.concatenate(list(left_out.values()))
@@ -111,23 +106,16 @@ class Batch:
         warn(warning)
 
     def report_absent_users(self, stays: Stays) -> None:
-        """Name the users who have none of the stays."""
+        """Warn of the users for whom no stay was found."""
         absent = self.users[np.bincount(stays.user, minlength=len(self.users)) == 0]
         if not len(absent):
             return
         whose = f" for {len(absent):,} of {len(self.users):,} users"
         whose += f", first {absent[:1].tolist()[0]!r}"
-        cure: list[str | Argument] = [
-            "If there should be one, lower ",
-            Argument("min_stay"),
-            ", or raise ",
-            Argument("radius_km"),
-            " or ",
-            Argument("max_gap"),
-            ".",
-        ]
+        stay, radius, gap = map(Argument, ["min_stay", "radius_km", "max_gap"])
+        cure: Text = ["If there should be one, lower ", stay, ", or raise ", radius]
         problem = f"No stay was found{whose if len(self.users) > 1 else ''}."
-        warn(InputWarning(problem, cure))
+        warn(InputWarning(problem, [*cure, " or ", gap, "."]))
 
     def report_unused_offsets(self) -> None:
         """Say that the rows' UTC offsets are not passed on, if they have any."""

@@ -1,4 +1,4 @@
-"""What a finder keeps of whom it knows, so that batches give the stays of the whole.
+"""What a finder remembers of its users, so that batches give the stays of one fit.
 
 A user's latest days are *open*: their fixes are kept, and their stays are found anew
 with each batch. Of the *settled* days before, it keeps only when there were fixes.
@@ -45,7 +45,7 @@ class Revision(NamedTuple):
 
 @dataclass(frozen=True)
 class Traces:
-    """Everyone's traces, in blocks of users, so that a batch copies only its own."""
+    """Everyone's fixes and spans, in blocks of users, so that a batch copies few."""
 
     blocks: dict[int, tuple[Fixes, Spans]] = field(default_factory=dict)
     open_since: np.ndarray = field(default_factory=lambda: np.empty(0, np.int64))
@@ -101,9 +101,9 @@ class Traces:
 class _Part(NamedTuple):
     """The traces of some users."""
 
-    fixes: Fixes  # of the open days, from the last fresh start before those
-    seen: Spans  # when each user has had fixes, with no gap in which a stay fits
-    open_since: np.ndarray  # for each of all users
+    fixes: Fixes  # those of the open days, back to the last restart before them
+    seen: Spans  # when each user has had fixes; gaps too short for a stay are bridged
+    open_since: np.ndarray  # when the open days begin, for every user of the finder
 
     def extended(
         self, batch: Fixes, stays: Stays, window: Window, open_days: int
@@ -119,17 +119,14 @@ class _Part(NamedTuple):
         is_new = batch.time >= self.open_since[batch.user]
         is_new[~is_new] = ~self.seen.locate(batch[~is_new])[1]
         is_late = batch.time < kept_since[batch.user]
-        timely, late = (
-            np.flatnonzero(is_new & ~is_late),
-            np.flatnonzero(is_new & is_late),
-        )
+        timely = np.flatnonzero(is_new & ~is_late)
+        late = np.flatnonzero(is_new & is_late)
 
         active = np.bincount(batch.user[timely], minlength=len(kept_since)) > 0
         theirs = active[self.fixes.user]
         others = self._replace(fixes=self.fixes[~theirs])
-        traces, found, origin = others._reopened(
-            batch[timely] + self.fixes[theirs], window, open_days
-        )
+        fixes = batch[timely] + self.fixes[theirs]
+        traces, found, origin = others._reopened(fixes, window, open_days)
         position = np.append(timely, np.full(theirs.sum(), -1))[origin]
         left_out = {why: position[rows] for why, rows in found.left_out.items()}
 
@@ -139,20 +136,21 @@ class _Part(NamedTuple):
         if len(late):
             late = late[batch[late].order()]
             theirs = detected & ~is_open & np.isin(stays.user, batch.user[late])
-            traces, settled, more = traces._filled_in(
-                batch[late], stays[theirs], window
-            )
-            withdrawn, added = withdrawn | theirs, added + settled
-            left_out = {
-                why: np.append(at, late[more[why]]) for why, at in left_out.items()
-            }
+            traces, filled, more = traces._filled_in(batch[late], stays[theirs], window)
+            withdrawn, added = withdrawn | theirs, added + filled
+            for why, at in left_out.items():
+                left_out[why] = np.append(at, late[more[why]])
         left_out = {why: at[at >= 0] for why, at in left_out.items()}
         return traces, Revision(*changes(stays, withdrawn, added), left_out, len(late))
 
     def _reopened(
         self, fixes: Fixes, window: Window, open_days: int
     ) -> tuple[Self, Detection, pd.Index]:
-        """Add all open fixes of some users; also return where the detection's came from."""
+        """Find the stays in all open fixes of some users, and keep those still open.
+
+        The index gives the position in ``fixes`` of each fix that the detection refers
+        to.
+        """
         fixes, origin = in_order(fixes)
         found = find_stays(fixes, window)
         final = np.full(len(fixes), NEVER)
@@ -230,7 +228,7 @@ def in_order(fixes: Fixes) -> tuple[Fixes, pd.Index]:
 
 
 def changes(stays: Stays, old: np.ndarray, new: Stays) -> tuple[np.ndarray, Stays]:
-    """Compare the ``old`` among ``stays`` with ``new``; return what only each side has."""
+    """Mark the ``old`` stays that ``new`` lacks, and return those only ``new`` has."""
     both = stays[old] + new
     numbers = [both.xyz.view(np.int64), both.user, both.time, both.end, both.n_fixes]
     facts = np.ascontiguousarray(np.column_stack(numbers))
@@ -273,9 +271,8 @@ class Log:
         if is_old.any():
             rows, position = rows[~is_old], np.flatnonzero(~is_old)
         present = np.bincount(rows.user, minlength=len(batch.users)) > 0
-        users, codes = Ids.of(self.users).extended(
-            batch.users[present], "The user column"
-        )
+        known = Ids.of(self.users)
+        users, codes = known.extended(batch.users[present], "The user column")
         code = np.zeros(len(batch.users), np.int32)
         code[present] = codes
         rows = replace(rows, user=code[rows.user])
@@ -297,7 +294,7 @@ class Log:
     def revised(
         self, places: Places, revision: Revision | None = None, *, serial: bool = False
     ) -> Update:
-        """Place a revision's stays, and those whose venue has become someone's own."""
+        """Give places to the added stays, and again to those at a venue now private."""
         withdrawn = _is_in(self.poi, places.turned_away)
         added = self.stays[np.flatnonzero(withdrawn)]
         if revision is not None:
@@ -317,7 +314,7 @@ class Log:
         return Update(log, places, added, self.stays[gone])
 
     def judging(self, places: Places, touched: np.ndarray | None = None) -> Places:
-        """Decide which places are private; of the listed ones, only those ``touched``."""
+        """Decide which places are private, passing over listed ones not ``touched``."""
         listed = places.table["listed"].to_numpy()
         due = listed if touched is None else listed & places.ids.isin(touched)
         counted = due | places.stand_ins if touched is None and due.any() else due
@@ -330,19 +327,18 @@ class Log:
         gone = np.isin(np.arange(len(self.users)), code)
         if not gone.any():
             return self
-        spans = (
-            Spans(self.stays.user, self.stays.time, self.stays.end) + self.traces.seen
-        )
-        # A wrong clock must not keep them from starting anew, so it covers only its own rows.
+        spans = Spans(self.stays.user, self.stays.time, self.stays.end)
+        spans += self.traces.seen
+        # A time from a wrong clock blocks only its own span, so the user can start anew.
         is_far, ends_far = np.split(far_off(np.append(spans.time, spans.end)), 2)
-        end = np.where(
-            ends_far & ~is_far, spans.time, np.maximum(spans.time, spans.end)
-        )
-        last, far = np.full(len(self.users), NO_TIME), is_far & gone[spans.user]
+        end = np.maximum(spans.time, spans.end)
+        end = np.where(ends_far & ~is_far, spans.time, end)
+        last = np.full(len(self.users), NO_TIME)
         np.maximum.at(last, spans.user[~is_far], end[~is_far])
-        forgotten = self.forgotten.with_users(self.users[gone], last[gone]).with_users(
-            self.users[spans.user[far]], end[far], since=spans.time[far]
-        )
+        forgotten = self.forgotten.with_users(self.users[gone], last[gone])
+        far = is_far & gone[spans.user]
+        whose = self.users[spans.user[far]]
+        forgotten = forgotten.with_users(whose, end[far], since=spans.time[far])
         return replace(
             self,
             users=self.users[~gone],

@@ -7,7 +7,6 @@ found place only through a personal place of its own user.
 
 import hashlib
 import secrets
-from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import count, islice
@@ -54,7 +53,8 @@ def serial_ids(n: int, taken: pd.Index) -> pd.Index:
     """
     used = _spelled_like_ours(taken)
     ids = (_spell(number, taken) for number in count(1))
-    return _like(taken, islice((poi for poi in ids if poi not in used), n))
+    free = (poi for poi in ids if poi not in used)
+    return pd.Index(list(islice(free, n)), dtype=taken.dtype)
 
 
 def hashed_ids(
@@ -83,7 +83,7 @@ def hashed_ids(
         ids.append(poi)
         if distinct:
             used.add(poi)
-    return _like(taken, ids)
+    return pd.Index(ids, dtype=taken.dtype)
 
 
 def _hash(text: str, key: np.ndarray) -> int:
@@ -98,10 +98,6 @@ def _spell(number: int, like: pd.Index) -> int | str:
 def _spelled_like_ours(ids: pd.Index) -> set[Any]:
     similar = ids < 0 if ids.dtype.kind == "i" else ids.str.startswith("place-")
     return set(ids[similar].tolist())
-
-
-def _like(other: pd.Index, ids: Iterable[Any]) -> pd.Index:
-    return pd.Index(list(ids), dtype=other.dtype)
 
 
 @dataclass(frozen=True)
@@ -153,13 +149,11 @@ class Places:
         label, xyz = cluster(per_user(stays.xyz, stays.user)[loose], self.radius_km)
         leaders = stays[loose[_first_of_each(label)]]
         grown, place = learned._join_or_found(leaders, users, xyz, serial)
-        personal = pd.DataFrame(
-            {"poi": grown.ids[place], "user": users[leaders.user]} | degrees_of(xyz)
-        )
-        return grown._with_more(personal)
+        personal = {"poi": grown.ids[place], "user": users[leaders.user]}
+        return grown._with_more(pd.DataFrame(personal | degrees_of(xyz)))
 
     def after_withdrawal(self, withdrawn: pd.DataFrame, visits: pd.DataFrame) -> Self:
-        """Remove the visitors whom only ``withdrawn`` visits made so, and emptied places."""
+        """Remove the visitors who have no visit left, and the places this empties."""
         if not len(gone := withdrawn[~_among(withdrawn, visits)]):
             return self
         left = self._with_fewer(_among(self.visitors, gone))
@@ -172,10 +166,10 @@ class Places:
         gone = self.visitors["user"].isin(known[position[position >= 0]])
         theirs = self.ids.isin(self.visitors["poi"][gone])
         left = self._with_fewer(gone.to_numpy())._recentred(theirs)
-        unvouched = self._array("private") | ~self._array("listed")
+        removable = self._array("private") | ~self._array("listed")
         theirs |= self._reserved_at(self.visitors[gone])
         theirs &= ~self._reserved_at(left.visitors)
-        left = left._without(theirs & unvouched & (left._array("n_visitors") == 0))
+        left = left._without(theirs & removable & (left._array("n_visitors") == 0))
         return replace(left, one_person=self.one_person and ONE_PERSON not in users)
 
     def with_venues(self, venues: pd.DataFrame) -> Self:
@@ -199,7 +193,7 @@ class Places:
 
         Visits to the `stand_ins` of a venue count for it.
         """
-        # A venue that was held back stays so, even if its regular's stays are revised.
+        # A private venue still counts a regular, even if that user's stays are revised.
         regulars = (self._array("private") & ~self._array("found")).astype(int)
         if len(visits):
             sizes = visits.groupby(["poi", "user"], sort=False).size()
@@ -229,26 +223,22 @@ class Places:
 
     @property
     def stand_ins(self) -> np.ndarray:
-        """Mark the private found places, whose stays a venue listed later does not get."""
+        """Mark the private found places. A venue listed later leaves them their stays."""
         return self._array("found") & self._array("private")
 
     def _venue_around(self, rows: np.ndarray) -> np.ndarray:
-        """Return the venues that would have had the stays at any `stand_ins` among some."""
+        """Return the nearest venue to each of the `stand_ins` among some places."""
         xyz = self._xyz(rows[self.stand_ins[rows]])
         venue = self._nearest(~self._array("found"), xyz, self.radius_km)
         return venue[venue >= 0]
 
-    def counts(self, visits: pd.DataFrame) -> np.ndarray:
-        """Mark the visits whose user is a known visitor of their place."""
-        return _among(visits, self.visitors)
-
     @property
     def turned_away(self) -> pd.Index:
-        """The venues that cannot be given out, since no one knows whose they are."""
+        """The private venues that match no stay, since it is not known whose they are."""
         return self.ids[self._reserved & (not self.one_person)]
 
     def only(self, ids: pd.Index) -> Self:
-        """Keep some of the places, which have no known visitors."""
+        """Drop all places but some. The visitors must have been removed before."""
         code = Ids.of(self.ids).find(ids, "The sequencer's table of POIs")
         return self._without(~np.isin(np.arange(len(self.table)), code))
 
@@ -360,7 +350,7 @@ class Places:
         return owner, Ids.of(known)
 
     def _reserved_at(self, visitors: pd.DataFrame) -> np.ndarray:
-        """Mark the private venues whose stays went to the own places of some visitors."""
+        """Mark the reserved venues that lie at the personal places of some visitors."""
         venue = self._nearest(self._reserved, xyz_of(visitors), self.radius_km)
         return np.isin(np.arange(len(self.table)), venue)
 
@@ -375,7 +365,7 @@ class Places:
             return self
         venue, user = split_key(np.unique(pair_key(venue, user)))
         guests = self.table.take(venue)[["poi", "lat", "lon"]].assign(user=users[user])
-        return self._with_more(guests[~self.counts(guests)])
+        return self._with_more(guests[~_among(guests, self.visitors)])
 
     def _join_or_found(
         self, leaders: Stays, users: pd.Index, xyz: np.ndarray, serial: bool
@@ -398,7 +388,7 @@ class Places:
         return replace(self, table=table.reset_index(drop=True)), place
 
     def _group(self, xyz: np.ndarray, user: np.ndarray) -> np.ndarray:
-        """Label personal places that coincide, or lie around a public spot, alike."""
+        """Give one label to personal places that coincide, or surround a public spot."""
         label, centres = cluster(xyz, self.share_radius_km)
         spot, _ = split_key(np.unique(pair_key(label, user)))
         popular = np.bincount(spot) >= self.min_visitors
@@ -413,7 +403,7 @@ class Places:
     def _with_more(self, visitors: pd.DataFrame) -> Self:
         if not len(visitors):
             return self
-        newcomers = self._count(visitors[~self.counts(visitors)])
+        newcomers = self._count(visitors[~_among(visitors, self.visitors)])
         return self._with_visitors(_stack(self.visitors, visitors), newcomers)
 
     def _with_fewer(self, gone: np.ndarray) -> Self:
@@ -422,7 +412,11 @@ class Places:
         return self._with_visitors(self.visitors[~gone], -leavers)
 
     def _with_visitors(self, visitors: pd.DataFrame, change: np.ndarray) -> Self:
-        """Counts change by a difference, since some visitors are nameless."""
+        """Set the visitors, and add ``change`` to the counts.
+
+        They cannot be counted anew: a finder that was handed on has counts but no
+        users.
+        """
         table = self.table.assign(n_visitors=self._array("n_visitors") + change)
         return replace(self, table=table, visitors=visitors.reset_index(drop=True))
 
@@ -458,17 +452,15 @@ def _among(these: pd.DataFrame, those: pd.DataFrame) -> np.ndarray:
     if not (len(these) and len(those)):
         return np.zeros(len(these), dtype=bool)
     those = those[those["user"].isin(these["user"].unique())]
-    poi, user = (
-        pd.factorize(pd.concat([these[name], those[name]]))[0]
-        for name in ("poi", "user")
-    )
+    poi, _ = pd.factorize(pd.concat([these["poi"], those["poi"]]))
+    user, _ = pd.factorize(pd.concat([these["user"], those["user"]]))
     pair = pair_key(poi, user)
     return np.isin(pair[: len(these)], pair[len(these) :])
 
 
-def _stack(first: pd.DataFrame, *others: pd.DataFrame) -> pd.DataFrame:
+def _stack(first: pd.DataFrame, second: pd.DataFrame) -> pd.DataFrame:
     """Concatenate under the first's columns; an empty frame has no say in dtypes."""
-    frames = [frame for frame in (first, *others) if len(frame)] or [first]
+    frames = [frame for frame in (first, second) if len(frame)] or [first]
     stacked = pd.concat(frames)
     absent = first.columns.difference(stacked.columns)
     return stacked.reindex(columns=first.columns).astype(first.dtypes[absent].to_dict())

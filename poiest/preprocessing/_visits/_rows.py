@@ -32,7 +32,7 @@ class TimedRows:
     def followed_by(self, others: Sequence[Self]) -> Self:
         """Return these rows, and then those of others."""
         parts = [rows for rows in (self, *others) if len(rows)]
-        if len(parts) < 2:  # no rows have no say in the types
+        if len(parts) < 2:  # an empty part must not change the dtypes
             return (parts or [self])[0]
         columns = zip(*(vars(rows).values() for rows in parts), strict=True)
         return type(self)(*map(np.concatenate, columns))
@@ -56,9 +56,8 @@ class TimedRows:
         """Tell whether the rows are in order of user and time."""
         user, time = self.user, self.time
         same_user = user[1:] == user[:-1]
-        return bool(
-            np.where(same_user, time[1:] >= time[:-1], user[1:] > user[:-1]).all()
-        )
+        follows = np.where(same_user, time[1:] >= time[:-1], user[1:] > user[:-1])
+        return bool(follows.all())
 
     def without_users(self, gone: np.ndarray) -> Self:
         """Drop the rows of the users whom ``gone`` marks, and renumber the others."""
@@ -86,7 +85,7 @@ class Fixes(TimedRows):
 
 @dataclass(frozen=True)
 class Stays(TimedRows):
-    """Stays around the unit vectors ``xyz``. One that was given as such has no fixes."""
+    """Stays, centred on the unit vectors ``xyz``. ``n_fixes`` is 0 for a given stay."""
 
     end: np.ndarray
     xyz: np.ndarray
@@ -128,10 +127,9 @@ class Spans(TimedRows):
         return spans._bridged(reach.to_numpy(), gap)
 
     def locate(self, rows: TimedRows) -> tuple[np.ndarray, np.ndarray]:
-        """Return how many of these ordered spans begin by each row, and if one holds it."""
-        starts = np.sort(
-            self.time
-        )  # a time's rank among these is short enough for a key
+        """Return how many of these sorted spans precede each row, and if one holds it."""
+        # A time does not fit in a pair key, but its rank among the starts does.
+        starts = np.sort(self.time)
         own, wanted = (
             pair_key(some.user, starts.searchsorted(some.time, "right"))
             for some in (self, rows)

@@ -14,16 +14,15 @@ import numpy as np
 from poiest._primitives.arrays import starts_run
 from poiest._primitives.compiled import kernel
 from poiest._primitives.geo import EARTH_RADIUS_KM
+from poiest._primitives.people import MAX_KM_AN_HOUR
 from poiest._primitives.time import DAY, HOUR, MINUTE
 from poiest.preprocessing._visits._rows import Fixes, Stays
 from poiest.preprocessing._visits._spatial import normalize
 
-_MAX_SPEED = 1200 / HOUR  # km a microsecond; an airliner with a tailwind
-_KM_PER_DEGREE = math.radians(EARTH_RADIUS_KM)
-
-
 Point = tuple[float, float]  # latitude and longitude
 
+_MAX_SPEED = MAX_KM_AN_HOUR / HOUR  # km a microsecond
+_KM_PER_DEGREE = math.radians(EARTH_RADIUS_KM)
 _BRIEF = 5 * MINUTE  # an absence that does not end a stay
 NEVER = np.iinfo(np.int64).max
 REPEATED = "repeated"
@@ -49,7 +48,10 @@ def _within(a: Point, b: Point, km: float) -> bool:
 
 @kernel
 def _doubt_km(accuracy: float, radius_km: float) -> float:
-    """Return how far off a coarse fix may be, or 0. One in three exceeds its accuracy."""
+    """Return how far off a coarse fix may be, or 0 for any other.
+
+    That is twice its accuracy, because one fix in three is farther off than it states.
+    """
     return 2 * accuracy / 1000 if accuracy > 1000 * radius_km else 0.0
 
 
@@ -73,11 +75,9 @@ def find_jumps(
     previous = 0
     for i in range(1, len(rows) - 1):
         before, here, after = rows[previous], rows[i], rows[i + 1]
-        a, b, c = (
-            (lat[before], lon[before]),
-            (lat[here], lon[here]),
-            (lat[after], lon[after]),
-        )
+        a = lat[before], lon[before]
+        b = lat[here], lon[here]
+        c = lat[after], lon[after]
         reach = radius_km + _doubt_km(accuracy[here], radius_km)
         if (
             user[before] == user[after]
@@ -107,7 +107,7 @@ def find_windows(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Cut ``rows`` into windows; return where each starts, and when it ended.
 
-    A coarse fix closes a window that it cannot be in, and is otherwise as a silence.
+    A coarse fix closes a window that it cannot be in, and is otherwise ignored.
     A window that begins with one ends at once.
     """
     starts, ends = np.empty(len(rows), np.int64), np.empty(len(rows), np.int64)
@@ -160,8 +160,9 @@ def sum_unit_vectors(
 def find_continuations(
     follows: np.ndarray, total: np.ndarray, radius_km: float
 ) -> np.ndarray:
-    """Mark those of the stays that ``follows`` marks whose centre is where the last's was.
+    """Mark the stays that continue the one before: soon after, and at its spot.
 
+    ``follows`` marks those that are soon enough, and ``total`` sums each stay's fixes.
     A chain is measured from the centre of all of it, so that it does not creep.
     """
     continues = np.zeros(len(follows), np.bool_)
@@ -169,10 +170,8 @@ def find_continuations(
     for i in range(len(follows)):
         a, b, c = total[i, 0], total[i, 1], total[i, 2]
         if follows[i]:
-            old, new = (
-                math.sqrt(x * x + y * y + z * z),
-                math.sqrt(a * a + b * b + c * c),
-            )
+            old = math.sqrt(x * x + y * y + z * z)
+            new = math.sqrt(a * a + b * b + c * c)
             dx, dy, dz = x / old - a / new, y / old - b / new, z / old - c / new
             km = EARTH_RADIUS_KM * math.sqrt(dx * dx + dy * dy + dz * dz)
             continues[i] = km <= radius_km
@@ -213,15 +212,15 @@ def find_stays(fixes: Fixes, window: Window) -> Detection:
     jump = find_jumps(rows, *columns, window.radius_km, window.min_stay)
     sound = rows[~jump]
     coarse = np.flatnonzero(fixes.accuracy > np.float64(1000 * window.radius_km))
+    if len(coarse):
+        coarse = np.intersect1d(coarse, sound)
     left_out = {
         "without coordinates": np.flatnonzero(missing),
         "at latitude 0 and longitude 0": np.flatnonzero(zero),
         REPEATED: repeated,
         OF_OTHER_DEVICES: of_others,
         "that jumped away and back": rows[jump],
-        "with an accuracy worse than the radius": np.intersect1d(coarse, sound)
-        if len(coarse)
-        else coarse,
+        "with an accuracy worse than the radius": coarse,
     }
     stays, restarts, final = _stays_of_windows(sound, fixes, window)
     return Detection(stays, distinct, left_out, restarts, final)
@@ -257,16 +256,15 @@ def _stays_of_windows(
     user, time, offset = first.user[long], first.time[long], first.utc_offset[long]
     parts = Stays(user, time, end[long], normalize(total), n_fixes, offset)
     brief = min(_BRIEF, window.min_stay, window.max_gap)
-    stays, is_first = joined(
-        parts, follows_within(parts, brief), window.place_radius_km
-    )
+    follows = follows_within(parts, brief)
+    stays, is_first = joined(parts, follows, window.place_radius_km)
 
-    # A window is a fresh start unless the stay before it can reach across it.
+    # Detection can restart at a window, unless the stay before could still be joined.
     latest = long.searchsorted(np.arange(len(start)), "right") - 1
     whose, reach = np.append(user, -1)[latest], np.append(parts.end, 0)[latest] + brief
     is_fresh = (first.user != whose) | (first.time > reach)
     is_fresh[long] = is_first
-    # A window is closed by the next fix, which the one after that shows to be no jump.
+    # A window is final two fixes later: one closes it, and the next rules out a jump.
     witness = fixes[rows[np.minimum(stop + 1, len(rows) - 1)]]
     is_closed = (stop + 1 < len(rows)) & (witness.user == first.user)
     final = np.where(is_closed, witness.time, NEVER)
