@@ -28,7 +28,7 @@ _KM_A_DEGREE = 112  # at most
 
 
 class _Points(NamedTuple):
-    """The codes and degrees of POIs, row by row."""
+    """The POI code and the coordinates of each row."""
 
     poi: np.ndarray
     lat: np.ndarray
@@ -39,7 +39,7 @@ class _Points(NamedTuple):
 
 
 class _Histories(NamedTuple):
-    """The table's rows in order of user and time, with those two of each."""
+    """The positions, users and times of the table's rows, sorted by user and time."""
 
     row: np.ndarray
     user: np.ndarray
@@ -133,15 +133,14 @@ def describe_checkins(
 
 
 def _purposes(table: CheckinTable, poi: np.ndarray, n_pois: int) -> dict[str, Any]:
-    """Return the entry ``purposes``, if the table has words to tell them."""
+    """Return the summary's ``purposes``, if the table has categories or names."""
     pois = POITable.blank(Ids.of(pd.RangeIndex(n_pois)), min_visitors=1)
     roles = [role for role in ("category", "name") if role in table]
     for role in roles:
         (label, labels), of_poi = table.labels(role), np.full(n_pois, -1)
         of_poi[poi[label >= 0]] = label[label >= 0]
-        pois = pois.with_labels(
-            role, np.flatnonzero(of_poi >= 0), labels[of_poi[of_poi >= 0]]
-        )
+        labelled = np.flatnonzero(of_poi >= 0)
+        pois = pois.with_labels(role, labelled, labels[of_poi[labelled]])
     found = Counter(pois.purpose(pois.kind >= 0).tolist()).most_common()
     return {"purposes": dict(found, none=int((pois.kind < 0).sum()))} if roles else {}
 
@@ -174,7 +173,7 @@ def _in_order(user: np.ndarray, time: np.ndarray, lengths: np.ndarray) -> _Histo
 
 
 def _ties(histories: _Histories, poi: np.ndarray) -> tuple[np.ndarray, int]:
-    """Mark the histories' repeats of an earlier row; count all at the time of one."""
+    """Mark the rows that repeat an earlier one, and count all that share its time."""
     row, user, time = histories
     tied = ~(starts_run(time) | starts_run(user))
     if not tied.any():
@@ -231,7 +230,7 @@ def _count_scattered(rows: _Points, lat: np.ndarray, lon: np.ndarray) -> int:
 
 
 def _count_too_fast(points: _Points, histories: _Histories, is_real: np.ndarray) -> int:
-    """Count the impossible steps of the histories, which hold the real rows."""
+    """Count the impossible steps. ``histories`` has the rows that ``is_real`` marks."""
     (row, user, time), (_, lat, lon) = histories, points
     if not len(row):
         return 0

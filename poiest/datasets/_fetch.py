@@ -4,7 +4,6 @@ import gzip
 import os
 import tempfile
 import zipfile
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
@@ -12,7 +11,7 @@ import pandas as pd
 import pooch
 
 from poiest._primitives.parameters import BOOLEAN, check_parameter
-from poiest.exceptions import Argument, InputError
+from poiest.exceptions import Argument, InputError, Text
 from poiest.io import DAMAGE, Allowance, find_files, read_checkins
 
 
@@ -20,27 +19,17 @@ class DownloadError(InputError, OSError):
     """A data set could not be fetched."""
 
 
-@dataclass(frozen=True)
-class _Source:
-    url: str
-    citation: str
-
-
+_GOWALLA = "https://snap.stanford.edu/data/loc-gowalla_totalCheckins.txt.gz"
+_BRIGHTKITE = "https://snap.stanford.edu/data/loc-brightkite_totalCheckins.txt.gz"
+_FOURSQUARE = "http://www-public.imtbs-tsp.eu/~zhang_da/pub/dataset_tsmc2014.zip"
 _CHO = (
     "E. Cho, S. A. Myers and J. Leskovec. Friendship and Mobility: User Movement in "
     "Location-Based Social Networks. KDD, 2011."
 )
-_GOWALLA = _Source(
-    "https://snap.stanford.edu/data/loc-gowalla_totalCheckins.txt.gz", _CHO
-)
-_BRIGHTKITE = _Source(
-    "https://snap.stanford.edu/data/loc-brightkite_totalCheckins.txt.gz", _CHO
-)
-_FOURSQUARE = _Source(
-    "http://www-public.imtbs-tsp.eu/~zhang_da/pub/dataset_tsmc2014.zip",
+_YANG = (
     "D. Yang, D. Zhang, V. W. Zheng and Z. Yu. Modeling User Activity Preference by "
     "Leveraging User Spatial Temporal Characteristics in LBSNs. IEEE Transactions on "
-    "Systems, Man, and Cybernetics: Systems, 45(1), 2015.",
+    "Systems, Man, and Cybernetics: Systems, 45(1), 2015."
 )
 _CITIES = {"nyc": "dataset_TSMC2014_NYC.txt", "tokyo": "dataset_TSMC2014_TKY.txt"}
 
@@ -80,8 +69,7 @@ def fetch_gowalla(
     >>> checkins.attrs["citation"]  # doctest: +SKIP
     'E. Cho, S. A. Myers and J. Leskovec. Friendship and Mobility: ...'
     """
-    path = _download(_GOWALLA, data_home, url, progress)
-    return _read(_GOWALLA, path, "snap")
+    return _read(_download(_GOWALLA, data_home, url, progress), "snap", _CHO)
 
 
 def fetch_brightkite(
@@ -111,8 +99,7 @@ def fetch_brightkite(
     >>> list(fetch_brightkite())  # doctest: +SKIP
     ['user', 'poi', 'time', 'lat', 'lon']
     """
-    path = _download(_BRIGHTKITE, data_home, url, progress)
-    return _read(_BRIGHTKITE, path, "snap")
+    return _read(_download(_BRIGHTKITE, data_home, url, progress), "snap", _CHO)
 
 
 def fetch_foursquare(
@@ -152,19 +139,19 @@ def fetch_foursquare(
                 raise DownloadError(f"{path} lacks {_CITIES[city]}.", cure)
             file = Path(folder, _CITIES[city])
             file.write_bytes(found[0].read())
-        return _read(_FOURSQUARE, file, "tsmc2014", encoding="latin-1")
+        return _read(file, "tsmc2014", _YANG, encoding="latin-1")
 
 
 def _read(
-    source: _Source, path: Path, format: str, encoding: str = "utf-8"
+    path: Path, format: str, citation: str, encoding: str = "utf-8"
 ) -> pd.DataFrame:
     checkins = read_checkins(path, format=format, encoding=encoding, on_bad_rows="skip")
-    checkins.attrs["citation"] = source.citation
+    checkins.attrs["citation"] = citation
     return checkins
 
 
 def _download(
-    source: _Source,
+    source: str,
     data_home: str | os.PathLike[str] | None,
     url: str | None,
     progress: bool,
@@ -172,8 +159,8 @@ def _download(
     """Return the path of the cached archive, downloading it if it is not there."""
     check_parameter("progress", progress, BOOLEAN)
     home = data_home or os.environ.get("POIEST_DATA") or pooch.os_cache("poiest")
-    path = Path(home).expanduser() / source.url.rpartition("/")[2]
-    url = url or source.url
+    path = Path(home).expanduser() / source.rpartition("/")[2]
+    url = url or source
 
     # Pooch moves the temporary file into the cache only if this returns. The
     # publishers give no checksums, so the archive's own CRCs vouch for it.
@@ -185,15 +172,10 @@ def _download(
     try:
         return Path(cache.fetch(path.name, downloader=download))
     except DAMAGE as error:
-        raise DownloadError(
-            f"Could not download {url} ({error}).",
-            [
-                "Try again, name a mirror with ",
-                Argument("url"),
-                f", or save the file as {path}.",
-            ],
-            parameter="url",
-        ) from error
+        mirror: Text = ["Try again, name a mirror with ", Argument("url")]
+        cure = [*mirror, f", or save the file as {path}."]
+        problem = f"Could not download {url} ({error})."
+        raise DownloadError(problem, cure, parameter="url") from error
 
 
 def _check_archive(path: str, suffix: str) -> None:

@@ -21,7 +21,8 @@ _CATEGORIES = {
     "Bar": (0.10, 21.0),
     "Home": (0.15, 22.5),
 }
-_OFFICE, _HOME = 1, 7
+_SHARES, _HOURS = np.array(list(_CATEGORIES.values())).T
+_OFFICE, _HOME = 1, 7  # positions in _CATEGORIES
 _CENTRE = (48.0, 11.0)
 _KM_PER_DEGREE = 111.2
 _POIS_IN_A_DISTRICT = 80
@@ -71,9 +72,8 @@ def make_checkins(
     km, category, appeal = _build_city(n_pois, rng)
     activity = rng.lognormal(0, 0.7, n_users)
     floor = min(5, n_checkins // n_users)
-    sizes = floor + rng.multinomial(
-        n_checkins - floor * n_users, activity / activity.sum()
-    )
+    n_left = n_checkins - floor * n_users
+    sizes = floor + rng.multinomial(n_left, activity / activity.sum())
     user = np.repeat(np.arange(n_users), sizes)
     time = _schedule(user, sizes, rng)
     poi = _wander(sizes, time, km, category, appeal, rng)
@@ -91,8 +91,8 @@ def _build_city(n_pois: int, rng: np.random.Generator) -> tuple[np.ndarray, ...]
     n_districts = -(-n_pois // _POIS_IN_A_DISTRICT)
     districts = rng.uniform(-1.5, 1.5, (n_districts, 2)) * np.sqrt(n_districts)
     km = rng.choice(districts, n_pois) + rng.normal(0, 0.5, (n_pois, 2))
-    shares = [share for share, _ in _CATEGORIES.values()]
-    return km, rng.choice(len(shares), n_pois, p=shares), rng.lognormal(0, 1, n_pois)
+    category = rng.choice(len(_SHARES), n_pois, p=_SHARES)
+    return km, category, rng.lognormal(0, 1, n_pois)
 
 
 def _schedule(
@@ -100,12 +100,10 @@ def _schedule(
 ) -> np.ndarray:
     """Return times in order for each user: about three on each day that they are out."""
     days_out = np.clip(sizes // 3, 1, 300)[user]
-    day = (
-        (rng.integers(days_out) + rng.random(len(sizes))[user]) * 300 / days_out
-    ).astype(int)
-    hours = np.array([hour for _, hour in _CATEGORIES.values()])
-    hour = (rng.choice(hours, len(user)) + rng.normal(0, 0.8, len(user))).clip(0, 23.99)
-    seconds = day * 86_400 + (hour * 3_600).astype(int)
+    outing = rng.integers(days_out) + rng.random(len(sizes))[user]
+    day = (outing * 300 / days_out).astype(int)
+    hour = rng.choice(_HOURS, len(user)) + rng.normal(0, 0.8, len(user))
+    seconds = day * 86_400 + (hour.clip(0, 23.99) * 3_600).astype(int)
     _, seconds = split_key(np.sort(pair_key(user, seconds)))
     return np.datetime64("2024-01-01", "us") + seconds.astype("timedelta64[s]")
 
@@ -120,7 +118,6 @@ def _wander(
 ) -> np.ndarray:
     """Choose the POI of every check-in, one step of all users at a time."""
     tree, start = KDTree(km), offsets_of(sizes)[:-1]
-    hours = np.array([hour for _, hour in _CATEGORIES.values()])
     clock = pd.DatetimeIndex(time)
     hour, weekday = np.asarray(clock.hour + clock.minute / 60), clock.day_of_week < 5
 
@@ -134,9 +131,8 @@ def _wander(
         return options, appeal[options] / (gaps + 0.2)
 
     def suits(options: np.ndarray, rows: np.ndarray) -> np.ndarray:
-        return 0.02 + np.exp(
-            -0.5 * ((hours[category[options]] - hour[rows, None]) / 1.5) ** 2
-        )
+        hours_off = _HOURS[category[options]] - hour[rows, None]
+        return 0.02 + np.exp(-0.5 * (hours_off / 1.5) ** 2)
 
     def settle(points: np.ndarray, kind: int) -> np.ndarray:
         options, weights = nearby(points)
@@ -152,16 +148,13 @@ def _wander(
         past = poi[start[users, None] + rng.integers(step, size=(len(users), 6))]
         poi[rows] = choose(past, suits(past, rows))
         curious = rows[rng.random(len(rows)) < 1.2 * step**-0.25]
-        stray = rng.exponential(0.4, (len(curious), 1)) * rng.normal(
-            size=(len(curious), 2)
-        )
-        options, weights = nearby(km[poi[curious - 1]] + stray)
+        reach = rng.exponential(0.4, (len(curious), 1))
+        shift = reach * rng.normal(size=(len(curious), 2))
+        options, weights = nearby(km[poi[curious - 1]] + shift)
         poi[curious] = choose(options, weights * suits(options, curious))
         habit = rng.random(len(rows)) < 0.6
-        to_work = habit & weekday[rows] & (np.abs(hour[rows] - hours[_OFFICE]) < 1)
+        to_work = habit & weekday[rows] & (np.abs(hour[rows] - _HOURS[_OFFICE]) < 1)
         to_home = habit & (hour[rows] > 22)
-        poi[rows[to_work]], poi[rows[to_home]] = (
-            work[users[to_work]],
-            home[users[to_home]],
-        )
+        poi[rows[to_work]] = work[users[to_work]]
+        poi[rows[to_home]] = home[users[to_home]]
     return poi
