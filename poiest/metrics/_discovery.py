@@ -1,7 +1,6 @@
 """Judging one list for each user, against all the new places that they went to."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -86,18 +85,16 @@ def new_place_metrics(
     of those ``beside`` it, avoids routine places, it is judged on the others alone.
     """
     refuse_row_options(negatives=negatives, query_time=query_time, requests=requests)
-    known_only = protocol is not None and protocol.known_only
-    if (
-        protocol is not None
-        and replace(protocol, known_only=False) != EvaluationProtocol()
-    ):
+    protocol = protocol or EvaluationProtocol()
+    known_only = protocol.known_only
+    if protocol != EvaluationProtocol(known_only=known_only):
         refuse_row_options(protocol=protocol)
-    metrics = [_kind_and_cut(name) for name in names]
+    metrics = {name: _kind_and_cut(name) for name in names}
     options = {"for_score": for_score, "validation": validation, "query_time": False}
     ranker, X, rows, _ = held_out(
         model, test, of_new_places=True, **options, **conditions
     )
-    k = max([1, *(cut for _, cut in metrics), *diagnose_at])
+    k = max([1, *(cut for _, cut in metrics.values()), *diagnose_at])
     avoids = any(map(avoids_routine, [model, *beside]))
     ranks = rank_new_places(
         ranker, X, rows, k, known_only=known_only, avoid_routine=avoids
@@ -109,9 +106,7 @@ def new_place_metrics(
             "Hold out more, as split_by_time does.",
             parameter="test",
         )
-    columns = {
-        name: ranks.metric(*metric) for name, metric in zip(names, metrics, strict=True)
-    }
+    columns = {name: ranks.metric(kind, cut) for name, (kind, cut) in metrics.items()}
     users = {"user": X.users.take(ranks.queries.user)}
     table = pd.DataFrame(users | columns | {"n_targets": np.bincount(ranks.query)})
     facts = [fact for cut in diagnose_at for fact in _diagnose(X, ranks, cut).items()]
@@ -144,10 +139,9 @@ def _kind_and_cut(name: str) -> tuple[str, int]:
 
 
 def _diagnose(X: Sequences, ranks: NewPlaceRanks, k: int) -> dict[str, float]:
-    """Return the share of the public POIs shown, and of the lists that the top one is in."""
-    shown = np.bincount(
-        ranks.lists.poi[rank_in_run(ranks.lists.query) < k], minlength=1
-    )
+    """Return the share of public POIs shown, and of lists with the most shown POI."""
+    is_shown = rank_in_run(ranks.lists.query) < k
+    shown = np.bincount(ranks.lists.poi[is_shown], minlength=1)
     return {
         f"coverage@{k}": np.count_nonzero(shown) / max(X.pois.known.public.sum(), 1),
         f"most_shown@{k}": shown.max() / len(ranks.queries),

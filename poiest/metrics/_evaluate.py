@@ -42,9 +42,8 @@ def diagnose(targets: Targets, cuts: Sequence[int]) -> dict[str, float]:
         shown = poi[place < k]
         coverage = pois.public[np.unique(shown)].sum() / max(pois.public.sum(), 1)
         figures[f"coverage@{k}"] = coverage
-        figures[f"popularity_bias@{k}"] = _mean(percentile[shown]) - _mean(
-            percentile[truth]
-        )
+        bias = _mean(percentile[shown]) - _mean(percentile[truth])
+        figures[f"popularity_bias@{k}"] = bias
     best, wanted = poi[place == 0], truth[query[place == 0]]
     km = distance_km(pois.xyz[best], pois.xyz[wanted])
     figures["median_distance_km"] = pd.Series(km).median()
@@ -195,9 +194,8 @@ class _RankingScorer:
         scores = dict.fromkeys(names, NO_SCORE)
         options: dict[str, Any] = self.options | {"for_score": True}
         if ranks_new_places(model):
-            users, _ = new_place_metrics(
-                model, X, names, negatives=self.negatives, **options
-            )
+            options["negatives"] = self.negatives
+            users, _ = new_place_metrics(model, X, names, **options)
             scores |= {name: float(users[name].mean()) for name in names if len(users)}
         elif len((targets := held_out(model, X, **options)).queries):
             ranked = ranks_of(targets, self.negatives, self.random_state)
@@ -242,6 +240,5 @@ def ranking_scorer(
     """
     names = tuple(read_metrics(metrics))
     options = checked_options(query_time, protocol, validation, conditions)
-    return _RankingScorer(
-        metrics if isinstance(metrics, str) else names, negatives, random_state, options
-    )
+    asked = metrics if isinstance(metrics, str) else names
+    return _RankingScorer(asked, negatives, random_state, options)

@@ -49,9 +49,8 @@ def read_metrics(metrics: Any) -> list[str]:
     """Return the names of one metric or of several, as a list."""
     names = list(metrics) if is_list_like(metrics) else [metrics]
     if not names:
-        raise InputError(
-            "metrics is empty.", "Name one, such as 'ndcg@10'.", parameter="metrics"
-        )
+        cure = "Name one, such as 'ndcg@10'."
+        raise InputError("metrics is empty.", cure, parameter="metrics")
     for name in names:
         metric_function(name)
     return names
@@ -75,9 +74,9 @@ def metric_function(name: str) -> Callable[[np.ndarray], np.ndarray]:
             parameter="metrics",
         )
     k = int(match[2])
-    return (
-        partial(ndcg, k=k) if match[1] == "ndcg" else lambda ranks: 1.0 * (ranks <= k)
-    )
+    if match[1] == "ndcg":
+        return partial(ndcg, k=k)
+    return lambda ranks: 1.0 * (ranks <= k)
 
 
 def stacked(validation: Any, test: Any, columns: Any) -> tuple[pd.DataFrame, int]:
@@ -102,7 +101,7 @@ def refuse_overlap(X: Sequences, table: CheckinTable, first_test: int) -> None:
     user, index = X.queries.user, X.queries.stop
     visits = pd.MultiIndex.from_arrays([user, X.poi[index], X.time[index]])
     bad, problem = visits[first_test:].isin(visits[:first_test]), "is also one"
-    if not bad.any() and X.queries.leak is None:  # else they are expected to overlap
+    if not bad.any() and X.queries.leak is None:  # leaked rows may be in any order
         last = np.full(len(X.users), -1)
         np.maximum.at(last, user[:first_test], index[:first_test])
         bad, problem = (index < last[user])[first_test:], "comes before one"
@@ -155,7 +154,8 @@ def ranking_steps(model: Any, of_new_places: bool = False) -> Steps:
     """
     rankers = _rankers(model)
     suited = [name for name in rankers if _is_for_new_places(name, rankers[name])]
-    is_feed = next(iter(suited * of_new_places or rankers), None) == "new_places"
+    names = suited if of_new_places and suited else list(rankers)
+    is_feed = names[:1] == ["new_places"]
     return steps_of(model, "predict_new_places" if is_feed else "predict_topk")
 
 
@@ -261,14 +261,9 @@ def held_out(
     asked.users = X.users.take(X.queries.user)
     queries = ask(X, X.queries, asked)
     if query_time and queries.time is not None:
+        at = Argument("at")
         raise InputError(
-            [
-                "Both ",
-                Argument("query_time"),
-                " and ",
-                Argument("at"),
-                " give the time.",
-            ],
+            ["Both ", Argument("query_time"), " and ", at, " give the time."],
             "Leave one out.",
             parameter="query_time",
         )
@@ -303,12 +298,8 @@ def _aligned(
         )
     index = table.frame.index
     numbered = index.equals(pd.RangeIndex(len(index)))
-    if (
-        not numbered
-        and index.is_unique
-        and labels.is_unique
-        and labels.isin(index).all()
-    ):
+    are_unique = index.is_unique and labels.is_unique
+    if not numbered and are_unique and labels.isin(index).all():
         table = request_table(table.frame.loc[labels])
     if "user" in table:
         user, given = table.ids("user")
@@ -320,19 +311,15 @@ def _aligned(
 
 def ranks_of(targets: Targets, negatives: int | None, seed: int) -> pd.DataFrame:
     """Return the table of `rank_targets`."""
-    check_parameter(
-        "negatives", negatives, [Interval(Integral, 1, MAX_NEGATIVES), None]
-    )
+    allowed = [Interval(Integral, 1, MAX_NEGATIVES), None]
+    check_parameter("negatives", negatives, allowed)
     check_parameter("random_state", seed, [Interval(Integral, 0)])
     model, X, queries, labels = targets
-    sampled = {}
+    sampled, named = {}, Argument("negatives", negatives)
     if queries.shaping is not None:
         if negatives is not None:
             raise InputError(
-                [
-                    Argument("negatives", negatives),
-                    " makes no list for exclude, max_per or novelty to shape.",
-                ],
+                [named, " makes no list for exclude, max_per or novelty to shape."],
                 "Leave it out, to rank all POIs.",
                 parameter="negatives",
             )
@@ -345,7 +332,7 @@ def ranks_of(targets: Targets, negatives: int | None, seed: int) -> pd.DataFrame
         if len(lacking := labels[drawn == 0]):
             raise InputError(
                 [
-                    Argument("negatives", negatives),
+                    named,
                     f" finds no POI to draw for {len(lacking):,} target(s), first in row "
                     f"{lacking.tolist()[0]!r}: the user has been to every eligible one.",
                 ],

@@ -7,12 +7,7 @@ import pandas as pd
 from poiest._api.steps import steps_of
 from poiest._engine.targets import refuse_leak
 from poiest.exceptions import Argument, InputError
-from poiest.trips import (
-    held_out_trips,
-    judge,
-    planned_stops,
-    popular_stops,
-)
+from poiest.trips import held_out_trips, judge, planned_stops, popular_stops
 
 _PLANNERS = {"model": planned_stops, "popular, small detour": popular_stops}
 
@@ -61,13 +56,10 @@ def evaluate_trips(model: Any, test: Any) -> pd.DataFrame:
     refuse_leak(X, allow_fitted=False)
     trips = held_out_trips(X, X.queries, steps.model.gap_)
     if not len(trips):
+        gap = Argument("gap")
         raise InputError(
             "The held-out rows have no trip of three or more places.",
-            [
-                "Hold out whole trips, as split_by_time does, or raise ",
-                Argument("gap"),
-                ".",
-            ],
+            ["Hold out whole trips, as split_by_time does, or raise ", gap, "."],
             parameter="test",
         )
     figures = {

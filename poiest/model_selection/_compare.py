@@ -120,9 +120,8 @@ def compare_values(
     totals = np.array([[total(name, metric) for metric in metrics] for name in tables])
     gains = totals[:, -1:] - total(reference, metrics[-1])
     totals = np.concatenate([totals, gains], axis=1)  # (models, metrics + 1, units)
-    low, high = _interval(
-        totals, np.bincount(unit), n_bootstrap, confidence, random_state
-    )
+    sizes = np.bincount(unit)
+    low, high = _interval(totals, sizes, n_bootstrap, confidence, random_state)
     mean = totals.sum(axis=2) / len(unit)
     columns = {
         name + suffix: values[:, i]
@@ -259,9 +258,8 @@ def compare(
     >>> table.columns.tolist()
     ['mrr', 'mrr_low', 'mrr_high', 'gain', 'gain_low', 'gain_high', 'fit_seconds']
     """
-    if not isinstance(models, Mapping) or not all(
-        isinstance(model, BaseEstimator) for model in models.values()
-    ):
+    given = models.values() if isinstance(models, Mapping) else [None]
+    if not all(isinstance(model, BaseEstimator) for model in given):
         problem = "models is not a dict of names to pipelines."
         raise InputError(problem, "Write it as {'a': pipe}.", parameter="models")
     check_parameter("diagnostics", diagnostics, BOOLEAN)
@@ -274,13 +272,12 @@ def compare(
     of_new_places = any(map(ranks_new_places, models.values()))
     baselines = _baselines(models, of_new_places)
     if reference is None:
-        reference = _baseline_name(
-            "popularity" if of_new_places else "frequency", models
-        )
+        reference = "popularity" if of_new_places else "frequency"
+        reference = _baseline_name(reference, models)
     check_reference(reference, [*models, *baselines])
     cuts = cuts if diagnostics else []
     rows, others = {}, {}
-    for name, template in {**baselines, **models}.items():  # a mistake shows early
+    for name, template in {**baselines, **models}.items():  # the quick ones first
         start = time.perf_counter()
         model = clone(template).fit(train)
         others[name] = {"fit_seconds": time.perf_counter() - start}

@@ -206,15 +206,11 @@ class TemporalSplit(BaseCrossValidator):
         ends = len(time) - 1 - size * np.arange(self.get_n_splits(), -1, -1)
         cuts = np.sort(time)[np.maximum(ends, 0)]
         if ends[0] < 0 or not np.diff(cuts).all():
-            raise InputError(
-                [
-                    Argument("test_size", self.test_size),
-                    f" with n_splits={self.n_splits} leaves no training or no test rows "
-                    f"among {len(time):,} check-ins at {len(np.unique(time)):,} distinct times.",
-                ],
-                "Change it.",
-                parameter="test_size",
+            problem = (
+                f" with n_splits={self.n_splits} leaves no training or no test rows among "
+                f"{len(time):,} check-ins at {len(np.unique(time)):,} distinct times."
             )
+            raise _bad_size("test_size", self.test_size, problem)
         for start, stop in pairwise(cuts):
             test = (start < time) & (time <= stop)
             yield np.flatnonzero(time <= start), np.flatnonzero(test)
@@ -293,16 +289,16 @@ def split_by_time(
     time = time[rest]
     early = time <= np.sort(time)[max(len(time) - 1 - size, 0)]
     if size >= len(time) or early.all():
-        raise InputError(
-            [
-                Argument("validation_size", validation_size),
-                f" leaves no training or no validation rows among the {len(time):,} "
-                "check-ins before the test rows.",
-            ],
-            "Change it.",
-            parameter="validation_size",
+        problem = (
+            f" leaves no training or no validation rows among the {len(time):,} "
+            "check-ins before the test rows."
         )
+        raise _bad_size("validation_size", validation_size, problem)
     return _take(checkins, rest[early], rest[~early], test)
+
+
+def _bad_size(name: str, size: float, problem: str) -> InputError:
+    return InputError([Argument(name, size), problem], "Change it.", parameter=name)
 
 
 def _n_rows(name: str, size: Any, total: int) -> int:
@@ -314,6 +310,6 @@ def _n_rows(name: str, size: Any, total: int) -> int:
 def _take(checkins: Any, train: np.ndarray, *later: np.ndarray) -> tuple[Any, ...]:
     parts = [take_rows(checkins, rows) for rows in later]
     if isinstance(checkins, pd.DataFrame):
-        for part in parts:  # this tells a held-out repeat from a fitted row
+        for part in parts:  # so that a held-out copy of a fitted row is not a leak
             part.attrs[N_TRAIN] = len(train)
     return take_rows(checkins, train), *parts

@@ -57,10 +57,10 @@ class Case:
 
     def __init__(self, recommender: Any, trusted: Iterable[type] = ()) -> None:
         if isinstance(recommender, BaseRecommender | ModelBundle):
-            recommender = Pipeline(
-                [("sequence", CheckinSequencer()), ("model", recommender)]
-            )
-        self._template, self._trusted = Pipeline(recommender.steps), list(trusted)
+            steps = [("sequence", CheckinSequencer()), ("model", recommender)]
+        else:
+            steps = recommender.steps
+        self._template, self._trusted = Pipeline(steps), list(trusted)
         self.train, self.test = split_last(make_checkins(40, 120, 1_400))
 
     def unfitted(self) -> Pipeline:
@@ -83,9 +83,8 @@ class Case:
             network = getattr(getattr(model, "net_", None), "module_", None)
             used += [model, network, *(getattr(model, "features", None) or ())]
         classes = [type(value) for value in used if value is not None]
-        return self._trusted + [
-            c for c in classes if not c.__module__.startswith("poiest.")
-        ]
+        own = [cls for cls in classes if not cls.__module__.startswith("poiest.")]
+        return self._trusted + own
 
     def history(self, user: int) -> pd.DataFrame:
         """Return a user's training rows."""
@@ -144,9 +143,7 @@ def _check(function: Check) -> Check:
 
 
 def _assert_same_scores(a: pd.DataFrame, b: pd.DataFrame) -> None:
-    a, b = (
-        ranked.set_index(["user", "poi"])["score"].sort_index() for ranked in (a, b)
-    )
+    a, b = (t.set_index(["user", "poi"])["score"].sort_index() for t in (a, b))
     assert_series_equal(a, b, rtol=1e-4, atol=1e-4)
 
 
@@ -171,9 +168,8 @@ def check_no_look_ahead(case: Case) -> None:
         changed = rows.copy()
         changed.loc[row:, ["poi", "lat", "lon"]] = [_NEW_POI, 10.0, 20.0]
         changed.loc[row:, "time"] = rows.loc[row, "time"] + pd.Timedelta(minutes=1)
-        np.testing.assert_allclose(
-            scores(rows, row + 1), scores(changed, row + 1), atol=1e-4
-        )
+        expected = scores(changed, row + 1)
+        np.testing.assert_allclose(scores(rows, row + 1), expected, atol=1e-4)
 
 
 @_check
@@ -182,13 +178,10 @@ def check_users_are_independent(case: Case) -> None:
     short = case.history(5).head(3)
     stranger = short.tail(1).assign(poi=_NEW_POI, lat=48.0)
     mine = pd.concat([short, stranger])
-    others = pd.concat(
-        [case.train.query("user != 5"), stranger.assign(user=6, lat=40.0)]
-    )
-    together = case.model.predict_topk(pd.concat([others, mine]), k=_ALL)
-    _assert_same_scores(
-        case.model.predict_topk(mine, k=_ALL), together.query("user == 5")
-    )
+    others = [case.train.query("user != 5"), stranger.assign(user=6, lat=40.0)]
+    together = case.model.predict_topk(pd.concat([*others, mine]), k=_ALL)
+    alone = case.model.predict_topk(mine, k=_ALL)
+    _assert_same_scores(alone, together.query("user == 5"))
 
 
 @_check
@@ -207,9 +200,8 @@ def check_requests_are_independent(case: Case) -> None:
     ]
     requests = pd.DataFrame(questions).assign(user=1)
     near = [question.get("near", (np.nan, np.nan)) for question in questions]
-    requests = requests.drop(columns="near").join(
-        pd.DataFrame(near, columns=["lat", "lon"])
-    )
+    places = pd.DataFrame(near, columns=["lat", "lon"])
+    requests = requests.drop(columns="near").join(places)
     together = case.model.predict_topk(requests=requests, k=_ALL)
     for i, question in enumerate(questions):
         alone = case.model.predict_topk(users=[1], k=_ALL, **question)
@@ -257,7 +249,7 @@ def check_ways_of_asking_agree(case: Case) -> None:
     shown = test.merge(ranked, on=["user", "poi"], how="left")["rank"].fillna(np.inf)
     assert rank_targets(model, test)["rank"].tolist() == shown.tolist()
     gains = np.where(shown <= 10, 1 / np.log2(shown + 1), 0)
-    if ranks_new_places(model):  # it is judged by the users who went to one
+    if ranks_new_places(model):  # only users who went to a new place count
         pois = own_steps(model).sequencer.memory_.pois
         is_routine = test["poi"].isin(pois.ids[pois.routine]) & avoids_routine(model)
         gains = gains[~(rank_targets(model, test)["revisit"].to_numpy() | is_routine)]
@@ -270,9 +262,8 @@ def check_same_seed_same_model(case: Case) -> None:
 
     def random_states() -> bytes:
         numpy_state = np.random.get_state()  # noqa: NPY002
-        return pickle.dumps(
-            [random.getstate(), numpy_state, torch.get_rng_state().tolist()]
-        )
+        torch_state = torch.get_rng_state().tolist()
+        return pickle.dumps([random.getstate(), numpy_state, torch_state])
 
     respelled = case.train.assign(
         user=("u" + case.train["user"].astype(str)).astype("category"),
@@ -326,9 +317,8 @@ def check_copies(case: Case) -> None:
         loaded = load(Path(folder, "model"), trusted=case.trusted)
     expected = case.model.predict_topk(case.train, explain=True)
     for copy in (deepcopy(case.model), loaded):
-        assert_frame_equal(
-            copy.predict_topk(case.train, explain=True), expected, check_exact=True
-        )
+        ranked = copy.predict_topk(case.train, explain=True)
+        assert_frame_equal(ranked, expected, check_exact=True)
 
 
 @_check
