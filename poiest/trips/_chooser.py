@@ -36,7 +36,7 @@ _SPARE_OF_A_GROUP = 6  # options of one value, beyond the stops that ``max_per``
 
 # In units of the log of a stop's chance:
 ROUTINE = -10.0
-WELL_KNOWN = 0.5  # times the log of the visitors, or the shop next door fills the time
+WELL_KNOWN = 0.5  # times log visitors, so that spare time is not spent next door
 FAR = -2.0  # for each further leg that it takes to get there
 NAMELESS = -3.0  # for a place that a plan could not say anything about
 WORD = 5.0  # for each word of the query that it matches
@@ -44,7 +44,7 @@ WORD = 5.0  # for each word of the query that it matches
 
 @dataclass(frozen=True)
 class Chooser:
-    """What a fitted planner knows, put to one request."""
+    """Scores POIs as stops for one request, with what a fitted planner has learned."""
 
     X: Sequences
     request: TripRequest
@@ -66,7 +66,7 @@ class Chooser:
         if (excluded := self._shaping.excluded[0]) is not None:
             poi = poi[~np.isin(poi, excluded)]
         poi = poi[~np.isin(poi, [request.start.poi, request.goal.poi, *request.via])]
-        # A plan may have time to spare, but not too few stops.
+        # Routine places may be needed to reach ``n_stops``, but never to fill time.
         return poi if request.n_stops else poi[self._routine(poi) > ROUTINE]
 
     def shortlist(
@@ -100,7 +100,7 @@ class Chooser:
         return np.append(request.via, poi[kept]), score
 
     def groups(self, poi: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Return (POI, value) 1 where ``max_per`` counts it, and each value's limit."""
+        """Return which POIs have each value that ``max_per`` limits, and the limits."""
         members, most = [], []
         for name, limit in self._shaping.max_per[0] or ():
             column = column_of(self.X.pois, name)
@@ -112,7 +112,7 @@ class Chooser:
         return groups, np.array(most, float)
 
     def timeliness(self, poi: np.ndarray, clock: np.ndarray) -> np.ndarray:
-        """Return (POI, time) the log of how much likelier than usual a visit is."""
+        """Return the log of how much likelier than usual a visit is, by POI and time."""
         crowd, pois = self.crowd, self.X.pois
         by_custom = suits_the_hour(pois, poi, clock) * self.keeps_customs
         poi, clock = np.broadcast_arrays(poi[:, None], clock)
@@ -122,7 +122,7 @@ class Chooser:
 
     @property
     def keeps_customs(self) -> bool:
-        """Whether stops go by the usual hours of their kinds; not if those were asked for."""
+        """Whether stops keep their kinds' usual hours; not if kinds were asked for."""
         conditions = self.request.traveller.conditions
         is_specific = conditions is not None and conditions.is_specific[0]
         return self.request.clock is not None and not is_specific
@@ -130,17 +130,14 @@ class Chooser:
     def reasons(self, plan: Plan) -> Reasons:
         """Name what speaks most for each of a plan's stops, against the other options."""
         request, n = self.request, len(plan.poi)
-        poi = np.append(
-            plan.poi, np.setdiff1d(self.shortlist(self.qualified)[0], plan.poi)
-        )
+        options, _ = self.shortlist(self.qualified)
+        poi = np.append(plan.poi, np.setdiff1d(options, plan.poi))
         terms = self._terms(poi)
         lifts: dict[str, np.ndarray] = defaultdict(lambda: np.zeros(n))
         for signal, term in zip(cycle(STOP_SIGNALS), terms.T):
             lifts[signal] += term[:n] - term.mean()
-        own = self.X.has_visited(
-            request.traveller, np.zeros(n, dtype=np.int64), plan.poi
-        )
-        lifts["your visits"] *= own
+        query = np.zeros(n, dtype=np.int64)
+        lifts["your visits"] *= self.X.has_visited(request.traveller, query, plan.poi)
         for signal in "category", "similar places":
             lifts[signal] *= request.traveller.length[0] > 0
         lifts["popularity"] *= self.X.pois.visitors[plan.poi] >= MIN_VISITORS
@@ -180,7 +177,7 @@ class Chooser:
         if request.clock is None:
             return poi, np.zeros(len(poi))
         share = open_share(pois, poi, request.clock[: request.likely_minutes])
-        if request.minutes:  # or else the trip may last until more places open
+        if request.minutes:  # a trip with no duration may last until others open
             poi, share = poi[share > 0], share[share > 0]
         return poi, np.log(share + 1e-6)
 
@@ -192,12 +189,11 @@ class Chooser:
         if clock is None:
             return quickest
         can_be_first = is_open(self.X.pois, poi, clock[there.astype(int)])
-        return np.union1d(
-            quickest, self._best(poi, np.where(can_be_first, merit, -np.inf))
-        )
+        first = self._best(poi, np.where(can_be_first, merit, -np.inf))
+        return np.union1d(quickest, first)
 
     def _worth_scoring(self, poi: np.ndarray, openness: np.ndarray) -> np.ndarray:
-        """Return the positions of one's own POIs, and of those popular for their detour."""
+        """Return the positions of the traveller's POIs, and popular ones on the way."""
         if len(poi) <= _N_SCORED:
             return np.arange(len(poi))
         request = self.request
@@ -208,7 +204,7 @@ class Chooser:
         return np.append(most, self._best(poi, rule))
 
     def _terms(self, poi: np.ndarray) -> np.ndarray:
-        """Return (POI, feature) what each of the `stop_features` adds to a score."""
+        """Return what each of the `stop_features` adds to the score of each POI."""
         request, (start, end) = self.request, self.ends
         outline = Outlines(start, end, np.array([request.length]), request.traveller)
         features = stop_features(self.X, self.counts, outline, np.zeros_like(poi), poi)
@@ -232,11 +228,13 @@ class Chooser:
         return score
 
     def _routine(self, poi: np.ndarray) -> np.ndarray:
-        """Return what a routine place loses; nothing, if all are such."""
+        """Return each POI's penalty for being routine, relative to the least routine."""
         by_use = self.places.routine[self.places.index(poi)]
         by_purpose = is_unwanted_routine(self.X.pois, self.request.traveller, 0, poi)
         by_purpose &= ~is_landmark(self.X.pois, self.counts, poi)
-        if len(self.X.pois.known.most_visitors):  # or else all places are one person's
+        if len(
+            self.X.pois.known.most_visitors
+        ):  # with no public POI, all are one person's
             # A private place that no word describes is likely the traveller's home.
             by_purpose |= self.X.pois.private[poi] & (self.X.pois.kind[poi] < 0)
         routine = np.maximum(by_use, by_purpose) * self.avoid_routine

@@ -15,8 +15,8 @@ from poiest.trips._trips import Means, TripCounts
 
 _USUAL_STAY = 45  # minutes, where nothing was measured
 _STAY_STEP = 5
-# A share of regulars, or of rides onward, marks routine from the larger of a least value
-# and so many times the crowd's share. At as many times that again, there is no doubt.
+# A POI starts to be routine where its share of regulars, or of people who ride on, passes
+# both a least value and a multiple of the crowd's share. At that multiple again, it is.
 _LEAST_REGULAR, _LEAST_RODE_ON, _TIMES_THE_CROWD = 0.15, 0.3, 1.3
 
 _LANDMARK_SHARE, _LANDMARK_VISITORS = 0.1, 50
@@ -46,7 +46,7 @@ _WRONG_HOUR, _MEAL_AT_MEALTIME = -8.0, 4.0
 
 @dataclass(frozen=True, eq=False, repr=False)
 class StopTraits(Frozen):
-    """An entry for each known POI, and a last one for any other."""
+    """Each known POI's usual stay and how routine it is; the last entry is for others."""
 
     stay: np.ndarray  # minutes
     routine: np.ndarray  # by how people use it, from 0 to 1: a home, office or station
@@ -61,22 +61,18 @@ class StopTraits(Frozen):
         # The category says more about these than a POI's own few visitors do.
         regular, usually_regular = _smoothed(counts.regular, kind, 0, 1, 10, 100)
         rode_on, usually_rode_on = _smoothed(counts.rode_on, kind, 0, 1, 10, 100)
-        # Where everyone is a regular is no one's workplace.
+        # A place that nearly everyone visits is unlikely to be a workplace.
         regular *= 1 - np.append(pois.visitors, 0) / (counts.n_people + 5)
         # Without a category, a home is a private place that someone keeps going to.
         has_regular = counts.regular.total.get(np.arange(len(pois)), 0) > 0
         is_own = pois.home | (pois.private & has_regular)
-        routine = np.maximum.reduce(
-            [
-                _excess(regular, usually_regular, _LEAST_REGULAR),
-                _excess(rode_on, usually_rode_on, _LEAST_RODE_ON),
-                np.append(is_own, False),
-            ]
-        )
+        by_regulars = _excess(regular, usually_regular, _LEAST_REGULAR)
+        by_rides = _excess(rode_on, usually_rode_on, _LEAST_RODE_ON)
+        routine = np.maximum.reduce([by_regulars, by_rides, np.append(is_own, False)])
         return cls(stay.astype(np.int64), routine)
 
     def index(self, poi: np.ndarray) -> np.ndarray:
-        """Return the entries of POIs; -1, for a point, is the last too."""
+        """Return each POI's entry. An unknown POI or a point, -1, has the last one."""
         return np.minimum(poi, len(self.stay) - 1)
 
 
@@ -103,26 +99,23 @@ def variety_of(pois: POITable, poi: np.ndarray) -> np.ndarray:
 
 
 def suits_the_hour(pois: POITable, poi: np.ndarray, clock: np.ndarray) -> np.ndarray:
-    """Return (POI, time) the reward for arriving then, by custom for its kind of place."""
+    """Return the reward for arriving, by POI and time, from its kind's usual hours."""
     kind, has_hours = pois.kind[poi], pois.hours[poi] >= 0
     return _customs()[has_hours.astype(int), kind][:, clock % DAY // (HOUR // 2)]
 
 
 @cache
 def _customs() -> np.ndarray:
-    """Return rewards by whether hours are known, by kind or else last, and by half hour."""
+    """Return rewards, indexed by (has opening hours, kind or -1, half hour of day)."""
     hour, rewards = np.arange(48) / 2, np.zeros((2, len(KINDS) + 1, 48))
 
     def within(periods: Sequence[tuple[float, float]]) -> np.ndarray:
-        return np.any(
-            [(start <= hour) & (hour < end) for start, end in periods], axis=0
-        )
+        inside = [(start <= hour) & (hour < end) for start, end in periods]
+        return np.any(inside, axis=0)
 
-    for table, hours in zip(
-        rewards, [_USUAL_HOURS | _USUAL_OPENING, _USUAL_HOURS], strict=True
-    ):
+    for has_hours, hours in enumerate([_USUAL_HOURS | _USUAL_OPENING, _USUAL_HOURS]):
         for kind, periods in hours.items():
-            table[KINDS.index(kind)] = _WRONG_HOUR * ~within(periods)
+            rewards[has_hours, KINDS.index(kind)] = _WRONG_HOUR * ~within(periods)
     rewards[:, MEAL - 1] += _MEAL_AT_MEALTIME * within(_MEALTIMES)
     return rewards
 
@@ -135,10 +128,11 @@ def _smoothed(
     crowd_people: float,
     category_people: float,
 ) -> tuple[np.ndarray, float]:
-    """Return each POI's mean, and the crowd's.
+    """Return each POI's smoothed mean, and the crowd's mean.
 
-    A prior counts as some people in the crowd's mean, that as some in a category's, and
-    that as some in a POI's. For a POI of no category, the crowd stands in.
+    The prior counts as ``prior_people`` in the crowd's mean, which counts as
+    ``crowd_people`` in a category's, which counts as ``category_people`` in a POI's. A
+    POI of no category is smoothed towards the crowd.
     """
     poi = np.arange(len(kind))
     people, total = means.people.get(poi, 0), means.total.get(poi, 0)

@@ -25,12 +25,12 @@ from poiest.trips._training import move_features
 from poiest.trips._trips import DETOUR_FACTOR, walk_minutes
 
 MOVES = 0.25  # times the log of a move's chance, which mostly sets the order
-SAME_KIND = -0.5, 0.0  # for a second stop of a kind, and if it follows the first
-SECOND_MEAL, MEAL_AFTER_MEAL = -8.0, -3.0  # the first is divided by the number of stops
-MEAL_TOO_SOON = -10.0  # takes the first one's place where the time is known
-FOOD_AFTER_FOOD, HOUR_WAITED = -1.0, -3.0
-# For each km beyond an easy leg, and for a leg that is too long and each km of that.
-KM_TOO_FAR, TOO_LONG = -1.0, -50.0
+SAME_KIND = -0.5, 0.0  # for two stops of one kind, and more if they are in a row
+SECOND_MEAL = -8.0  # divided by the number of stops
+MEAL_TOO_SOON = -10.0  # replaces SECOND_MEAL where the time of day is known
+MEAL_AFTER_MEAL, FOOD_AFTER_FOOD, HOUR_WAITED = -3.0, -1.0, -3.0
+KM_TOO_FAR = -1.0  # for each km beyond an easy leg
+TOO_LONG = -50.0  # for a leg beyond the longest, and again for each km beyond
 CUT_SHORT = 2.0  # times the log of the share of a stay that closing time leaves
 SHUT, SHUT_AN_HOUR_LONGER = -20.0, -2.0  # leads the search towards opening time
 # Where there is time to fill, and no number of stops:
@@ -67,7 +67,7 @@ def problem_of(chooser: Chooser, poi: np.ndarray, score: np.ndarray) -> RoutePro
 
 
 def _by_minute(chooser: Chooser, poi: np.ndarray) -> tuple[np.ndarray, ...]:
-    """Return (POI, minute) the stay, the reward and the wait on getting there then."""
+    """Return the stay, the reward and the wait, by POI and minute of getting there."""
     pois, request, clock = chooser.X.pois, chooser.request, chooser.request.clock
     usual = chooser.places.stay[chooser.places.index(poi)][:, None]
     if clock is None:
@@ -81,15 +81,14 @@ def _by_minute(chooser: Chooser, poi: np.ndarray) -> tuple[np.ndarray, ...]:
     reward += CUT_SHORT * np.log(stay.clip(min=1) / usual)
     until_open = minutes_until(stay > 0).clip(max=MAX_MINUTES)
     wait = np.where(until_open <= LONGEST_WAIT, until_open, 0)
-    stay, reward = (
-        np.take_along_axis(a, np.arange(len(clock)) + wait, 1) for a in (stay, reward)
-    )
+    entered = np.arange(len(clock)) + wait
+    stay, reward = (np.take_along_axis(a, entered, 1) for a in (stay, reward))
     shut = SHUT + SHUT_AN_HOUR_LONGER * until_open / 60
     return stay, np.where(stay > 0, reward + HOUR_WAITED * wait / 60, shut), wait
 
 
 def _variety(chooser: Chooser, poi: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return the rewards for having two POIs, and for each leg from one to the next.
+    """Return the rewards for having two POIs, and for going from one to the other.
 
     Sameness matters less where there are few kinds to choose from, as on a pub crawl.
     """
@@ -109,17 +108,15 @@ def _variety(chooser: Chooser, poi: np.ndarray) -> tuple[np.ndarray, np.ndarray]
     sources, targets = np.append(kind, start), np.append(kind, end)
     eats = np.append(pois.purpose(poi) == "food", False)
     after = sameness(sources, targets, MEAL_AFTER_MEAL, in_a_row)
-    return pair, np.minimum(
-        after, FOOD_AFTER_FOOD * chooser.keeps_customs * np.outer(eats, eats)
-    )
+    food_again = FOOD_AFTER_FOOD * chooser.keeps_customs * np.outer(eats, eats)
+    return pair, np.minimum(after, food_again)
 
 
 def _moves(chooser: Chooser, poi: np.ndarray, km: np.ndarray) -> np.ndarray:
-    """Return the log of each leg's chance, less that of a middling one."""
+    """Return the log of each leg's chance, less the median of all legs."""
     start, end = chooser.ends
-    source, target = np.broadcast_arrays(
-        np.append(poi, start.anchor)[:, None], np.append(poi, end.anchor)
-    )
+    source, target = np.append(poi, start.anchor), np.append(poi, end.anchor)
+    source, target = np.broadcast_arrays(source[:, None], target)
     move = move_features(chooser.counts, source, target, km) @ chooser.weights.move
     move -= np.median(move)
     move[:, -1] *= chooser.request.end is not None
@@ -218,13 +215,9 @@ def _check_enough(chooser: Chooser, n_qualified: int) -> None:
     request = chooser.request
     members, most = chooser.groups(request.via)
     if (members.sum(axis=0) > most).any():
+        via, max_per = Argument("via"), Argument("max_per")
         raise InputError(
-            [
-                Argument("via"),
-                " has more stops of a kind than ",
-                Argument("max_per"),
-                " allows.",
-            ],
+            [via, " has more stops of a kind than ", max_per, " allows."],
             "Drop some of them, or allow more.",
             parameter="max_per",
         )
@@ -234,9 +227,7 @@ def _check_enough(chooser: Chooser, n_qualified: int) -> None:
     asked: Text = [] if wanted is None else [", but ", Argument("n_stops", wanted)]
     problem = [f"{n} place(s) qualify as stops", *asked, "."]
     if request.conditions:
-        named = [
-            part for name in request.conditions for part in (" or ", Argument(name))
-        ]
+        named = [p for name in request.conditions for p in (" or ", Argument(name))]
         cure: Text = ["Loosen ", *named[1:], "."]
     else:
         cure = [
@@ -266,12 +257,9 @@ def _obstacle(chooser: Chooser, qualified: np.ndarray) -> InputError:
     if request.clock is None or minutes > request.time_limit:
         quickest = f"The quickest plan found with {what}"
         return _too_long(request, quickest, minutes, "ask for fewer stops, ")
+    at = Argument("at", spell_time(request.clock[0], is_instant=False))
     return InputError(
-        [
-            f"No plan with {what} was found within the opening hours from ",
-            Argument("at", spell_time(request.clock[0], is_instant=False)),
-            ".",
-        ],
+        [f"No plan with {what} was found within the opening hours from ", at, "."],
         f"A plan waits {LONGEST_WAIT // 60} hours at most. Start at another time, or ask "
         "for other stops.",
         parameter="at",

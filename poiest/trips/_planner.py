@@ -13,11 +13,7 @@ from poiest._engine.snapshot import Snapshot
 from poiest._engine.targets import NO_SCORE, judged
 from poiest._primitives.geo import distance_km
 from poiest._primitives.moments import Duration, read_duration
-from poiest._primitives.parameters import (
-    BOOLEAN,
-    RANDOM_STATE,
-    check_parameter,
-)
+from poiest._primitives.parameters import BOOLEAN, RANDOM_STATE, check_parameter
 from poiest._primitives.warn import warn
 from poiest.exceptions import Argument, InputWarning, UnsuitableDataError
 from poiest.trips._chooser import Chooser
@@ -59,7 +55,7 @@ class TripPlanner(CrowdEstimator):
         False in a planner that was stored before 0.4, whose stays were also measured by
         walks to private places. Its first `forget` counts everyone again.
     weights_
-        Those of the logit. Only `fit` changes them.
+        The weights of the logit. Only `fit` changes them.
     gap_ : int
         The fitted ``gap``, in microseconds.
 
@@ -113,9 +109,8 @@ class TripPlanner(CrowdEstimator):
         is_option = ~np.isnan(X.pois.lat)
         if self.avoid_routine:
             is_option &= self.places_.routine[:-1] < 1
-            is_option &= ~X.pois.routine | is_landmark(
-                X.pois, self.counts_, np.arange(X.n_known)
-            )
+            landmark = is_landmark(X.pois, self.counts_, np.arange(X.n_known))
+            is_option &= ~X.pois.routine | landmark
         random = check_random_state(self.random_state)
         self.weights_ = TripWeights.of(trips, self.counts_, is_option, random)
 
@@ -136,16 +131,14 @@ class TripPlanner(CrowdEstimator):
             counts = self._counts_after(removal.change).renumbered(removal.new_code)
         else:
             trips = Trips.of(removal.after, self.gap_)
-            counts, self.counts_are_exact_ = (
-                TripCounts.of(trips, removal.min_people),
-                True,
-            )
+            counts = TripCounts.of(trips, removal.min_people)
+            self.counts_are_exact_ = True
             if len(np.unique(trips.with_stops().before.user)) < removal.min_people:
                 self.weights_ = TripWeights.prior()
         self._adopt(counts, removal.after)
 
     def chooser(self, X: Sequences, request: TripRequest) -> Chooser:
-        """Put what has been learned to a request; `plan_trip` is the way to ask."""
+        """Return the scorer of stops for one request. Users call `plan_trip` instead."""
         learned = self.counts_, self.crowd_, self.places_, self.weights_
         return Chooser(self._checked(X), request, *learned, bool(self.avoid_routine))
 
@@ -158,11 +151,8 @@ class TripPlanner(CrowdEstimator):
                 "The held-out rows have no trip of three or more places, so every planner "
                 f"scores {NO_SCORE:g} on them."
             )
-            warn(
-                InputWarning(
-                    problem, "Hold out whole trips, as cv=TemporalSplit() does."
-                )
-            )
+            cure = "Hold out whole trips, as cv=TemporalSplit() does."
+            warn(InputWarning(problem, cure))
             return NO_SCORE
         return judge(trips, planned_stops(trips, self.chooser))["stops"]
 
@@ -197,23 +187,19 @@ def _choosers(trips: Trips, choose: Choose) -> Iterator[Chooser]:
     for i, (start, end) in enumerate(zip(trips.start, trips.end, strict=True)):
         ends = Spot.of(pois, start), Spot.of(pois, end)
         n_stops = int(trips.sizes[i]) - 2
-        yield choose(
-            trips.X, TripRequest(trips.before[[i]], *ends, WALKING_KMH, n_stops)
-        )
+        request = TripRequest(trips.before[[i]], *ends, WALKING_KMH, n_stops)
+        yield choose(trips.X, request)
 
 
 def judge(trips: Trips, plans: Iterable[np.ndarray]) -> dict[str, float]:
     """Return the means of ``stops`` and ``pairs_f1``, as `evaluate_trips` defines them."""
-    figures = []
-    for route, stops in zip(
-        np.split(trips.poi, trips.offsets[1:-1]), plans, strict=True
-    ):
+    figures, routes = [], np.split(trips.poi, trips.offsets[1:-1])
+    for route, stops in zip(routes, plans, strict=True):
         true = route.tolist()
         said = [true[0], *stops.tolist(), true[-1]]
         pairs, said_pairs = (set(combinations(r, 2)) for r in (true, said))
         found = len(set(true[1:-1]) & set(said)) / (len(true) - 2)
-        figures.append(
-            (found, 2 * len(pairs & said_pairs) / (len(pairs) + len(said_pairs)))
-        )
+        f1 = 2 * len(pairs & said_pairs) / (len(pairs) + len(said_pairs))
+        figures.append((found, f1))
     stops_found, pairs_f1 = np.mean(figures, axis=0).tolist()
     return {"stops": stops_found, "pairs_f1": pairs_f1}

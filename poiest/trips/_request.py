@@ -31,7 +31,7 @@ class Spot:
 
     lat: float
     lon: float
-    poi: int = -1  # for a point
+    poi: int = -1  # -1 for a point that is no POI
 
     @classmethod
     def of(cls, pois: POITable, poi: int) -> "Spot":
@@ -48,7 +48,7 @@ class Spot:
 class TripRequest:
     """One trip to plan. At least one of ``n_stops`` and ``minutes`` is given."""
 
-    traveller: Queries  # one, with the conditions and the shaping of the stops
+    traveller: Queries  # one query, with the conditions and shaping of the stops
     start: Spot
     end: Spot | None
     speed_kmh: float
@@ -56,12 +56,12 @@ class TripRequest:
     minutes: int | None = None
     clock: np.ndarray | None = None  # the local clock at each minute, the last included
     via: np.ndarray = field(default_factory=lambda: np.empty(0, dtype=np.int64))
-    conditions: tuple[str, ...] = ()  # the names of those given, for an error
+    conditions: tuple[str, ...] = ()  # the names of the conditions given, for errors
     max_leg_km: float | None = None
 
     @property
     def longest_leg_km(self) -> float:
-        """What no leg should exceed: the limit, or the way between ends farther apart."""
+        """The longest leg allowed: an easy one, or from start to end if that is longer."""
         return max(self.easy_leg_km, float(walk_km(self.start.xyz, self.goal.xyz)))
 
     @property
@@ -128,7 +128,7 @@ def is_open(pois: POITable, poi: np.ndarray, clock: np.ndarray) -> np.ndarray:
 def stays_by_minute(
     pois: POITable, poi: np.ndarray, usual: np.ndarray, n_via: int, clock: np.ndarray
 ) -> np.ndarray:
-    """Return (POI, minute) the stay on arriving then: until closing time, or 0 if shut."""
+    """Return the stay by POI and minute of arrival: until closing, or 0 if shut."""
     usual = usual[:, None]
     stay = np.minimum(usual, minutes_until(~is_open(pois, poi[:, None], clock)))
     too_short = stay < np.minimum(usual, SHORTEST_STAY)

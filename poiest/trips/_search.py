@@ -49,7 +49,7 @@ class RouteProblem:
     minutes: int
 
     def hurried(self) -> Self:
-        """Return the problem of being quick. A shut place still costs what it did."""
+        """Return the problem whose best route is the quickest that avoids shut places."""
         reward = np.where(self.stay > 0, -self.stay, 60 * self.reward.clip(max=0) - 1e3)
         nothing = {"pair": 0 * self.pair, "too_soon": 0 * self.too_soon}
         return replace(self, reward=reward, move=-1.0 * self.walk, **nothing)
@@ -75,7 +75,7 @@ def best_route(problem: RouteProblem, fewest: int, most: int) -> np.ndarray | No
 
 
 def any_route(problem: RouteProblem, fewest: int, most: int) -> np.ndarray | None:
-    """Return a route where `best_route` has none: the quickest, or else the first of all."""
+    """Return a route where `best_route` has none: a quick one, or else the first found."""
     fewest = max(fewest, problem.n_via)
     route = _search(problem.hurried(), fewest, most)
     if route is None:
@@ -120,7 +120,9 @@ def _inserted(
     has[np.arange(n_routes)[:, None], stops] = True
     full = has @ problem.groups >= problem.most
     allowed = ~has & (full @ problem.groups.T == 0)
-    allowed[~has[:, via].all(axis=1), problem.n_via :] = False  # these come first
+    allowed[~has[:, via].all(axis=1), problem.n_via :] = (
+        False  # the required go in first
+    )
 
     value = np.full((n_routes, n, length + 1), -np.inf)
     is_open = np.zeros(value.shape, dtype=bool)
@@ -132,7 +134,7 @@ def _inserted(
     if only_open:
         value[~is_open] = -np.inf
 
-    # A route comes from as many shorter ones as it has stops.
+    # A route may turn up once for each of its stops, so more than a beam is taken.
     flat, n_best = value.ravel(), min(4 * _BEAM * (length + 1), value.size)
     best = np.argpartition(-flat, n_best - 1)[:n_best]
     best = best[np.lexsort((best, -flat[best]))]
@@ -156,9 +158,7 @@ def _varied(stops: np.ndarray) -> np.ndarray:
     hashes = _HASHES[stops]
     distinct = is_first(hashes @ _HASHES[-stops.shape[1] :])
     new_set = is_first(hashes.sum(axis=1))
-    turn = np.concatenate(
-        [np.flatnonzero(new_set), np.flatnonzero(distinct & ~new_set)]
-    )
+    turn = np.append(np.flatnonzero(new_set), np.flatnonzero(distinct & ~new_set))
     return np.sort(turn[:_BEAM])
 
 

@@ -95,7 +95,7 @@ class Ends:
 
 @dataclass(frozen=True)
 class Outlines:
-    """Trips before their stops are chosen. One that may end anywhere has its start twice."""
+    """The ends, lengths and travellers of trips. One with no end has its start for it."""
 
     start: Ends
     end: Ends
@@ -110,7 +110,11 @@ def stop_features(
     trip: np.ndarray,
     poi: np.ndarray,
 ) -> np.ndarray:
-    """Return `STOP_FEATURES` of pairs, sorted by trip, then each times its length."""
+    """Return the `STOP_FEATURES` of (trip, POI) pairs, which are sorted by trip.
+
+    The columns come twice, the second time multiplied by a measure of the trip's
+    length.
+    """
     start, end, xyz = outlines.start, outlines.end, X.pois.xyz[poi]
     out, back = distance_km(start.xyz[trip], xyz), distance_km(xyz, end.xyz[trip])
     direct = distance_km(start.xyz, end.xyz)[trip]

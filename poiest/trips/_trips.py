@@ -93,7 +93,7 @@ class Trips:
 
     @cached_property
     def n_later(self) -> np.ndarray:
-        """For each visit, the number that follow it in its trip."""
+        """The number of visits that follow each one in its trip."""
         return self.offsets[self.trip + 1] - np.arange(len(self.row)) - 1
 
     @cached_property
@@ -113,7 +113,7 @@ class Trips:
 
     @cached_property
     def before(self) -> Queries:
-        """For each trip, its user and their check-ins before it."""
+        """A query for each trip, whose history is its user's check-ins before it."""
         return self.X.queries_for(self.row[self.offsets[:-1]])
 
     def with_stops(self) -> Self:
@@ -148,7 +148,7 @@ class Means(Tallies):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class TripCounts(Tallies):
-    """Counts of people, so that no one's habits outweigh the rest."""
+    """What trips say of POIs. People are counted, not visits, so no one's habits rule."""
 
     n_people: int
     moves: Tally  # (POI, next POI): people who made the move
