@@ -39,22 +39,17 @@ def plot_training(model: Any, *, ax: Any = None) -> Any:
     """
     recommender = steps_of(model, None).model
     if not hasattr(recommender, "net_") or not recommender.net_.history:
-        raise InputError(
-            f"This {type(recommender).__name__} trained no network to plot."
-        )
+        name = type(recommender).__name__
+        raise InputError(f"This {name} trained no network to plot.")
     history = pd.DataFrame(list(recommender.net_.history))
-    ax = axes(ax)
-    lines = ax.plot(
-        history["epoch"], history["train_loss"], ".-", label="training loss"
-    )
+    ax, epoch = axes(ax), history["epoch"]
+    lines = ax.plot(epoch, history["train_loss"], ".-", label="training loss")
     ax.set(xlabel="epoch", ylabel="training loss")
     ax.xaxis.get_major_locator().set_params(integer=True)
     if "valid_ndcg" in history:
         label = "validation NDCG@10"
         right = ax.twinx()
-        lines += right.plot(
-            history["epoch"], history["valid_ndcg"], "C1.-", label=label
-        )
+        lines += right.plot(epoch, history["valid_ndcg"], "C1.-", label=label)
         right.set_ylabel(label)
         right.spines["top"].set_visible(ax.spines["top"].get_visible())
     ax.legend(handles=lines, loc="lower center")
@@ -82,9 +77,7 @@ def plot_comparison(
     >>> from poiest import compare, make_checkins, plot_comparison, split_last
     >>> ax = plot_comparison(compare({}, *split_last(make_checkins(20, 50, 600))))
     """
-    offered = [name for name in table if f"{name}_low" in table]
-    if metric not in offered:
-        raise InputError(f"metric must be one of {offered}, got {metric!r}.")
+    _check_offered("metric", metric, [name for name in table if f"{name}_low" in table])
     table, ax = table.sort_values(metric), axes(ax)
     rows = np.arange(len(table))
     kinds = [str(name).partition(" (")[0] for name in table.index]
@@ -97,6 +90,11 @@ def plot_comparison(
     ax.set_xlabel(metric + protocol)
     ax.grid(axis="x", color="0.92")
     return ax
+
+
+def _check_offered(name: str, value: Any, offered: list[Any]) -> None:
+    if value not in offered:
+        raise InputError(f"{name} must be one of {offered}, got {value!r}.")
 
 
 def plot_search(
@@ -132,21 +130,15 @@ def plot_search(
         )
     results = search.cv_results_
     metric = metric or (search.refit if search.multimetric_ else "score")
-    for name, value, prefix in [
-        ("param", param, "param_"),
-        ("metric", metric, "mean_test_"),
-    ]:
-        offered = [
-            key.removeprefix(prefix) for key in results if key.startswith(prefix)
-        ]
-        if value not in offered:
-            raise InputError(f"{name} must be one of {offered}, got {value!r}.")
+    params = [k.removeprefix("param_") for k in results if k.startswith("param_")]
+    _check_offered("param", param, params)
+    means = [k for k in results if k.startswith("mean_test_")]
+    _check_offered("metric", metric, [k.removeprefix("mean_test_") for k in means])
     tried = [i for i, given in enumerate(results["params"]) if param in given]
     values = [results["params"][i][param] for i in tried]
     numeric = all(isinstance(value, int | float | np.number) for value in values)
-    place, labels = pd.factorize(
-        pd.Index(values if numeric else map(str, values)), sort=numeric
-    )
+    settings = pd.Index(values if numeric else map(str, values))
+    place, labels = pd.factorize(settings, sort=numeric)
     scores = pd.Series(results[f"mean_test_{metric}"][tried])
     ax = axes(ax)
     ax.plot(place, scores, "o", color="0.7", label="candidates")
@@ -192,9 +184,8 @@ def plot_attention(model: Any, history: Any, *, block: int = -1, ax: Any = None)
         raise InputError(f"block={block} is out of range: the model has {len(blocks)}.")
     weights = blocks[block].mean(axis=0)
     ax = axes(ax)
-    image = ax.imshow(
-        np.where(np.tri(len(weights)), weights, np.nan), cmap="Blues", vmin=0
-    )
+    shown = np.where(np.tri(len(weights)), weights, np.nan)
+    image = ax.imshow(shown, cmap="Blues", vmin=0)
     ax.figure.colorbar(image, ax=ax, label="attention")
     ax.set(xlabel="attended check-in", ylabel="attending check-in")
     if len(weights) <= _MOST_LABELS:
@@ -227,29 +218,20 @@ def plot_regression(model: Any, *, ax: Any = None) -> Any:
     >>> ax = plot_regression(model)
     """
     steps = steps_of(model, None)
-    clip = next(
-        (s for s in steps.after if isinstance(s, RegressionSpatialClipper)), None
-    )
-    if clip is None:
+    clippers = [s for s in steps.after if isinstance(s, RegressionSpatialClipper)]
+    if not clippers:
         raise InputError("The pipeline has no RegressionSpatialClipper to plot.")
-    X = histories(steps, None, None)
+    clip, X = clippers[0], histories(steps, None, None)
     statistic, time, km = _sample_pairs(X, clip.group_by)
     time = time.clip(max=clip.longest_interval_ or np.inf)
     ax = axes(ax)
     ends = np.array([0, time.max(initial=0) or 1])
     for group, name in enumerate(["small", "large"]):
         member = (statistic >= clip.threshold_) == group
-        ax.scatter(
-            time[member], km[member], s=5, alpha=0.25, color=f"C{group}", linewidths=0
-        )
+        color, label = f"C{group}", f"{name} {clip.group_by}s"
+        ax.scatter(time[member], km[member], s=5, alpha=0.25, color=color, linewidths=0)
         line = clip.slopes_[group] * ends + clip.intercepts_[group]
-        ax.plot(
-            ends,
-            line,
-            color=f"C{group}",
-            linewidth=2.5,
-            label=f"{name} {clip.group_by}s",
-        )
+        ax.plot(ends, line, color=color, linewidth=2.5, label=label)
     if time.any():  # a few windows have intervals far longer than the rest
         ax.set_xlim(0, 1.1 * np.quantile(time[time > 0], 0.98))
     if km.any():

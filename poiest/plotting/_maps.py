@@ -67,10 +67,10 @@ class Pin(NamedTuple):
     lon: float
     mark: str
     label: str
-    lines: list[str]  # under the label in the list
-    facts: list[str]  # under it in the tooltip
+    lines: list[str]  # shown under the label in the list
+    facts: list[str]  # shown under the label in the tooltip
     color: str = _RED
-    on_map: str = ""  # in place of the mark
+    on_map: str = ""  # if given, the map shows this instead of the mark
 
 
 class Page:
@@ -99,9 +99,8 @@ class Page:
         root.header.add_child(element(f"<title>{title}</title>{style}"))
         panel = f"<h1>{title}</h1><ol>{rows}</ol><ul>{legend}</ul>"
         root.html.add_child(element(f'<aside class="poiest-panel">{panel}</aside>'))
-        root.script.add_child(
-            element(f'addEventListener("load", () => {{ {script} }});')
-        )
+        on_load = f'addEventListener("load", () => {{ {script} }});'
+        root.script.add_child(element(on_load))
         return self.map
 
     def _marker(self, pin: Pin, height: int) -> Any:
@@ -121,10 +120,8 @@ class Page:
             ("maplibre", f"{_MAPLIBRE}.js"),
             ("maplibre_leaflet", f"{_BRIDGE}/leaflet-maplibre-gl.js"),
         ]
-        self.map.default_css = [
-            *self.map.default_css,
-            ("maplibre_css", f"{_MAPLIBRE}.css"),
-        ]
+        css = ("maplibre_css", f"{_MAPLIBRE}.css")
+        self.map.default_css = [*self.map.default_css, css]
         credit = f'attributionControl: {{ customAttribution: "{_CREDIT}" }}'
         layer = f'L.maplibreGL({{ style: "{_STYLE}", {credit} }})'
         page = f"{self.map.get_name()}.setMinZoom(1).setMaxZoom(19)"
@@ -142,11 +139,9 @@ def _raster_layer(tiles: Any) -> Any:
         credit = _as_text(urlsplit(tiles).hostname or "Tiles") if is_template else None
         return folium.TileLayer(tiles, attr=credit)
     except (ValueError, AttributeError):
+        named = Argument("tiles", tiles)
         raise InputError(
-            [
-                Argument("tiles", tiles),
-                " is not a background that loads without a key.",
-            ],
+            [named, " is not a background that loads without a key."],
             f"Give {_OPEN_FREE_MAP!r}, 'none', a provider's name in xyzservices, or a URL "
             "with {z}, {x}, {y} and your key.",
             parameter="tiles",
@@ -165,11 +160,8 @@ def _row(pin: Pin) -> str:
 
 def _legend_entry(text: str, color: str, radius: float = 0, opacity: float = 1) -> str:
     """Return a line of the legend, with a circle or, without a radius, a line."""
-    shape = (
-        f'circle cx="9" cy="9" r="{radius}"'
-        if radius
-        else 'path d="M0 9h18" stroke-width="2"'
-    )
+    circle = f'circle cx="9" cy="9" r="{radius}"'
+    shape = circle if radius else 'path d="M0 9h18" stroke-width="2"'
     paint = f'fill="{color}" fill-opacity="{opacity}" stroke="{color}"'
     return f'<li><svg width="18" height="18"><{shape} {paint}/></svg>{text}</li>'
 
@@ -177,13 +169,11 @@ def _legend_entry(text: str, color: str, radius: float = 0, opacity: float = 1) 
 def _on_one_map(tables: list[pd.DataFrame]) -> list[pd.DataFrame]:
     """Return the tables' rows that have coordinates, unless they are too many."""
     if sum(table["poi"].nunique() for table in tables) > _MOST_MARKERS:
-        raise InputError(
-            f"A map holds at most {_MOST_MARKERS:,} places.", "Pass fewer rows."
-        )
+        problem = f"A map holds at most {_MOST_MARKERS:,} places."
+        raise InputError(problem, "Pass fewer rows.")
     tables = [t.assign(lon=t["lon"].mask(t["lat"].isna())) for t in tables]
-    both = pd.concat(
-        [table[["poi", "lon"]] for table in tables if len(table)] or tables[-1:]
-    )
+    filled = [table[["poi", "lon"]] for table in tables if len(table)]
+    both = pd.concat(filled or tables[-1:])
     if unplaced := both["poi"][both["lon"].isna()].nunique():
         problem = f"{unplaced:,} POI(s) have no coordinates, and are not on the map."
         if both["lon"].isna().all():
@@ -192,9 +182,9 @@ def _on_one_map(tables: list[pd.DataFrame]) -> list[pd.DataFrame]:
     # Longitudes are taken round to the first one's side, so the date line splits nothing.
     side = both["lon"].dropna().head(1).sum()
     tables = [table.dropna(subset="lon").astype({"lon": float}) for table in tables]
-    return [
-        t.assign(lon=t["lon"] - 360 * ((t["lon"] - side) / 360).round()) for t in tables
-    ]
+    for table in tables:
+        table["lon"] -= 360 * ((table["lon"] - side) / 360).round()
+    return tables
 
 
 def _heart_of(places: pd.DataFrame, weight: Any, spread: float) -> pd.DataFrame:
@@ -302,9 +292,8 @@ def _draw_history(page: Page, visits: pd.DataFrame, with_path: bool) -> None:
     page.legend.append(_legend_entry("Visited; larger for more visits", _BLUE, 6, 0.25))
     if with_path and len(visits) > 1:
         path = visits[["lat", "lon"]].tail(_PATH_LENGTH).to_numpy().tolist()
-        page.folium.PolyLine(path, color=_BLUE, weight=1.5, opacity=0.6).add_to(
-            page.map
-        )
+        line = page.folium.PolyLine(path, color=_BLUE, weight=1.5, opacity=0.6)
+        line.add_to(page.map)
         page.legend.append(_legend_entry(f"The last {len(path)} visits", _BLUE))
     page.legend.append(_legend_entry("The latest visit", _BLUE, 6))
     counts = visits["poi"].value_counts()
@@ -355,15 +344,11 @@ def _finish_trip(page: Page, trip: pd.DataFrame) -> Any:
 def _stop_pin(stop: Mapping[Any, Any]) -> Pin:
     is_stop = stop.get("role", "stop") == "stop"
     mark = str(int(stop["stop"])) if is_stop else _as_text(stop["role"]).capitalize()
-    label = (
-        _label_of(stop)
-        if _given(stop, "poi")
-        else f"{stop['lat']:.4f}, {stop['lon']:.4f}"
-    )
-    clocks = (
-        f"{pd.Timestamp(stop[n]):%H:%M}" for n in ("arrive", "leave") if _given(stop, n)
-    )
-    times = list(dict.fromkeys(clocks))
+    label = _label_of(stop)
+    if not _given(stop, "poi"):
+        label = f"{stop['lat']:.4f}, {stop['lon']:.4f}"
+    moments = [stop[name] for name in ("arrive", "leave") if _given(stop, name)]
+    times = list(dict.fromkeys(f"{pd.Timestamp(moment):%H:%M}" for moment in moments))
     summary = [_as_text(stop["category"])] if _given(stop, "category") else []
     if stop.get("km", 0) > 0:
         summary.append(f"after {_distance(stop['km'])}")
@@ -382,14 +367,11 @@ def _visits(history: Any, columns: Mapping[str, Any] | None) -> pd.DataFrame:
     if history is None or not len(history):
         return pd.DataFrame(columns=["user", "poi", "name", "lat", "lon"])
     table = CheckinTable(history, columns)
-    labels = {
-        role: table.column(role).to_numpy() if role in table else None
-        for role in ("user", "name")
-    }
     lat, lon = table.coordinates(required=False)
-    visits = pd.DataFrame(
-        labels | {"poi": table.column("poi").to_numpy(), "lat": lat, "lon": lon}
-    )
+    visits = pd.DataFrame({"lat": lat, "lon": lon})
+    visits["poi"] = table.column("poi").to_numpy()
+    for role in ("user", "name"):
+        visits[role] = table.column(role).to_numpy() if role in table else None
     return visits.take(np.argsort(table.times[0], kind="stable"))
 
 
@@ -424,9 +406,8 @@ def plot_footfall(footfall: Any, *, tiles: Any = _OPEN_FREE_MAP) -> Any:
     if table["poi"].duplicated().any():  # the periods' intervals do not add up
         total = table.groupby("poi", observed=True)["expected"].transform("sum")
         table = table.assign(expected=total, low=np.nan).drop_duplicates("poi")
-    (table,) = _on_one_map(
-        [table.sort_values("expected", ascending=False, kind="stable")]
-    )
+    table = table.sort_values("expected", ascending=False, kind="stable")
+    (table,) = _on_one_map([table])
     places = table.to_dict("records")
     bounds = _class_bounds(table["expected"].max())
     for place in reversed(places):
@@ -444,13 +425,10 @@ def plot_footfall(footfall: Any, *, tiles: Any = _OPEN_FREE_MAP) -> Any:
     names = [f"under {limits[0]}", *map("{} to {}".format, limits, limits[1:])]
     for name, look in zip([*names, f"{limits[-1]} or more"], _CLASSES, strict=True):
         page.legend.insert(0, _legend_entry(f"{name} expected visits", *look))
-    pins = [
-        _footfall_pin(rank, place) for rank, place in enumerate(places[:_N_LISTED], 1)
-    ]
+    pins = [_footfall_pin(i + 1, place) for i, place in enumerate(places[:_N_LISTED])]
     busiest = table.head(2 * _N_LISTED)
-    return page.finish(
-        "Busiest places", pins, _heart_of(busiest, busiest["expected"], 1.5)
-    )
+    view = _heart_of(busiest, busiest["expected"], spread=1.5)
+    return page.finish("Busiest places", pins, view)
 
 
 def _class_bounds(most: float) -> list[float]:
@@ -463,9 +441,8 @@ def _class_bounds(most: float) -> list[float]:
 def _footfall_pin(rank: int, place: Mapping[Any, Any]) -> Pin:
     category = _as_text(place["category"]) if _given(place, "category") else ""
     lines = [", ".join(filter(None, [category, _expected_visits(place)]))]
-    return Pin(
-        place["lat"], place["lon"], str(rank), _label_of(place), lines, lines, _DARK
-    )
+    label = _label_of(place)
+    return Pin(place["lat"], place["lon"], str(rank), label, lines, lines, _DARK)
 
 
 def _expected_visits(place: Mapping[Any, Any]) -> str:
