@@ -35,14 +35,10 @@ class _Column(FeatureGroup):
         counts = pd.Series(values).dropna().value_counts(sort=False)
         if values.dtype == object:
             labels = pd.Series(counts.to_numpy(), as_labels(counts.index))
-            labels = (
-                labels.groupby(level=0)
-                .sum()
-                .sort_values(ascending=False, kind="stable")
-            )
-            self.levels_ = labels.index[labels >= fewest][:_MOST_LEVELS].to_numpy(
-                object
-            )
+            labels = labels.groupby(level=0).sum()
+            labels = labels.sort_values(ascending=False, kind="stable")
+            common = labels.index[labels >= fewest]
+            self.levels_ = common[:_MOST_LEVELS].to_numpy(object)
             return
         ordered = np.sort(values[~np.isnan(values)])
         n = min(_MOST_LEVELS, len(ordered) // fewest)
@@ -62,9 +58,8 @@ class _Column(FeatureGroup):
         """Return each value's level from 0, or -1 for a gap or a rare label."""
         if self._is_text:
             which, distinct = pd.factorize(values)
-            found = pd.Index(self.levels_, dtype=object).get_indexer(
-                as_labels(distinct)
-            )
+            levels = pd.Index(self.levels_, dtype=object)
+            found = levels.get_indexer(as_labels(distinct))
             return np.append(found, -1)[which]
         numbers = np.asarray(pd.to_numeric(values, errors="coerce"), dtype=float)
         return np.where(np.isnan(numbers), -1, self.levels_.searchsorted(numbers))
@@ -127,9 +122,8 @@ class POIColumn(_Column):
                 column=self.column,
                 parameter="features",
             )
-        self._learn_levels(
-            X.pois.column(self.column)[X.pois.listed & ~X.pois.private], 1
-        )
+        public = X.pois.listed & ~X.pois.private
+        self._learn_levels(X.pois.column(self.column)[public], fewest=1)
         return self
 
     def refresh(self, X: Sequences) -> None:
@@ -237,7 +231,7 @@ class UserColumn(_Column, CountingGroup):
         return self._level(self._values(batch.X, batch.queries.stop - 1))
 
     def transform(self, batch: CandidateBatch) -> np.ndarray:
-        """Return the POI's visitors at the user's level, and their excess."""
+        """Return the POI's visitors at the user's level, and their ratio to chance."""
         level = self._asking(batch)[batch.query] + 1
         visitors = np.where(level, self.visitors_.get(level, batch.poi), np.nan)
         share = self.totals_[level] / max(self.totals_.sum(), 1)

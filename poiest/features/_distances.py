@@ -39,7 +39,10 @@ class Distances(ScaledGroup):
 def _measure(
     query: np.ndarray, xyz: np.ndarray, origins: np.ndarray, km: np.ndarray
 ) -> None:
-    """``origins`` has each query's last POI, then each previous, then each main one."""
+    """Fill in the km from each candidate to its query's three origins.
+
+    ``origins`` has all queries' last POIs, then their previous, then their main ones.
+    """
     n = len(origins) // 3
     for i in range(len(query)):
         km[0, i] = km[1, i] = km_between(xyz, i, origins, query[i])

@@ -1,7 +1,6 @@
 """Features from a user's own visits: of their places, and of how they move."""
 
 import math
-from typing import Any
 
 import numpy as np
 
@@ -25,14 +24,11 @@ class VisitSums(ScaledGroup):
 
     def transform(self, batch: CandidateBatch) -> np.ndarray:
         matrix, places = named_zeros(len(batch.histories.places), self.names)
-        self._add_up(self._visits(batch), places, *self._arguments(batch))
+        self._add_up(places, *self._inputs(batch))
         return log_mass(matrix)
 
-    def _visits(self, batch: CandidateBatch) -> np.ndarray:
-        return batch.moves.visits
-
-    def _arguments(self, batch: CandidateBatch) -> tuple[Any, ...]:
-        return ()
+    def _inputs(self, batch: CandidateBatch) -> tuple[np.ndarray, ...]:
+        return (batch.moves.visits,)
 
     @staticmethod
     def _add_up(*arrays: np.ndarray) -> None:
@@ -56,7 +52,7 @@ class VisitCounts(VisitSums):
 
     @staticmethod
     @kernel
-    def _add_up(visits: np.ndarray, places: np.ndarray) -> None:
+    def _add_up(places: np.ndarray, visits: np.ndarray) -> None:
         for visit in visits:
             place, source = places[visit.place], visits[visit.previous]
             steps, days = float(visit.steps_ago), np.float64(visit.days_ago)
@@ -89,19 +85,15 @@ class OwnMoves(VisitSums):
 
     @staticmethod
     @kernel
-    def _add_up(visits: np.ndarray, places: np.ndarray) -> None:
+    def _add_up(places: np.ndarray, visits: np.ndarray) -> None:
         left_here_today = False
         for visit in visits:
-            left_here_today = (
-                left_here_today or visit.from_here
-            ) and not visit.opens_day
+            has_left = left_here_today or visit.from_here
+            left_here_today = has_left and not visit.opens_day
             if not visit.follows:
                 continue
-            place, source, recent = (
-                places[visit.place],
-                visits[visit.previous],
-                visit.recent,
-            )
+            place, recent = places[visit.place], visit.recent
+            source = visits[visit.previous]
             previous_poi = visits[visits[visit.now].previous].poi
             place["your moves from here/nearby"] += visit.from_near * recent
             place["your moves from here/two steps on"] += source.from_here * recent
@@ -111,13 +103,11 @@ class OwnMoves(VisitSums):
             if visit.poi == visits[visit.now].poi:
                 places[source.place]["your moves from here/reverse"] += source.recent
             if visit.from_here:
-                same_two = (
-                    source.follows and visits[source.previous].poi == previous_poi
-                )
+                two_back = visits[source.previous]
+                same_two = source.follows and two_back.poi == previous_poi
+                lately = halved(float(visit.steps_ago), 15.0)
                 place["your moves from here/count"] += 1
-                place["your moves from here/recent"] += halved(
-                    float(visit.steps_ago), 15.0
-                )
+                place["your moves from here/recent"] += lately
                 place["your moves from here/same day"] += not visit.opens_day
                 place["your moves from here/this hour"] += visit.from_this_hour
                 place["your moves from here/same two"] += same_two
@@ -138,7 +128,7 @@ class Routine(VisitSums):
 
     @staticmethod
     @kernel
-    def _add_up(visits: np.ndarray, places: np.ndarray) -> None:
+    def _add_up(places: np.ndarray, visits: np.ndarray) -> None:
         for i, visit in enumerate(visits):
             place, recent = places[visit.place], visit.recent
             now, source = visits[visit.now], visits[visit.previous]
@@ -176,9 +166,8 @@ class Recency(ScaledGroup):
     def transform(self, batch: CandidateBatch) -> np.ndarray:
         histories = batch.histories
         matrix, places = named_zeros(len(histories.places), self.names)
-        _describe_recency(
-            batch.moves.visits, histories.places.first, histories.latest, places
-        )
+        first, latest = histories.places.first, histories.latest
+        _describe_recency(batch.moves.visits, first, latest, places)
         return matrix
 
 
@@ -188,21 +177,19 @@ def _describe_recency(
 ) -> None:
     for i in range(len(places)):
         place, first, latest = places[i], visits[firsts[i]], visits[latests[i]]
-        hours_since_before = 24.0 * visits[latest.before].days_ago
+        since_before = log_of(1 + 24.0 * visits[latest.before].days_ago)
         place["your visits/any"] = 1
         place["your visits/steps since first"] = log_of(1.0 + first.steps_ago)
         place["recent visits/steps since"] = log_of(1.0 + latest.steps_ago)
         place["recent visits/time since"] = log_of(1 + 24.0 * latest.days_ago)
         place["recent visits/time since first"] = log_of(1.0 + first.days_ago)
-        place["recent visits/time since the one before"] = log_of(
-            1 + hours_since_before
-        )
+        place["recent visits/time since the one before"] = since_before
         place["recent visits/is current"] = latest.steps_ago == 0
         place["recent visits/is previous"] = latest.steps_ago == 1
 
 
 class Habits(ScaledGroup):
-    """Weighted means over the user's visits, each pulled towards 0 by one more."""
+    """Weighted means over the user's visits, shrunk towards 0 by an extra weight of 1."""
 
     context_names = (
         "context/novelty",
@@ -307,9 +294,8 @@ def _describe_moments(offsets: np.ndarray, visits: np.ndarray, out: np.ndarray) 
         moment["context/times here"] = math.log(times_here)
         moment["context/today"] = math.log(today)
         moment["context/last gap"] = now.log_gap
-        moment["context/last move"] = math.log(
-            0.02 + (now.moved_km if now.follows else 0)
-        )
+        moved_km = now.moved_km if now.follows else 0
+        moment["context/last move"] = math.log(0.02 + moved_km)
         moment["context/hour sine"] = math.sin(now.hour * math.pi / 12)
         moment["context/hour cosine"] = math.cos(now.hour * math.pi / 12)
         moment["context/weekend"] = now.weekend

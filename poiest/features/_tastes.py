@@ -39,11 +39,11 @@ from poiest._primitives.geo import EARTH_RADIUS_KM
 _WIDTHS_KM = (0.2, 0.9, 4.0)
 _SHARPNESS = tuple(np.float32(km**-2) for km in _WIDTHS_KM)
 _NEAREST = 16
-_FAR_KM = 200  # no distance reads as more
+_FAR_KM = 200  # distances level off at this
 _RECENT_DAYS = 15  # a half-life
 _UNIT = 127  # the length of a vector of bytes
 _WORD = re.compile(r"\w{2,}")
-_WORDS_KEPT = 4  # of a POI: its rarest
+_WORDS_KEPT = 4  # for each POI, which keeps its rarest
 _PRIOR_PLACES = 10
 
 
@@ -109,7 +109,7 @@ class Neighbourhood(_Pattern):
         return self
 
     def _density(self, pois: POITable, poi: np.ndarray) -> np.ndarray:
-        """A POI that was placed since the fit borrows from the nearest that was before."""
+        """Return POIs' rows of ``density_``. A POI added since has its neighbour's."""
         density = self.density_.take(poi, axis=0, mode="clip")
         late = np.flatnonzero((poi >= len(self.density_)) | np.isnan(density[:, 0]))
         if len(late):
@@ -154,10 +154,8 @@ def _smoothed(
         for column in (east // 1, east // 1 + 1):
             cells.append(pair_key(row.astype(np.int64), column.astype(np.int64)))
             weights.append((1 - abs(north - row)) * (1 - abs(east - column)))
-    cell, weight = (
-        pd.factorize(np.concatenate(cells))[0].reshape(4, -1),
-        np.array(weights),
-    )
+    cell = pd.factorize(np.concatenate(cells))[0].reshape(4, -1)
+    weight = np.array(weights)
     total = np.bincount(cell.ravel(), (weight * mass).ravel())
     return 2 * (total[cell] * weight).sum(axis=0)
 
@@ -201,9 +199,8 @@ class SharedTaste(_Pattern):
             # The vector of a place with few visitors describes those few.
             visitors = removal.after.pois.visitors
             has_lost = visitors < removal.change.before.pois.visitors[removal.pois]
-            self.vectors_[
-                (has_lost & (visitors < MIN_PEOPLE))[: len(self.vectors_)]
-            ] = 0
+            too_few = has_lost & (visitors < MIN_PEOPLE)
+            self.vectors_[too_few[: len(self.vectors_)]] = 0
 
     def vectors(self, pois: POITable, poi: np.ndarray) -> np.ndarray:
         """Return POIs' vectors, of length 1 at most; one that was not fitted has zeros."""
@@ -374,10 +371,9 @@ def _kind_lifts(batch: CandidateBatch, counted: np.ndarray) -> np.ndarray:
 
 @per_object
 def _kind_shares(pois: POITable) -> np.ndarray:
-    """Return the share of the first visits that goes to no known kind, and to each one."""
-    visits = np.bincount(
-        pois.kind + 1, (pois.visitors + 1) * pois.public, len(KINDS) + 1
-    )
+    """Return the share of first visits that goes to each kind; entry 0 is for none."""
+    visitors = (pois.visitors + 1) * pois.public
+    visits = np.bincount(pois.kind + 1, visitors, len(KINDS) + 1)
     return (visits + 1) / (visits[1:].sum() + 1)
 
 
@@ -389,10 +385,8 @@ def _hashed_words(
     for column in filter(pois.has, ("category", "name")):
         label, labels = pd.factorize(pois.column(column, codes))
         hashes = [_hashes(str(text), column == "category") for text in labels]
-        offsets, row = (
-            offsets_of(np.fromiter(map(len, hashes), int)),
-            np.flatnonzero(label >= 0),
-        )
+        offsets = offsets_of(np.fromiter(map(len, hashes), int))
+        row = np.flatnonzero(label >= 0)
         owner, index = expand_ranges(offsets[label[row]], offsets[label[row] + 1])
         keys.append(pair_key(row[owner], np.fromiter(chain(*hashes), np.int64)[index]))
     row, word = split_key(sorted_distinct(np.concatenate(keys)))

@@ -1,7 +1,6 @@
 """Features that need the time asked, or need to know when visits ended."""
 
 import math
-from typing import Any
 
 import numpy as np
 
@@ -48,10 +47,8 @@ class StayLengths(ScaledGroup):
 
     def transform(self, batch: CandidateBatch) -> np.ndarray:
         visits, places = batch.histories.visits, batch.histories.places
-        ended, log_stay = (
-            ~np.isnan(visits["log_stay"]),
-            np.nan_to_num(visits["log_stay"]),
-        )
+        ended = ~np.isnan(visits["log_stay"])
+        log_stay = np.nan_to_num(visits["log_stay"])
         overnight = ended & (visits["end_day"] > visits["day"])
         return columns(
             places.total(log_stay) / np.maximum(places.total(ended), 1),
@@ -84,12 +81,12 @@ class Departure(VisitSums):
     )
     needs = ("end",)
 
-    def _visits(self, batch: CandidateBatch) -> np.ndarray:
-        return batch.histories.visits
+    def _inputs(self, batch: CandidateBatch) -> tuple[np.ndarray, ...]:
+        return (batch.histories.visits,)
 
     @staticmethod
     @kernel
-    def _add_up(visits: np.ndarray, places: np.ndarray) -> None:
+    def _add_up(places: np.ndarray, visits: np.ndarray) -> None:
         for visit in visits:
             now, source = visits[visit.now], visits[visit.previous]
             if math.isnan(now.log_stay):
@@ -146,16 +143,13 @@ class VisitsAtTime(VisitSums):
     )
     needs = ("time",)
 
-    def _visits(self, batch: CandidateBatch) -> np.ndarray:
-        return batch.histories.visits
-
-    def _arguments(self, batch: CandidateBatch) -> tuple[Any, ...]:
-        return time_asked(batch)
+    def _inputs(self, batch: CandidateBatch) -> tuple[np.ndarray, ...]:
+        return batch.histories.visits, *time_asked(batch)
 
     @staticmethod
     @kernel
     def _add_up(
-        visits: np.ndarray, places: np.ndarray, time: np.ndarray, clock: np.ndarray
+        places: np.ndarray, visits: np.ndarray, time: np.ndarray, clock: np.ndarray
     ) -> None:
         day, hour, log_gap = 0, 0.0, 0.0
         for visit in visits:
@@ -231,10 +225,8 @@ class BusyAtTime(ScaledGroup):
 
     def transform(self, batch: CandidateBatch) -> np.ndarray:
         crowd, pois, clock = batch.crowd, batch.X.pois, time_asked(batch)[1]
-        hour, weekend = (
-            (clock // HOUR % 24)[batch.query],
-            is_weekend(clock)[batch.query],
-        )
+        hour = (clock // HOUR % 24)[batch.query]
+        weekend = is_weekend(clock)[batch.query]
         return columns(
             crowd.hours.lift(crowd.counts.hourly, pois, batch.poi, hour),
             crowd.weekends.lift(crowd.counts.weekend, pois, batch.poi, weekend),
@@ -253,7 +245,7 @@ class TimetableAsked(ScaledGroup):
 
 
 class TimetableAfterLeaving(ScaledGroup):
-    """The same for a moment soon after the last visit ended; zero if it has no end."""
+    """`TimetableAsked` for half an hour after the last visit's end; zero without one."""
 
     names = tuple(f"when you left/{name}" for name in _SUMS)
     needs = ("end",)
