@@ -40,7 +40,7 @@ class HistoryCutter:
 
     n: int
     columns: Mapping[str, Any] | None
-    is_checkins: bool  # rather than what a step before the sequencer reads
+    is_checkins: bool  # False if a step before the sequencer reads it, as with fixes
     wanted: np.ndarray | None  # the hashes of the only users who are asked about
 
     def __call__(self, part: Any, number: int | None) -> Iterator[tuple[int, Piece]]:
@@ -101,9 +101,8 @@ def _without_categories(frame: pd.DataFrame) -> pd.DataFrame:
     def plain(values: Any) -> Any:
         if not isinstance(values.dtype, pd.CategoricalDtype):
             return values
-        return values.astype(
-            object if values.hasnans else values.dtype.categories.dtype
-        )
+        dtype = object if values.hasnans else values.dtype.categories.dtype
+        return values.astype(dtype)
 
     frame = frame.set_axis(plain(frame.index))
     for i in range(frame.shape[1]):
@@ -137,7 +136,7 @@ def _refuse_converted(table: CheckinTable) -> None:
 def lazy_ranked_table(
     steps: Any, answer: Callable[[Any, Requests], Any], options: dict[str, Any]
 ) -> Any:
-    """Have a function ``answer`` where the history, the requests or both are Dask's."""
+    """Return the lazy result of ``answer``, for a history or requests in Dask."""
     import dask
 
     from poiest._dask.lazy_answer import LazyAnswer
@@ -155,9 +154,8 @@ def lazy_ranked_table(
             open_partition(no_history, None, steps.sequencer.columns).column(role)
     answerer = _Answerer(steps, answer, options, no_history)
     metas = _metas(answerer, history, requests)
-    task = partial(
-        dask.delayed(_answer_pieces, nout=2), shared(answerer), shared(metas)
-    )
+    answer_pieces = dask.delayed(_answer_pieces, nout=2)
+    task = partial(answer_pieces, shared(answerer), shared(metas))
     parts = [task(*pair) for pair in _paired_pieces(steps, history, requests)]
     ranked, skipped = map(_from_delayed, zip(*parts, strict=True), metas)
     reported = {"n_skipped": skipped["reason"].count(), "skipped": skipped}
@@ -166,7 +164,7 @@ def lazy_ranked_table(
 
 @dataclass(frozen=True)
 class _Answerer:
-    """All of a call but its tables."""
+    """The model and the options of a call, to which a worker adds its tables."""
 
     steps: Any
     rank: Callable[[Any, Requests], Any]
@@ -193,7 +191,7 @@ class _Answerer:
         }
 
     def _own_values(self, history: Any, table: CheckinTable | None) -> dict[str, Any]:
-        """Return those options less other users' values, which would be read in vain."""
+        """Return the options that are given by user, with only these users' values."""
         if (table is None or "user" not in table) and history is not None:
             table = open_partition(history, None, _history_columns(self.steps))
         if table is None or "user" not in table:
@@ -244,10 +242,9 @@ def _metas(
     else:
         user = _id_type(history, _history_columns(answerer.steps))
     types = {"user": user}
-    if history is not None and ranked["poi"].dtype.kind in "iu":  # room for new ids
-        types["poi"] = (
-            "int64" if ranked["poi"].dtype.itemsize < 8 else ranked["poi"].dtype
-        )
+    poi = ranked["poi"].dtype
+    if history is not None and poi.kind in "iu":  # a history may bring larger ids
+        types["poi"] = "int64" if poi.itemsize < 8 else poi
     return ranked.astype(types), skipped
 
 
@@ -290,11 +287,9 @@ def _paired_pieces(steps: Any, history: Any, requests: Any) -> list[tuple[Any, A
     elif isinstance(requests, pd.DataFrame) and not steps.before:
         wanted = np.unique(user_hashes(request_table(requests)))
     cutter = HistoryCutter(n, columns, not steps.before, wanted)
-    pieces = (
-        _pieces(history, n, cutter),
-        _pieces(requests, n, partial(cut_requests, n=n)),
-    )
-    return list(zip(*pieces, strict=True))
+    histories = _pieces(history, n, cutter)
+    asked = _pieces(requests, n, partial(cut_requests, n=n))
+    return list(zip(histories, asked, strict=True))
 
 
 def _pieces(table: Any, n: int, split: Split) -> list[Any]:

@@ -42,9 +42,8 @@ def fit_distributed(steps: list[Any], table: Any, params: Mapping[str, Any]) -> 
     sequencer = _checked_sequencer(before, params)
     _check_columns(table, sequencer)
     trained = [model for model in models if type(model) in _ON_A_SAMPLE]
-    n_users = max(
-        (_ON_A_SAMPLE[type(m)] * int(m.n_queries) for m in trained), default=0
-    )
+    needed = [_ON_A_SAMPLE[type(model)] * int(model.n_queries) for model in trained]
+    n_users = max(needed, default=0)
     sample = Sample(n_users, draw_seed((trained or models)[0].random_state))
     with dask.config.set(_SETTINGS):
         table, memory, sample = take_census(table, sequencer, sample)
@@ -110,7 +109,7 @@ def _checked_sequencer(
             "Expected a Pipeline with one CheckinSequencer before the model."
         )
     check_parameters(before[0])
-    for name in params:
+    for name in params:  # the first is refused
         raise _refusal(Argument(name), "Leave it out,", name)
     return before[0]
 

@@ -8,12 +8,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 import pandas as pd
 
-from poiest._dask.partitions import (
-    id_hashes,
-    open_partition,
-    rows_by_target,
-    shared,
-)
+from poiest._dask.partitions import id_hashes, open_partition, rows_by_target, shared
 from poiest._data.encode import encode_rows
 from poiest._data.memory import Memory
 from poiest._data.pois import POITable
@@ -25,7 +20,7 @@ from poiest._primitives.ids import Ids
 from poiest.exceptions import InputError
 from poiest.preprocessing import CheckinSequencer
 
-MOST_CHECKINS = 2_000_000
+MOST_CHECKINS = 2_000_000  # in a sample
 _LARGEST_SHARE = 0.01  # a user with more of those is taken only after all others
 
 
@@ -69,14 +64,14 @@ class EncodedRows(NamedTuple):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Encoder(Frozen):
-    """The little of a census that a worker needs."""
+    """Encodes partitions on a worker, with the part of the census that this needs."""
 
     columns: Mapping[str, Any] | None
     user_columns: Sequence[str]
     sample: Sample
     settings: Memory  # without its POIs
     ids: Ids
-    facts: dict[str, np.ndarray]  # of the POIs, to tell the local clock by
+    facts: dict[str, np.ndarray]  # the POIs' columns that give their time zones
 
     @classmethod
     def of(cls, sequencer: CheckinSequencer, memory: Memory, sample: Sample) -> Self:
@@ -93,7 +88,7 @@ class Encoder(Frozen):
 
     @cached_property
     def pois(self) -> POITable:
-        """A table of the right codes and places, and nothing more."""
+        """A table of the POIs that has only their ids and ``facts``."""
         facts: dict[str, Any] = self.facts
         return replace(POITable.blank(self.ids, 1), **facts)
 

@@ -10,12 +10,12 @@ import pandas as pd
 from poiest._data.table import CheckinTable
 from poiest._primitives.arrays import run_offsets
 
-# From a partition, its number and further arguments to (target, piece) pairs.
+# Takes a partition, its number and any further arguments; gives (target, piece) pairs.
 Split = Callable[..., Iterable[tuple[int, Any]]]
 
 
 def is_dask_frame(table: Any) -> bool:
-    """Tell without importing Dask."""
+    """Tell whether a table is a Dask DataFrame, without importing Dask."""
     return all(hasattr(type(table), a) for a in ("__dask_graph__", "map_partitions"))
 
 

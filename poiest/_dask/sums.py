@@ -38,9 +38,8 @@ def snapshot_of_sample(
 ) -> Snapshot:
     """Fetch the sample, and count everyone else at each moment that some models need."""
     X = fetch_sample(table, encoder, pois)
-    times = sorted(
-        {NOW, *(time for model in models for time in model._past_moments(X))}
-    )
+    past = {time for model in models for time in model._past_moments(X)}
+    times = sorted(past | {NOW})
     groups = {
         group.names[0]: clone(group).fit(X)
         for model in models
@@ -153,7 +152,7 @@ def _joined(pieces: Sequence[dict[Any, Items]], name: Any) -> Items:
 
 
 def _compact(first: np.ndarray, second: np.ndarray, values: np.ndarray) -> Items:
-    """Halve the arrays where nothing is lost."""
+    """Return the arrays in 32 bits; the values only if they lose nothing by it."""
     short = values.astype(np.float32)
     values = short if (short == values).all() else values
     return first.astype(np.int32), second.astype(np.int32), values

@@ -72,7 +72,7 @@ def save(model: Any, path: str | os.PathLike[str], *, histories: bool = True) ->
     """
     check_parameter("histories", histories, BOOLEAN)
     pipeline = detached(best_pipeline(model))
-    own_steps(pipeline)  # which refuses what is no fitted pipeline
+    own_steps(pipeline)  # raises unless it is a fitted pipeline
     if not histories:
         anonymize(pipeline, MIN_PEOPLE)
     encoder = TreeEncoder()
@@ -118,7 +118,7 @@ def load(path: str | os.PathLike[str], *, trusted: Iterable[type] = ()) -> Any:
 
 
 def read_model(path: str | os.PathLike[str], trusted: Iterable[type]) -> SavedModel:
-    """Do `load`, and tell which file it was, even if that is being replaced."""
+    """Do `load`, and give the version and format of the very file that was read."""
     path, build = Path(path).expanduser(), Builder(trusted)
     version, digest, arrays = _read(path)
     try:

@@ -109,9 +109,7 @@ def _pipeline(steps: dict[str, dict[str, Any]]) -> None:
 def _memory(old: dict[str, Any]) -> Record:
     sizes, pois = np.diff(old["offsets"]), old["pois"].fields
     n, names = len(pois["count"]), pois["names"]
-    visitors = pois[
-        "count"
-    ]  # all that a file without histories tells is: at most these
+    visitors = pois["count"]  # an upper bound, for a file without histories
     if len(sizes):
         visits = _visits(sizes, old["poi"]).drop_duplicates()
         visitors = np.bincount(visits["poi"], minlength=n)

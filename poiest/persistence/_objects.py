@@ -124,8 +124,8 @@ class Builder:
         cls = self._class(name)
         estimator = cls(**params)
         if state and cls in ESTIMATORS:
-            state = {
-                attribute: state[attribute] for attribute in ESTIMATORS[cls].split()
-            }
-        vars(estimator).update((k, v) for k, v in state.items() if k[-1] == "_" != k[0])
+            state = {key: state[key] for key in ESTIMATORS[cls].split()}
+        for key, value in state.items():
+            if key[-1] == "_" and key[0] != "_":  # a file sets only learned attributes
+                vars(estimator)[key] = value
         return estimator

@@ -78,11 +78,8 @@ class TreeEncoder:
                 return "again", {"number": self._numbers[id(value)]}
             case Record():
                 number = self._numbers[id(value)] = len(self._numbers)
-                return "object", {
-                    "kind": value.kind,
-                    "fields": value.fields,
-                    "number": number,
-                }
+                content = {"kind": value.kind, "fields": value.fields, "number": number}
+                return "object", content
             case tuple():
                 return "tuple", {"items": list(value)}
             case set():
@@ -94,10 +91,8 @@ class TreeEncoder:
                 self.arrays[key] = np.array(value, order="C", copy=None)
                 return "array", {"key": key}
             case np.ndarray() if value.dtype.kind in "OU":
-                return "objects", {
-                    "items": value.ravel().tolist(),
-                    "shape": value.shape,
-                }
+                items = value.ravel().tolist()
+                return "objects", {"items": items, "shape": value.shape}
             case sparse.csr_array() | sparse.csr_matrix():
                 arrays = (value.data, value.indices, value.indptr)
                 return "sparse", {"arrays": arrays, "shape": value.shape}
@@ -109,9 +104,7 @@ class TreeEncoder:
 def _pandas_parts(value: Any) -> tuple[str, dict[str, Any]]:
     match value:
         case pd.DataFrame():
-            columns = [
-                pd.Index(column, tupleize_cols=False) for _, column in value.items()
-            ]
+            columns = [pd.Index(c, tupleize_cols=False) for _, c in value.items()]
             labels = {"names": list(value.columns), "index": value.index}
             return "frame", {"columns": columns} | labels
         case pd.Series():
@@ -124,10 +117,8 @@ def _pandas_parts(value: Any) -> tuple[str, dict[str, Any]]:
             return _pandas_parts(value.astype(object).infer_objects())
         case pd.Index():
             items = value.to_numpy(dtype=object, na_value=None).tolist()
-            is_text = (
-                isinstance(value.dtype, pd.StringDtype)
-                and value.dtype.na_value is not pd.NA
-            )
+            is_string = isinstance(value.dtype, pd.StringDtype)
+            is_text = is_string and value.dtype.na_value is not pd.NA
             dtype = "str" if is_text else str(value.dtype)
             return "index", {"items": items, "dtype": dtype, "name": value.name}
         case datetime():
