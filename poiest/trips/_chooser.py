@@ -232,9 +232,8 @@ class Chooser:
         by_use = self.places.routine[self.places.index(poi)]
         by_purpose = is_unwanted_routine(self.X.pois, self.request.traveller, 0, poi)
         by_purpose &= ~is_landmark(self.X.pois, self.counts, poi)
-        if len(
-            self.X.pois.known.most_visitors
-        ):  # with no public POI, all are one person's
+        # With no public POI, all are one person's.
+        if len(self.X.pois.known.most_visitors):
             # A private place that no word describes is likely the traveller's home.
             by_purpose |= self.X.pois.private[poi] & (self.X.pois.kind[poi] < 0)
         routine = np.maximum(by_use, by_purpose) * self.avoid_routine

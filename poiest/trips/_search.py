@@ -120,9 +120,8 @@ def _inserted(
     has[np.arange(n_routes)[:, None], stops] = True
     full = has @ problem.groups >= problem.most
     allowed = ~has & (full @ problem.groups.T == 0)
-    allowed[~has[:, via].all(axis=1), problem.n_via :] = (
-        False  # the required go in first
-    )
+    # The required stops go in first.
+    allowed[~has[:, via].all(axis=1), problem.n_via :] = False
 
     value = np.full((n_routes, n, length + 1), -np.inf)
     is_open = np.zeros(value.shape, dtype=bool)
