@@ -5,7 +5,9 @@
 
 All fit on the first 80% by time, and name ten new places for each user who went to one
 in the rest. Only users and POIs of the first part count. implicit's settings are chosen
-on the last fifth of that part; poiest has its defaults. Times are CPU seconds.
+on the last fifth of that part; poiest has its defaults, but offers routine places too.
+Times are CPU seconds. Last come the default feed, judged on outings alone, and some
+facts about the lists.
 """
 
 import os
@@ -74,11 +76,16 @@ def timed(call, *args):
     return call(*args), time.process_time() - start
 
 
+def first_visits(train, test):
+    """Return the first visits among the test rows, of known users to known POIs."""
+    pairs = pd.concat([train.assign(new=False), test.assign(new=True)])
+    new = pairs.drop_duplicates(["user", "poi"]).query("new")[["user", "poi", "time"]]
+    return new[new["user"].isin(train["user"]) & new["poi"].isin(train["poi"])]
+
+
 def judge(fit, checkins):
     train, test = poiest.split_by_time(checkins, 0.2)
-    pairs = pd.concat([train.assign(new=False), test.assign(new=True)])
-    new = pairs.drop_duplicates(["user", "poi"]).query("new")[["user", "poi"]]
-    new = new[new["user"].isin(train["user"]) & new["poi"].isin(train["poi"])]
+    new = first_visits(train, test)
     wanted = new.groupby("user").size()
     pois = poiest.CheckinSequencer(min_visitors=1).fit_transform(train).pois
     recommend, fit_s = timed(fit, train, pois.ids[pois.private])
@@ -100,7 +107,7 @@ def judge(fit, checkins):
 def compare(checkins):
     steps = {name: kind() for name, kind in NEW_PLACE_BASELINES.items()} | {
         "mobility": poiest.MobilityRecommender(random_state=0),
-        "discovery": poiest.DiscoveryRecommender(random_state=0),
+        "discovery": poiest.DiscoveryRecommender(avoid_routine=False, random_state=0),
     }
     fits = {name: partial(fit_poiest, step) for name, step in steps.items()}
     earlier = poiest.split_by_time(checkins, 0.2)[0]
@@ -110,8 +117,31 @@ def compare(checkins):
     return pd.DataFrame({name: judge(fit, checkins) for name, fit in fits.items()}).T
 
 
+def default_feed(checkins):
+    train, test = poiest.split_by_time(checkins, 0.2)
+    feed = poiest.make_discovery(min_visitors=1, random_state=0)
+    known = poiest.EvaluationProtocol(known_only=True)
+    table = poiest.compare({"discovery": feed}, train, test, protocol=known)
+    figures = table["ndcg@10"].add_prefix("outings, ndcg@10 of ").to_dict()
+    feed.fit(train)
+    for novelty in (0, 0.4):
+        judged = poiest.evaluate(feed, test, protocol=known, novelty=novelty)
+        lists = feed.predict_topk(novelty=novelty)
+        most_shown = lists["poi"].value_counts().iloc[0] / lists["user"].nunique()
+        figures[f"novelty {novelty}, ndcg@10"] = judged["ndcg@10"]
+        figures[f"novelty {novelty}, most shown"] = most_shown
+    new, lists = first_visits(train, test), feed.predict_topk()
+    in_time = new[new["time"] < train["time"].max() + pd.Timedelta("28D")]
+    figures |= {"promised": lists["score"].sum(), "came": len(lists.merge(in_time))}
+    busy = new[new.groupby("poi")["user"].transform("size") >= 3]
+    audience = feed.predict_audience(busy["poi"].unique(), k=50)
+    return pd.Series(figures | {"audience": len(audience.merge(busy)) / len(busy)})
+
+
 if __name__ == "__main__":
     for make in (poiest.make_mobility, poiest.make_discovery):  # load the kernels
         make().fit(poiest.make_checkins(40, 120, 1_400)).predict_topk()
     for path in sys.argv[1:]:
-        print(path, compare(pd.read_parquet(path)).round(3), sep="\n", flush=True)
+        checkins = pd.read_parquet(path)
+        print(path, compare(checkins).round(3), sep="\n")
+        print(default_feed(checkins).round(3).to_string(), flush=True)
