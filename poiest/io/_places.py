@@ -135,7 +135,7 @@ def _with_places(stops: pd.DataFrame) -> pd.DataFrame:
     time = stops["time"].array.as_unit("us").asi8
     place, lat, lon = group_stops(user, time, *known_points(stops))
     visitors = pd.Series(user).groupby(place).transform("nunique").to_numpy()
-    private = stops.get("private", visitors < _MIN_VISITORS)
+    private = stops.get("private", False) | (visitors < _MIN_VISITORS)
     ids = _point_ids(lat, lon, stops.index)
     return stops.assign(poi=ids, lat=lat, lon=lon, private=private)
 
@@ -145,7 +145,8 @@ def _name_places(visits: pd.DataFrame, venues: pd.DataFrame) -> None:
     if "user" in visits:  # a place that others visit too is not "Work" to them
         is_shared = visits.groupby("poi")["user"].transform("nunique") > 1
         visits["name"] = visits["name"].mask(is_shared & (visits["name"] == "Work"))
-    places = visits.groupby("poi")[["name", "lat", "lon"]].first()
+    details = visits.reindex(columns=["name", "lat", "lon"])
+    places = details.groupby(visits["poi"]).first()
     nameless = places[places["name"].isna()].dropna(subset="lat")
     names = {poi: f"Near {y:.4f}, {x:.4f}" for poi, _, y, x in nameless.itertuples()}
     if len(venues := venues.dropna(subset=["name", "lat"])):

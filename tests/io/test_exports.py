@@ -309,3 +309,10 @@ def test_any_value_may_be_of_the_wrong_type(tmp_path, name):
         node[key] = value
         with contextlib.suppress(InputError):
             reader(tmp_path / name)
+
+
+def test_a_timeline_can_be_read_without_its_coordinates():
+    path = CASES / "google_android_Timeline.json"
+    visits = read_checkins(path, columns={"lat": None, "lon": None})
+    assert "lat" not in visits
+    assert visits["name"].fillna("").tolist()[:2] == ["Home", ""]

@@ -219,13 +219,18 @@ def test_swarms_private_venue_is_private_but_its_private_check_in_is_not(write):
     assert flags(read_checkins(write(rows)), "private") == [True, False]
 
 
-def test_a_place_made_of_stops_is_private_below_five_visitors(write):
+@pytest.mark.parametrize(
+    "marks", [{}, {"private": [True, False]}, {"category": ["Home (private)", "Cafe"]}]
+)
+def test_a_place_made_of_stops_is_private_below_five_visitors(write, marks):
     stops = [
         {"user": user, "lat": lat, "lon": 11.0}
         | {"time": f"2024-05-0{day} 12:00", "end": f"2024-05-0{day} 13:00"}
         for day, lat, visitors in [(6, 48.0, 4), (7, 48.1, 5)]
         for user in range(visitors)
     ]
+    for name, (first, other) in marks.items():  # which vouch for no other row's place
+        stops = [stop | {name: other if i else first} for i, stop in enumerate(stops)]
     assert flags(read_checkins(write(stops)), "private") == [True] * 4 + [False] * 5
 
 
