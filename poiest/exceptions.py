@@ -40,6 +40,15 @@ class Argument:
 Text = str | Sequence[str | Argument]
 
 
+def mention(words: str, **arguments: Any) -> list[str | Argument]:
+    """Return a message that has an argument in place of each ``{}``."""
+    first, *pieces = words.split("{}")
+    parts: list[str | Argument] = [first]
+    for (name, value), piece in zip(arguments.items(), pieces, strict=True):
+        parts += [Argument(name, value), piece]
+    return parts
+
+
 class _Report(Exception):
     """What errors and warnings about input share."""
 
@@ -149,9 +158,6 @@ class InputWarning(_Report, UserWarning):
 
 def cannot_hand_on(step: object, reason: str) -> InputError:
     """Return the error for a part of a model that cannot be made safe to hand on."""
-    problem = f"A {type(step).__name__} cannot be saved with "
-    return InputError(
-        [problem, Argument("histories", False), f". {reason}"],
-        "Hand on another model.",
-        parameter="histories",
-    )
+    start = f"A {type(step).__name__} cannot be saved with "
+    problem: Text = [start, Argument("histories", False), f". {reason}"]
+    return InputError(problem, "Hand on another model.", parameter="histories")

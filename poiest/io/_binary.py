@@ -13,7 +13,7 @@ import pyarrow.parquet as pq
 from python_calamine import CalamineError, CalamineWorkbook
 
 from poiest._primitives.text import TEXT, matches
-from poiest.exceptions import Argument, InputError
+from poiest.exceptions import InputError, Text, mention
 from poiest.io._documents import dig
 from poiest.io._options import POI_DETAILS, ReadOptions
 from poiest.io._places import geo_package
@@ -23,7 +23,6 @@ from poiest.io._table import (
     Conventions,
     FileTable,
     drop_blank,
-    mention,
     text_cells,
     typed_cells,
 )
@@ -87,11 +86,9 @@ def _plain_geometry(file: File, columns: pa.Table, name: str, about: Any) -> pa.
         columns = columns.drop_columns(box)
     encoding = str(dig(about, "encoding")).lower()
     if encoding not in ("wkb", "point") or name not in columns.column_names:
-        raise InputError(
-            f"{file.name} stores its geometry in the encoding {encoding!r}.",
-            "Save it again as WKB, which is the default.",
-            column=name,
-        )
+        problem = f"{file.name} stores its geometry in the encoding {encoding!r}."
+        cure = "Save it again as WKB, which is the default."
+        raise InputError(problem, cure, column=name)
     shapes = columns[name].combine_chunks()
     shapes = getattr(shapes, "storage", shapes)  # of GeoArrow's extension types
     if encoding == "point":
@@ -117,10 +114,9 @@ def read_shapefile(file: File, options: ReadOptions) -> FileTable:
             if part := file if suffix == ".shp" else file.beside(suffix):
                 archive.writestr(f"layer{suffix}", part.read())
     cure = "Keep its .shx and .dbf files beside it."
+    zipped, encoding = data.getvalue(), options.encoding
     with unreadable(file.name, (RuntimeError, ValueError), cure):
-        about, _, shapes, columns = pyogrio.raw.read(
-            data.getvalue(), encoding=options.encoding
-        )
+        about, _, shapes, columns = pyogrio.raw.read(zipped, encoding=encoding)
     frame = pd.DataFrame(dict(zip(about["fields"], columns, strict=True)))
     cells = typed_cells(frame.assign(geometry=shapes).infer_objects())
     conventions = Conventions("record", typed=True, crs=about["crs"])
@@ -135,11 +131,9 @@ def read_workbook(file: File, options: ReadOptions) -> FileTable:
         n_bytes = _unpacked_size(file, data)
         book = CalamineWorkbook.from_filelike(io.BytesIO(data))
         if options.sheet is not None and options.sheet not in book.sheet_names:
-            raise InputError(
-                [Argument("sheet", options.sheet), f" is not in {file.name}."],
-                f"Choose among {book.sheet_names}.",
-                parameter="sheet",
-            )
+            problem = [*mention("{} is not in ", sheet=options.sheet), f"{file.name}."]
+            choice = f"Choose among {book.sheet_names}."
+            raise InputError(problem, choice, parameter="sheet")
         names = book.sheet_names if options.sheet is None else [options.sheet]
         sheets = {name: _cells(file, book, name, n_bytes) for name in names}
     filled = [name for name, cells in sheets.items() if len(cells)]
@@ -149,12 +143,10 @@ def read_workbook(file: File, options: ReadOptions) -> FileTable:
     headed = [n for n in filled if any(header_score(row, options) for row in heads[n])]
     name, *others = filled if options.by_position else headed or filled[:1]
     if others:
-        cure = mention("Choose with {}.", sheet=name)
-        raise InputError(
-            f"{file.name} has a table on each of the sheets {[name, *others]}.",
-            "Read one with read_pois." if options.schema is POI_DETAILS else cure,
-            parameter="sheet",
-        )
+        doubt = f"{file.name} has a table on each of the sheets {[name, *others]}."
+        cure: Text = mention("Choose with {}.", sheet=name)
+        cure = "Read one with read_pois." if options.schema is POI_DETAILS else cure
+        raise InputError(doubt, cure, parameter="sheet")
     table = FileTable.of(file, sheets[name], Conventions("row"))
     if not options.by_position:
         position = find_header(file.name, heads[name], options)

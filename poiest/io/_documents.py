@@ -144,10 +144,8 @@ def _rows_of(file: File, document: Any, options: ReadOptions) -> list[Any]:
     if not best:
         raise _no_table(file)
     if len(best) > 1 and scores[best[0]]:
-        raise InputError(
-            f"{file.name} has a table under each of the keys {best}.",
-            "Save the one that you want as a file of its own.",
-        )
+        problem = f"{file.name} has a table under each of the keys {best}."
+        raise InputError(problem, "Save the one that you want as a file of its own.")
     users = {k: v for k, v in _flat(document).items() if key(k) in NAMES["user"][0]}
     return [users | row if isinstance(row, dict) else row for row in arrays[best[0]]]
 
@@ -161,10 +159,9 @@ def _arrays(document: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, A
 
 
 def _no_table(file: File) -> UnrelatedFileError:
-    return UnrelatedFileError(
-        f"{file.name} is JSON, but holds no array of objects.",
-        "Save an object for each row, as pandas does with the orient 'records'.",
-    )
+    cure = "Save an object for each row, as pandas does with the orient 'records'."
+    problem = f"{file.name} is JSON, but holds no array of objects."
+    return UnrelatedFileError(problem, cure)
 
 
 def _row(entry: dict[str, Any]) -> dict[str, Any]:
@@ -202,7 +199,8 @@ def to_cells(
 
     def rows() -> Iterator[tuple[int, dict[str, Any]]]:
         for number, entry in entries:
-            broken.extend([] if isinstance(entry, dict) else [number])
+            if not isinstance(entry, dict):
+                broken.append(number)
             yield number, _row(entry) if isinstance(entry, dict) else {}
 
     cells, _ = numbered_cells(file, rows(), n_bytes)
@@ -236,18 +234,19 @@ def _placemark(element: Element) -> list[Row]:
         return details | dict(zip(["lon", "lat", "ele"], numbers, strict=False))
 
     if tracks := element.findall(".//{*}Track"):
-        texts = (
-            [[e.text for e in t.iterfind(n)] for n in _TRACK_PARTS] for t in tracks
-        )
-        pairs = (pair for columns in texts for pair in zip_longest(*columns))
-        return [located(at, kind=_FIX, time=when) for when, at in pairs]
+        rows = []
+        for track in tracks:
+            times, points = ([e.text for e in track.iterfind(n)] for n in _TRACK_PARTS)
+            for when, at in zip_longest(times, points):
+                rows.append(located(at, kind=_FIX, time=when))
+        return rows
     data = (e for e in element.iter() if _local(e.tag) in ("Data", "SimpleData"))
     own = {e.get("name", ""): e.findtext("{*}value", e.text) for e in data}
     point = element.findtext(".//{*}Point/{*}coordinates")
     kind = _PLACE if point else _OTHER
     # A time further down, as in LookAt, is the camera's.
-    times = element.findall("{*}TimeStamp/*") + element.findall("{*}TimeSpan/*")
-    return [own | _texts([*element, *times], _KML) | located(point, kind=kind)]
+    stamps = element.findall("{*}TimeStamp/*") + element.findall("{*}TimeSpan/*")
+    return [own | _texts([*element, *stamps], _KML) | located(point, kind=kind)]
 
 
 # The rows that each element gives.

@@ -36,6 +36,7 @@ from poiest.io._table import (
 _Reader = Callable[[File, ReadOptions], FileTable]
 
 _LABEL = "(?i)^(?:type_|inferred[ _])?(?P<use>home|work)$"
+_GEOLIFE = rb"(?i)geolife|oziexplorer"
 _GOOGLE = replace(PHONE_EXPORT, points_are_places=True, unreadable_ids=True)
 _CURES = {
     CHECKINS.noun: "Read it with read_checkins.",
@@ -142,8 +143,9 @@ def _check_depth(source: str, data: bytes) -> None:
 
 def _with_labels(cells: pd.DataFrame, data: bytes) -> pd.DataFrame:
     """Name the places that a visit or the profile calls home or work. A home is private."""
-    path, is_there = "userLocationProfile.frequentPlaces.item", b'"frequentPl' in data
-    places = objects(list(ijson.items(io.BytesIO(data), path))) if is_there else []
+    path = "userLocationProfile.frequentPlaces.item"
+    found = ijson.items(io.BytesIO(data), path) if b'"frequentPl' in data else []
+    places = objects(list(found))
     profile = {str(place.get("placeId")): place.get("label") for place in places}
     labels = cells["poi"].map(profile).astype(TEXT), cells.pop("label")
     listed, own = (extract(label, _LABEL)["use"].str.capitalize() for label in labels)
@@ -308,17 +310,9 @@ EXPORTS = [
         ),
         {CHECKINS.noun: _read_swarm},
     ),
-    Export(
-        "GeoLife's",
-        r"\.plt$",
-        (rb"(?i)geolife|oziexplorer",),
-        {FIXES.noun: _read_geolife},
-    ),
+    Export("GeoLife's", r"\.plt$", (_GEOLIFE,), {FIXES.noun: _read_geolife}),
     # Among its layers of roads, rivers and buildings, these hold the POIs.
     Export(
-        "Geofabrik's",
-        r"_osm_(pois|pofw)_.*\.shp$",
-        (),
-        {POIS.noun: read_shapefile},
+        "Geofabrik's", r"_osm_(pois|pofw)_.*\.shp$", (), {POIS.noun: read_shapefile}
     ),
 ]

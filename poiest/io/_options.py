@@ -3,15 +3,16 @@
 import re
 import zoneinfo
 from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from functools import lru_cache
-from typing import Any
+from itertools import product
+from typing import Any, Self
 
 import pandas as pd
 
 from poiest._primitives.parameters import BOOLEAN, check_parameter
 from poiest._primitives.time_parsing import UNITS
-from poiest.exceptions import Argument, InputError
+from poiest.exceptions import Argument, InputError, Text, mention
 
 # A role's names come in tiers: a later tier counts only if no earlier one does.
 Tiers = list[set[str]]
@@ -41,13 +42,8 @@ def _degrees(hemispheres: str, *words: str) -> Tiers:
 
 
 def _times(*kinds: str) -> set[str]:
-    names = {
-        name
-        for word in ("time", "timestamp", "datetime", "date")
-        for kind in kinds
-        for name in (kind + word, word + kind)
-    }
-    return _in_any_zone(*names)
+    pairs = product(kinds, ("time", "timestamp", "datetime", "date"))
+    return _in_any_zone(*(name for a, b in pairs for name in (a + b, b + a)))
 
 
 def _in_any_zone(*names: str) -> set[str]:
@@ -168,6 +164,12 @@ class ReadOptions:
     sheet: str | None = None
     optional: Collection[Any] = ()  # names in columns and keep that a file may lack
 
+    @classmethod
+    def of(cls, schema: Schema, arguments: Mapping[str, Any]) -> Self:
+        """Return the options among a reader's arguments."""
+        names = arguments.keys() & {field.name for field in fields(cls)}
+        return cls(schema, **{name: arguments[name] for name in names})
+
     def __post_init__(self) -> None:
         check_parameter("format", self.format, [FORMATS, None])
         check_parameter("dayfirst", self.dayfirst, [*BOOLEAN, None])
@@ -198,14 +200,9 @@ class ReadOptions:
     def _check_names(self) -> None:
         roles = self.schema.names
         if not isinstance(self.columns, Mapping) or not set(self.columns) <= set(roles):
-            raise InputError(
-                [
-                    Argument("columns"),
-                    f" must map some of {', '.join(roles)} to columns.",
-                ],
-                ["Write it as ", Argument("columns", {"lat": "your_column"}), "."],
-                parameter="columns",
-            )
+            problem = f" must map some of {', '.join(roles)} to columns."
+            cure: Text = mention("Write it as {}.", columns={"lat": "your_column"})
+            raise InputError([Argument("columns"), problem], cure, parameter="columns")
         for role, choice in self.columns.items():
             names = as_list(choice)
             plain = all(isinstance(name, str | int) for name in names)
@@ -220,7 +217,7 @@ class ReadOptions:
                 raise _not_allowed("keep", [name], cure)
 
 
-def _not_allowed(name: str, value: object, cure: str) -> InputError:
+def _not_allowed(name: str, value: object, cure: Text) -> InputError:
     return InputError([Argument(name, value), " is not allowed."], cure, parameter=name)
 
 

@@ -96,10 +96,9 @@ def _open_table(file: File, options: ReadOptions) -> FileTable:
     read = _READERS.get(file.suffix, _delimited.read_delimited)
     if export := _find_export(file):
         read = export.reader(file, options)
-    elif read is _delimited.read_delimited and (
-        refusal := _unread_kind(file, file.head)
-    ):
-        raise refusal
+    elif read is _delimited.read_delimited:
+        if refusal := _unread_kind(file, file.head):
+            raise refusal
     elif read is _documents.read_json:
         _check_has_timeline(file)
     table = read(file, options)
@@ -226,11 +225,11 @@ def _nothing_to_read(
         _check_has_timeline(file)
     names = [file.name for file in files]
     among = f" among its {counted(len(names), 'file')}, such as {names[:5]}"
-    return next(filter(None, [*errors, *map(_unread_kind, files)]), None) or InputError(
-        f"{paths} has no file of {options.schema.noun}{among if names else ''}.",
-        "Name the file itself, or give it its usual extension.",
-        parameter="path",
-    )
+    if error := next(filter(None, [*errors, *map(_unread_kind, files)]), None):
+        return error
+    problem = f"{paths} has no file of {options.schema.noun}{among if names else ''}."
+    cure = "Name the file itself, or give it its usual extension."
+    return InputError(problem, cure, parameter="path")
 
 
 def _record_unread(table: FileTable, damaged: dict[File, str], others: Any) -> None:

@@ -13,7 +13,7 @@ from scipy.spatial import KDTree
 from poiest._data.privacy import is_home
 from poiest._primitives.geo import EARTH_RADIUS_KM, centres, unit_vectors
 from poiest._primitives.text import TEXT, as_numbers, as_text, extract, matches, sample
-from poiest.exceptions import InputError
+from poiest.exceptions import InputError, mention
 from poiest.io._options import FIXES, HOME_CATEGORY, POIS, key
 from poiest.io._roles import Roles, is_clock
 from poiest.io._sources import unreadable
@@ -21,7 +21,6 @@ from poiest.io._table import (
     FileTable,
     as_closures,
     counted,
-    mention,
     parse_categories,
     parse_flags,
     parse_ids,
@@ -199,19 +198,17 @@ def split_namesakes(
     made = list(map("{} ({:.3f}, {:.3f})".format, *first.to_numpy().T[:3]))
     is_shared = pd.Series(place).groupby(points["name"]).transform("nunique") > 1
     ids = first["id"].fillna(pd.Series(made, dtype=TEXT).where(is_shared))
-    points = points.assign(id=ids)[
-        points["id"].isna() & (ids != points["name"])
-    ].dropna()
+    is_renamed = points["id"].isna() & (ids != points["name"])
+    points = points.assign(id=ids)[is_renamed].dropna()
     if points.empty:
         return
     column = by_name[0]["poi"].name
+    cure = "Add a column of ids or, to match a catalogue's, give it as {}."
     table.warn(
         f"{by_name[0].table.source} tells POIs by {column!r}, and has "
         f"{counted(points['name'].nunique(), 'name')} in several places. Those get ids "
         f"such as {points['id'].iloc[0]!r}.",
-        mention(
-            "Add a column of ids or, to match a catalogue's, give it as {}.", pois=...
-        ),
+        mention(cure, pois=...),
         column=column,
     )
     ids = rows.merge(points, how="left")["id"].astype(TEXT).set_axis(rows.index)
@@ -223,9 +220,8 @@ def _give_homes_to_each(visits: pd.DataFrame) -> None:
     names = as_text(visits["poi"])
     words = names[matches(names, r"^\S+$")].drop_duplicates()
     if (at_home := names.isin(words[is_home(words)])).any():
-        visits["poi"] = names.mask(
-            at_home, names + " (" + as_text(visits["user"]) + ")"
-        )
+        whose = " (" + as_text(visits["user"]) + ")"
+        visits["poi"] = names.mask(at_home, names + whose)
         visits["private"] = visits.get("private", False) | at_home
 
 
@@ -245,14 +241,12 @@ def _drop_names_of_people(table: FileTable, parts: list[Roles]) -> None:
     if n_other_names("poi") > max(tolerated, 1):
         del table.cells["name"]
         cure = mention("If it is the user, pass {}. ", columns={"user": headers[0]})
-        table.warn(
+        cure += mention("If it is the POI's, pass {}.", columns={"name": headers[0]})
+        problem = (
             f"{headers[0]!r} in {table.source} differs between the visits to one POI, "
-            "so it may be people's names, and is left out.",
-            cure
-            + mention("If it is the POI's, pass {}.", columns={"name": headers[0]}),
-            column=headers[0],
-            parameter="columns",
+            "so it may be people's names, and is left out."
         )
+        table.warn(problem, cure, column=headers[0], parameter="columns")
 
 
 def _clusters(points: pd.DataFrame) -> np.ndarray:
@@ -291,24 +285,19 @@ def warn_of_unread_columns(roles: Roles, has_points: bool = False) -> None:
 
     def suggest(what: str, found: list[Any], **columns: Any) -> None:
         if found and not roles.options.columns.keys() & columns.keys():
-            roles.table.warn(
-                f"{roles.table.source} is read without {what}, but {found} may hold them.",
-                mention("If so, name them with {}.", columns=columns),
-                column=found[0],
-                parameter="columns",
-            )
+            source = roles.table.source
+            problem = f"{source} is read without {what}, but {found} may hold them."
+            cure = mention("If so, name them with {}.", columns=columns)
+            roles.table.warn(problem, cure, column=found[0], parameter="columns")
 
     def named(pattern: str) -> list[Any]:
         return [cells.name for cells in unused if re.search(pattern, key(cells.name))]
 
     if not (roles.located or has_points):
-        suggest(
-            "coordinates", named(_MAYBE_COORDINATES), **dict.fromkeys(_AXES, _YOURS)
-        )
+        suggest("coordinates", named(_MAYBE_COORDINATES), lat=_YOURS, lon=_YOURS)
     if roles.are_stops:
-        suggest(
-            "ids of POIs", named("(station|site|store|shop)(name|id)?$"), poi=_YOURS
-        )
+        ids = named("(station|site|store|shop)(name|id)?$")
+        suggest("ids of POIs", ids, poi=_YOURS)
     if roles.options.schema is POIS and "opening_hours" not in roles:
         hours = named("^(business|open)?hours$|^openingtimes$")
         suggest("opening hours", hours, opening_hours=_YOURS)
@@ -422,7 +411,5 @@ def geo_package(source: str, package: str, what: str) -> ModuleType:
     try:
         return __import__(package)
     except ImportError as error:
-        raise InputError(
-            f"{source} has {what}, which need {package}.",
-            "Install it with: pip install 'poiest[geo]'",
-        ) from error
+        cure = "Install it with: pip install 'poiest[geo]'"
+        raise InputError(f"{source} has {what}, which need {package}.", cure) from error

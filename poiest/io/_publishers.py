@@ -14,6 +14,7 @@ import numpy as np
 import pandas as pd
 
 from poiest._primitives.text import TEXT, as_numbers, as_text, matches
+from poiest.exceptions import mention
 from poiest.io._options import CHECKINS, FIXES, NAMES, POIS, ReadOptions, Schema, key
 from poiest.io._roles import find_column
 from poiest.io._table import (
@@ -26,7 +27,6 @@ from poiest.io._table import (
     decoded,
     join_labels,
     labels_in,
-    mention,
     per_value,
     without_gaps,
 )
@@ -144,14 +144,12 @@ def _week(name: str) -> _Recipe:
         return "; ".join(rules) if any(week) else None
 
     def recipe(columns: _Columns) -> pd.Series:
-        names = (rf"{name}\.{day.lower()}\w+" for day in _DAYS)
-        first = columns.first
-        days = (
-            first(n, rf"{n}\.open") + " " + first(rf"{n}\.close").fillna("")
-            for n in names
-        )
-        weeks = map(expression, *(per_value(day, spans) for day in days))
-        return pd.Series(list(weeks), columns.index, TEXT)
+        days = []
+        for day in (rf"{name}\.{short.lower()}\w+" for short in _DAYS):
+            closes = columns.first(rf"{day}\.close").fillna("")
+            hours = columns.first(day, rf"{day}\.open") + " " + closes
+            days.append(per_value(hours, spans))
+        return pd.Series(list(map(expression, *days)), columns.index, TEXT)
 
     return recipe
 
@@ -333,15 +331,11 @@ def _apply(
 def _closures(columns: _Columns) -> list[pd.Series]:
     """Return what each column of a catalogue says of closure: "true", "false" or other."""
     vague = columns.all("open|(is_)?active")  # unless it holds an hour or a date
-    flags = [
-        cells for cells in vague if are_flags(cells[matches(as_text(cells), r"\d")])
-    ]
+    flags = [c for c in vague if are_flags(c[matches(as_text(c), r"\d")])]
     said = [as_closures(column) for column in (*columns.all(_CLOSURES), *flags)]
     signs = {f"{_TAG}(disused|abandoned|closed)": "^yes$", f"{_TAG}shop": "^vacant$"}
     signs[f"open|{_STATUS}"] = SHUT
-    said += [
-        cells.replace("true", "false") for cells in columns.saying({_STATUS: OPEN})
-    ]
+    said += [c.replace("true", "false") for c in columns.saying({_STATUS: OPEN})]
     if all(map(columns.all, _OVERTURE)):  # Overture is then sure that the place is gone
         signs["confidence"] = r"^0([.,]0*)?$"
     for former in columns.all(_TAG + _FORMER_USES):  # unless it has a new use

@@ -13,7 +13,7 @@ from poiest._data.table import as_pandas
 from poiest._primitives.parameters import BOOLEAN, check_parameter
 from poiest._primitives.people import ONE_PERSON, Trace, find_suspects, overlapping
 from poiest._primitives.text import TEXT, as_text, matches
-from poiest.exceptions import InputError
+from poiest.exceptions import InputError, mention
 from poiest.io._options import CHECKINS, FIXES, POI_DETAILS, POIS, ReadOptions, key
 from poiest.io._parts import FILE, join_parts, read_parts, to_frame
 from poiest.io._places import (
@@ -32,7 +32,6 @@ from poiest.io._table import (
     FileTable,
     counted,
     join_labels,
-    mention,
     parse_accuracy,
     parse_ids,
     typed_cells,
@@ -143,19 +142,7 @@ def read_checkins(
     0  007  Louvre 2024-01-31 09:30:00  48.8606  2.3376
     """
     check_parameter("history", history, BOOLEAN)
-    options = ReadOptions(
-        CHECKINS,
-        columns,
-        keep,
-        format,
-        dayfirst,
-        time_format,
-        timezone,
-        on_bad_rows,
-        encoding,
-        sheet,
-    )
-    return checkins_in(path, options, pois, history=history)
+    return checkins_in(path, ReadOptions.of(CHECKINS, locals()), pois, history=history)
 
 
 def read_positions(
@@ -212,19 +199,7 @@ def read_positions(
       user                      time      lat     lon
     0   me 2024-01-31 09:30:00+00:00  48.8606  2.3376
     """
-    options = ReadOptions(
-        FIXES,
-        columns,
-        keep,
-        format,
-        dayfirst,
-        time_format,
-        timezone,
-        on_bad_rows,
-        encoding,
-        sheet,
-    )
-    return fixes_in(path, options)
+    return fixes_in(path, ReadOptions.of(FIXES, locals()))
 
 
 def checkins_in(
@@ -252,7 +227,8 @@ def checkins_in(
     if len(table.cells):
         settle_places(table, parts, listed, known)
     warn_of_unheeded(table, tables, [] if has_catalogue else listings, options.keep)
-    rows, is_excused = table.cells, history or options.timezone
+    rows = table.cells
+    is_excused = history or options.timezone
     is_known = (rows[role].count() for role in ("lat", "utc_offset") if role in rows)
     if rows["time"].dt.tz and not (is_excused or any(is_known)):
         problem = f"{table.source} has no coordinates or zone, so its clock is UTC's."
@@ -362,13 +338,12 @@ def _check_files_are_one_persons(table: FileTable) -> None:
         if pair := overlapping(times[rows], numbers[rows]):
             first, second = (table.files[number][0] for number in pair)
             cure = mention("If each is a person, pass {}. ", columns={"user": FILE})
-            raise InputError(
+            cure += _ONE_PERSON
+            problem = (
                 f"{first} and {second} cover the same period and name no user, so they "
-                "may be different people's.",
-                cure + _ONE_PERSON,
-                column="user",
-                parameter="columns",
+                "may be different people's."
             )
+            raise InputError(problem, cure, column="user", parameter="columns")
 
 
 def read_pois(
@@ -457,7 +432,8 @@ def _parse_catalogue(parts: list[Roles]) -> FileTable:
 def _parse_pois(roles: Roles) -> None:
     """Parse the roles, and take the other columns. A name that is taken gets a number."""
     warn_of_unread_columns(roles)
-    table, roles.parsed = roles.table, (found := parse_places(roles))
+    table = roles.table
+    found = roles.parsed = parse_places(roles)
     ids = as_text(found["poi"] if table.conventions.points_are_places else roles["poi"])
     table.reject(ids.isna().to_numpy(), "is not an id", ids)
     if len(ids) and _is_footer(table, ids, found):

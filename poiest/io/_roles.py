@@ -10,7 +10,7 @@ import pandas as pd
 
 from poiest._primitives.text import as_numbers, as_text, matches, sample
 from poiest._primitives.time_parsing import read_times
-from poiest.exceptions import Argument, InputError
+from poiest.exceptions import Argument, InputError, Text, mention
 from poiest.io._options import (
     CHECKINS,
     DATES,
@@ -22,7 +22,7 @@ from poiest.io._options import (
     key,
 )
 from poiest.io._sources import UnrelatedFileError
-from poiest.io._table import FileTable, are_offsets, mention, offsets_in, without_gaps
+from poiest.io._table import FileTable, are_offsets, offsets_in, without_gaps
 
 HEAD_ROWS = 100  # in which to look for the header
 FIND_VISITS = (
@@ -34,9 +34,8 @@ FIND_VISITS = (
 _MEASURE = re.compile(
     r"\s*([+-]?\d+[.,]\d|\d{5}|\d+[-/ ]\w+[-/ ]\d|.{0,24}\d:\d\d\b(?!\))|POINT ?\()"
 )
-_MADE = (
-    f"({'|'.join(NAMES)}) from "  # starts the name of a column that is not the file's
-)
+# How the name of a column starts if it is not the file's own.
+_MADE = f"({'|'.join(NAMES)}) from "
 _CLOCK = r"^\d\d?(:\d\d|\s*[AaPp]\.?[Mm])"
 _DATE = r"^(\d+[./-]\d+[./-]\d+|\d{8})([T ]00:00(:00)?)?$"
 _HAS_DATE = r"\d[-/.]\d+[-/.]\d|\s\d{4}$"
@@ -118,11 +117,9 @@ def _is_header(table: FileTable, cells: pd.DataFrame, header: list[str]) -> np.n
     changed = ~same & (np.isin(text, names).sum(axis=1) > max(len(names) / 2, 2))
     if changed.any():
         where, line = table.locate(rows.index[changed.argmax()])
-        raise InputError(
-            f"{where}: a second header has other columns, or another order.",
-            "Save each table in a file of its own, and read the list of files.",
-            row=line,
-        )
+        problem = f"{where}: a second header has other columns, or another order."
+        cure = "Save each table in a file of its own, and read the list of files."
+        raise InputError(problem, cure, row=line)
     found[found] = same
     return found
 
@@ -201,13 +198,9 @@ class Roles:
         if "poi" in roles and self.options.schema is CHECKINS and self.located:
             cure.append(f" If it is a GPS trace, {FIND_VISITS}")
         header = [c for c in self.table.cells if not re.match(_MADE, str(c))]
-        return UnrelatedFileError(
-            f"No {' or '.join(roles)} column in {self.table.source}, whose columns are "
-            f"{header}.",
-            cure,
-            column=roles[0],
-            parameter="columns",
-        )
+        lacking, source = " or ".join(roles), self.table.source
+        problem = f"No {lacking} column in {source}, whose columns are {header}."
+        return UnrelatedFileError(problem, cure, column=roles[0], parameter="columns")
 
     def _assign(self, role: str) -> None:
         found = self._named(role)
@@ -222,11 +215,9 @@ class Roles:
         names = as_list(self.named.get(role))
         found = [i for name in names for i in find_column(self.table, name)]
         if len(found) > len(names):
-            raise InputError(
-                f"{self.table.source}: several columns are called {self.named[role]!r}.",
-                "Rename one in the file.",
-                column=self.named[role],
-            )
+            name = self.named[role]
+            problem = f"{self.table.source}: several columns are called {name!r}."
+            raise InputError(problem, "Rename one in the file.", column=name)
         return found if len(found) == len(names) else []
 
     def _usual(self, role: str) -> list[int]:
@@ -329,22 +320,18 @@ def _check_named(
         if name not in optional and not any(find_column(t, name) for t in tables):
             sources = " or ".join(table.source for table in tables[:3])
             header = dict.fromkeys(label for t in tables for label in t.cells.columns)
-            raise InputError(
-                [Argument(parameter), f" names {name!r}, which is not in {sources}."],
-                f"Choose among {list(header)}.",
-                column=name,
-                parameter=parameter,
-            )
+            lack = f" names {name!r}, which is not in {sources}."
+            problem: Text = [Argument(parameter), lack]
+            cure = f"Choose among {list(header)}."
+            raise InputError(problem, cure, column=name, parameter=parameter)
 
 
 def _ambiguous(table: FileTable, role: str, names: list[Any]) -> InputError:
     pair = ", or name a date and a clock" if role == "time" else ""
-    return InputError(
-        f"{table.source}: {' and '.join(map(repr, names))} could each be the {role}.",
-        ["Choose with ", Argument("columns", {role: names[0]}), f"{pair}."],
-        column=names[0],
-        parameter="columns",
-    )
+    listed = " and ".join(map(repr, names))
+    problem = f"{table.source}: {listed} could each be the {role}."
+    cure = mention(f"Choose with {{}}{pair}.", columns={role: names[0]})
+    return InputError(problem, cure, column=names[0], parameter="columns")
 
 
 def _repeats(column: pd.Series, other: pd.Series, role: str) -> bool:

@@ -85,9 +85,8 @@ def unreadable(
         raise
     except errors as error:
         detail = " ".join(str(error).partition("\n")[0].split())[:200]
-        raise DamagedFileError(
-            f"Cannot read {source} ({detail}).", cure, parameter=parameter
-        ) from error
+        problem = f"Cannot read {source} ({detail})."
+        raise DamagedFileError(problem, cure, parameter=parameter) from error
 
 
 def check_limit(source: str, count: int, what: str) -> None:
@@ -108,10 +107,9 @@ class Allowance:
         """Count unpacked bytes, and refuse a decompression bomb."""
         self.left -= n_bytes
         if self.left < 0:
-            raise InputError(
-                f"{self.source} unpacks to more than {_MAX_EXPANSION} times its size.",
-                "If you trust it, unpack it first.",
-            )
+            size = f"more than {_MAX_EXPANSION} times its size"
+            cure = "If you trust it, unpack it first."
+            raise InputError(f"{self.source} unpacks to {size}.", cure)
 
 
 @dataclass(eq=False)
@@ -325,9 +323,8 @@ def _unpack(file: File, stack: ExitStack) -> list[File]:
             inside = PurePath(inner.lstrip("/"))
             if opener and not _is_hidden(inside.parts):
                 name, where = f"{file.name}/{inside.as_posix()}", path / inside
-                members[where] = File(
-                    name, where, opener, file.allowance, size, False, members
-                )
+                member = File(name, where, opener, file.allowance, size, False, members)
+                members[where] = member
     found = list(members.values())
     if len(found) == 1:
         found[0].named = file.named

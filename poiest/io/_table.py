@@ -25,7 +25,7 @@ from poiest._primitives.text import (
 )
 from poiest._primitives.time_parsing import offset_minutes
 from poiest._primitives.warn import warn
-from poiest.exceptions import Argument, InputError, InputWarning, Text
+from poiest.exceptions import Argument, InputError, InputWarning, Text, mention
 from poiest.io._options import ReadOptions, as_list, key
 from poiest.io._sources import File, unreadable
 
@@ -69,15 +69,6 @@ _THOUSANDS = {".": "[, ]", ",": "[. ]"}
 def counted(count: int, one: str, many: str | None = None) -> str:
     """Return a count with its noun."""
     return f"{count:,} {one if count == 1 else many or one + 's'}"
-
-
-def mention(words: str, **arguments: Any) -> list[str | Argument]:
-    """Return a message that has an argument in place of each ``{}``."""
-    first, *pieces = words.split("{}")
-    parts: list[str | Argument] = [first]
-    for (name, value), piece in zip(arguments.items(), pieces, strict=True):
-        parts += [Argument(name, value), piece]
-    return parts
 
 
 @dataclass(frozen=True)

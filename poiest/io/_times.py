@@ -19,7 +19,7 @@ from poiest._primitives.time_parsing import (
     written_offsets,
 )
 from poiest._primitives.zones import Zones
-from poiest.exceptions import Argument, InputError, Text
+from poiest.exceptions import InputError, mention
 from poiest.io._options import key
 from poiest.io._places import known_points
 from poiest.io._roles import Roles, is_clock
@@ -27,7 +27,6 @@ from poiest.io._table import (
     FileTable,
     are_offsets,
     counted,
-    mention,
     offsets_in,
     or_leave_out,
     without_gaps,
@@ -86,18 +85,17 @@ def parse_time_columns(parts: list[Roles], lacks_points: bool) -> None:
 def _parse(roles: Roles, cells: pd.Series, dayfirst: Any, lacks_points: bool) -> Any:
     table, offsets = roles.table, _parse_offsets(roles)
     times = _read(roles, "time", cells, dayfirst)
-    cure: Text = "Fill it in, or delete the row if it is a note or a sum"
-    table.reject(cells.isna().to_numpy(), "is missing", cells, cure)
+    fill = "Fill it in, or delete the row if it is a note or a sum"
+    table.reject(cells.isna().to_numpy(), "is missing", cells, fill)
     implied = "UTC" if table.conventions.naive_is_utc else _zone_of_header(cells.name)
     if not times.aware and _said(roles) is None and implied is None and _any(offsets):
-        raise InputError(
+        problem = (
             f"{table.source} has offsets in {roles['utc_offset'].name!r}, but "
-            f"{cells.name!r} could be UTC or the local clock.",
-            mention("Say which with {} or ", timezone="UTC")
-            + mention("{}.", timezone=LOCAL),
-            column=cells.name,
-            parameter="timezone",
+            f"{cells.name!r} could be UTC or the local clock."
         )
+        cure = mention("Say which with {} or ", timezone="UTC")
+        cure += mention("{}.", timezone=LOCAL)
+        raise InputError(problem, cure, column=cells.name, parameter="timezone")
 
     def settled(times: TimeColumn, cells: pd.Series, implied: Zone) -> Zoned:
         zoned = _apply_zone(roles, times, cells, implied, lacks_points)
@@ -108,11 +106,11 @@ def _parse(roles: Roles, cells: pd.Series, dayfirst: Any, lacks_points: bool) ->
         cells = _cells(roles, "end")
         ends, own = _read_ends(roles, cells, times), _zone_of_header(cells.name)
         end = settled(ends, cells, implied if own is None else own)
-        given, cure = (end.micros != NO_TIME), or_leave_out("end")
+        given, leave_out = end.micros != NO_TIME, or_leave_out("end")
         problem = f"has {'a' if end.aware else 'no'} time zone, unlike the start"
-        table.reject(given & (end.aware != start.aware), problem, cells, cure)
+        table.reject(given & (end.aware != start.aware), problem, cells, leave_out)
         early = given & (end.micros < start.micros)
-        table.reject(early, "is before the start", cells, cure)
+        table.reject(early, "is before the start", cells, leave_out)
         found["end"] = Zoned(end.micros, start.aware)
     wants_offsets = table.conventions.from_device or lacks_points
     if not start.aware and _any(offsets):
@@ -188,12 +186,9 @@ def _said(roles: Roles) -> str | None:
     if not conventions.true_zones:
         return zone or conventions.timezone
     if zone not in (None, "UTC"):
-        problem = f"{roles.table.source} has exact times, which "
-        raise InputError(
-            [problem, Argument("timezone", zone), " would move."],
-            "Leave it out: local clocks come from the file's offsets or coordinates.",
-            parameter="timezone",
-        )
+        problem = mention(" has exact times, which {} would move.", timezone=zone)
+        cure = "Leave it out: local clocks come from the file's offsets or coordinates."
+        raise InputError([roles.table.source, *problem], cure, parameter="timezone")
     return None
 
 
@@ -231,13 +226,10 @@ def _apply_zone(
     offsets = np.nan_to_num(written_offsets(times))
     if said is None:
         if not offsets.any():
-            table.warn(
-                f"{table.source}: column {cells.name!r} is called local, but is marked "
-                "as UTC.",
-                mention("If the mark is false, say so with {}.", timezone=LOCAL),
-                column=cells.name,
-                parameter="timezone",
-            )
+            where = f"{table.source}: column {cells.name!r}"
+            doubt = f"{where} is called local, but is marked as UTC."
+            cure = mention("If the mark is false, say so with {}.", timezone=LOCAL)
+            table.warn(doubt, cure, column=cells.name, parameter="timezone")
         return Zoned(micros, True)
     if said == LOCAL:
         return Zoned(_shift(micros, offsets), False)
