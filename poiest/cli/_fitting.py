@@ -48,9 +48,8 @@ def fit(args: Namespace) -> None:
 
 def _refuse_other_files(path: Path, args: Namespace) -> None:
     if path.exists() and not (args.force or is_model_file(path)):
-        raise InputError(
-            f"{path} is not a model file.", "Name another, or add --force."
-        )
+        cure = "Name another, or add --force."
+        raise InputError(f"{path} is not a model file.", cure)
 
 
 def update(args: Namespace) -> None:
@@ -60,9 +59,8 @@ def update(args: Namespace) -> None:
     if not args.files:
         refuse_options(args, ["report"], "There are no check-ins to score.")
     if args.format and not args.report:
-        raise InputError(
-            "Only --report has a format.", "Add it, or leave out --format."
-        )
+        cure = "Add it, or leave out --format."
+        raise InputError("Only --report has a format.", cure)
     catalogue = _reading.catalogue(args)
     with locked(args.saved, args) as path:
         model = open_model(path, args).pipeline
@@ -78,9 +76,8 @@ def update(args: Namespace) -> None:
         save(model, path)
     _warn_of_exposed_places(model, catalogue)
     *added, n_closed = _sizes(model) - before
-    done = "added {}, {} and {}".format(
-        *map(counted, added, ["check-in", "user", "POI"])
-    )
+    checkins, users, pois = map(counted, added, ["check-in", "user", "POI"])
+    done = f"added {checkins}, {users} and {pois}"
     if n_closed:
         done += f"; {counted(n_closed + before[-1], 'POI')} now closed"
     progress(args, f"Updated {args.saved}: {done}")
@@ -89,10 +86,8 @@ def update(args: Namespace) -> None:
 def _sizes(model: Any) -> np.ndarray:
     """Return a model's numbers of check-ins, users, POIs and closed POIs."""
     memory = own_steps(model).sequencer.memory_
-    pois = memory.pois
-    return np.array(
-        [memory.n_checkins, len(memory.users), len(pois), pois.closed.sum()]
-    )
+    n_closed = memory.pois.closed.sum()
+    return np.array([memory.n_checkins, len(memory.users), len(memory.pois), n_closed])
 
 
 def forget(args: Namespace) -> None:
@@ -117,14 +112,12 @@ def locked(name: str | Path, args: Namespace) -> Iterator[Path]:
     # The lock's file is empty and stays, and the next writer may be another account.
     lock = FileLock(path.with_name(f".{path.name}.lock"), mode=0o666)
     try:
-        lock.acquire(blocking=False)
+        held = lock.acquire(blocking=False)
     except Timeout:
         progress(args, f"Waiting for another command to finish with {name}")
-        lock.acquire()
-    try:
+        held = lock.acquire()
+    with held:
         yield path
-    finally:
-        lock.release()
 
 
 def _warn_of_exposed_places(model: Any, catalogue: pd.DataFrame | None) -> None:

@@ -92,9 +92,9 @@ class Reporter:
         chosen = [key for key in settings if key.rpartition("__")[2] == name]
         if chosen or (dest not in self._args and "set" in self._args):
             key = chosen[-1] if chosen else _setting(name)
-            return (
-                f"--set {key}" if value is ... else _with_value("--set", {key: value})
-            )
+            if value is ...:
+                return f"--set {key}"
+            return _with_value("--set", {key: value})
         if dest not in self._args:
             return f"{argument} in Python"
         return _with_value(option_for(name), value)

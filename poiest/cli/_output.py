@@ -23,14 +23,10 @@ def output_path(args: Namespace) -> Path:
     """Return ``--output``, unless no file can be written there or it is an input."""
     path = Path(args.output).expanduser()
     if not path.parent.is_dir() or (path.exists() and not path.is_file()):
-        raise InputError(
-            f"--output must name a file in an existing folder, got {path}."
-        )
-    names = filter(
-        None,
-        [*getattr(args, "files", ()), *(getattr(args, key, None) for key in _INPUTS)],
-    )
-    inputs = filter(os.path.exists, map(os.path.expanduser, names))
+        problem = f"--output must name a file in an existing folder, got {path}."
+        raise InputError(problem)
+    names = [*getattr(args, "files", ()), *(getattr(args, k, None) for k in _INPUTS)]
+    inputs = filter(os.path.exists, map(os.path.expanduser, filter(None, names)))
     if path.exists() and any(map(path.samefile, inputs)):
         problem = f"--output would overwrite the input {path}."
         raise InputError(problem, "Name another file.")
@@ -75,18 +71,17 @@ class Output:
 
     def _refuse_overwriting(self) -> None:
         if self._path is not None and self._path.exists() and not self._force:
-            problem = f"{self._path} exists."
-            raise InputError(problem, "Name another file, or add --force.")
+            cure = "Name another file, or add --force."
+            raise InputError(f"{self._path} exists.", cure)
 
     def _format_by_suffix(self, formats: list[str]) -> str:
         suffix = "" if self._path is None else self._path.suffix.lower()
         if suffix in ("", ".txt"):
             return formats[0]
         if (named := _BY_SUFFIX.get(suffix, suffix[1:])) not in formats:
-            raise InputError(
-                f"The extension {suffix} is none of the formats {', '.join(formats)}.",
-                "Change it, or choose with --format.",
-            )
+            known = ", ".join(formats)
+            problem = f"The extension {suffix} is none of the formats {known}."
+            raise InputError(problem, "Change it, or choose with --format.")
         return named
 
 
@@ -105,10 +100,8 @@ def _table(table: pd.DataFrame) -> str:
         return " ".join(table.columns) + "\n"
     table = _map_text(table.dropna(axis=1, how="all"), printable)
     degrees = dict.fromkeys(["lat", "lon"], "{:.6f}".format)
-    text = table.to_string(
-        index=False, float_format=_number, formatters=degrees, na_rep=""
-    )
-    return text + "\n"
+    style = {"float_format": _number, "formatters": degrees, "na_rep": ""}
+    return table.to_string(index=False, **style) + "\n"
 
 
 def _number(value: float) -> str:

@@ -23,9 +23,8 @@ _SCORES = ["table", "csv", "json"]
 
 class _Parser(ArgumentParser):
     def error(self, message: str) -> NoReturn:
-        self.exit(
-            2, f"poiest: error: {printable(message)}. See '{self.prog} --help'.\n"
-        )
+        hint = f"See '{self.prog} --help'."
+        self.exit(2, f"poiest: error: {printable(message)}. {hint}\n")
 
 
 def _assignment(text: str) -> tuple[str, str]:
@@ -346,10 +345,9 @@ def parse(argv: Sequence[str] | None) -> Namespace:
             run = "poiest.cli._asking:ask"
             _ask(add(question.command, question.summary, run), question.command)
     args, rest = parser.parse_known_args(argv)
-    # argparse leaves over the files that follow an option.
-    if rest and ("files" not in args or any(word.startswith("-") for word in rest)):
-        unknown = " ".join(rest)
-        commands.choices[args.command].error(f"unrecognized arguments: {unknown}")
-    if rest:
+    if rest:  # argparse leaves over the files that follow an option
+        if "files" not in args or any(word.startswith("-") for word in rest):
+            unknown = " ".join(rest)
+            commands.choices[args.command].error(f"unrecognized arguments: {unknown}")
         args.files = [*args.files, *rest]
     return args

@@ -61,13 +61,10 @@ def visits(args: Namespace) -> None:
     table = fixes(args)
     found = finder.fit_transform(table)
     output.write(found)
-    counted = poiest.io.counted
-    progress(
-        args,
-        f"Found {counted(len(found), 'visit')} to "
-        f"{counted(found['poi'].nunique(), 'place')} in "
-        f"{counted(len(table), 'fix', 'fixes')}",
-    )
+    n_visits = poiest.io.counted(len(found), "visit")
+    n_places = poiest.io.counted(found["poi"].nunique(), "place")
+    n_fixes = poiest.io.counted(len(table), "fix", "fixes")
+    progress(args, f"Found {n_visits} to {n_places} in {n_fixes}")
 
 
 def checkins(
@@ -101,12 +98,10 @@ def catalogue(args: Namespace) -> pd.DataFrame | None:
     """
     if args.pois is None:
         return None
-    named = {
-        role: name
-        for role, name in args.column
-        if not args.files
-        or (role in poiest.io.POIS.names and not isinstance(name, int))
-    }
+    named = dict(args.column)
+    if args.files:  # whose columns alone may be given by position
+        own = ((r, n) for r, n in args.column if r in poiest.io.POIS.names)
+        named = {role: name for role, name in own if not isinstance(name, int)}
     shared = named.keys() & poiest.io.CHECKINS.names if args.files else ()
     options = poiest.io.ReadOptions(
         poiest.io.POIS,

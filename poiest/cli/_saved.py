@@ -81,17 +81,14 @@ def read_for(model: Any, args: Namespace) -> tuple[Pipeline, pd.DataFrame | None
     """
     if not args.files:
         if args.coordinates is not None:
-            problem = (
-                f"{args.coordinates} is not used, as there are no check-ins to fill in."
-            )
-            say("warning", f"{problem} poiest update --pois changes the catalogue.")
+            problem = "is not used, as there are no check-ins to fill in."
+            cure = "poiest update --pois changes the catalogue."
+            say("warning", f"{args.coordinates} {problem} {cure}")
         return pipeline_of(model), None
     finder = own_steps(model).finder
     if finder is None and args.fixes:
-        raise InputError(
-            "This model takes check-ins, not GPS fixes.",
-            "Fit it with --fixes, or find the visits with poiest visits.",
-        )
+        cure = "Fit it with --fixes, or find the visits with poiest visits."
+        raise InputError("This model takes check-ins, not GPS fixes.", cure)
     try:
         if not args.fixes:
             return pipeline_of(model, with_finder=False), _checkins(model, args)

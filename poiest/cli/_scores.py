@@ -43,6 +43,11 @@ MAKERS: dict[str, Callable[..., Pipeline]] = {
 _METRICS = ["hit@10", "ndcg@10"]
 _TRAINING = ["model", "set", "test_size", "min_visitors", "keep"]
 _RANKING = ["negatives", "query_time", "diagnostics"]
+_NO_INTERVALS = (
+    "There are no intervals, because too few check-ins were held out to resample. "
+    "Differences between the models may be chance. --test-size can hold out more; one "
+    "person needs more than 20."
+)
 
 Tables = list[pd.DataFrame]  # of one model's scores, each with a row for every rival
 
@@ -136,10 +141,9 @@ def _score_new(
         return _beside_yardsticks(model.fit(train), test)
     if (requests := protocol.get("requests")) is not None:
         if len(requests) != len(checkins):
-            raise InputError(
-                f"There are {len(requests):,} requests for {len(checkins):,} check-ins.",
-                "Give one for each, in the same order. Those of the held-out rows are used.",
-            )
+            sizes = f"{len(requests):,} requests for {len(checkins):,} check-ins"
+            cure = "Give one for each, in the same order. Those of the held-out rows are used."
+            raise InputError(f"There are {sizes}.", cure)
         protocol["requests"] = requests.iloc[test.index]
     name = args.model or DEFAULT_MODEL
     table = poiest.compare({name: model}, train, test, **protocol)
@@ -166,18 +170,11 @@ def _score_saved(model: Pipeline, test: Any, protocol: dict[str, Any]) -> Tables
 
 def _explain(table: pd.DataFrame, args: Namespace) -> None:
     if args.negatives is not None:
-        say(
-            "note",
-            f"These figures are sampled: each target met up to {args.negatives:,} "
-            "random POIs. They cannot be compared with figures over all POIs.",
-        )
+        sampled = f"each target met up to {args.negatives:,} random POIs"
+        caveat = "They cannot be compared with figures over all POIs."
+        say("note", f"These figures are sampled: {sampled}. {caveat}")
     if "gain_low" in table and table["gain_low"].isna().all():
-        say(
-            "note",
-            "There are no intervals, because too few check-ins were held out to "
-            "resample. Differences between the models may be chance. --test-size can "
-            "hold out more; one person needs more than 20.",
-        )
+        say("note", _NO_INTERVALS)
 
 
 def _print_scores(scores: dict[str, Tables], format: str) -> None:
@@ -198,9 +195,8 @@ def _print_scores(scores: dict[str, Tables], format: str) -> None:
 def _side_by_side(tables: Tables) -> pd.DataFrame:
     if len(tables) == 1:
         return tables[0]
-    return pd.concat(
-        [table.set_index("model") for table in tables], axis=1
-    ).reset_index()
+    by_model = [table.set_index("model") for table in tables]
+    return pd.concat(by_model, axis=1).reset_index()
 
 
 def _beside_yardsticks(model: Pipeline, test: Any) -> Tables:
@@ -214,11 +210,8 @@ def _beside_yardsticks(model: Pipeline, test: Any) -> Tables:
             raise
         cure = "The windows are whole days. Hold out another span of time."
         raise InputError(error.parts[0], cure) from None
-    tables = [
-        report.visits,
-        report.footfall.add_prefix("footfall_"),
-        report.whereabouts.add_prefix("whereabouts_"),
-    ]
+    footfall = report.footfall.add_prefix("footfall_")
+    tables = [report.visits, footfall, report.whereabouts.add_prefix("whereabouts_")]
     return [table.reset_index(names="model") for table in tables if len(table)]
 
 
@@ -241,9 +234,8 @@ def report_on_batch(pipeline: Pipeline, table: Any, args: Namespace) -> None:
 def _after_the_fitted(model: Pipeline, checkins: pd.DataFrame) -> pd.DataFrame:
     """Return, in time order, the rows that are not retried, late or a forgotten user's."""
     sequencer = own_steps(model).sequencer
-    checkins = checkins[
-        ~sequencer.is_forgotten(CheckinTable(checkins, sequencer.columns))
-    ]
+    is_forgotten = sequencer.is_forgotten(CheckinTable(checkins, sequencer.columns))
+    checkins = checkins[~is_forgotten]
     if not len(checkins):
         return checkins
     X = own_steps(model).transform(checkins)
@@ -292,14 +284,12 @@ def demo(args: Namespace) -> None:
     for name, model in models.items():
         print(f"Fitting {name}", file=sys.stderr)
         scores[name] = poiest.evaluate(model.fit(train), test, k=10).drop("n_targets")
-    print(
-        f"The last {len(test):,} of {len(checkins):,} simulated check-ins, all POIs ranked:"
-    )
+    held_out = f"The last {len(test):,} of {len(checkins):,} simulated check-ins"
+    print(f"{held_out}, all POIs ranked:")
     print(FORMATS["table"](pd.DataFrame(scores).T.reset_index(names="model")))
     history = checkins[checkins["user"] == 0]
     evening = history["time"].max().ceil("D") + pd.Timedelta(hours=19)
     ranked = models["mobility"].predict_topk(history, k=5, at=evening, explain=True)
     print(f"Where will user 0 be on {evening:%A at %H:%M}?")
-    print(
-        FORMATS["table"](ranked[["rank", "name", "score", "visits", "reasons"]]), end=""
-    )
+    shown = ranked[["rank", "name", "score", "visits", "reasons"]]
+    print(FORMATS["table"](shown), end="")
