@@ -2,6 +2,7 @@
 
 import hmac
 import os
+import re
 from dataclasses import dataclass, field
 from functools import lru_cache
 from ipaddress import IPv4Address, IPv6Address, ip_address
@@ -11,6 +12,7 @@ from poiest.exceptions import Argument, InputError
 
 TOKEN_VARIABLE = "POIEST_TOKEN"
 _SHORTEST_TOKEN = 16
+_STRONG_TOKEN = re.compile(f"[!-~]{{{_SHORTEST_TOKEN},}}")
 _SET_A_TOKEN = (
     f"Set the environment variable {TOKEN_VARIABLE} to a secret of at least "
     f"{_SHORTEST_TOKEN} ASCII characters, which callers then send as a bearer token."
@@ -29,12 +31,12 @@ class Access:
         """Return the rules for listening at ``host``, or refuse to without a token."""
         token = os.environ.get(TOKEN_VARIABLE)
         if token is None and (allowed_hosts or not is_loopback(host)):
-            given = (
-                ("allow_host", allowed_hosts[0]) if allowed_hosts else ("host", host)
-            )
+            given = Argument("host", host)
+            if allowed_hosts:
+                given = Argument("allow_host", allowed_hosts[0])
             problem = " lets other machines ask where people go."
-            raise InputError([Argument(*given), problem], _SET_A_TOKEN)
-        if token is not None and not _is_strong(token):
+            raise InputError([given, problem], _SET_A_TOKEN)
+        if token is not None and not _STRONG_TOKEN.fullmatch(token):
             raise InputError(f"{TOKEN_VARIABLE} is no usable token.", _SET_A_TOKEN)
         checked = allowed_hosts or is_loopback(host)
         return cls(token, frozenset(map(_name, allowed_hosts)) if checked else None)
@@ -72,10 +74,6 @@ def _address(host: str) -> IPv4Address | IPv6Address | None:
         return ip_address(host)
     except ValueError:
         return None
-
-
-def _is_strong(token: str) -> bool:
-    return len(token) >= _SHORTEST_TOKEN and all("!" <= c <= "~" for c in token)
 
 
 @lru_cache(16)

@@ -129,15 +129,9 @@ def create_app(file: ModelFile, access: Access, tiles: str | None = None) -> Fas
     app.state.file, app.state.worker = file, Worker()
     app.state.map_options = {} if tiles is None else {"tiles": tiles}
     app.include_router(_routes)
-    app.state.metrics = Metrics()
+    app.state.metrics = counts = Metrics()
     paths = {route.path for route in _routes.routes if isinstance(route, Route)}
-    app.add_middleware(
-        Guard,
-        access=access,
-        metrics=app.state.metrics,
-        routes=paths,
-        shortcut=_shortcut,
-    )
+    app.add_middleware(Guard, access, counts, routes=paths, shortcut=_shortcut)
     return app
 
 

@@ -93,9 +93,7 @@ class Guard:
         if scope["type"] != "http":
             return await self.app(scope, receive, send)
         started, status, added = perf_counter(), _NO_ANSWER, list(_HEADERS)
-        headers = {
-            k.decode("latin-1"): v.decode("latin-1") for k, v in scope["headers"]
-        }
+        headers = {k.decode("latin1"): v.decode("latin1") for k, v in scope["headers"]}
 
         async def send_with_headers(message: Message) -> None:
             nonlocal status

@@ -16,7 +16,7 @@ from fastapi import FastAPI
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from poiest._api.steps import import_classes
-from poiest.exceptions import Argument, InputError
+from poiest.exceptions import InputError, mention
 from poiest.serving import Settings
 from poiest.serving._access import Access
 from poiest.serving._app import create_app
@@ -106,9 +106,8 @@ def _app(settings: Settings) -> FastAPI:
 
 
 def _open(settings: Settings) -> ModelFile:
-    return ModelFile(
-        Path(settings.path), import_classes(settings.trusted), settings.text_model
-    )
+    trusted = import_classes(settings.trusted)
+    return ModelFile(Path(settings.path), trusted, settings.text_model)
 
 
 def _free_port(host: str, port: int) -> int:
@@ -118,7 +117,6 @@ def _free_port(host: str, port: int) -> int:
         with socket.create_server((host, port), family=family) as probe:
             return probe.getsockname()[1]
     except OSError as error:
-        raise InputError(
-            f"Cannot listen on port {port} of {host}: {error.strerror}.",
-            ["Choose another ", Argument("port"), " or ", Argument("host"), "."],
-        ) from None
+        problem = f"Cannot listen on port {port} of {host}: {error.strerror}."
+        cure = mention("Choose another {} or {}.", port=..., host=...)
+        raise InputError(problem, cure) from None
