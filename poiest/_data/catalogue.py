@@ -25,9 +25,8 @@ _OF_VISITS = ("user", "time", "end", "utc_offset", "session", "n_fixes")
 
 def as_attribute(column: pd.Series) -> np.ndarray:
     """Return one of the caller's own columns as floats, or as objects with None."""
-    if column.dtype.kind == "f" or (
-        column.dtype.kind in "iu" and not (column.abs() > 2**53).any()
-    ):
+    kind = column.dtype.kind
+    if kind == "f" or (kind in "iu" and not (column.abs() > 2**53).any()):
         return column.to_numpy(dtype=float, na_value=np.nan)
     return column.astype(object).to_numpy(dtype=object, na_value=None)
 
@@ -42,9 +41,8 @@ def venues_only(frame: pd.DataFrame, columns: Mapping[str, Any] | None) -> pd.Da
         return frame
     frame = _flat(frame).drop(columns=of_visits, errors="ignore")
     if (private := (columns or {}).get("private") or "private") in frame.columns:
-        frame[private] = (
-            frame[private].astype(object).mask(as_flags(frame[private]) == 0)
-        )
+        is_false = as_flags(frame[private]) == 0
+        frame[private] = frame[private].astype(object).mask(is_false)
     return frame
 
 
@@ -57,15 +55,12 @@ def merged_catalogue(old: Any, changes: Any, columns: Mapping[str, Any] | None) 
     if not len(table):
         return _flat(new.frame)
     renamed = {new.name(role): table.name(role) for role in _DESCRIBED if role in table}
-    ids, row = Ids.of(table.ids("poi")[1]).extended(
-        new.ids("poi")[1], new.describe("poi")
-    )
+    known = Ids.of(table.ids("poi")[1])
+    ids, row = known.extended(new.ids("poi")[1], new.describe("poi"))
     merged = _flat(table.frame).reindex(range(len(ids)))
     for name, values in _flat(new.frame).rename(columns=renamed).items():
         given = values.notna().to_numpy() & ~values.isin([""]).to_numpy()
-        cells = (
-            merged[name] if name in merged else pd.Series(None, merged.index, object)
-        )
+        cells = merged.get(name, pd.Series(None, merged.index, object))
         cells = cells.to_numpy(dtype=object, copy=True)
         cells[row[given]] = values.to_numpy(dtype=object)[given]
         merged[name] = pd.Series(cells).infer_objects()
@@ -118,15 +113,16 @@ def apply_catalogue(pois: POITable, table: CheckinTable) -> POITable:
     row_id, ids = table.ids("poi")
     known, codes = pois.id_codes.extended(ids, table.describe("poi"))
     codes = codes[row_id]
-    table.refuse(
-        "poi", pd.Index(codes).duplicated(), "is listed twice.", "Keep one of its rows."
-    )
+    again = pd.Index(codes).duplicated()
+    table.refuse("poi", again, "is listed twice.", "Keep one of its rows.")
     pois = pois.grown(known).with_values("listed", codes, True)
     table.check_no_coordinates()
     lat, lon = table.coordinates(required=False)
     given = ~np.isnan(lat)
     pois = pois.with_coordinates(codes[given], lat[given], lon[given])
-    pois = _with_labels(pois, table, codes)
+    for role in filter(table.__contains__, ("category", "name")):
+        label, labels = table.labels(role)
+        pois = pois.with_labels(role, codes[label >= 0], labels[label[label >= 0]])
     for role, name in [("closed", "closed"), ("private", "listed_private")]:
         if role in table:
             given = table.column(role).notna().to_numpy()
@@ -141,14 +137,12 @@ def report_held_back(pois: POITable, among: np.ndarray) -> None:
     unvouched = pois.listed & (pois.listed_private == UNSTATED) & ~pois.closed
     held_back = among & unvouched & pois.private & ~pois.lived_in & ~pois.withheld
     if n := np.count_nonzero(held_back):
-        warning = InputWarning(
+        problem = (
             f"{n:,} place(s) of the catalogue have a regular and fewer than "
             f"{pois.min_visitors} visitors, as a home has, so only those visitors are "
-            "shown them.",
-            ["Vouch for public venues with private=False in ", Argument("pois"), "."],
-            parameter="pois",
+            "shown them."
         )
-        warn(warning)
+        _warn_of_pois(problem, "Vouch for public venues with private=False")
 
 
 def report_published(before: POITable, after: POITable) -> None:
@@ -157,31 +151,23 @@ def report_published(before: POITable, after: POITable) -> None:
     listed = (after.listed & (after.listed_private == UNSTATED) & ~after.private)[old]
     few = after.visitors[old] < after.min_visitors
     if n := np.count_nonzero(before.private & ~before.listed & listed & few):
-        warning = InputWarning(
+        problem = (
             f"{n:,} place(s) with few visitors and no regular were private, and are "
-            "public now that the catalogue lists them.",
-            ["Give homes private=True in ", Argument("pois"), "."],
-            parameter="pois",
+            "public now that the catalogue lists them."
         )
-        warn(warning)
+        _warn_of_pois(problem, "Give homes private=True")
 
 
-def _with_labels(pois: POITable, table: CheckinTable, codes: np.ndarray) -> POITable:
-    for role in ("category", "name"):
-        if role not in table:
-            continue
-        label, labels = table.labels(role)
-        pois = pois.with_labels(role, codes[label >= 0], labels[label[label >= 0]])
-    return pois
+def _warn_of_pois(problem: str, cure: str) -> None:
+    warn(InputWarning(problem, [cure, " in ", Argument("pois"), "."], parameter="pois"))
 
 
 def _with_hours(pois: POITable, table: CheckinTable, codes: np.ndarray) -> POITable:
     column = table.column("opening_hours")
     given = (column.notna() & ~column.isin([""])).to_numpy()
     codes = codes[given]
-    schedules, hours = read_schedules(
-        pois.schedules, column[given], pois.lat[codes], pois.lon[codes]
-    )
+    lat, lon = pois.lat[codes], pois.lon[codes]
+    schedules, hours = read_schedules(pois.schedules, column[given], lat, lon)
     return replace(pois, schedules=schedules).with_values("hours", codes, hours)
 
 

@@ -105,7 +105,7 @@ class Memory(Frozen):
     # The ids of forgotten users' homes, which were in the catalogue.
     unlisted: Forgotten = field(default_factory=Forgotten)
     # After a fit on Dask, which keeps no history: `visit_keys` of the private places.
-    private_visits: np.ndarray = field(default_factory=lambda: np.empty(0, np.int64))
+    private_visits: np.ndarray = field(default_factory=_nothing)
 
     @classmethod
     def of(cls, X: Sequences, n_fitted_pois: int) -> Self:

@@ -95,9 +95,8 @@ class _Hours(NamedTuple):
 class _Rule(NamedTuple):
     """One rule of an expression."""
 
-    operator: (
-        str  # ";" replaces a day's hours, "," adds to them, "||" fills an empty day
-    )
+    # ";" replaces a day's hours, "," adds to them, and "||" fills an empty day.
+    operator: str
     days: str
     # Each one's start, its end, and "+" if that is open.
     spans: list[tuple[str, str, str]]
@@ -130,9 +129,8 @@ class Schedules(Frozen):
         for week in range(edges[0] // WEEK, edges[-1] // WEEK + 1):
             changes = np.append(0, self._changes(week, code))
             # Changes alternate between opening and closing.
-            opened = np.cumsum(
-                np.diff(changes, prepend=0) * (np.arange(len(changes)) % 2 == 0)
-            )
+            is_closing = np.arange(len(changes)) % 2 == 0
+            opened = np.cumsum(np.diff(changes, prepend=0) * is_closing)
             minute = np.clip(edges - week * WEEK, 0, WEEK) / MINUTE
             total += np.interp(pair_key(code[:, None], 0) + minute, changes, opened)
         return np.diff(total)
@@ -207,12 +205,8 @@ def _report(doubts: dict[str, list[int]], texts: pd.Series) -> InputWarning:
         f"{str(texts.iloc[rows[0]])[:80]!r} in row {texts.index[rows[0]]}."
         for doubt, rows in doubts.items()
     ]
-    return InputWarning(
-        " ".join(findings),
-        "For exact hours, write them as in 'Mo-Fr 09:00-18:00; Dec 25 off'.",
-        column=texts.name,
-        parameter="pois",
-    )
+    cure = "For exact hours, write them as in 'Mo-Fr 09:00-18:00; Dec 25 off'."
+    return InputWarning(" ".join(findings), cure, column=texts.name, parameter="pois")
 
 
 @lru_cache(2**16)
@@ -240,11 +234,8 @@ def _hours_of(schedule: Schedule) -> _Hours:
     text = _COMMENT.sub("", _understood(expression) or "24/7")
     has_holidays = point is not None and _HOLIDAYS.search(text)
     country = _countries().get(zone_at(*point)) if point and has_holidays else None
-    return _Hours(
-        text,
-        country if _has_calendar(country) else None,
-        point if _SUN.search(text) else None,
-    )
+    country = country if _has_calendar(country) else None
+    return _Hours(text, country, point if _SUN.search(text) else None)
 
 
 @cache

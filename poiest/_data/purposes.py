@@ -80,15 +80,6 @@ def purpose_of_category(text: str) -> str | None:
     return purpose_of_kind(kind_of_category(text))
 
 
-def purpose_of_name(text: str) -> str | None:
-    """Return the purpose that a place's name tells, or None. It is never ``"home"``.
-
-    >>> [purpose_of_name(text) for text in ("Temple Bar", "Temple Sinai", "Home")]
-    ['nightlife', 'worship', None]
-    """
-    return purpose_of_kind(kind_of_name(text))
-
-
 def purpose_of_kind(kind: str | None) -> str | None:
     """Return the purpose that a kind of place serves."""
     return kind and _PURPOSE_OF.get(kind, kind)
@@ -125,20 +116,19 @@ def kind_of_category(text: str) -> str | None:
 
 @lru_cache(2**18)
 def kind_of_name(text: str) -> str | None:
-    """Return a name's purpose, with meal or snack for food and show or sight for culture."""
+    """Return a name's kind, as `kind_of_category` does a cell's. It is never ``"home"``.
+
+    >>> [kind_of_name(text) for text in ("Temple Bar", "Temple Sinai", "Home")]
+    ['nightlife', 'worship', None]
+    """
     if _AIRPORT.fullmatch(text.strip()):
         return "transport"
-    sense = _main_sense(
-        _BETWEEN_PARTS_OF_NAME.split(_folded(text)), _table().whole_names
-    )
-    # In a name, "Building" or "Tower" is as likely a sight as a mere address.
-    if (
-        sense is None
-        or sense.kind == "home"
-        or (sense.kind == "area" and sense.is_vague)
-    ):
+    parts = _BETWEEN_PARTS_OF_NAME.split(_folded(text))
+    sense = _main_sense(parts, _table().whole_names)
+    if sense is None or sense.kind == "home":
         return None
-    return sense.kind
+    # In a name, "Building" or "Tower" is as likely a sight as a mere address.
+    return None if sense.kind == "area" and sense.is_vague else sense.kind
 
 
 def words_of(text: str) -> list[str]:
@@ -268,9 +258,8 @@ def _table() -> _Table:
         elif sense.kind == "personal":
             table.personal.add(words)
         elif marks == "=":
-            wholes = (
-                table.whole_names if section == "chains" else table.whole_categories
-            )
+            is_name = section == "chains"
+            wholes = table.whole_names if is_name else table.whole_categories
             wholes[words] = sense
         else:
             table.phrases.setdefault(words, sense)

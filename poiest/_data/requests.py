@@ -53,19 +53,13 @@ def request_table(requests: Any, names: tuple[str, ...] = COLUMNS) -> CheckinTab
         is_list = isinstance(requests, list)
         frame = pd.DataFrame(requests, dtype=object) if is_list else as_pandas(requests)
     except (OverflowError, TypeError, ValueError) as error:
-        raise InputError(
-            [Argument("requests"), " is neither a table nor a list of dicts."],
-            "Give a row for each.",
-            parameter="requests",
-        ) from error
+        words: Text = [Argument("requests"), " is neither a table nor a list of dicts."]
+        raise InputError(words, "Give a row for each.", parameter="requests") from error
     if unknown := [name for name in frame.columns if name not in names]:
-        raise InputError(
-            f"The requests have the column {unknown[0]!r}, which is not among "
-            f"{list(names)}.",
-            "Rename or drop it. The index can hold labels of your own.",
-            column=unknown[0],
-            parameter="requests",
-        )
+        problem = f"The requests have the column {unknown[0]!r}, which is not among "
+        problem += f"{list(names)}."
+        cure = "Rename or drop it. The index can hold labels of your own."
+        raise InputError(problem, cure, column=unknown[0], parameter="requests")
     return CheckinTable(frame, allow_empty=True, where="the requests")
 
 
@@ -148,7 +142,8 @@ class Requests:
         if (cells := self.column(name)) is None:
             return numbers
         if cells.dtype.kind not in "iuf":
-            given, texts, cells = pd.notna(cells), cells, np.full(len(cells), np.nan)
+            given, texts = pd.notna(cells), cells
+            cells = np.full(len(texts), np.nan)
             cells[given] = [as_number(cell) for cell in texts[given]]
             bad = np.isnan(cells) & given
             self.reject(bad, name, f"Its {name} is not a number.", "Give one, or none.")
@@ -246,12 +241,10 @@ class Requests:
             if self.table is None:
                 error = InputError(words, cure, parameter=name)
             else:
+                words.insert(0, f"The request in {self.table.row_label(position)}: ")
+                row = self.table.label(position)
                 error = InputError(
-                    [f"The request in {self.table.row_label(position)}: ", *words],
-                    cure,
-                    column=name,
-                    row=self.table.label(position),
-                    parameter="requests",
+                    words, cure, column=name, row=row, parameter="requests"
                 )
             if not self.skips:
                 raise error

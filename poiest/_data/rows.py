@@ -39,9 +39,8 @@ class Rows:
         user, checkins = self.user, self.checkins
         time = checkins.time if checkins.instant is None else self._instants(pois)
         place = np.arange(len(user))
-        in_order = np.where(
-            user[1:] == user[:-1], time[1:] >= time[:-1], user[1:] > user[:-1]
-        )
+        same_user = user[1:] == user[:-1]
+        in_order = np.where(same_user, time[1:] >= time[:-1], user[1:] > user[:-1])
         if not in_order.all():
             order = np.lexsort((time, user))
             place[order] = place.copy()

@@ -15,7 +15,7 @@ from poiest._data.pois import POITable
 from poiest._data.purposes import is_link, words_of
 from poiest._primitives.arrays import sorted_distinct
 from poiest._primitives.frozen import per_object
-from poiest.exceptions import Argument, InputError
+from poiest.exceptions import InputError, mention
 
 _MEANT = ("category", "cuisine")
 _SEARCHED = ("name", *_MEANT)
@@ -60,9 +60,8 @@ def word_index(pois: POITable) -> WordIndex:
     ]
     poi = np.arange(len(texts)).repeat(np.fromiter(map(len, texts), int)) % len(pois)
     row, words = pd.factorize(np.fromiter(chain.from_iterable(texts), object))
-    matrix = sparse.csr_array(
-        (np.ones(len(row), bool), (row, poi)), (len(words), len(pois))
-    )
+    shape = len(words), len(pois)
+    matrix = sparse.csr_array((np.ones(len(row), bool), (row, poi)), shape)
     return WordIndex({word: i for i, word in enumerate(words)}, matrix)
 
 
@@ -120,14 +119,12 @@ class TextModel:
     def near(self, pois: POITable, query: str) -> np.ndarray:
         """Return the codes of the POIs whose labels mean about what a query does."""
         cells = [pd.Series(pois.column(name)) for name in filter(pois.has, _MEANT)]
-        labels = [
-            str(label) for c in cells for label in c[pois.public[:]].dropna().unique()
-        ]
+        public = pois.public[:]
+        labels = [str(label) for c in cells for label in c[public].dropna().unique()]
         if not labels:
             return np.empty(0, dtype=np.int64)
-        _, known = _encoded(pois.text_cache).setdefault(
-            id(self.encoder), (self.encoder, {})
-        )
+        by_encoder = _encoded(pois.text_cache)
+        _, known = by_encoder.setdefault(id(self.encoder), (self.encoder, {}))
         if new := [label for label in labels if label not in known]:
             known.update(zip(new, self._unit_vectors(new), strict=True))
         cosine = np.array([*map(known.get, labels)]) @ self._unit_vectors([query])[0]
@@ -135,9 +132,8 @@ class TextModel:
         return np.flatnonzero(np.any([c.isin(near) for c in cells], axis=0))
 
     def _unit_vectors(self, texts: list[str]) -> np.ndarray:
-        return normalize(
-            self.encoder.encode([text.replace("_", " ") for text in texts])
-        )
+        spaced = [text.replace("_", " ") for text in texts]
+        return normalize(self.encoder.encode(spaced))
 
 
 @per_object
@@ -151,10 +147,8 @@ def _sentence_transformer(name: str) -> Any:
     try:
         from sentence_transformers import SentenceTransformer
     except ModuleNotFoundError as error:
-        message = (
-            """Install poiest's text extra: pip install ".[text]" in its folder."""
-        )
-        raise ModuleNotFoundError(message, name=error.name) from error
+        cure = """Install poiest's text extra: pip install ".[text]" in its folder."""
+        raise ModuleNotFoundError(cure, name=error.name) from error
 
     try:
         return SentenceTransformer(name)
@@ -163,8 +157,6 @@ def _sentence_transformer(name: str) -> Any:
 
 
 def _refusal(model: Any) -> InputError:
-    return InputError(
-        [Argument("text_model", model), " is no model that can be loaded."],
-        "Give a sentence-transformers name or folder, or an object with encode.",
-        parameter="text_model",
-    )
+    problem = mention("{} is no model that can be loaded.", text_model=model)
+    cure = "Give a sentence-transformers name or folder, or an object with encode."
+    return InputError(problem, cure, parameter="text_model")

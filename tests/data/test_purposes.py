@@ -18,7 +18,6 @@ from poiest._data.purposes import (
     kind_of_name,
     purpose_of_category,
     purpose_of_kind,
-    purpose_of_name,
     words_of,
 )
 
@@ -28,6 +27,10 @@ def listed(text):
     return [
         one.strip() for line in text.strip().splitlines() for one in line.split("|")
     ]
+
+
+def purpose_of_name(text):
+    return purpose_of_kind(kind_of_name(text))
 
 
 def misread(read, expected):
