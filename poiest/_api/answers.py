@@ -15,7 +15,7 @@ from poiest._data.sequences import Sequences
 from poiest._primitives.limits import MAX_RESULT_ROWS
 from poiest._primitives.text import frame_of, take
 from poiest._primitives.time import MINUTE
-from poiest.exceptions import Argument, InputError, InputWarning
+from poiest.exceptions import Argument, InputError, InputWarning, Text
 
 Report = InputError | InputWarning
 
@@ -62,11 +62,9 @@ def answer_table(
 def refuse_too_many_rows(n_rows: int, parameter: str = "k") -> None:
     """Raise if a result would be too large a table, which an option could make smaller."""
     if n_rows > MAX_RESULT_ROWS:
-        raise InputError(
-            f"The result would be past the limit of {MAX_RESULT_ROWS:,} rows.",
-            ["Ask less in one call, or change ", Argument(parameter), "."],
-            parameter=parameter,
-        )
+        problem = f"The result would be past the limit of {MAX_RESULT_ROWS:,} rows."
+        cure: Text = ["Ask less in one call, or change ", Argument(parameter), "."]
+        raise InputError(problem, cure, parameter=parameter)
 
 
 def checkins_of(X: Sequences) -> pd.DataFrame:

@@ -33,12 +33,13 @@ from poiest._primitives.moments import read_time
 from poiest._primitives.parameters import COUNT, as_number, check_parameter
 from poiest._primitives.time import NO_TIME
 from poiest._primitives.warn import warn
-from poiest.exceptions import Argument, InputError, InputWarning, Text
+from poiest.exceptions import Argument, InputError, InputWarning, Text, mention
 
 OPERATORS = ["not", "contains", "min", "max"]
 _DEFAULT_SPREAD_KM, _LEAST_SPREAD_KM = 0.5, 1e-4
 _SAME_CITY_KM, _FAR_KM = 100, 1_000
-_GIVE_A_POINT: Text = ["Give ", Argument("near"), ", or lat and lon in a request."]
+_NO_POINT = " is the spread around a point, but there is none."
+_GIVE_A_POINT = mention("Give {}, or lat and lon in a request.", near=...)
 
 
 def ask(
@@ -119,18 +120,13 @@ def read_point(value: Any, parameter: str) -> tuple[float, float]:
     try:
         lat, lon = np.asarray(value, dtype=float).reshape(2)
     except (OverflowError, TypeError, ValueError):
+        problem: Text = [Argument(parameter), f" must be (lat, lon), got {value!r}."]
         by_user: Text = ["For a point for each user, pass ", Argument("requests"), "."]
-        raise InputError(
-            [Argument(parameter), f" must be (lat, lon), got {value!r}."],
-            by_user if parameter == "near" else "",
-            parameter=parameter,
-        ) from None
+        cure = by_user if parameter == "near" else ""
+        raise InputError(problem, cure, parameter=parameter) from None
     if not (abs(lat) <= 90 and abs(lon) <= 180):
-        raise InputError(
-            [Argument(parameter, value), " is out of range."],
-            "Are lat and lon swapped?",
-            parameter=parameter,
-        )
+        problem = [Argument(parameter, value), " is out of range."]
+        raise InputError(problem, "Are lat and lon swapped?", parameter=parameter)
     return lat, lon
 
 
@@ -146,42 +142,30 @@ def _place(
     near, limited = ~np.isnan(points[0]), np.isfinite(radius)
     # Beside a table, the option may be meant for those rows alone that have a point.
     own = spread if requests.table is None else requests.column("spread_km")
-    requests.reject(
-        ~near & (own is not None and pd.notna(own)),
-        "spread_km",
-        [Argument("spread_km"), " is the spread around a point, but there is none."],
-        _GIVE_A_POINT,
-    )
-    requests.reject(
-        near & np.isnan(radius) & only_circles,
-        "near",
-        [Argument("near"), " is only the centre of a circle in this question."],
-        ["Give ", Argument("radius_km"), " too."],
-    )
+    has_spread = own is not None and pd.notna(own)
+    problem: Text = [Argument("spread_km"), _NO_POINT]
+    requests.reject(~near & has_spread, "spread_km", problem, _GIVE_A_POINT)
+    problem = mention("{} is only the centre of a circle in this question.", near=...)
+    cure = mention("Give {} too.", radius_km=...)
+    requests.reject(near & np.isnan(radius) & only_circles, "near", problem, cure)
     if not (near | limited).any():
         return {}
     if not len(X.pois.known.located):
-        requests.reject(
-            near | limited,
-            "near",
-            "The model's POIs have no coordinates to measure a distance from.",
-            ["Give them in a catalogue, as ", Argument("pois"), "."],
-        )
+        problem = "The model's POIs have no coordinates to measure a distance from."
+        cure = ["Give them in a catalogue, as ", Argument("pois"), "."]
+        requests.reject(near | limited, "near", problem, cure)
     centre = unit_vectors(*points)
     warn_if_swapped(X.pois.known, centre, *points)
     if (from_last := limited & ~near).any():
         from_last &= queries.length > 0
         centre[from_last] = X.pois.xyz[X.poi[queries.stop[from_last] - 1]]
-        requests.reject(
-            limited & np.isnan(centre[:, 0]),
-            "radius_km",
-            [
-                Argument("radius_km"),
-                " alone is measured from the last check-in, but the history is empty or "
-                "ends at a POI without coordinates.",
-            ],
-            _GIVE_A_POINT,
-        )
+        problem = [
+            Argument("radius_km"),
+            " alone is measured from the last check-in, but the history is empty or "
+            "ends at a POI without coordinates.",
+        ]
+        has_no_centre = limited & np.isnan(centre[:, 0])
+        requests.reject(has_no_centre, "radius_km", problem, _GIVE_A_POINT)
     usual = np.where(limited, radius / 3, _DEFAULT_SPREAD_KM)
     spread = np.maximum(np.where(np.isnan(spread), usual, spread), _LEAST_SPREAD_KM)
     return {
@@ -232,13 +216,16 @@ def _subsets(
         requests.names_purpose |= any(c.column == "purpose" for c in clauses)
         is_specific[askers] |= any(map(_names_places, clauses))
         if not is_specific[askers].all():
-            is_specific[askers] |= not (
-                X.pois.public[codes] > X.pois.routine[codes]
-            ).any()
+            is_outing = X.pois.public[codes] > X.pois.routine[codes]
+            is_specific[askers] |= not is_outing.any()
         return codes
 
     def searched(query: Any, askers: np.ndarray) -> Matches | None:
-        if not _checked_query(query).strip():  # as from an empty search box
+        if not isinstance(query, str) or len(query) > MAX_QUERY_LENGTH:
+            limit = f" must be text of at most {MAX_QUERY_LENGTH} characters."
+            cure = "Give a few words."
+            raise InputError([Argument("query"), limit], cure, parameter="query")
+        if not query.strip():  # as from an empty search box
             return None
         is_specific[askers] = True
         return finder.searched(query, requests["text_model"], askers)
@@ -249,9 +236,8 @@ def _subsets(
     for each in requests.each("candidates", listed), found:
         for i, codes in enumerate(each):
             if codes is not None:
-                subsets[i] = (
-                    codes if subsets[i] is None else intersect(codes, subsets[i])
-                )
+                earlier = subsets[i]
+                subsets[i] = codes if earlier is None else intersect(codes, earlier)
     finder.warn()
     return subsets, is_specific, matches
 
@@ -260,19 +246,6 @@ def _names_places(clause: Clause) -> bool:
     """Tell whether a clause says what the places are, rather than where or how good."""
     names_a_kind = clause.column in ("category", "name", "purpose")
     return names_a_kind and clause.operator in ("is", "contains")
-
-
-def _checked_query(query: Any) -> str:
-    if not isinstance(query, str) or len(query) > MAX_QUERY_LENGTH:
-        raise InputError(
-            [
-                Argument("query"),
-                f" must be text of at most {MAX_QUERY_LENGTH} characters.",
-            ],
-            "Give a few words.",
-            parameter="query",
-        )
-    return query
 
 
 def _shaping(
@@ -307,11 +280,9 @@ def read_ids(ids: Any, parameter: str, kind: str = "POI") -> pd.Index:
 
 def _as_dict(value: Any, name: str, example: dict[str, Any]) -> dict[Any, Any]:
     if not isinstance(value, Mapping) or any(key is pd.NA for key in value):
-        raise InputError(
-            [Argument(name), " is not a dict with names for keys."],
-            ["Write it as ", Argument(name, example), "."],
-            parameter=name,
-        )
+        problem: Text = [Argument(name), " is not a dict with names for keys."]
+        cure: Text = ["Write it as ", Argument(name, example), "."]
+        raise InputError(problem, cure, parameter=name)
     # Arrow and Parquet fill in with None the keys that only other rows have.
     return {key: item for key, item in value.items() if item is not None}
 
@@ -336,15 +307,10 @@ def _clauses(where: Any) -> tuple[Clause, ...]:
 def check_contains(texts: list[str], parameter: str) -> None:
     """Refuse to search for too many texts, or too long ones."""
     if len(texts) > MAX_CONTAINS or sum(map(len, texts)) > MAX_CONTAINS_LENGTH:
-        raise InputError(
-            [
-                Argument(parameter),
-                f" is past the limit for 'contains': {MAX_CONTAINS:,} texts, with "
-                f"{MAX_CONTAINS_LENGTH:,} characters in all.",
-            ],
-            ["Give whole values in a list, or ids as ", Argument("candidates"), "."],
-            parameter=parameter,
-        )
+        size = f"{MAX_CONTAINS:,} texts, with {MAX_CONTAINS_LENGTH:,} characters"
+        problem = f" is past the limit for 'contains': {size} in all."
+        cure = mention("Give whole values in a list, or ids as {}.", candidates=...)
+        raise InputError([Argument(parameter), problem], cure, parameter=parameter)
 
 
 def _column_clauses(column: Any, condition: Any, depth: int = 0) -> tuple[Clause, ...]:

@@ -66,9 +66,8 @@ def check_whose(requests: Requests) -> None:
     """Refuse a call that says in two ways whom it is about."""
     if isinstance(history := requests["history"], Integral):
         cure = f"To ask about a user, pass users=[{history}]."
-        raise InputError(
-            "history= is a number, not a table.", cure, parameter="history"
-        )
+        problem = "history= is a number, not a table."
+        raise InputError(problem, cure, parameter="history")
     for name, other in product(["user", "users"], ["history", "requests"]):
         if requests[name] is not None and requests[other] is not None:
             both: Text = ["Pass either ", Argument(other), " or ", Argument(name)]
@@ -78,11 +77,8 @@ def check_whose(requests: Requests) -> None:
 def one_person(steps: Steps, requests: Requests) -> tuple[Sequences, Queries]:
     """Return `people_of` a question about one person or, if it names none, anyone."""
     memory = steps.sequencer.fitted_memory()
-    if (
-        requests["user"] is None
-        and requests["history"] is None
-        and len(memory.users) != 1
-    ):
+    names_no_one = requests["user"] is None and requests["history"] is None
+    if names_no_one and len(memory.users) != 1:
         requests.users = pd.Index([None])
         X = steps.finish(memory.histories(np.array([-1]), requests.users))
         return X, X.queries
@@ -113,9 +109,8 @@ def _named_users(
         if not requests.skips:
             raise
         named = distinct
-    requests.users = (
-        named.take(which) if (which >= 0).all() else pd.Index(column.astype(object))
-    )
+    all_named = (which >= 0).all()
+    requests.users = named.take(which) if all_named else pd.Index(column.astype(object))
     return which, named
 
 
@@ -210,9 +205,8 @@ def spelled(steps: Steps, question: Question, body: Body) -> Body:
 def _poi_ids(steps: Steps, ids: list[Any]) -> list[Any]:
     """Return ids as text, which matches either kind, unless all are numbers anyway."""
     known = steps.sequencer.memory_.pois.id_codes.values
-    return (
-        list(map(str, ids)) if known.dtype == object or str in map(type, ids) else ids
-    )
+    has_text = known.dtype == object or str in map(type, ids)
+    return list(map(str, ids)) if has_text else ids
 
 
 def checkins_in(body: Body) -> list[Body]:
@@ -241,9 +235,8 @@ def subjects_of(steps: Steps, question: Question, body: Body) -> list[Any]:
     named = {str(row["user"]) for row in body.get("history", ()) if "user" in row}
     if "history" not in body or len(named) > 1:
         field = "requests[0].user" if "requests" in body else "user"
-        raise InputError(
-            'Give a "user", or the "history" of one person.', parameter=field
-        )
+        problem = 'Give a "user", or the "history" of one person.'
+        raise InputError(problem, parameter=field)
     return list(named or [None]) * len(ids)
 
 

@@ -15,7 +15,7 @@ from poiest._engine.estimator import SequenceEstimator
 from poiest._primitives.step import leaves
 from poiest._primitives.transactions import detached
 from poiest._questions import MODEL_OF_PART, QUESTIONS, Question
-from poiest.exceptions import Argument, InputError
+from poiest.exceptions import InputError, mention
 from poiest.forecasting import VisitForecaster
 from poiest.preprocessing import CheckinSequencer, VisitFinder
 from poiest.recommenders import BaseRecommender, DiscoveryRecommender
@@ -63,9 +63,8 @@ def best_pipeline(model: Any) -> Any:
     if hasattr(model, "refit") and hasattr(model, "estimator"):
         check_is_fitted(model)
         if not hasattr(model, "best_estimator_"):
-            raise InputError(
-                "This search has no best_estimator_.", "Fit it with refit on."
-            )
+            problem = "This search has no best_estimator_."
+            raise InputError(problem, "Fit it with refit on.")
         return model.best_estimator_
     return model
 
@@ -110,9 +109,8 @@ def why_unanswered(last_step: Any, question: Question) -> str:
     """Return the advice on how ``poiest fit`` makes a model that answers a question."""
     if reason := getattr(last_step, "left_out_", {}).get(question.part):
         return f"It was fitted without its {question.part} part. {reason}"
-    return (
-        f"Fit another with --model {MODEL_OF_PART[question.part]}, or with --model all."
-    )
+    model = MODEL_OF_PART[question.part]
+    return f"Fit another with --model {model}, or with --model all."
 
 
 def own_steps(pipeline: Any) -> Steps:
@@ -151,8 +149,6 @@ def import_classes(names: Iterable[str]) -> list[type]:
         try:
             classes.append(pkgutil.resolve_name(name))
         except (AttributeError, ImportError, ValueError) as error:
-            raise InputError(
-                [Argument("trusted", name), f" cannot be imported: {error}."],
-                parameter="trusted",
-            ) from error
+            problem = [*mention("{} cannot be imported: ", trusted=name), f"{error}."]
+            raise InputError(problem, parameter="trusted") from error
     return classes

@@ -21,7 +21,7 @@ from poiest._primitives.moments import Duration, read_duration, read_time
 from poiest._primitives.text import as_text_column
 from poiest._primitives.time import MINUTE, NO_TIME
 from poiest._primitives.zones import Zones, zone_at
-from poiest.exceptions import Argument, InputError, Text
+from poiest.exceptions import Argument, InputError, Text, mention
 from poiest.trips import (
     MAX_MINUTES,
     Plan,
@@ -143,10 +143,8 @@ def trip(steps: Steps, requests: Requests) -> Answer:
             problem: Text = [Argument(name), " has several values."]
             cure = "A plan is for one person and one time."
             raise InputError(problem, cure, parameter=name)
-    if requests["duration"] is not None:
-        minutes = (
-            read_duration(requests["duration"], "duration", "1min", "24h") // MINUTE
-        )
+    if (duration := requests["duration"]) is not None:
+        minutes = read_duration(duration, "duration", "1min", "24h") // MINUTE
     X, traveller = one_person(steps, requests)
     first = _spot(X, traveller, requests["start"], "start")
     last = None if end is None else _spot(X, traveller, end, "end")
@@ -193,27 +191,17 @@ def _code(X: Sequences, traveller: Queries, poi: Any, parameter: str) -> int:
     codes = Finder(X, traveller).codes_of(as_id_list([poi], parameter), parameter)
     own = X.has_visited(traveller, np.zeros_like(codes), codes)
     codes = codes[own] if own.any() else codes[~X.pois.private[codes]]
-    or_a_point = "" if parameter == "via" else "give (lat, lon), "
-    if not len(codes):
-        raise InputError(
-            [
-                Argument(parameter),
-                f" names {poi!r}, which is no public POI of the model.",
-            ],
-            [
-                f"Check the id, {or_a_point}or, for someone's own place, pass ",
-                Argument("user"),
-                ".",
-            ],
-            parameter=parameter,
-        )
-    if np.isnan(X.pois.lat[codes[0]]):
-        raise InputError(
-            [Argument(parameter), f" names {poi!r}, which has no coordinates."],
-            ["Give them in the history, or in a catalogue, as ", Argument("pois"), "."],
-            parameter=parameter,
-        )
-    return int(codes[0])
+    if len(codes) and not np.isnan(X.pois.lat[codes[0]]):
+        return int(codes[0])
+    if len(codes):
+        problem = f" names {poi!r}, which has no coordinates."
+        cure = mention("Give them in the history, or in a catalogue, as {}.", pois=...)
+    else:
+        problem = f" names {poi!r}, which is no public POI of the model."
+        or_a_point = "" if parameter == "via" else "give (lat, lon), "
+        cure = mention("or, for someone's own place, pass {}.", user=...)
+        cure.insert(0, f"Check the id, {or_a_point}")
+    raise InputError([Argument(parameter), problem], cure, parameter=parameter)
 
 
 def _via(
@@ -228,11 +216,7 @@ def _via(
         raise refusal([" takes the ids of POIs, not points."], "Name a POI there.")
     ids = [] if via is None else as_id_list(via, "via").unique().tolist()
     if n_stops is not None and len(ids) > n_stops:
-        problem: Text = [
-            f" has {len(ids)} stop(s), but ",
-            Argument("n_stops", n_stops),
-            ".",
-        ]
+        problem = mention(f" has {len(ids)} stop(s), but {{}}.", n_stops=n_stops)
         raise refusal(problem, "Allow more stops.")
     if len(ids) > MAX_STOPS:
         raise refusal([f" has more than {MAX_STOPS} stops."], "Plan several trips.")
@@ -256,9 +240,9 @@ class _Timeline:
         given += -given % MINUTE  # opening hours, walks and stays are whole minutes
         self.zone = zone_at(start.lat, start.lon)
         self.zones = Zones.named(self.zone, 1)
-        self.begin = (
-            given if self.aware else self.zones.to_instant(np.array([given]))[0]
-        )
+        self.begin = given
+        if not self.aware:
+            self.begin = self.zones.to_instant(np.array([given]))[0]
 
     def clock(self, minutes: np.ndarray) -> np.ndarray:
         """Return the local clock, so many minutes into the trip."""

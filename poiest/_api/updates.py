@@ -23,9 +23,8 @@ def finder_of(model: Any) -> VisitFinder | None:
 
 def _catalogue_holders(pipeline: Any) -> list[Any]:
     """Return the steps that take a catalogue, the sequencer last."""
-    return [
-        s for s in leaves(pipeline) if isinstance(s, VisitFinder | CheckinSequencer)
-    ]
+    holder = VisitFinder | CheckinSequencer
+    return [step for step in leaves(pipeline) if isinstance(step, holder)]
 
 
 def change_catalogue(pipeline: Any, changes: Any) -> None:
@@ -64,10 +63,9 @@ def fit(pipeline: Any, X: Any, y: None, params: dict[str, Any]) -> None:
         finder = finder_of(pipeline)
         if error.problem != EMPTY or not hasattr(finder, "log_") or not len(X):
             raise
-        raise InputError(
-            "The fixes hold no stay yet, so there is nothing to fit.",
-            "Fit on a longer trace first; later batches may be of any length.",
-        ) from None
+        problem = "The fixes hold no stay yet, so there is nothing to fit."
+        cure = "Fit on a longer trace first; later batches may be of any length."
+        raise InputError(problem, cure) from None
     finder, last = finder_of(pipeline), _catalogue_holders(pipeline)[-1:]
     if finder and last != [finder]:
         last[0]._defer_to(_withheld(finder))
