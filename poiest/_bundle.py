@@ -103,10 +103,8 @@ class ModelBundle(SequenceEstimator):
         parts = {name: getattr(self, name) for name in PARTS}
         parts = {name: inner.unfitted(p) for name, p in parts.items() if p is not None}
         if not parts:
-            problem = "The bundle has no parts."
-            raise InputError(
-                problem, "Give it some, or use make_bundle().", parameter="next_place"
-            )
+            cure = "Give it some, or use make_bundle()."
+            raise InputError("The bundle has no parts.", cure, parameter="next_place")
         for name, part in parts.items():
             inner.check_inner(part, PARTS[name].kind, name, f"{PARTS[name].preset}()")
         return parts
@@ -138,9 +136,7 @@ class ModelBundle(SequenceEstimator):
         # A cure may name a private place, and this text is saved and served.
         self.left_out_ = {name: error.problem for name, error in errors.items()}
         if errors:
-            reasons = " ".join(
-                f"{name}: {error.problem}" for name, error in errors.items()
-            )
+            reasons = " ".join(f"{name}: {why}" for name, why in self.left_out_.items())
             problem = f"The bundle leaves out {' and '.join(errors)}. {reasons}"
             cure = "Fit again when the data allows, or set a part to None to do without it."
             warn(InputWarning(problem, cure, parameter=next(iter(errors))))
@@ -173,11 +169,9 @@ class ModelBundle(SequenceEstimator):
         if name in self.left_out_:
             problem = f"This bundle was fitted without its {name} part."
             raise InputError(problem, self.left_out_[name], parameter="model")
-        raise InputError(
-            f"This bundle has no {name} part, only {' and '.join(parts)}.",
-            f"Fit make_bundle() with it, or {PARTS[name].preset}().",
-            parameter="model",
-        )
+        problem = f"This bundle has no {name} part, only {' and '.join(parts)}."
+        cure = f"Fit make_bundle() with it, or {PARTS[name].preset}()."
+        raise InputError(problem, cure, parameter="model")
 
     def _first(self, X: Sequences) -> tuple[Any, Sequences]:
         """Return the first part's model, and some sequences as it reads them."""

@@ -52,14 +52,11 @@ def unfitted(template: Any) -> Any:
 def check_inner(inner: Any, kind: type, parameter: str, example: str) -> None:
     """Refuse what is neither a model of some kind nor a pipeline that ends in one."""
     *before, model = leaves(inner) or [None]
-    if not isinstance(model, kind) or (
-        before and type(before[0]) is not CheckinSequencer
-    ):
-        raise InputError(
-            f"{parameter} is no {kind.__name__}, nor a pipeline from a CheckinSequencer to one.",
-            f"Pass one such as {example}.",
-            parameter=parameter,
-        )
+    starts_wrong = before and type(before[0]) is not CheckinSequencer
+    if starts_wrong or not isinstance(model, kind):
+        other = "a pipeline from a CheckinSequencer to one"
+        problem = f"{parameter} is no {kind.__name__}, nor {other}."
+        raise InputError(problem, f"Pass one such as {example}.", parameter=parameter)
     for step in (*before[:1], model):
         check_parameters(step)
 

@@ -131,26 +131,14 @@ def make_bundle(**params: Any) -> Pipeline:
     >>> app = make_bundle(next_place=make_sanst(), forecasts=None, random_state=0)
     >>> app = app.set_params(model__new_places__horizon="14D")
     """
-    usual = (
-        MobilityRecommender(),
-        DiscoveryRecommender(),
-        TripPlanner(),
-        VisitForecaster(),
-    )
-    parts = {
-        name: unfitted(params.pop(name, part))
-        for name, part in zip(PARTS, usual, strict=True)
-    }
-    models = [
-        step
-        for part in parts.values()
-        for step in leaves(part)[-1:]
-        if isinstance(step, Step)
-    ]
+    usual = MobilityRecommender, DiscoveryRecommender, TripPlanner, VisitForecaster
+    parts = {}
+    for name, kind in zip(PARTS, usual, strict=True):
+        parts[name] = unfitted(params.pop(name, kind()))
+    last_steps = [step for part in parts.values() for step in leaves(part)[-1:]]
+    models = [step for step in last_steps if isinstance(step, Step)]
     for name in list(params):
-        if owners := [
-            model for model in models if name in model.get_params(deep=False)
-        ]:
+        if owners := [m for m in models if name in m.get_params(deep=False)]:
             value = params.pop(name)
             for model in owners:
                 model.set_params(**{name: value})
@@ -311,9 +299,8 @@ def make_baseline(name: str, *, preset: str | None = None, **params: Any) -> Pip
     model, settings = BASELINES[check_parameter("name", name, [set(BASELINES)])]
     paper = {"tisasrec": _STUIC_SAN_PAPER}.get(name, _SANST_PAPER)
     if preset is not None and "sasrec" not in name:
-        raise InputError(
-            f"{name!r} has no preset.", "Leave it out.", parameter="preset"
-        )
+        problem = f"{name!r} has no preset."
+        raise InputError(problem, "Leave it out.", parameter="preset")
     steps = {"model": model(**settings)}
     if name == "tisasrec":
         steps = {"intervals": IntervalMatrixBuilder(max_distance=0)} | steps

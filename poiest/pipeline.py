@@ -23,7 +23,7 @@ from poiest._dask.partitions import is_dask_frame
 from poiest._primitives.parameters import BOOLEAN, check_parameter
 from poiest._primitives.step import leaves, unknown_parameter
 from poiest._primitives.transactions import detached, transaction
-from poiest.exceptions import Argument, InputError
+from poiest.exceptions import Argument, InputError, Text
 from poiest.forecasting import VisitForecaster
 from poiest.recommenders import BaseRecommender
 
@@ -139,9 +139,8 @@ class Pipeline(pipeline.Pipeline):
         check_parameter("name", name, [set(PARTS)])
         *before, (_, bundle) = detached(self).steps
         if not isinstance(bundle, ModelBundle):
-            problem = (
-                f"This pipeline ends in a {type(bundle).__name__}, which has no parts."
-            )
+            kind = type(bundle).__name__
+            problem = f"This pipeline ends in a {kind}, which has no parts."
             raise InputError(problem, "Use it as it is.", parameter="name")
         bundle.check_fitted()
         *more, model = map(detached, bundle.steps_of_part(name))
@@ -185,19 +184,14 @@ class Pipeline(pipeline.Pipeline):
             pipe = pipe.part(next(iter(model.parts_)))
         model = leaves(pipe)[-1]
         forecasts = isinstance(model, VisitForecaster)
-        routes = get_config()["enable_metadata_routing"] and not (
-            forecasts or query_time
-        )
-        if params and not routes:  # scikit-learn would pass them over
+        routes = get_config()["enable_metadata_routing"]
+        if params and (forecasts or query_time or not routes):  # they would be lost
             known = ["sample_weight", "query_time"]
             raise unknown_parameter("score", next(iter(params)), known)
         if query_time and not isinstance(model, BaseRecommender):
             problem = f" is for rankings, and a {type(model).__name__} makes none."
-            raise InputError(
-                [Argument("query_time"), problem],
-                "Leave it out.",
-                parameter="query_time",
-            )
+            words: Text = [Argument("query_time"), problem]
+            raise InputError(words, "Leave it out.", parameter="query_time")
         if forecasts:
             check_parameter("sample_weight", sample_weight, [None])
             steps = own_steps(pipe)

@@ -21,11 +21,7 @@ from poiest._primitives.parameters import (
 from poiest._primitives.step import Step
 from poiest._primitives.transactions import transaction
 from poiest._primitives.warn import warn
-from poiest.exceptions import (
-    InputError,
-    InputWarning,
-    cannot_hand_on,
-)
+from poiest.exceptions import InputError, InputWarning, cannot_hand_on
 
 _WORTH_TRAINING = 2_000  # check-ins
 
@@ -153,10 +149,10 @@ class FeatureEstimator(CrowdEstimator):
 
     def _feature_groups(self) -> list[FeatureGroup]:
         """Return the groups to fit: the built-in ones, and then those of ``features``."""
-        own = [
-            check_parameter("features", g, [FeatureGroup]) for g in self.features or ()
-        ]
-        return [*(group() for group in self._built_in_groups), *own]
+        own = list(self.features or ())
+        for group in own:
+            check_parameter("features", group, [FeatureGroup])
+        return [*(kind() for kind in self._built_in_groups), *own]
 
     def _sizes(self, hidden: int) -> dict[str, int]:
         """Return the arguments of a module that reads the features."""
@@ -169,15 +165,10 @@ class FeatureEstimator(CrowdEstimator):
 
     def _update(self, change: Change) -> None:
         then, now = (X.pois.n_checkins for X in (change.before, change.after))
-        has_doubled = (now // _WORTH_TRAINING).bit_length() > (
-            then // _WORTH_TRAINING
-        ).bit_length()
-        if has_doubled and not self.net_.history:
-            warning = InputWarning(
-                f"The model now has {now:,} check-ins, but was fitted on too few to train.",
-                "It is time to fit again, on all of them.",
-            )
-            warn(warning)
+        old, new = ((n // _WORTH_TRAINING).bit_length() for n in (then, now))
+        if new > old and not self.net_.history:  # the check-ins have doubled
+            problem = f"The model now has {now:,} check-ins, but was fitted on too few to train."
+            warn(InputWarning(problem, "It is time to fit again, on all of them."))
         self.features_ = self.features_.changed(lambda group: group._update(change))
 
     def _remove(self, removal: Removal) -> None:

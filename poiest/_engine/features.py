@@ -116,11 +116,10 @@ class FeatureGroup(Step):
 
     def _can_use(self, X: Sequences) -> bool:
         if unknown := set(self.needs) - set(NEEDS):
-            raise InputError(
-                f"{type(self).__name__} needs {unknown.pop()!r}, which is unknown.",
-                f"List only some of {list(NEEDS)}.",
-                parameter="features",
-            )
+            kind = type(self).__name__
+            problem = f"{kind} needs {unknown.pop()!r}, which is unknown."
+            cure = f"List only some of {list(NEEDS)}."
+            raise InputError(problem, cure, parameter="features")
         lacking = {
             "coordinates": not len(X.pois.located),
             "category": not X.pois.has("category"),

@@ -45,9 +45,8 @@ def signal_lifts(
     of_column = [name.partition("/")[0] for name in groups.names]
     signals = {signal: i for i, signal in enumerate(dict.fromkeys(of_column), start=1)}
     variants = matrix[pair, None].repeat(1 + len(signals), axis=1)
-    variants[:, [signals[signal] for signal in of_column], range(len(of_column))] = (
-        usual
-    )
+    lacking = [signals[signal] for signal in of_column]
+    variants[:, lacking, range(len(of_column))] = usual
     flat = variants.reshape(-1, len(of_column))
     logits, _ = network(Features(flat, context, query[pair].repeat(1 + len(signals))))
     logits = logits.reshape(len(pair), -1)
@@ -67,9 +66,8 @@ def prior_lifts(
 def list_means(query: np.ndarray, values: np.ndarray, pair: np.ndarray) -> np.ndarray:
     """Return the mean, along the last axis, of the list that each pair is in."""
     starts = np.flatnonzero(starts_run(query))
-    means = np.add.reduceat(values, starts, axis=-1) / np.diff(
-        starts, append=len(query)
-    )
+    sizes = np.diff(starts, append=len(query))
+    means = np.add.reduceat(values, starts, axis=-1) / sizes
     return means[..., starts.searchsorted(pair, "right") - 1]
 
 

@@ -36,7 +36,7 @@ from poiest._primitives.parameters import COUNT, Interval, check_parameters
 from poiest._primitives.people import ONE_PERSON
 from poiest._primitives.step import SequenceTransformer
 from poiest._primitives.warn import warn
-from poiest.exceptions import Argument, InputError, InputWarning
+from poiest.exceptions import Argument, InputError, InputWarning, mention
 from poiest.preprocessing._changes import (
     add_checkins,
     kept_private_by,
@@ -133,9 +133,9 @@ class CheckinSequencer(SequenceTransformer):
     def fit_transform(self, X: Any, y: None = None) -> Sequences:
         """Fit, and return the sequences with a query for each row that is no stray."""
         check_parameters(self)
-        catalogue = (
-            None if self.pois is None else catalogue_table(self.pois, self.columns)
-        )
+        catalogue = None
+        if self.pois is not None:
+            catalogue = catalogue_table(self.pois, self.columns)
         table = CheckinTable(X, self.columns, allow_empty=bool(catalogue))
         settings: dict[str, Any] = {
             "min_visitors": int(self.min_visitors),
@@ -143,9 +143,8 @@ class CheckinSequencer(SequenceTransformer):
             "user_columns": self.user_columns or (),
         }
         if catalogue and not len(table):
-            self.memory_ = Memory.of(
-                encode_catalogue(catalogue, **settings), len(catalogue)
-            )
+            sequences = encode_catalogue(catalogue, **settings)
+            self.memory_ = Memory.of(sequences, len(catalogue))
             return self.memory_.whole
         table.check_mapped()
         for name in self.user_columns or ():
@@ -159,9 +158,8 @@ class CheckinSequencer(SequenceTransformer):
             return sequences
         kept, targets = ~sequences.stray, sequences.queries.stop
         rest = self.memory_.everything
-        return replace(
-            rest, queries=rest.queries_for(kept.cumsum()[targets[kept[targets]]] - 1)
-        )
+        rows = kept.cumsum()[targets[kept[targets]]] - 1
+        return replace(rest, queries=rest.queries_for(rows))
 
     def partial_fit(self, X: Any = None, y: None = None, *, pois: Any = None) -> Self:
         """Add check-ins to those remembered, or changes to the catalogue."""
@@ -179,7 +177,7 @@ class CheckinSequencer(SequenceTransformer):
         """
         memory = self.remembered()
         table = CheckinTable(X, self.columns)
-        user, users, codes = self._users(table, *self._user_ids(table))
+        user, users, codes = self._users(table)
         rows, pois = self._encode(table, users, codes, user)
         past = replace(memory.histories(codes, users), pois=pois)
         index, leak = usable_past(table, rows, past, memory.n_checkins)
@@ -193,8 +191,9 @@ class CheckinSequencer(SequenceTransformer):
         """Return one query for each user, about the visit after exactly these rows."""
         memory = self.fitted_memory()
         table = CheckinTable(history, self.columns, allow_empty=True)
-        if len(table) and ("user" in table or self._is_one_persons()):
-            user, users, codes = self._users(table, *self._user_ids(table))
+        is_one_persons = memory.users.values[:2].tolist() == [ONE_PERSON]
+        if len(table) and ("user" in table or is_one_persons):
+            user, users, codes = self._users(table)
         else:
             table.check_one_person(memory.users)
             user, users = np.zeros(len(table), dtype=np.int64), pd.Index([None])
@@ -231,9 +230,8 @@ class CheckinSequencer(SequenceTransformer):
                 return past
         rows, pois = self._encode(table, users, codes, owner)
         if past is not None:
-            rows = rows.added_to(
-                past if pois is past.pois else replace(past, pois=pois)
-            )
+            past = past if pois is past.pois else replace(past, pois=pois)
+            rows = rows.added_to(past)
         if len(pois) > pois.n_known:
             _warn_of_strangers(rows, users, pois)
         checkins, sizes, _ = rows.arranged(len(users), pois)
@@ -285,9 +283,8 @@ class CheckinSequencer(SequenceTransformer):
             self._keep_changes(catalogue)
         # What is counted of a visit depends on whether its place is private, and where.
         earlier = self.memory_.with_users(memory.users)
-        touched = np.union1d(
-            touched, earlier.visitors_of(memory.pois.altered_since(earlier.pois))
-        )
+        altered = memory.pois.altered_since(earlier.pois)
+        touched = np.union1d(touched, earlier.visitors_of(altered))
         before, after = (m.histories(touched).without_strays for m in (earlier, memory))
         self.memory_ = memory
         return Change(before, after, lambda: memory.everything)
@@ -385,13 +382,12 @@ class CheckinSequencer(SequenceTransformer):
                 f" names {len(unknown)} user(s) that the model does not remember, "
                 f"first {unknown.tolist()[0]!r}."
             )
-            warning = InputWarning([Argument("users"), problem], parameter="users")
-            warn(warning)
+            warn(InputWarning([Argument("users"), problem], parameter="users"))
         if len(unknown) == len(given):
             return None
-        theirs = (
-            _NO_ONE if places is None else memory.pois.id_codes.find(places, "places")
-        )
+        theirs = _NO_ONE
+        if places is not None:
+            theirs = memory.pois.id_codes.find(places, "places")
         removed = np.unique(codes[codes >= 0]), theirs[theirs >= 0]
         return self._keep(*remove_users(memory, *removed))
 
@@ -411,10 +407,8 @@ class CheckinSequencer(SequenceTransformer):
 
     def _keep(self, memory: Memory, removal: Removal) -> Removal:
         """Adopt a smaller memory, and drop its missing POIs from the catalogue too."""
-        if (
-            self.pois is not None
-            and memory.pois.listed.sum() < self.memory_.pois.listed.sum()
-        ):
+        has_lost_venues = memory.pois.listed.sum() < self.memory_.pois.listed.sum()
+        if self.pois is not None and has_lost_venues:
             table = catalogue_table(self.pois, self.columns)
             kept = np.isin(table.codes("poi", self.memory_.pois.id_codes), removal.pois)
             self.pois = catalogue_of(self.pois, self.columns, kept)
@@ -430,19 +424,11 @@ class CheckinSequencer(SequenceTransformer):
     def remembered(self) -> Memory:
         """Return ``memory_``, or raise if it holds no one's check-ins."""
         if not (len(self.fitted_memory().users) or self.memory_.awaits_checkins):
-            raise InputError(
-                [
-                    "This model remembers no check-ins: it was saved with ",
-                    Argument("histories", False),
-                    " or fitted with Dask.",
-                ],
-                ["Pass them as ", Argument("history"), ", or use the full model."],
-                parameter="history",
-            )
+            lack = "This model remembers no check-ins: it was saved with {} or fitted with Dask."
+            problem = mention(lack, histories=False)
+            cure = mention("Pass them as {}, or use the full model.", history=...)
+            raise InputError(problem, cure, parameter="history")
         return self.memory_
-
-    def _is_one_persons(self) -> bool:
-        return self.memory_.users.values[:2].tolist() == [ONE_PERSON]
 
     def _user_ids(self, table: CheckinTable) -> tuple[np.ndarray, pd.Index]:
         """Return `CheckinTable.ids`; only a model of one person needs no user column."""
@@ -450,10 +436,9 @@ class CheckinSequencer(SequenceTransformer):
             return table.users(self.memory_.users)[0], self.memory_.users.index
         return table.ids("user")
 
-    def _users(
-        self, table: CheckinTable, user: np.ndarray, ids: pd.Index
-    ) -> tuple[np.ndarray, pd.Index, np.ndarray]:
-        """Add each user's code, and merge the spellings of one user."""
+    def _users(self, table: CheckinTable) -> tuple[np.ndarray, pd.Index, np.ndarray]:
+        """Return `_user_ids` and each user's code, with the spellings of one user merged."""
+        user, ids = self._user_ids(table)
         codes = self.memory_.users.find_users(ids, table.describe("user"))
         if len(ids) == 1:
             return user, ids, codes
@@ -470,9 +455,8 @@ def _withholding(pois: POITable, withheld: pd.Series) -> POITable:
     codes = pois.id_codes.find(withheld.index[withheld.to_numpy()], "The places")
     marks = np.zeros(len(pois), dtype=bool)
     marks[codes[codes >= 0]] = True
-    return (
-        pois if np.array_equal(marks, pois.withheld) else replace(pois, withheld=marks)
-    )
+    is_unchanged = np.array_equal(marks, pois.withheld)
+    return pois if is_unchanged else replace(pois, withheld=marks)
 
 
 def _warn_of_strangers(rows: Rows, users: pd.Index, pois: POITable) -> None:
