@@ -8,9 +8,11 @@ each by its `log_weight`. So every eligible POI has a probability, and they add 
 """
 
 import math
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import lru_cache
 from typing import Any, NamedTuple
+from weakref import proxy
 
 import numpy as np
 
@@ -50,6 +52,7 @@ SHORTEST_LIST = 20  # a shorter one is filled up from farther away
 _BY_WEIGHT, _BY_SIMILARITY, _BY_GRAVITY = 400, 50, 50  # POIs taken from a pool
 _DEVIATIONS, _NEAREST = 5, 50  # a pool around a point reaches at least this far
 _WIDENING = 8
+_SUBSETS_KEPT = 8
 _SMALL_POOL = 10_000
 _PAIRS_AT_ONCE = 2**16  # so that their arrays stay in the processor's cache
 
@@ -160,14 +163,39 @@ def has_pool(pois: POITable, conditions: Conditions) -> np.ndarray:
     return near | conditions.has_subset | timed
 
 
-@dataclass
-class _Pools:
-    """The pools of some queries, and the log likelihood of each of their POIs."""
+class _Members:
+    """The POIs of some pools, one after another, and what is known of each."""
+
+    def __init__(
+        self, pois: POITable, offsets: np.ndarray, poi: np.ndarray, evidence: np.ndarray
+    ) -> None:
+        self.entries = DistinctInRuns(offsets, poi)
+        self.evidence = evidence  # the log likelihood of the query's point
+        self.log_weight = poi_weights(pois.known).logs.take(poi, mode="clip") + evidence
+        self.visitors = pois.visitors.take(poi) + 1.0
+        self.xyz = pois.xyz.take(poi, axis=0)
+
+
+@per_object
+def _kept_members(known: POITable) -> Callable[[bytes], _Members]:
+    """Return a cache of the pools that are just a subset, since apps repeat a ``where``."""
+    table = proxy(known)
+
+    def members(subset: bytes) -> _Members:
+        poi = np.frombuffer(subset, dtype=np.int64)
+        poi = poi[poi < len(table)]
+        poi = poi[table.public[poi]]
+        return _Members(table, np.array([0, len(poi)]), poi, np.zeros(len(poi)))
+
+    return lru_cache(_SUBSETS_KEPT)(members)
+
+
+class _Pools(NamedTuple):
+    """The pools of some queries."""
 
     rows: np.ndarray
     of_row: np.ndarray  # each one's pool
-    entries: DistinctInRuns
-    evidence: np.ndarray
+    members: _Members
 
 
 class PoolSearch:
@@ -206,11 +234,16 @@ class PoolSearch:
                 yield (taken := self._take(pools, reach[pools.rows]))
                 short.append(taken.rows[taken.n_eligible < SHORTEST_LIST])
             rows = np.concatenate(short)
-            rows, reach = rows[reach[rows] < radius[rows]], reach * _WIDENING
+            rows = rows[reach[rows] < radius[rows]]
+            reach = np.minimum(reach, EARTH_RADIUS_KM) * _WIDENING
             reach = np.minimum(np.where(reach < EARTH_RADIUS_KM, reach, np.inf), radius)
 
     def _pools(self, rows: np.ndarray, reach: np.ndarray) -> Iterator[_Pools]:
         """Yield the pools of a few queries at a time."""
+        if len(rows) == 1 and self._is_just_a_subset(rows[0]):
+            subset = self.conditions.subset[rows[0]].astype(np.int64).tobytes()
+            yield _Pools(rows, np.array([0]), _kept_members(self.X.pois.known)(subset))
+            return
         number: dict[Any, int] = {}
         members: list[np.ndarray] = []
         asked_by, of_row, n_pairs = [], [], 0
@@ -229,10 +262,16 @@ class PoolSearch:
                     offsets = np.flatnonzero(kept).searchsorted(offsets)
                     query, poi = query[kept], poi[kept]
                 evidence = log_likelihood(self.X, self.queries, query, poi)
-                entries = DistinctInRuns(offsets, poi)
-                some = rows[end - len(of_row) : end]
-                yield _Pools(some, np.array(of_row), entries, evidence)
+                found = _Members(self.X.pois, offsets, poi, evidence)
+                yield _Pools(rows[end - len(of_row) : end], np.array(of_row), found)
                 number, members, asked_by, of_row, n_pairs = {}, [], [], [], 0
+
+    def _is_just_a_subset(self, row: int) -> bool:
+        """Tell whether a query's pool depends on no point, time or history."""
+        asked = self.conditions
+        is_placed = min(asked.radius_km[row], asked.spread_km[row]) < np.inf
+        is_personal = self.has_own_pool[row] or asked.open_at[row] != NO_TIME
+        return asked.has_subset[row] and not (is_placed or is_personal)
 
     def _keys(self, rows: np.ndarray) -> Iterator[tuple[Any, ...]]:
         """Return a value for each query, which is equal for those that share a pool."""
@@ -265,7 +304,8 @@ class PoolSearch:
 
     def _take(self, pools: _Pools, reach: np.ndarray) -> Taken:
         """Take the POIs that weigh most, are most like the user's places, or lie close."""
-        X, rows, entries = self.X, pools.rows, pools.entries
+        X, rows, members = self.X, pools.rows, pools.members
+        entries = members.entries
         start, stop = entries.offsets[pools.of_row], entries.offsets[pools.of_row + 1]
         offsets = offsets_of(stop - start)
 
@@ -285,15 +325,14 @@ class PoolSearch:
         here = np.full((len(rows), 3), np.nan)
         if self.similarity is not None:
             here = X.pois.xyz.take(X.poi[self.queries.stop[rows] - 1], axis=0)
-        logs = poi_weights(X.pois.known).logs.take(entries.code, mode="clip")
         _weigh_pools(
             start,
             offsets,
             entries.code,
-            logs + pools.evidence,
-            X.pois.visitors.take(entries.code) + 1.0,
-            pools.evidence,
-            X.pois.xyz.take(entries.code, axis=0),
+            members.log_weight,
+            members.visitors,
+            members.evidence,
+            members.xyz,
             here,
             weight,
             gravity,
@@ -309,7 +348,7 @@ class PoolSearch:
             best.append(best_labels(offsets, gravity, label, _BY_GRAVITY))
             pairs = self.similarity.pairs
             similar, line, entry, at = locate(pairs.run, pairs.code)
-            alike = np.log(self.similarity.values[similar]) + pools.evidence[entry]
+            alike = np.log(self.similarity.values[similar]) + members.evidence[entry]
             alike[weight[at] == -np.inf] = -np.inf
             runs = run_offsets(line, len(rows))
             best.append(best_labels(runs, alike, label[at], _BY_SIMILARITY))
