@@ -2,7 +2,7 @@
 
 import lazy_loader
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 
 # Every name of __init__.pyi can be imported from here, and is loaded on first use.
 __getattr__, *_ = lazy_loader.attach_stub(__name__, __file__)
