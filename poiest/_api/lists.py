@@ -284,13 +284,14 @@ def _warn_of_private_places(
     if (conditions := queries.conditions) is not None:  # which may be the cause instead
         short &= ~conditions.has_subset & np.isinf(conditions.radius_km)
     if short.any():
+        whose = "VisitFinder" if pois.withheld.any() else "sequencer"
         warning = InputWarning(
             f"Some answers have fewer than {k:,} POIs: {hidden.sum():,} of the model's "
             f"{len(pois):,} are private, and shown only to people who have been there.",
             [
                 "List public venues in a catalogue, as ",
                 Argument("pois"),
-                f", or lower the sequencer's min_visitors from {pois.min_visitors}.",
+                f", or lower the {whose}'s min_visitors.",
             ],
             parameter="k",
         )

@@ -99,6 +99,8 @@ def _table(table: pd.DataFrame) -> str:
     if table.empty:
         return " ".join(table.columns) + "\n"
     table = _map_text(table.dropna(axis=1, how="all"), printable)
+    for name in table.select_dtypes("timedelta"):
+        table[name] = table[name].dt.floor("s")
     degrees = dict.fromkeys(["lat", "lon"], "{:.6f}".format)
     style = {"float_format": _number, "formatters": degrees, "na_rep": ""}
     return table.to_string(index=False, **style) + "\n"
