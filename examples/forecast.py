@@ -1,17 +1,15 @@
 """Fit a forecaster on the first 90% of a file of check-ins, and test it on the rest.
 
     python examples/forecast.py nyc.parquet
-    python examples/forecast.py nyc.parquet --new-venues
 
 Without a file it simulates a city. It also writes reliability.png, for whole days, and
-footfall.html, footfall_by_hour.png and whereabouts.png, for the days after the fit.
+footfall.html, footfall_over_time.png and whereabouts.png, for the days after the fit.
 """
 
 import argparse
 import time
 
 import pandas as pd
-from sklearn.metrics import mean_poisson_deviance
 
 import poiest
 
@@ -56,54 +54,23 @@ def draw(model, train):
     footfall = model.predict_footfall(start, start + pd.Timedelta("7D"))
     if "lat" in train:
         poiest.plot_footfall(footfall.head(1_000)).save("footfall.html")
-    hours = pd.date_range(start, periods=73, freq="h")
-    busiest = footfall["poi"].head(2)
-    hourly = model.predict_footfall(*hours[[0, -1]], freq="1h", candidates=busiest)
-    save(poiest.plot_footfall_over_time(hourly), "footfall_by_hour.png", (8, 2.6))
-    day = model.predict_whereabouts(hours[:25], users=train["user"].mode()[:1], k=10)
+    days = model.predict_footfall(start, start + pd.Timedelta("7D"), freq="1D", k=2)
+    ax = poiest.plot_footfall_over_time(days, model=model)
+    save(ax, "footfall_over_time.png", (8, 2.6))
+    hours = pd.date_range(start, periods=25, freq="h")
+    day = model.predict_whereabouts(hours, users=train["user"].mode()[:1], k=10)
     save(poiest.plot_whereabouts(day), "whereabouts.png", (8, 2.6))
-
-
-def judge_new_venues(train, test):
-    """Fit without a twelfth of the venues, add them to the catalogue, and forecast them."""
-    columns = train.columns.intersection(["poi", "lat", "lon", "category"])
-    venues = train.drop_duplicates("poi")[columns].sample(frac=1 / 12, random_state=0)
-    model = fit(train[~train["poi"].isin(venues["poi"])]).partial_fit(pois=venues)
-    start = train["time"].max()
-    end = min(start + pd.Timedelta("21D"), test["time"].max())
-    footfall = model.predict_footfall(start, end).set_index("poi")
-    is_new = footfall.index.isin(venues["poi"])
-    new, others = footfall[is_new], footfall[~is_new]
-    mean = pd.Series(others["expected"].mean(), new.index)
-    if "category" in footfall:
-        by_category = others.groupby("category")["expected"].mean()
-        mean = new["category"].map(by_category).fillna(mean)
-    came = (
-        test["poi"][test["time"] < end].value_counts().reindex(new.index, fill_value=0)
-    )
-    scores = {
-        name: {
-            "deviance": mean_poisson_deviance(came, said),
-            "said_over_came": said.sum() / came.sum(),
-        }
-        for name, said in {"model": new["expected"], "category's mean": mean}.items()
-    }
-    show(f"Footfall at {len(new):,} new venues", pd.DataFrame(scores).T)
 
 
 parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
 parser.add_argument("file", nargs="?")
 parser.add_argument("--every", default="1D", help="the time between windows' starts")
-parser.add_argument("--new-venues", action="store_true", help="test on held-out venues")
 options = parser.parse_args()
 
 checkins = (
     poiest.read_checkins(options.file) if options.file else poiest.make_checkins()
 )
 train, test = poiest.split_by_time(checkins, test_size=0.1)
-if options.new_venues:
-    judge_new_venues(train, test)
-else:
-    forecaster = fit(train)
-    judge_windows(forecaster, test, options.every)
-    draw(forecaster, train)
+forecaster = fit(train)
+judge_windows(forecaster, test, options.every)
+draw(forecaster, train)

@@ -191,7 +191,8 @@ _QUESTIONS = [
         _options(
             f"start end freq history users as_of {CONDITIONS} exclude_visited exclude max_per",
             near=_CENTRE,
-            k={"help": "The POIs for each user.", "nullable": True})),
+            by={"help": "Give the chance of a visit to any POI with a value of these columns."},
+            k={"help": "The POIs or groups for each user.", "nullable": True})),
     Question(
         "predict_footfall", "forecast", "/forecast/footfall", "forecasts", "VisitForecaster",
         "Forecast the number of visits to each public POI within a window of time.",

@@ -21,15 +21,22 @@ from poiest._engine.targets import follows_fit, judged, refuse_leak
 from poiest._primitives.arrays import rank_in_run
 from poiest._primitives.moments import read_duration, read_time
 from poiest._primitives.text import take
-from poiest._primitives.time import DAY, MINUTE, spell_time
+from poiest._primitives.time import DAY, HOUR, MINUTE, spell_time
 from poiest._primitives.transactions import detached
 from poiest._primitives.warn import warn
 from poiest.exceptions import Argument, InputError, InputWarning, LeakError, Text
-from poiest.forecasting import Bound, TimeWindows, Totals
+from poiest.forecasting import Bound, TimeWindows, Totals, with_origins
 
 _USUAL_SHORTLIST = 200
 _MOST_STEPS = 3_000
-_OF_FOOTFALL = ("start", "end", "expected", "low", "high", "n_pois")  # its own columns
+HOW_TO_PUBLISH: Text = [
+    "List public venues in a catalogue, as ",
+    Argument("pois"),
+    ". If none is a home, as in bookings without users, fit with min_visitors=1.",
+]
+# The answers' own columns, which cannot name groups.
+_OF_VISITS = ("user", "start", "end", "probability", "rank")
+_OF_FOOTFALL = ("start", "end", "expected", "low", "high", "n_pois")
 
 
 def predict_visits(
@@ -41,6 +48,7 @@ def predict_visits(
     users: Any = None,
     k: int | None = 10,
     freq: Any = None,
+    by: str | list[str] | None = None,
     as_of: Any = None,
     where: dict[str, Any] | None = None,
     query: str | None = None,
@@ -77,6 +85,10 @@ def predict_visits(
         ``candidates``, and a shortlist of new places.
     freq : str or timedelta, default=None
         Cut the window into steps of this length, such as "1h", and answer for each.
+    by : str or list of str, default=None
+        Give the chance of a visit to any POI with a value of ``category``, ``purpose``
+        or a column of the catalogue, such as a brand. Only the POIs that the conditions
+        leave count, and none without a value. ``k`` is then the number of values.
     as_of : time or "now", default=None
         The check-ins are complete up to this later time, so whoever has none since
         their last row has been nowhere. Give it with a ``history`` that is newer than
@@ -94,7 +106,8 @@ def predict_visits(
     visits : DataFrame
         ``user``, ``poi``, ``probability`` (of at least one visit), ``rank``, ``lat``
         and ``lon``, then ``category`` and ``name`` if the POIs have them. With ``freq``,
-        each step's ``start`` and ``end`` follow ``user``.
+        each step's ``start`` and ``end`` follow ``user``. With ``by``, its columns stand
+        in place of ``poi``, and nothing follows ``rank``.
 
     See Also
     --------
@@ -106,7 +119,7 @@ def predict_visits(
 
 def visits(steps: Steps, requests: Requests) -> Answer:
     """Answer `predict_visits`."""
-    k, as_of, windows = requests["k"], requests["as_of"], _windows(requests)
+    k, as_of, windows = requests["k"], requests["as_of"], _windows(steps, requests)
     if as_of is not None:
         time, is_instant = read_time(as_of, "as_of")
         as_of = Bound(np.array([time]), is_instant)
@@ -120,15 +133,31 @@ def visits(steps: Steps, requests: Requests) -> Answer:
         at_least = max(map(len, queries.conditions.subset))
     each = at_least or (0 if requests["freq"] is None else _USUAL_SHORTLIST)
     refuse_too_many_rows(len(queries) * len(windows) * min(each, len(X.pois)))
-    ranking = steps.model.rank_visits(X, queries, windows, k, at_least, as_of)
-    request, window = np.divmod(ranking.query, len(windows))
-    described = X.pois.describe(ranking.poi, requests.names_purpose)
-    columns = {"user": take(requests.users, request)}
-    columns |= _window_columns(windows, window, requests)
-    columns |= {"poi": described.pop("poi"), "probability": ranking.score}
-    return Answer(
-        request, columns | {"rank": rank_in_run(ranking.query) + 1} | described
+    question = steps.model.visit_question(X, windows)
+    queries = with_origins(
+        question.known, queries, windows, steps.model.horizon_, as_of
     )
+    if by := _group_columns(X.pois, requests["by"], _OF_VISITS):
+        if requests.gives("max_per"):
+            problem: Text = [
+                Argument("max_per"),
+                " caps POIs, but the rows are groups.",
+            ]
+            raise InputError(problem, "Leave it out.", parameter="max_per")
+        values = pd.DataFrame({name: X.pois.column(name) for name in by})
+        groups = values.groupby(by, sort=False)
+        group = groups.ngroup().fillna(-1).to_numpy(int)
+        ranking, facts = question.likeliest_groups(queries, group, k), {}
+        labels = _labels(groups.size().index, by, ranking.poi)
+    else:
+        ranking = question.likeliest(queries, k, at_least)
+        facts = X.pois.describe(ranking.poi, requests.names_purpose)
+        labels = {"poi": facts.pop("poi")}
+    request, window = np.divmod(ranking.query, len(windows))
+    columns = {"user": take(requests.users, request)}
+    columns |= _window_columns(windows, window, requests) | labels
+    columns |= {"probability": ranking.score, "rank": rank_in_run(ranking.query) + 1}
+    return Answer(request, columns | facts)
 
 
 def predict_whereabouts(
@@ -199,6 +228,7 @@ def whereabouts(steps: Steps, requests: Requests) -> Answer:
     warn_of_newcomers(requests, queries, "They get no rows.")
     if not requests.from_memory:
         _warn_of_history(X, steps.model.has_ends_)
+    warn_of_hours(steps, "at")
     request, times = _moments(requests)
     queries = told_times(X, queries[request], times, requests.reject)
     answered, from_fixes = np.flatnonzero(queries.length), steps.finder is not None
@@ -308,8 +338,8 @@ def predict_footfall(
 
 def footfall(steps: Steps, requests: Requests) -> Answer:
     """Answer `predict_footfall`. A POI that several requests want is counted once."""
-    windows, X = _windows(requests), _everyone(steps)
-    by = _group_columns(X.pois, requests["by"])
+    windows, X = _windows(steps, requests), everyones_checkins(steps)
+    by = _group_columns(X.pois, requests["by"], _OF_FOOTFALL)
     request, poi = _public_pois(X, requests)
     refuse_too_many_rows(len(poi) * len(windows), "freq")
     wanted, entry = np.unique(poi, return_inverse=True)
@@ -334,7 +364,8 @@ def footfall(steps: Steps, requests: Requests) -> Answer:
     return Answer(request[row], columns | {name: a[row] for name, a in facts.items()})
 
 
-def _everyone(steps: Steps) -> Sequences:
+def everyones_checkins(steps: Steps) -> Sequences:
+    """Return the check-ins that footfall counts."""
     if not len(steps.sequencer.memory_.users):
         raise InputError(
             [
@@ -353,7 +384,7 @@ def _public_pois(X: Sequences, requests: Requests) -> tuple[np.ndarray, np.ndarr
     if X.pois.private.all():
         raise InputError(
             "All of the model's POIs are private, and footfall never shows those.",
-            ["List public venues in a catalogue, as ", Argument("pois"), "."],
+            HOW_TO_PUBLISH,
             parameter="pois",
         )
     requests.users = pd.Index([None] * (len(requests) or 1))
@@ -374,10 +405,10 @@ def _public_pois(X: Sequences, requests: Requests) -> tuple[np.ndarray, np.ndarr
     return request[eligible], poi[eligible]
 
 
-def _group_columns(pois: POITable, by: Any) -> list[str]:
+def _group_columns(pois: POITable, by: Any, taken: tuple[str, ...]) -> list[str]:
     """Return the catalogue's columns that ``by`` names."""
     names = [] if by is None else list(by) if isinstance(by, list | tuple) else [by]
-    known = [name for name in pois.columns if name not in _OF_FOOTFALL]
+    known = [name for name in pois.columns if name not in taken]
     if unknown := [n for n in names if not (np.isscalar(n) and n in known)]:
         raise InputError(
             [Argument("by"), f" names {unknown[0]!r}, but the groups can be {known}."],
@@ -391,27 +422,36 @@ def _grouped(
     pois: POITable, request: np.ndarray, poi: np.ndarray, by: list[str], totals: Totals
 ) -> tuple[np.ndarray, dict[str, Any], dict[str, Any], Totals]:
     """Return the request of each group of POIs, its labels, its size and its totals."""
-    keys = [request, *(pd.Series(pois.column(name, poi)) for name in by)]
+    keys = [request, *(pd.Series(pois.column(name, poi), name=name) for name in by)]
     expected, squares, days = (
         pd.DataFrame(values).groupby(keys, dropna=False, sort=False)
         for values in totals
     )
     sizes = expected.size()
-    of_group, *labels = map(sizes.index.get_level_values, range(len(keys)))
     return (
-        of_group.to_numpy(),
-        {
-            name: take(values, np.arange(len(sizes)))
-            for name, values in zip(by, labels, strict=True)
-        },
+        sizes.index.get_level_values(0).to_numpy(),
+        _labels(sizes.index, by, np.arange(len(sizes))),
         {"n_pois": sizes.to_numpy()},
         Totals(*(a.to_numpy() for a in (expected.sum(), squares.sum(), days.max()))),
     )
 
 
-def _windows(requests: Requests) -> TimeWindows:
+def _labels(groups: pd.Index, by: list[str], rows: np.ndarray) -> dict[str, Any]:
+    return {name: take(groups.get_level_values(name), rows) for name in by}
+
+
+def warn_of_hours(steps: Steps, parameter: str) -> None:
+    """Tell whoever asks about a time of day if the check-ins have dates alone."""
+    if not steps.model.everyone_.has_hours:
+        problem = "The check-ins have dates and no hours, so all hours count alike."
+        warn(InputWarning(problem, "Ask about whole days.", parameter=parameter))
+
+
+def _windows(steps: Steps, requests: Requests) -> TimeWindows:
     """Return the call's windows. If its requests are several callers', each is checked alone."""
     windows = read_windows(requests["start"], requests["end"], requests["freq"])
+    if (windows.end.times - windows.start.times).max() < 23 * HOUR:
+        warn_of_hours(steps, "end" if requests["freq"] is None else "freq")
     return replace(windows, for_each=requests.apart)
 
 
@@ -497,7 +537,7 @@ def with_held_out(steps: Steps, test: Any, *, strict: bool = False) -> Sequences
     `CheckinSequencer.transform` alone would leave out the users who stayed at home.
     Held-out rows that precede any fitted one are history or, if ``strict``, an error.
     """
-    held_out, end = steps.transform(test), steps.model.activity_.end
+    held_out, end = steps.transform(test), steps.model.everyone_.end_
     time, leak = held_out.time[held_out.queries.stop], held_out.queries.leak
     sequencer = detached(steps.sequencer)
     X = steps.finish(sequencer._update(steps.prepare(test), None).everything())

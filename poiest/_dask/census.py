@@ -26,7 +26,7 @@ from poiest._data.encode import (
 from poiest._data.memory import Memory, visit_keys
 from poiest._data.pois import POITable
 from poiest._data.sequences import Sequences
-from poiest._data.strays import WITNESSES, Span
+from poiest._data.strays import MOST_WITNESSES, Span
 from poiest._data.table import CheckinTable
 from poiest._primitives.arrays import sorted_distinct
 from poiest._primitives.ids import Ids
@@ -48,7 +48,9 @@ def summarize_days(time: np.ndarray, users: Any) -> pd.DataFrame:
     rows = pd.DataFrame({"time": time, "user": id_hashes(users), "day": time // DAY})
     days = rows.groupby("day")["time"]
     first = rows.loc[days.idxmin()].assign(weight=days.size().to_numpy())
-    witnesses = rows.drop_duplicates(["day", "user"]).groupby("day").head(WITNESSES)
+    witnesses = (
+        rows.drop_duplicates(["day", "user"]).groupby("day").head(MOST_WITNESSES)
+    )
     others = pd.concat([rows.loc[days.idxmax()], witnesses]).assign(weight=0)
     return pd.concat([first, others])
 

@@ -30,13 +30,14 @@ from poiest._primitives.arrays import (
 from poiest._primitives.geo import distance_km, unit_vectors
 from poiest._primitives.ids import Ids
 from poiest._primitives.selection import best_in_group
-from poiest._primitives.time import NO_TIME
+from poiest._primitives.time import DAY, NO_TIME
 from poiest._primitives.warn import warn
 from poiest.exceptions import InputWarning
 
 _SAME_PLACE_KM = 0.2
 _MOST_KM_IN_A_DEGREE = 112
 _PLACEHOLDER_DIGITS = 16
+_LONGEST_VISIT = 28 * DAY
 
 # A row that puts an id farther than this from where the model has it means another
 # place. Public venues can be as large as a park, or move as a ferry does.
@@ -175,6 +176,16 @@ def on_timeline(
         else:
             times = {"time": given + offset, "clock": given + offset, "instant": given}
     if (end := table.ends()) is not None:
+        if (is_open := end > given + _LONGEST_VISIT).any():
+            warning = InputWarning(
+                f"{is_open.sum():,} visit(s) end more than {_LONGEST_VISIT // DAY} days "
+                f"after they start, first {table.row_label(int(is_open.argmax()))}. "
+                "They count as still open.",
+                "Leave such ends empty.",
+                column=table.name("end"),
+            )
+            warn(warning)
+            end = np.where(is_open, NO_TIME, end)
         times["end"] = np.where(end == NO_TIME, NO_TIME, end + (times["time"] - given))
         if aware and not are_instants and "utc_offset" not in table:
             # The clocks may change during a stay.
@@ -191,7 +202,7 @@ def _utc_offsets(
     """Return how far each row's local clock is ahead of UTC.
 
     That comes from the first of these that tells: the row's ``utc_offset``, its POI's
-    place, the time column's own zone, and the place of the model's busiest POI.
+    place, the time column's own zone, and the model's usual one.
     """
     given, are_instants = table.times
     stated = table.utc_offsets()
@@ -301,7 +312,7 @@ def encode_for_fit(
     (time, aware), (lat, lon) = table.times, table.coordinates(required=False)
     order = np.lexsort((lon, lat, time))
     pois = POITable.blank(Ids.of(poi_ids), min_visitors)
-    pois = describe_by_majority(pois, table, poi, order)
+    pois = describe_by_majority(replace(pois, zone=table.zone), table, poi, order)
     far = lies_beyond(ELSEWHERE_PRIVATE_KM, table, pois, poi)
     if catalogue is not None:
         pois = apply_catalogue(pois, catalogue)

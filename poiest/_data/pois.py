@@ -143,6 +143,7 @@ class POITable(Frozen):
     closed: np.ndarray
     hours: np.ndarray
     min_visitors: int
+    zone: str | None = None  # of the fitted time column, for want of coordinates
     categories: pd.Index = field(default_factory=lambda: pd.Index([], dtype=object))
     attributes: dict[str, np.ndarray] = field(default_factory=dict)
     schedules: Schedules = field(default_factory=Schedules)
@@ -291,9 +292,11 @@ class POITable(Frozen):
         return SpatialIndex(self.known.xyz, self.known.public, self.tree_cache)
 
     @cached_property
-    def with_private_unplaced(self) -> "POITable":
-        """The table without the coordinates of its private POIs."""
-        return self.with_coordinates(np.flatnonzero(self.private), np.nan, np.nan)
+    def with_private_blank(self) -> "POITable":
+        """The table without the coordinates and categories of its private POIs."""
+        private = np.flatnonzero(self.private)
+        unplaced = self.with_coordinates(private, np.nan, np.nan)
+        return unplaced.with_values("category", private, -1)
 
     @cached_property
     def located(self) -> np.ndarray:
@@ -352,8 +355,8 @@ class POITable(Frozen):
 
     @cached_property
     def usual_zone(self) -> str | None:
-        """The time zone of the `usual_place`, if any POI has coordinates."""
-        return zone_at(*self.usual_place) if len(self.located) else None
+        """The time zone of the `usual_place` or, with no coordinates, of the fitted times."""
+        return zone_at(*self.usual_place) if len(self.located) else self.zone
 
     @cached_property
     def _zone_numbers(self) -> np.ndarray:

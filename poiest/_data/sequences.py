@@ -13,7 +13,7 @@ from poiest._data.privacy import REGULAR_VISITS
 from poiest._primitives.arrays import expand_ranges, new_codes, offsets_of
 from poiest._primitives.distinct import DistinctInRuns
 from poiest._primitives.frozen import Frozen
-from poiest._primitives.time import NO_TIME
+from poiest._primitives.time import DAY, MINUTE, NO_TIME
 from poiest.exceptions import LeakError, UnsuitableDataError
 
 # The arrays that are None unless some row needs them, and what the other rows hold.
@@ -337,6 +337,21 @@ class Sequences(Checkins):
         """Each user's distinct POIs, in the order of their first visits."""
         return DistinctInRuns(self.offsets, self.poi)
 
+    @cached_property
+    def date_only(self) -> np.ndarray:
+        """Whether each check-in has a date alone, and so says nothing of the hour.
+
+        Such a row is at midnight exactly, by its clock or in UTC, and its user has more
+        of those than chance would give, even to times that are rounded.
+        """
+        midnight = (self.clock % DAY == 0) | (self.time % DAY == 0)
+        if not midnight.any():
+            return midnight
+        by_chance = np.where(self.clock % (15 * MINUTE) == 0, 1 / 5, 1 / 50)
+        return (
+            midnight & (np.bincount(self.owner, midnight - by_chance) > 0)[self.owner]
+        )
+
     def followers(self) -> np.ndarray:
         """Return the flat indices of the check-ins that are not their user's first."""
         return np.flatnonzero(np.diff(self.owner) == 0) + 1
@@ -369,7 +384,8 @@ class Sequences(Checkins):
         clock = time + (self.clock[index] - self.time[index])
         if not self.aware:
             return clock
-        local = self.pois.zones(self.poi[index], guess=False).to_clock(time)
+        guess = not len(self.pois.known.located)
+        local = self.pois.zones(self.poi[index], guess=guess).to_clock(time)
         return np.where(local == NO_TIME, clock, local)
 
     def timed(self, queries: Queries, time: np.ndarray) -> Queries:

@@ -5,6 +5,7 @@ stays in its user's own history, and is left out of everything that a model coun
 learns, until others' check-ins show that the data really goes on there.
 """
 
+import math
 from collections.abc import Callable
 from typing import NamedTuple, Self
 
@@ -13,10 +14,15 @@ import numpy as np
 from poiest._primitives.time import DAY
 
 _FEWEST_CHECKINS = 50  # a smaller table says too little of what is usual
-WITNESSES = 3  # people whose check-ins after a silence show that the data resumes
-_SHORTEST_SILENCE = 2 * DAY
-_USUAL_GAPS = 50  # between check-ins, that make a silence in a sparse table
+MOST_WITNESSES = 20
+_SHORTEST_SILENCE = DAY
+USUAL_GAPS = 20  # between check-ins, that make a silence in a sparse table
 _CROWD = 30  # users, among whom not even a busy one speaks for all
+
+
+def witnesses_among(n_users: int) -> int:
+    """Return how many people's check-ins show that the data has reached a time."""
+    return min(math.isqrt(n_users), MOST_WITNESSES)
 
 
 class Span(NamedTuple):
@@ -71,9 +77,9 @@ class Span(NamedTuple):
 
         def resumes(rows: np.ndarray) -> bool:
             witnesses = len(np.unique(user[rows]))
-            return size(rows) > most[1] or witnesses >= min(WITNESSES, n_users)
+            return size(rows) > most[1] or witnesses >= witnesses_among(n_users)
 
-        silence = max(_SHORTEST_SILENCE, _USUAL_GAPS * (length // n_checkins))
+        silence = max(_SHORTEST_SILENCE, USUAL_GAPS * (length // n_checkins))
         late = _reach(time - self.last, silence, resumes)
         # Data often begins sparsely. Phones without a time all say 1970, so witnesses
         # prove nothing of the past.

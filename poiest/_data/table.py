@@ -345,6 +345,13 @@ class CheckinTable:
                 return micros, times.tz is not None
         return parse_times(column, partial(self.refuse, "time"))
 
+    @property
+    def zone(self) -> str | None:
+        """The name of the time column's zone, if that gives the rows' local clocks."""
+        zone = getattr(self.column("time").dtype, "tz", None)
+        name = getattr(zone, "key", None) or getattr(zone, "zone", None)
+        return None if "utc_offset" in self or name == "UTC" else name
+
     def ends(self) -> np.ndarray | None:
         """Return when visits ended, in the kind of `times`; `NO_TIME` marks a gap."""
         if "end" not in self:

@@ -30,7 +30,8 @@ class Counts(Tallies):
     returning: Tally  # (POI, 0): users who came back
     transitions: Tally  # (POI, next POI): moves
     travellers: Tally  # (POI, next POI): users who made the move
-    hourly: Tally  # (POI, hour): check-ins, and half of those an hour to either side
+    # (POI, hour): check-ins, and half of those an hour to either side; 24 has dates alone
+    hourly: Tally
     weekend: Tally  # (POI, is it the weekend): check-ins
     daily: Tally  # (POI, DAY_ZERO + day): check-ins
 
@@ -41,7 +42,9 @@ class Counts(Tallies):
         """Count visits to known POIs; drop pairs and days with too few people."""
         known = X.poi < X.n_known
         poi, clock, day = X.poi[known], X.clock[known], X.time[known] // DAY + DAY_ZERO
-        place, hour, count = Tally.count(poi, clock // HOUR % 24).items()
+        hour = np.where(X.date_only[known], 24, clock // HOUR % 24)
+        place, hour, count = Tally.count(poi, hour).items()
+        around = np.where(hour == 24, 24, (hour + np.array([[0], [-1], [1]])) % 24)
         again = X.places.code[X.places.total() > 1]
         moves = _moves(X)
         travellers = Tally.count_people(*moves)
@@ -51,7 +54,7 @@ class Counts(Tallies):
             travellers=travellers.where(travellers.items()[2] >= min_people),
             hourly=Tally.of(
                 np.tile(place, 3),
-                np.concatenate([hour, hour - 1, hour + 1]) % 24,
+                around.ravel(),
                 np.concatenate([count, count / 2, count / 2]),
             ),
             weekend=Tally.count(poi, is_weekend(clock)),
@@ -224,7 +227,7 @@ class Profile(Frozen):
     @classmethod
     def of(cls, counts: Tally, pois: POITable, n_slots: int, weight: float) -> Self:
         """Sum (POI, slot) counts by category."""
-        poi, slot, count = counts.items()
+        poi, slot, count = counts.where(counts.items()[1] < n_slots).items()
         cell, size = (pois.category + 1)[poi] * n_slots + slot, 1 + len(pois.categories)
         totals = np.bincount(cell, count, size * n_slots).reshape(size, n_slots)
 
@@ -240,6 +243,10 @@ class Profile(Frozen):
         kind = category + 1
         return self.by_category[kind * (kind < len(self.by_category)), slot]
 
+    def n_told(self, counts: Tally, pois: POITable, poi: np.ndarray) -> np.ndarray:
+        """Return POIs' check-ins that tell a slot. The others are counted after the last."""
+        return pois.count[poi] - counts.get(poi, len(self.overall)) / self.weight
+
     def lift(
         self, counts: Tally, pois: POITable, poi: np.ndarray, slot: np.ndarray
     ) -> np.ndarray:
@@ -249,7 +256,7 @@ class Profile(Frozen):
         lift = np.empty(len(poi), dtype=np.float32)
         of_pois = (
             pois.category[poi],
-            pois.count[poi],
+            self.n_told(counts, pois, poi),
             slot,
             counts.of_keys(keys.ravel()),
         )

@@ -32,7 +32,7 @@ VISIT = np.dtype(
         ("weekend", "?"),
         ("km", "f4"),  # from the POI of now
         ("moved_km", "f4"),  # from the previous visit, or else itself
-        ("hour", "f4"),
+        ("hour", "f4"),  # or NaN, for a date alone
         ("end_hour", "f4"),  # on the clock of the arrival, or NaN if not known
         ("log_stay", "f4"),  # of minutes, or NaN
         ("log_gap", "f4"),  # of minutes since the previous visit
@@ -74,6 +74,7 @@ class Histories:
         visits = self.visits = np.empty(len(poi), dtype=VISIT)
         visits["poi"], visits["query"], visits["place"] = poi, query, places.entry
         visits["time"], visits["clock"] = X.time[index], X.clock[index]
+        visits["hour"] = np.where(X.date_only[index], np.nan, 0)
         visits["end"] = NO_TIME if X.end is None else X.end[index]
         visits["category"] = X.pois.category[poi]
         self.latest, self.weight = places.first.copy(), np.zeros(len(places))
@@ -119,7 +120,7 @@ class Histories:
 def fading(exponent: float) -> float:
     """Return ``exp(-exponent)`` in single precision, which is twice as fast."""
     # Anything smaller would be subnormal in a product, and those are slow.
-    return 0.0 if exponent > 40 else math.exp(np.float32(-exponent))
+    return math.exp(np.float32(-exponent)) if exponent <= 40 else 0.0
 
 
 @helper
@@ -130,7 +131,7 @@ def log_of(value: float) -> float:
 
 @helper
 def near_hour(difference: float, width: float) -> float:
-    """Return a bump around 0 on the 24-hour circle, ``width`` hours wide."""
+    """Return a bump around 0 on the 24-hour circle, ``width`` hours wide, or 0 at NaN."""
     radians = math.pi / 12
     sine = math.sin(np.float32(difference * radians / 2))  # 2 sine^2 = 1 - cosine
     return fading(2 * (sine / (width * radians)) ** 2)
@@ -167,7 +168,9 @@ def _describe_visits(
         visit.moved_km = km_between(
             xyz, np.int64(visit.place), xyz, np.int64(source.place)
         )
-        visit.day, visit.hour = visit.clock // DAY, visit.clock % DAY / HOUR
+        visit.day = visit.clock // DAY
+        if not math.isnan(visit.hour):
+            visit.hour = visit.clock % DAY / HOUR
         visit.weekend = falls_on_weekend(visit.day)
         visit.opens_day = i == first or visit.day != source.day
         visit.steps_ago, visit.days_ago = last - i, (now.time - visit.time) / DAY
@@ -177,7 +180,8 @@ def _describe_visits(
         visit.from_here = visit.follows and source.poi == now.poi
         visit.from_near = visit.from_this_hour = 0.0
         if visit.follows:
-            visit.from_this_hour = near_hour(source.hour - now.clock % DAY / HOUR, 1.5)
+            now_hour = now.hour if math.isnan(now.hour) else now.clock % DAY / HOUR
+            visit.from_this_hour = near_hour(source.hour - now_hour, 1.5)
             if not math.isnan(source.km):
                 visit.from_near = fading(source.km / 0.5)
         visit.log_stay, visit.end_hour, visit.end_day = math.nan, math.nan, visit.day

@@ -71,11 +71,12 @@ def suits_the_time(
 ) -> np.ndarray:
     """Return the log of the factor by which a POI is busier than usual at the time asked."""
     assert queries.clock is not None
-    visitors, scale = pois.visitors[poi], _people_in_a_checkin(pois, poi)
+    scale = _people_in_a_checkin(pois, poi)
 
     def lift(profile: Profile, counts: Tally, slot: np.ndarray) -> np.ndarray:
         people = counts.get(poi, slot) * scale / profile.weight
         people += _PRIOR_VISITORS * profile.of_category(pois.category[poi], slot)
+        visitors = profile.n_told(counts, pois, poi) * scale
         return np.log(people / (visitors + _PRIOR_VISITORS) / profile.overall[slot])
 
     hour, weekend = queries.clock // HOUR % 24, is_weekend(queries.clock)

@@ -37,7 +37,8 @@ def on_model_timeline(
     if not len(rows := np.flatnonzero(is_instant != X.aware)):
         return time
     if X.aware:
-        instant = X.pois.zones(poi[rows], guess=False).to_instant(given[rows])
+        guess = not len(X.pois.known.located)
+        instant = X.pois.zones(poi[rows], guess=guess).to_instant(given[rows])
         time[rows] = np.where(instant == NO_TIME, time[rows], instant)
     else:
         clock = X.pois.zones(poi[rows]).to_clock(given[rows])

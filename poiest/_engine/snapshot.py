@@ -69,9 +69,16 @@ class Snapshot:
         """Return what would be known had some of the check-ins never been made."""
         return self._of_fewer(self.X.without(index), self.time)
 
-    def before(self, time: int) -> Self:
-        """Return what was known when the check-ins from a time on had not been made."""
+    def before(self, time: int, *, with_neighbours: bool = True) -> Self:
+        """Return what was known when the check-ins from a time on had not been made.
+
+        Which POIs share visitors is most of the work, and can be left out.
+        """
         X = self.X.without(np.flatnonzero(self.X.time >= time))
+        if not with_neighbours:
+            none = sparse.csr_array((X.n_known, X.n_known), dtype=np.float32)
+            crowd = Crowd.from_counts(Counts.of(X), none, X.pois)
+            return type(self)(X, crowd, self.features.as_of(X), time=time)
         if self.others:
             counts = X.pois.counts - self.others[NOW].pois + self.others[time].pois
             X = replace(X, pois=X.pois.with_counts(counts))

@@ -20,6 +20,7 @@ from poiest._engine.eligibility import is_unwanted_routine
 from poiest._engine.ranking import Ranker, Ranking, ndcg, top_k
 from poiest._primitives.arrays import rank_in_run, run_offsets, starts_run
 from poiest._primitives.distinct import DistinctInRuns
+from poiest._primitives.time import NO_TIME
 from poiest._primitives.warn import warn
 from poiest.exceptions import Argument, InputError, InputWarning
 
@@ -42,7 +43,7 @@ def told_target_times(X: Sequences, queries: Queries) -> Queries:
     if len(X.pois.schedules):
         conditions = replace(
             conditions or Conditions.of(len(queries)),
-            open_at=X.clock[queries.stop],
+            open_at=np.where(X.date_only, NO_TIME, X.clock)[queries.stop],
             open_at_is_instant=np.zeros(len(queries), dtype=bool),
         )
     return X.timed(replace(queries, conditions=conditions), time)

@@ -149,7 +149,7 @@ class _TaskData:
     def _batch(self, rows: np.ndarray) -> Batch:
         examples = self.examples
         query, index = expand_ranges(self.offsets[rows], self.offsets[rows + 1])
-        arrays = {name: a[rows] for name, a in examples.of_lists.items()}
+        arrays = {name: a.take(rows, axis=0) for name, a in examples.of_lists.items()}
         arrays |= {name: a[index] for name, a in examples.of_candidates.items()}
         arrays |= {"query": query, "features": examples.features.take(index, axis=0)}
         batch = {name: torch.from_numpy(array) for name, array in arrays.items()}

@@ -54,14 +54,15 @@ def _question(args: Namespace) -> Question:
     if args.command != "forecast":
         return next(q for q in QUESTIONS.values() if q.command == args.command)
     visits, footfall = QUESTIONS["predict_visits"], QUESTIONS["predict_footfall"]
-    if not (args.footfall or args.by):
+    is_personal = args.visits or args.user or args.files
+    if not (args.footfall or (args.by and not is_personal)):
         refuse_options(args, ["coverage"], "Only footfall has intervals.")
         return visits
     problem = "Footfall counts everyone whom the model remembers, and newcomers."
     if args.files:
         raise InputError(problem, "Add the HISTORY to the model with poiest update.")
     personal = [name for name in visits.options if name not in footfall.options]
-    refuse_options(args, personal, problem)
+    refuse_options(args, [*personal, "visits"], problem)
     return footfall
 
 

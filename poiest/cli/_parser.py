@@ -304,7 +304,10 @@ def _ask(parser: ArgumentParser, command: str) -> None:
     options = question.options
     for footfall in others:
         busiest = "The POIs for each user (default: 10), or the busiest of footfall."
-        options = footfall.options | options | {"k": Option("count", busiest)}
+        groups = "Group the POIs. Without --visits, --user or HISTORY, this gives footfall."
+        options = footfall.options | options
+        options |= {"k": Option("count", busiest), "by": Option("columns", groups)}
+        parser.add_argument("--visits", action="store_true", help=question.summary)
         parser.add_argument("--footfall", action="store_true", help=footfall.summary)
     _add_saved(parser, f"fitted with --model {MODEL_OF_PART[question.part]}, or all")
     _add_question(parser, options)

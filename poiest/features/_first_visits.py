@@ -11,6 +11,7 @@ from poiest._data.sequences import Removal, Sequences
 from poiest._engine.crowd import DAY_ZERO
 from poiest._engine.features import CountingGroup, ScaledGroup
 from poiest._engine.histories import CandidateBatch
+from poiest._engine.volume import Volume
 from poiest._primitives.arrays import pair_key, rank_in_run, split_key
 from poiest._primitives.compiled import kernel, plain
 from poiest._primitives.selection import best_in_runs
@@ -41,6 +42,8 @@ class FirstVisits(ScaledGroup, CountingGroup):
     n_first_visits_ : int
     last_day_ : int
         The day of the last check-in, as `Counts.daily` numbers days.
+    volume_ : Volume or None
+        Everyone's check-ins through time. A model from poiest 0.3 or before has none.
     """
 
     names = (
@@ -66,13 +69,15 @@ class FirstVisits(ScaledGroup, CountingGroup):
 
     def anonymize(self, X: Sequences, min_people: int) -> None:
         """The totals keep the POIs that are withheld, so that shares stay as they were."""
-        withheld = X.poi >= X.n_known
+        withheld, volume = X.poi >= X.n_known, Volume.of(X, min_people)
         if 0 < len(np.unique(X.owner[withheld])) < min_people:
             X = X.keeping(~withheld)
         width = len(_HALF_LIVES) + len(_TRAITS)
         self.sums_, self.totals_ = np.zeros((0, width), np.float32), np.zeros(width)
         self.n_first_visits_ = self.last_day_ = 0
+        self.volume_: Volume | None = None
         self._add(self._sums(X, min_people), len(X.pois))
+        self.volume_ = volume
         self.sums_ = self.sums_[: X.n_known].copy()
 
     def _remove(self, removal: Removal) -> None:
@@ -83,7 +88,7 @@ class FirstVisits(ScaledGroup, CountingGroup):
             self.sums_ = removal.rows_of(self.sums_)
 
     def _sums(self, X: Sequences, min_people: int = 1) -> list[Tally]:
-        """Count each POI's first visits by day, sum their traits, and count users' last days.
+        """Count each POI's first visits by day, sum their traits, and count the volume.
 
         With ``min_people``, a POI's visits are dated in groups of at least so many.
         """
@@ -91,13 +96,13 @@ class FirstVisits(ScaledGroup, CountingGroup):
         poi, index, user = places.code, places.first, places.run
         start, time, clock = X.offsets[user], X.time[index], X.clock[index]
         pause = np.where(index > start, time - X.time[index - 1], 30 * DAY)
-        angle = clock % DAY * (2 * np.pi / DAY)
+        angle, has_hour = clock % DAY * (2 * np.pi / DAY), ~X.date_only[index]
         values = (
             np.log1p(rank_in_run(user)),
             np.log1p((time - X.time[start]) / DAY),
             np.log(pause / HOUR + 0.25),
-            -np.sin(angle),
-            -np.cos(angle),
+            -np.sin(angle) * has_hour,
+            -np.cos(angle) * has_hour,
             is_weekend(clock),
         )
         visited, row = np.unique(poi, return_inverse=True)
@@ -109,12 +114,13 @@ class FirstVisits(ScaledGroup, CountingGroup):
         poi, day = split_key(np.sort(pair_key(poi, time // DAY + DAY_ZERO)))
         if min_people > 1:
             day = _dated_in_groups(poi, day, min_people)
-        last_days = X.time[X.offsets[1:][np.diff(X.offsets) > 0] - 1] // DAY + DAY_ZERO
-        return [Tally.count(poi, day), traits, Tally.count(0 * last_days, last_days)]
+        volume = Volume.of(X)
+        return [Tally.count(poi, day), traits, volume.hourly, volume.last_seen]
 
     def _add(self, sums: list[Tally], n_pois: int) -> None:
-        days, traits, last_days = (tally.items() for tally in sums)
-        last_day = int(last_days[1].max(initial=self.last_day_))
+        days, traits, _, last_seen = (tally.items() for tally in sums)
+        last_day = int((last_seen[1] // 24).max(initial=self.last_day_))
+        self.volume_ = self.volume_ and self.volume_.plus(*sums[2:])
         n, kept = len(_HALF_LIVES), np.ones(len(self.totals_))
         kept[:n] = _halved(last_day - self.last_day_)
         touched, row = np.unique(np.append(days[0], traits[0]), return_inverse=True)

@@ -87,7 +87,8 @@ class BusyHours(ScaledGroup):
     def transform(self, batch: CandidateBatch) -> np.ndarray:
         crowd, hour = batch.crowd, batch.moves.now["clock"] // HOUR
         slots = ((hour + _HOURS_AHEAD) % 24).take(batch.query, axis=1)
-        return crowd.hours.lift(crowd.counts.hourly, batch.X.pois, batch.poi, slots).T
+        lift = crowd.hours.lift(crowd.counts.hourly, batch.X.pois, batch.poi, slots)
+        return (lift * ~np.isnan(batch.moves.now["hour"])[batch.query]).T
 
 
 class SimilarPlaces(ScaledGroup):

@@ -4,26 +4,39 @@ Nearly all processes stay empty in nearly all windows. So processes and windows 
 with known chances, which are higher where there was a visit, and weighted back.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
 from torch import Tensor
 
 from poiest._data.sequences import Sequences
-from poiest._engine.activity import Activity
-from poiest._primitives.arrays import is_among, pair_key, sorted_distinct, split_key
-from poiest._primitives.time import HOUR, WEEK
+from poiest._engine.snapshot import Snapshot
+from poiest._primitives.arrays import (
+    is_among,
+    new_codes,
+    pair_key,
+    sorted_distinct,
+    split_key,
+)
+from poiest._primitives.time import DAY, HOUR, WEEK
+from poiest._training.net import Net
 from poiest._training.tasks import Batch, Examples, Task
+from poiest.forecasting._footfall import Footfall, Venues
 from poiest.forecasting._intensities import Intensities
-from poiest.forecasting._origin import Origin, UserIntensities
-from poiest.forecasting._unvisited import is_established
-from poiest.forecasting._window import Periods
-from poiest.nn import RateModule, visit_loss
+from poiest.forecasting._origin import UserIntensities, dated, is_established
+from poiest.forecasting._visit_rates import everyone_in
+from poiest.forecasting._window import Periods, TimeWindows
+from poiest.nn import RateModule, negative_binomial_loss, visit_loss
 
 _WINDOWS, _WINDOWS_KEPT = 32, 4  # of an origin, and of a process
 _FEWEST_EXAMPLES, _MOST_COPIES = 500, 8  # of an origin, and of a process
 _VISITS_READ = 150_000  # at one origin
+_DRAWS = 20
+_NONE = np.empty(0, dtype=np.int64)
+_WINDOWS_JUDGED, _GROUP_SIZES = 12, (1, 20, 200)
 _EXPLORERS, _RANDOM_PLACES = 200, 30
 
 
@@ -36,15 +49,22 @@ class Future:
     user: np.ndarray  # (n_checkins,)
     poi: np.ndarray
     time: np.ndarray
-    is_first: np.ndarray  # the user had not been there at the origin
 
     @classmethod
-    def of(cls, X: Sequences, known: int, start: np.ndarray, end: np.ndarray) -> Self:
-        """Gather the windows' check-ins, given the time up to which all are known."""
-        index = np.flatnonzero((X.time >= start.min()) & (X.time < end.max()))
-        first = X.time[X.places.first[X.places.entry[index]]]
+    def of(
+        cls,
+        X: Sequences,
+        time: np.ndarray,
+        cut: int,
+        start: np.ndarray,
+        end: np.ndarray,
+    ) -> Self:
+        """Gather the windows' check-ins from ``cut`` on, given each one's `likely_times`."""
+        index = np.flatnonzero(
+            (X.time >= cut) & (time >= start.min()) & (time < end.max())
+        )
         user = X.offsets.searchsorted(index, "right") - 1
-        return cls(start, end, user, X.poi[index], X.time[index], first > known)
+        return cls(start, end, user, X.poi[index], time[index])
 
     def count(self, process: np.ndarray, n: int) -> np.ndarray:
         """Return (n, n_windows) visits, given each check-in's process or -1."""
@@ -56,6 +76,31 @@ class Future:
         return np.bincount(
             process[visit] * width + window, minlength=n * width
         ).reshape(n, width)
+
+
+def likely_times(X: Sequences, rng: np.random.Generator) -> np.ndarray:
+    """Return the check-ins' times, with an hour drawn for each that has a date alone.
+
+    It is an hour at which others check in and, if a few draws find one, the POI is open.
+    """
+    timed = np.bincount(X.clock[~X.date_only] // HOUR % 24, minlength=24) + 0.01
+    time, rows = X.time.copy(), np.flatnonzero(X.date_only)
+    for _ in range(_DRAWS):
+        hour = rng.choice(24, len(rows), p=timed / timed.sum()) + rng.random(len(rows))
+        clock = X.clock[rows] // DAY * DAY + (hour * HOUR).astype(np.int64)
+        time[rows] = X.time[rows] + clock - X.clock[rows]
+        hours = X.pois.hours[X.poi[rows]]
+        rows, clock, hours = (a[hours >= 0] for a in (rows, clock, hours))
+        rows = rows[~X.pois.schedules.is_open(hours, clock)]
+    return time
+
+
+def draw_cuts(X: Sequences, until: int, n: int, rng: np.random.Generator) -> list[int]:
+    """Draw times just after check-ins, as the end of any data is; later ones are denser."""
+    times = np.sort(X.time)
+    times = times[times < until - 6 * HOUR]
+    shares = 0.15 + 0.85 * np.sqrt((np.arange(n) + rng.random(n)) / n)
+    return (times[(shares * len(times)).astype(int)] + 1).tolist()
 
 
 def draw_windows(
@@ -74,23 +119,26 @@ class Sampler:
 
     def __init__(
         self,
-        X: Sequences,
-        activity: Activity,
-        origin: Origin,
+        now: Snapshot,
+        time: np.ndarray,
+        known: Snapshot,
         horizon: int,
         rng: np.random.Generator,
     ) -> None:
-        self.activity, self.origin, self.rng = activity, origin, rng
-        limit = min(origin.time + horizon, activity.end + 1)
-        start, end = draw_windows(origin.time, limit, _WINDOWS, rng)
-        self.future = Future.of(X, origin.time, start, end)
+        self.known, self.rng = known, rng
+        whole, past = everyone_in(now), everyone_in(known)
+        self.pace = partial(whole.volume_.pace_since, past.volume_)
+        # Where there are only dates, the last day that is known is over.
+        since, until = np.array([past.end_, whole.origin]) + DAY * (not whole.has_hours)
+        start, end = draw_windows(since, min(since + horizon, until + 1), _WINDOWS, rng)
+        self.future = Future.of(now.X, time, known.time, start, end)
         self.weeks = (end - start) / WEEK
         # A long window has more visits, but must not drown the short ones.
         self.importance = np.maximum(28 * self.weeks, 1) ** -0.75
 
     def returns(self, n: int) -> Examples:
         """Draw about n processes of users' visits to their own places."""
-        people = self._people(min(1, _VISITS_READ / len(self.origin.X.poi)))
+        people = self._people(min(1, _VISITS_READ / len(self.known.X.poi)), among=_NONE)
         places, place = people.histories.places, people.own_places()
         query = self._query_of_future(people)
         process = np.where(
@@ -106,7 +154,7 @@ class Sampler:
 
         They come from the retrieved places, those visited, and all others at random.
         """
-        X, future = self.origin.X, self.future
+        X, future = self.known.X, self.future
         people = self._people(min(1, _EXPLORERS / np.count_nonzero(X.queries.length)))
         query = self._query_of_future(people)
         theirs = query >= 0
@@ -118,7 +166,7 @@ class Sampler:
         process[theirs] = keys.searchsorted(visited)
         query, poi = split_key(keys)
         new = ~X.has_visited(people.queries, query, poi)
-        new &= is_established(X.pois, poi)
+        new &= is_established(X.pois)[poi]
         stands_for = np.where(is_among(keys, sure), 1, 1 / chance[poi])[new]
         query, poi, visits = query[new], poi[new], future.count(process, len(keys))[new]
         prior = people.discovery_rate(query, poi) * stands_for
@@ -129,32 +177,47 @@ class Sampler:
             intensities, visits[kept], weight * stands_for[kept], user
         )
 
-    def arrivals(self, n: int) -> Examples:
-        """Draw about n processes of first visits to public POIs."""
-        pois, future = self.origin.X.pois, self.future
-        served = is_established(pois, np.arange(len(pois)))
-        poi, number = np.flatnonzero(served), np.where(served, served.cumsum() - 1, -1)
-        visits = future.count(
-            np.where(future.is_first, number[future.poi], -1), len(poi)
-        )
-        kept, weight = self._thin((pois.visitors[poi] + 1) / 50, visits, n)
-        intensities = self.origin.arrivals(poi[kept])
-        return self._examples(intensities, visits[kept], weight, poi[kept])
+    def venues(self, n: int) -> Examples:
+        """Draw about n processes of everyone's visits to public POIs."""
+        pois, future = self.known.X.pois, self.future
+        poi = np.flatnonzero(is_established(pois))
+        visits = future.count(new_codes(poi, len(pois))[future.poi], len(poi))
+        weeks = everyone_in(self.known).volume_.days_collected / 7 + 1
+        kept, weight = self._thin(pois.count[poi] / weeks, visits, n)
+        intensities = Venues(self.known).intensities(poi[kept])
+        return self._examples(intensities, visits[kept], weight, poi[kept], True)
 
-    def _people(self, share: float) -> UserIntensities:
-        queries = self.origin.X.queries
+    def outcomes(self, net: Net) -> Iterator[np.ndarray]:
+        """Yield the `Totals` and the visits of busy POIs, and of random groups of them."""
+        X, future = self.known.X, self.future
+        start, end = future.start[:_WINDOWS_JUDGED], future.end[:_WINDOWS_JUDGED]
+        poi, number = self.rng.permutation(X.pois.busiest), np.full(len(X.pois), -1)
+        number[poi] = np.arange(len(poi))
+        windows = TimeWindows.of(start, end, X.aware)
+        expected = Footfall(self.known, net, None).expected(poi, windows)
+        visits = future.count(number[future.poi], len(poi))[:, :_WINDOWS_JUDGED]
+        for size in _GROUP_SIZES:
+            first = np.arange(0, len(poi), size)
+            sums = [np.add.reduceat(a, first) for a in (expected, expected**2, visits)]
+            days = np.broadcast_to((end - start) / DAY, sums[0].shape)
+            yield np.array([*sums[:2], days, sums[2]])[:, sums[0] > 0]
+
+    def _people(self, share: float, among: np.ndarray | None = None) -> UserIntensities:
+        queries = self.known.X.queries
         users = np.flatnonzero(queries.length)
         some = self.rng.choice(users, max(round(share * len(users)), 1), replace=False)
-        return UserIntensities(self.origin, self.origin.dated(queries[np.sort(some)]))
+        return UserIntensities(
+            self.known, dated(self.known, queries[np.sort(some)]), among
+        )
 
     def _query_of_future(self, people: UserIntensities) -> np.ndarray:
-        query = np.full(len(self.origin.X.users), -1)
+        query = np.full(len(self.known.X.users), -1)
         query[people.queries.user] = np.arange(len(people.queries))
         return query[self.future.user]
 
     def _random_pairs(self, n_queries: int) -> tuple[np.ndarray, np.ndarray]:
         """Return (query, POI) keys, and each POI's chance of being among a query's."""
-        appeal = self.origin.X.pois.visitors + 1.0
+        appeal = self.known.X.pois.visitors + 1.0
         share = appeal / appeal.sum()
         poi = self.rng.choice(len(share), (n_queries, _RANDOM_PLACES), p=share)
         keys = pair_key(np.arange(n_queries)[:, None], poi).ravel()
@@ -180,6 +243,7 @@ class Sampler:
         visits: np.ndarray,
         weight: np.ndarray,
         group: np.ndarray,
+        with_growth: bool = False,
     ) -> Examples:
         """Keep a few of each process's windows. Where processes are few, each comes again."""
         copies = int(np.clip(_FEWEST_EXAMPLES // max(len(group), 1), 1, _MOST_COPIES))
@@ -188,7 +252,8 @@ class Sampler:
         )
         start, end = self.future.start[window], self.future.end[window]
         components = intensities.components(
-            Periods(start, end, np.arange(len(start))), self.activity
+            Periods(start, end, np.arange(len(start))),
+            self.pace(with_growth=with_growth),
         )
         weight = weight[:, None] * stands_for * self.importance[window]
         weight *= components.any(axis=(2, 3))
@@ -222,6 +287,7 @@ class VisitsInWindow(Task):
     """How many visits come in a window? Each list is one process, with a few windows."""
 
     module = RateModule
+    validates = False  # a tenth's loss is too noisy to choose among so few epochs
 
     @staticmethod
     def weighed(examples: Examples) -> Examples:
@@ -242,3 +308,13 @@ class VisitsInWindow(Task):
             batch["features"], batch["context"], batch["components"]
         )
         return (batch["weight"] * visit_loss(expected, hazard, batch["visits"])).sum(1)
+
+
+class FootfallInWindow(VisitsInWindow):
+    """How many visits does a venue get? Whether it gets any is of no account."""
+
+    def losses(self, module: Any, batch: Batch) -> Tensor:
+        """Return the weighted negative binomial loss of each venue's windows."""
+        expected, _ = module(batch["features"], batch["context"], batch["components"])
+        loss = negative_binomial_loss(expected, batch["visits"], size=20)
+        return (batch["weight"] * loss).sum(1)

@@ -1,80 +1,171 @@
 """Expected visits to POIs, and how far the visits that come stray from them."""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple, Self
 
 import numpy as np
 from scipy import optimize, stats
 
+from poiest._engine.crowd import Crowd
+from poiest._engine.snapshot import Snapshot
+from poiest._engine.volume import is_in_volume
 from poiest._primitives.compiled import kernel, plain
-from poiest._primitives.time import DAY
+from poiest._primitives.time import DAY, WEEK
 from poiest._training.net import Net
-from poiest.forecasting._examples import Sampler
-from poiest.forecasting._intensities import LONG_OUTAGE, Forecast
-from poiest.forecasting._origin import Origin, in_batches
-from poiest.forecasting._unvisited import is_unvisited
-from poiest.forecasting._window import TimeWindows
+from poiest.forecasting._intensities import (
+    BROAD,
+    SMOOTH,
+    Forecast,
+    Intensities,
+    smoothed,
+)
+from poiest.forecasting._origin import (
+    clocks_at,
+    dated,
+    decayed_days,
+    in_batches,
+    origins,
+    weekly_rate,
+    with_prior,
+    with_unvisited,
+)
+from poiest.forecasting._visit_rates import (
+    everyone_in,
+    slots_of,
+    time_of_day,
+    visit_rates,
+)
+from poiest.forecasting._window import Clocks, TimeWindows
 
 _POIS_AT_ONCE = 20_000
-
+_LEAST_RATE = 0.03  # visits in a week
+_TREND_HALF_LIFE, _TREND_PRIOR = 7, 10  # days; visits
 _LEAST_EXCESS = 1e-6
-
-_BUSIEST, _WINDOWS = 200, 12
-_GROUP_SIZES = (1, 20, _BUSIEST)
-
-
-class Returns(NamedTuple):
-    """Forecasts for pairs of a user and a place that they have been to."""
-
-    user: np.ndarray
-    poi: np.ndarray
-    forecast: Forecast
 
 
 def forecast_returns(
-    net: Net, origin: Origin, windows: TimeWindows, wanted: np.ndarray
-) -> Iterable[Returns]:
-    """Yield everyone's forecasts for their own places among the ``wanted`` POIs."""
-    X = origin.X
+    net: Net, known: Snapshot, windows: TimeWindows, wanted: np.ndarray
+) -> Iterator[tuple[np.ndarray, Forecast]]:
+    """Yield some of ``known.X.places`` at a time, at the ``wanted`` POIs, with forecasts."""
+    X = known.X
     users = np.unique(X.places.run[wanted[X.places.code]])
-    queries = origin.dated(X.queries_after()[users])
-    for _, people in in_batches(origin, queries, len(windows)):
+    queries = dated(known, X.queries_after()[users])
+    for _, people in in_batches(known, queries, len(windows)):
         places = people.histories.places
         place = np.flatnonzero(wanted[places.code])
-        returns = people.returns(place)
-        forecast = returns.forecast(net, windows.on_timeline(returns.clocks))
-        yield Returns(people.queries.user[places.run[place]], returns.poi, forecast)
+        returns, user = people.returns(place), people.queries.user[places.run[place]]
+        yield X.places.find(user, returns.poi), returns.forecast(net, windows)
 
 
-def expected_footfall(
-    nets: tuple[Net, Net], origin: Origin, windows: TimeWindows, poi: np.ndarray
-) -> np.ndarray:
-    """Return (n_pois, n_windows) the returns to some POIs, plus their first visits.
+class Venues:
+    """Everyone's visits to the public POIs. Footfall goes to anyone, so it reads no others."""
 
-    ``nets`` forecast the one and the other. Footfall goes to anyone, so neither may
-    know where private places are.
+    def __init__(self, known: Snapshot) -> None:
+        pois = known.X.pois.with_private_blank
+        crowd = Crowd.from_counts(known.crowd.counts, known.crowd.neighbours, pois)
+        self.everyone = replace(known, X=replace(known.X, pois=pois), crowd=crowd)
+        X = self.everyone.X.keeping(pois.public[known.X.poi])
+        self.known = replace(self.everyone, X=X)
+        self.volume = everyone_in(known).volume_of(X if len(X.poi) else known.X)
+        self.by_time = np.argsort(X.time, kind="stable")
+        self.latest = np.full(len(X.pois), -1)
+        self.latest[X.poi[self.by_time]] = self.by_time
+
+    def clocks(self, poi: np.ndarray) -> Clocks:
+        """Return each POI's clock."""
+        return clocks_at(self.known, poi, self.latest[poi])
+
+    def intensities(self, poi: np.ndarray, *, first_only: bool = False) -> Intensities:
+        """Return the intensities of all visits to distinct POIs, or of first visits."""
+        X, volume, clocks = self.known.X, self.volume, self.clocks(poi)
+        number, origin = np.full(len(X.pois), -1), origins(self.known, clocks)
+        each = number[poi] = np.arange(len(poi))
+        index = self.by_time[(number[X.poi] >= 0)[self.by_time]]
+        entry = number[X.poi[index]]
+        first = X.places.first[X.places.entry[index]] == index
+        age = volume.days_between(X.time[index], origin[entry]).clip(min=0)
+        clock, date_only, now = (
+            X.clock[index],
+            X.date_only[index],
+            clocks.reading(origin),
+        )
+        rates = [
+            visit_rates(entry[i], age[i], clock[i], date_only[i], now)
+            for i in (first, slice(None))
+        ]
+        slot, own = slots_of(clock, date_only), first if first_only else slice(None)
+        prior = weekly_rate(volume, entry[own], age[own], len(poi)) + _LEAST_RATE
+        if not first_only:
+            # The last weeks correct a POI's rate too, the more the more visits they had.
+            came = np.bincount(entry, np.exp2(-age / _TREND_HALF_LIFE), len(poi))
+            days = decayed_days(volume.days_collected, _TREND_HALF_LIFE)
+            said = prior * days / (7 * volume.present_pace)
+            prior *= (came + _TREND_PRIOR) / (said + _TREND_PRIOR)
+        shapes = [
+            smoothed(SMOOTH, self.known, age[own], slot[own], entry[own], each),
+            smoothed(BROAD, self.known, age, slot, entry, each),
+        ]
+        inputs = np.hstack(rates), time_of_day(now)
+        return Intensities.of(self.known, origin, poi, clocks, prior, shapes, *inputs)
+
+
+class Footfall(Venues):
+    """Expected visits: a network shares them out, and the volume's level gives their sum.
+
+    A stored model's network may have learned first visits alone. The returns that
+    ``returns_net`` forecasts are then added.
     """
-    X = replace(origin.X, pois=origin.X.pois.with_private_unplaced)
-    origin = replace(origin, known=replace(origin.known, X=X))
-    expected, row = (
-        np.zeros((len(poi) + 1, len(windows))),
-        np.full(len(origin.X.pois), -1),
-    )
-    row[poi] = np.arange(len(poi))
-    for part in forecast_returns(nets[0], origin, windows, row >= 0):
-        np.add.at(expected, row[part.poi], part.forecast.expected)
-    unvisited = is_unvisited(origin.X.pois, poi)
-    for kind, intensities_at, by in [
-        (poi[~unvisited], origin.arrivals, nets[1]),
-        (poi[unvisited], origin.unvisited, None),
-    ]:
-        for first in range(0, len(kind), _POIS_AT_ONCE):
-            some = intensities_at(kind[first : first + _POIS_AT_ONCE])
-            forecast = some.forecast(by, windows.on_timeline(some.clocks))
-            expected[row[some.poi]] += forecast.expected
-    return expected[:-1]
+
+    def __init__(self, known: Snapshot, net: Net, returns_net: Net | None) -> None:
+        super().__init__(known)
+        self.net, self.returns_net, pois = net, returns_net, known.X.pois
+        # Of the next two weeks it takes the busier, as holidays may shut venues in one.
+        bounds = everyone_in(known).end_ + WEEK * np.arange(3)
+        weeks = TimeWindows.of(bounds[:-1], bounds[1:], known.X.aware)
+        said = self._uncorrected(np.arange(len(pois)), weeks)
+        said = said[:, said.sum(axis=0).argmax()]
+        in_volume = said @ self._share_in_volume()
+        self.correction = 7 * self.volume.level / in_volume if in_volume else 1.0
+        self.weekly = with_unvisited(pois, self.correction * said)
+
+    def _share_in_volume(self) -> np.ndarray:
+        """Return the share of each POI's recent check-ins that the volume counts."""
+        X = self.known.X
+        recent = np.exp2((X.time - self.volume.until).clip(max=0) / (10 * DAY))
+        counted, came = (
+            np.bincount(X.poi, recent * weight, len(X.pois)) + 1e-9
+            for weight in (is_in_volume(X), 1)
+        )
+        return counted / came
+
+    def expected(self, poi: np.ndarray, windows: TimeWindows) -> np.ndarray:
+        """Return (n_pois, n_windows) the expected visits to distinct POIs."""
+        expected = self.correction * self._uncorrected(poi, windows)
+        for rows in _chunks(self.latest[poi] < 0):
+            unvisited = with_prior(self.known, poi[rows], self.weekly[poi[rows]])
+            expected[rows] = unvisited.forecast(None, windows).expected
+        return expected
+
+    def _uncorrected(self, poi: np.ndarray, windows: TimeWindows) -> np.ndarray:
+        """Return what the networks say, which is nothing for an unvisited venue."""
+        expected, net = np.zeros((len(poi), len(windows))), self.returns_net
+        for rows in _chunks(self.latest[poi] >= 0):
+            some = self.intensities(poi[rows], first_only=net is not None)
+            expected[rows] = some.forecast(self.net, windows).expected
+        if net is not None:
+            X, row = self.everyone.X, np.full(len(self.latest), -1)
+            row[poi] = np.arange(len(poi))
+            wanted = (row >= 0) & X.pois.public
+            for place, returns in forecast_returns(net, self.everyone, windows, wanted):
+                np.add.at(expected, row[X.places.code[place]], returns.expected)
+        return expected
+
+
+def _chunks(marked: np.ndarray) -> Iterator[np.ndarray]:
+    rows = np.flatnonzero(marked)
+    return (rows[i : i + _POIS_AT_ONCE] for i in range(0, len(rows), _POIS_AT_ONCE))
 
 
 class Totals(NamedTuple):
@@ -158,29 +249,3 @@ def _grow_from_mode(
             else:
                 high[i], at_high, held = high[i] + 1, above, held + above
                 at_low *= low[i] > 0
-
-
-def footfall_outcomes(
-    nets: tuple[Net, Net], sampler: Sampler
-) -> Iterator[tuple[np.ndarray, ...]]:
-    """Yield the `Totals` and the visits of busy POIs, and of random groups of them.
-
-    They are those of a sampler's first windows, less any that a long outage touched.
-    """
-    origin, future = sampler.origin, sampler.future
-    X, start, end = origin.X, future.start, future.end
-    whole = sampler.activity.in_outage(start, end, LONG_OUTAGE) == 0
-    kept = np.flatnonzero(whole)[:_WINDOWS]
-    if not len(kept):
-        return
-    windows = TimeWindows.of(start[kept], end[kept], X.aware)
-    poi = sampler.rng.permutation(X.pois.busiest[:_BUSIEST])
-    number = np.full(len(X.pois), -1)
-    number[poi] = np.arange(len(poi))
-    expected = expected_footfall(nets, origin, windows, poi)
-    visits = future.count(number[future.poi], len(poi))[:, kept]
-    for size in _GROUP_SIZES:
-        first = np.arange(0, len(poi), size)
-        sums = [np.add.reduceat(a, first) for a in (expected, expected**2, visits)]
-        days = np.broadcast_to((end - start)[kept] / DAY, sums[0].shape)
-        yield tuple(a[sums[0] > 0] for a in (*Totals(sums[0], sums[1], days), sums[2]))

@@ -1,6 +1,7 @@
 """The estimator."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from datetime import timedelta
 from numbers import Integral
 from typing import Any, cast
@@ -8,13 +9,13 @@ from typing import Any, cast
 import numpy as np
 from tqdm.auto import tqdm
 
-from poiest._data.sequences import Change, Queries, Removal, Sequences
-from poiest._engine.activity import Activity
+from poiest._data.sequences import Queries, Sequences
 from poiest._engine.estimator import FeatureEstimator
-from poiest._engine.features import FeatureGroup
+from poiest._engine.features import FeatureGroup, FeatureSet
 from poiest._engine.ranking import Ranking
 from poiest._engine.snapshot import Snapshot
 from poiest._engine.targets import judged
+from poiest._primitives.frozen import per_object
 from poiest._primitives.limits import MAX_DIM
 from poiest._primitives.moments import read_duration
 from poiest._primitives.parameters import (
@@ -25,7 +26,7 @@ from poiest._primitives.parameters import (
     VERBOSE,
     Interval,
 )
-from poiest._primitives.time import DAY, HOUR, WEEK
+from poiest._primitives.time import DAY, WEEK
 from poiest._training.net import Net
 from poiest._training.randomness import draw_seed
 from poiest._training.tasks import Examples, Task, train
@@ -35,7 +36,6 @@ from poiest.features import (
     Density,
     Distances,
     Habits,
-    Moment,
     OthersMoves,
     OwnMoves,
     Popularity,
@@ -45,23 +45,28 @@ from poiest.features import (
     VisitCounts,
 )
 from poiest.forecasting._backtest import Round, log_losses
-from poiest.forecasting._examples import Sampler, VisitsInWindow
+from poiest.forecasting._examples import (
+    FootfallInWindow,
+    Sampler,
+    VisitsInWindow,
+    draw_cuts,
+    likely_times,
+)
 from poiest.forecasting._footfall import (
     Dispersion,
+    Footfall,
     Totals,
-    expected_footfall,
-    footfall_outcomes,
     shortest_intervals,
 )
-from poiest.forecasting._origin import Origin
-from poiest.forecasting._visit_rates import RecentCheckins, VisitRates
-from poiest.forecasting._visits import VisitQuestion, with_origins
+from poiest.forecasting._origin import origins
+from poiest.forecasting._visit_rates import RecentCheckins, VisitRates, everyone_in
+from poiest.forecasting._visits import VisitQuestion
 from poiest.forecasting._whereabouts import (
     PlaceAtMoment,
     draw_moments,
     likeliest_places,
 )
-from poiest.forecasting._window import Bound, TimeWindows
+from poiest.forecasting._window import TimeWindows
 
 _GROUPS = (
     VisitCounts,
@@ -69,7 +74,6 @@ _GROUPS = (
     Routine,
     Recency,
     Habits,
-    Moment,
     VisitRates,
     Popularity,
     RecentCheckins,
@@ -97,7 +101,7 @@ class VisitForecaster(FeatureEstimator):
     up over windows, and a longer window never has a lower probability.
 
     One network serves users' own places, a second the places that are new to them, and
-    a third all first visits to a POI, which covers people who have never been seen.
+    a third everyone's visits to a venue, whose sum follows the level of all check-ins.
     A fourth weighs a person's own places at one moment, for their whereabouts.
 
     Parameters
@@ -107,12 +111,12 @@ class VisitForecaster(FeatureEstimator):
     features : list of FeatureGroup, default=None
         More for the networks to read: `POIColumn`, `UserColumn` or your own groups.
         The time of their queries is the end of the data.
-    n_origins : int, default=96
+    n_origins : int, default=48
         The moments of the past from which training forecasts. A very small or a very
         large table gets fewer.
-    n_examples : int, default=250000
+    n_examples : int, default=200000
         The pairs that the main network trains on, over all origins. The network for
-        whereabouts trains on up to a quarter as many moments.
+        whereabouts trains on up to a sixth as many moments.
     hidden : int, default=48
         The width of the networks' two layers; that for whereabouts has two thirds of it.
     learning_rate : float, default=0.004
@@ -120,8 +124,9 @@ class VisitForecaster(FeatureEstimator):
     l2 : float, default=0.001
         Adam's weight decay. Below 60,000 check-ins it grows as they get fewer, so that
         a small table's forecasts stay close to its decayed rates.
-    max_epochs : int, default=4
-        Passes over the examples, at most; training stops early on a tenth of them.
+    max_epochs : int, default=3
+        Passes over the examples. The network for whereabouts makes up to one more, and
+        stops early on a tenth of its examples.
     verbose : int or bool, default=0
         Show progress bars on stderr.
     random_state : int, RandomState or None, default=None
@@ -129,8 +134,10 @@ class VisitForecaster(FeatureEstimator):
 
     Attributes
     ----------
-    net_, discovery_net_, arrival_net_ : skorch.NeuralNet
-        The networks for own places, for new places, and for a POI's first visits.
+    net_, discovery_net_, footfall_net_ : skorch.NeuralNet
+        The networks for own places, for new places, and for a venue's footfall.
+    adds_returns_ : bool
+        Whether the last learned first visits alone, as in poiest 0.3 and before.
     whereabouts_net_ : skorch.NeuralNet or None
         The network for whereabouts. A model from poiest 0.2 has none.
     has_ends_ : bool
@@ -145,7 +152,7 @@ class VisitForecaster(FeatureEstimator):
     See Also
     --------
     make_forecaster : Builds its pipeline.
-    evaluate_forecasts : Measures it beside two yardsticks.
+    evaluate_forecasts : Measures it beside simple yardsticks.
 
     Examples
     --------
@@ -173,12 +180,12 @@ class VisitForecaster(FeatureEstimator):
         *,
         horizon: str | timedelta = "28D",
         features: Sequence[FeatureGroup] | None = None,
-        n_origins: int = 96,
-        n_examples: int = 250_000,
+        n_origins: int = 48,
+        n_examples: int = 200_000,
         hidden: int = 48,
         learning_rate: float = 0.004,
         l2: float = 0.001,
-        max_epochs: int = 4,
+        max_epochs: int = 3,
         verbose: int = 0,
         random_state: Any = None,
     ) -> None:
@@ -198,58 +205,62 @@ class VisitForecaster(FeatureEstimator):
         _check_length(X)
         rng = np.random.default_rng(draw_seed(self.random_state))
         now = now.fitting(self._feature_groups())
-        self.features_, self.activity_ = now.features, Activity.of(X)
+        self.features_, everyone = now.features, everyone_in(now)
         most = min(len(X.poi) // 30, _RECOUNTED_CHECKINS // len(X.poi))
         n_origins = min(self.n_origins, max(most, _FEWEST_ORIGINS))
         decay = self.l2 * max(_AMPLE_CHECKINS / len(X.poi), 1)
-        self.net_, self.discovery_net_, self.arrival_net_ = (
-            self._train_rates(parts, decay, rng)
-            for parts in self._examples(now, n_origins, rng)
+        time = likely_times(X, rng)
+
+        def samplers(n: int, *, with_neighbours: bool = False) -> Iterator[Sampler]:
+            for cut in tqdm(
+                draw_cuts(X, everyone.origin, n, rng),
+                desc="origins",
+                disable=not self.verbose,
+            ):
+                past = now.before(cut, with_neighbours=with_neighbours)
+                yield Sampler(now, time, past, self.horizon_, rng)
+
+        returns, venues, n = [], [], self.n_examples // n_origins + 1
+        for i, sampler in enumerate(samplers(n_origins)):
+            returns.append(sampler.returns(n))
+            if i % 2 != n_origins % 2:  # at every other origin, and so at the latest
+                venues.append(sampler.venues(n // 2))
+        self.net_ = self._train_rates(VisitsInWindow(), returns, decay, rng)
+        self.footfall_net_ = self._train_rates(FootfallInWindow(), venues, decay, rng)
+        discoveries, outcomes = [], [np.empty((4, 0))]
+        for sampler in samplers(n_origins // 8 + 1, with_neighbours=True):
+            discoveries.append(sampler.discoveries(n))
+            outcomes += sampler.outcomes(self.footfall_net_)
+        self.discovery_net_ = self._train_rates(
+            VisitsInWindow(), discoveries, decay, rng
         )
-        self.dispersion_ = tuple(self._dispersion(now, n_origins // 12 + 1, rng))
+        *totals, came = np.hstack(outcomes)
+        self.dispersion_ = tuple(Dispersion.fit(Totals(*totals), came))
+        self.adds_returns_ = False
         first = X.time[X.offsets[:-1][np.diff(X.offsets) > 0]]
-        weeks = self.activity_.days_between(first, self.activity_.end) / 7
+        weeks = everyone.volume_.days_between(first, everyone.origin).clip(min=0) / 7
         self.newcomer_rate_ = len(X.places) / float(weeks.sum() + 1)
         self.has_ends_ = X.has_ends
-        self.whereabouts_net_: Net | None = self._train_whereabouts(X, rng)
-
-    def _samplers(
-        self, now: Snapshot, n: int, rng: np.random.Generator
-    ) -> Iterator[Sampler]:
-        """Yield origins at check-ins, as the end of any data is; later ones are denser."""
-        times = np.sort(now.X.time)
-        times = times[times < times[-1] - 6 * HOUR]
-        shares = 0.15 + 0.85 * np.sqrt((np.arange(n) + rng.random(n)) / n)
-        chosen = times[(shares * len(times)).astype(int)]
-        for time in tqdm(chosen[::-1], desc="origins", disable=not self.verbose):
-            origin = Origin.before(now, time + 1)
-            yield Sampler(now.X, self.activity_, origin, self.horizon_, rng)
-
-    def _examples(
-        self, now: Snapshot, n_origins: int, rng: np.random.Generator
-    ) -> tuple[list[Examples], ...]:
-        """Draw each network's examples. First visits need only some of the origins."""
-        returns, discoveries, arrivals = [], [], []
-        n = self.n_examples // n_origins + 1
-        for i, sampler in enumerate(self._samplers(now, n_origins, rng)):
-            returns.append(sampler.returns(n))
-            if i % (n_origins // 20 + 1) == 0:
-                discoveries.append(sampler.discoveries(n))
-                arrivals.append(sampler.arrivals(n))
-        return returns, discoveries, arrivals
+        self.whereabouts_net_: Net | None = self._train_whereabouts(X, time, rng)
 
     def _train_rates(
-        self, parts: list[Examples], decay: float, rng: np.random.Generator
+        self,
+        task: VisitsInWindow,
+        parts: list[Examples],
+        decay: float,
+        rng: np.random.Generator,
     ) -> Net:
         n_shapes, n_leads = parts[0].of_lists["components"].shape[2:]
         sizes = {"n_shapes": n_shapes, "n_leads": n_leads, "hidden": int(self.hidden)}
-        examples = VisitsInWindow.weighed(cast(Examples, Examples.join(parts)))
-        return self._train(VisitsInWindow(), sizes, examples, decay, rng)
+        examples = task.weighed(cast(Examples, Examples.join(parts)))
+        return self._train(task, sizes, examples, decay, rng)
 
-    def _train_whereabouts(self, X: Sequences, rng: np.random.Generator) -> Net:
+    def _train_whereabouts(
+        self, X: Sequences, time: np.ndarray, rng: np.random.Generator
+    ) -> Net:
         n = max(_MOMENTS_OF_A_VISIT * len(X.poi), _FEWEST_MOMENTS)
-        n = min(n, max(self.n_examples // 4, _FEWEST_MOMENTS // 4))
-        parts = PlaceAtMoment.examples(X, *draw_moments(X, n, self.horizon_, rng))
+        n = min(n, max(self.n_examples // 6, _FEWEST_MOMENTS // 4))
+        parts = PlaceAtMoment.examples(X, *draw_moments(X, time, n, self.horizon_, rng))
         decay = self.l2 * _AMPLE_CHECKINS / 2 / min(len(X.poi), 2 * _AMPLE_CHECKINS)
         sizes = {"hidden": max(2 * int(self.hidden) // 3, 2)}
         return self._train(
@@ -275,65 +286,37 @@ class VisitForecaster(FeatureEstimator):
             rng,
             lr=self.learning_rate,
             optimizer__weight_decay=decay,
-            max_epochs=self.max_epochs,
+            max_epochs=self.max_epochs + isinstance(task, PlaceAtMoment),
             verbose=self.verbose,
         )
 
-    def _dispersion(
-        self, now: Snapshot, n: int, rng: np.random.Generator
-    ) -> Dispersion:
-        outcomes = [
-            outcome
-            for sampler in self._samplers(now, n, rng)
-            for outcome in footfall_outcomes((self.net_, self.arrival_net_), sampler)
-        ]
-        if not outcomes:
-            return Dispersion()
-        *totals, visits = map(np.concatenate, zip(*outcomes, strict=True))
-        return Dispersion.fit(Totals(*totals), visits)
+    @property
+    def everyone_(self) -> RecentCheckins:
+        return cast(RecentCheckins, self.features_.group(RecentCheckins))
 
-    def _update(self, change: Change) -> None:
-        super()._update(change)
-        self.activity_ = self.activity_.updated(change)
+    def footfall(self, known: Snapshot) -> Footfall:
+        """Put the networks to a snapshot of everyone's check-ins."""
+        return Footfall(
+            known, self.footfall_net_, self.net_ if self.adds_returns_ else None
+        )
 
-    def _remove(self, removal: Removal) -> None:
-        super()._remove(removal)
-        self.activity_ = Activity.of(removal.after, removal.min_people)
-
-    def _origin(self, X: Sequences) -> Origin:
-        return Origin(self.snapshot(self._checked(X)), self.activity_)
-
-    def rank_visits(
-        self,
-        X: Sequences,
-        queries: Queries,
-        windows: TimeWindows,
-        k: int | None,
-        at_least: int,
-        as_of: Bound | None = None,
-    ) -> Ranking:
-        """Rank POIs for each query and window, of which ``at_least`` so many are scored.
-
-        The ranking's queries are numbered by query, and then by window.
-        """
-        origin, nets = self._origin(X), (self.net_, self.discovery_net_)
-        queries = with_origins(origin, queries, windows, self.horizon_, as_of)
-        question = VisitQuestion(origin, nets, self.newcomer_rate_, windows)
-        return question.likeliest(queries, k, at_least)
+    def visit_question(self, X: Sequences, windows: TimeWindows) -> VisitQuestion:
+        """Put the networks to some histories and windows."""
+        known, nets = self.snapshot(self._checked(X)), (self.net_, self.discovery_net_)
+        return VisitQuestion(known, nets, self.newcomer_rate_, windows)
 
     def count_visits(
         self, X: Sequences, poi: np.ndarray, windows: TimeWindows
     ) -> tuple[np.ndarray, np.ndarray]:
         """Return (n_pois, n_windows) distinct POIs' expected visits, and the windows' days."""
-        origin = self._origin(X)
-        clocks = origin.pois_clocks(poi)
-        time = origin.time_by(clocks)
-        windows.check(clocks, time - origin.doubt, time, self.horizon_)
-        expected = expected_footfall(
-            (self.net_, self.arrival_net_), origin, windows, poi
-        )
+        known, kept = self.snapshot(self._checked(X)), _kept_with(self.features_)
+        if not kept:  # from a copy, since what is kept with them must not refer to them
+            kept.append(self.footfall(replace(known, features=replace(known.features))))
+        origin = origins(known, clocks := kept[0].clocks(poi))
+        end = origin + self.everyone_.end_ - self.everyone_.origin
+        windows.check(clocks, origin, end, self.horizon_)
         start, end, row = windows.on_timeline(clocks)
-        return expected, (end - start)[row] / DAY
+        return kept[0].expected(poi, windows), (end - start)[row] / DAY
 
     def count_intervals(
         self, totals: Totals, coverage: float
@@ -361,7 +344,7 @@ class VisitForecaster(FeatureEstimator):
 
         Up to 14 days among the held-out check-ins are each forecast from all before.
         """
-        rows = judged(self, self._checked(X), not_before=self.activity_.end)
+        rows = judged(self, self._checked(X), not_before=self.everyone_.end_)
         if not len(rows):
             return float(np.log(0.5))  # a coin's, since 0 would be perfect
         if X.pois.count.sum() != len(X.poi):
@@ -380,6 +363,12 @@ class VisitForecaster(FeatureEstimator):
             total += log_losses(day.probability, day.came).sum()
             n += len(day.came)
         return float(-total / n)
+
+
+@per_object
+def _kept_with(features: FeatureSet) -> list[Footfall]:
+    """Return a place for the footfall, which lasts until the next change to the model."""
+    return []
 
 
 def _check_length(X: Sequences) -> None:

@@ -1,34 +1,31 @@
 """Intensities of visits, and the exact integrals of their components.
 
-A process is one user's visits to one POI, or all first visits to a POI. Its intensity
-is its rate of visits through time.
+A process is one user's visits to one POI, or everyone's. Its intensity is its rate of
+visits through time.
 """
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import accumulate
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from poiest._data.opening_hours import Schedules
 from poiest._data.pois import POITable
-from poiest._engine.activity import SLOTS, Activity, slot_of
-from poiest._engine.crowd import Crowd
 from poiest._engine.histories import halved
+from poiest._engine.snapshot import Snapshot
+from poiest._engine.volume import Pace
 from poiest._primitives.arrays import sorted_distinct
 from poiest._primitives.compiled import kernel, plain
 from poiest._primitives.frozen import per_object
-from poiest._primitives.time import DAY, HOUR, MINUTE
+from poiest._primitives.time import DAY, HOUR, MINUTE, WEEK
 from poiest._training.net import Net
 from poiest._training.tasks import score
-from poiest.forecasting._window import Clocks, Periods
+from poiest.forecasting._visit_rates import SLOTS, RecentCheckins, everyone_in, slot_of
+from poiest.forecasting._window import Clocks, Periods, TimeWindows
 
 # Between these lead times in hours, an intensity moves from one level to the next.
 LEADS = np.array([1, 6, 36, 14 * 24])
-LONG_OUTAGE = 4 * DAY  # shorter ones recur, so they count as part of the rate
-_LOG_LEADS = np.log1p(LEADS)
 _WINDOWS_AT_ONCE = 2**17  # summed over the processes
 
 
@@ -46,7 +43,8 @@ def _smoother(hours: float, days: str) -> np.ndarray:
     return (spread / spread.sum(axis=1, keepdims=True)).astype(np.float32)
 
 
-class Recipes(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Recipes:
     """Ways to make a shape from visits."""
 
     smoothers: np.ndarray  # (n_shapes, SLOTS, SLOTS)
@@ -66,11 +64,12 @@ _SMOOTH = (
     (0.7, "same", 60),
     (2.5, "same", 30),
 )
-OF_RETURNS, OF_FIRST_VISITS = _recipes(*_SHARP, *_SMOOTH), _recipes(*_SMOOTH)
+OF_RETURNS, SMOOTH = _recipes(*_SHARP, *_SMOOTH), _recipes(*_SMOOTH)
 BROAD = _recipes((1.0, "kind", 30), (1.5, "same", 90))
 _MOST_HALVINGS = 40  # smaller weights would slow arithmetic down
 _HOURS = np.arange(24)
-_EVERYONE = _smoother(0.5, "same") + _smoother(0.5, "kind")
+_WHEN_SHUT = 0.02  # what is left of a weekday on which a venue gets no visits
+_EVERYONE = (_smoother(0.5, "same") + _smoother(0.5, "kind")) / 2
 
 
 class Shapes(NamedTuple):
@@ -80,13 +79,21 @@ class Shapes(NamedTuple):
     row: np.ndarray  # (n_processes, n_shapes)
 
     @classmethod
-    def join(cls, *parts: "Shapes") -> "Shapes":
-        """Give each process the shapes of all parts."""
-        first = accumulate((len(part.table) for part in parts), initial=0)
-        rows = [part.row + n for part, n in zip(parts, first, strict=False)]
-        return cls(
-            np.concatenate([part.table for part in parts]), np.concatenate(rows, 1)
-        )
+    def join(cls, parts: list["Shapes"], is_shut: np.ndarray) -> "Shapes":
+        """Give each process the shapes of all parts.
+
+        Its visits move from the (n_processes, 7) weekdays that are shut to the others.
+        """
+        some, tables, rows, n = np.flatnonzero(is_shut.any(axis=1)), [], [], 0
+        left = np.where(is_shut[some], _WHEN_SHUT, 1).repeat(24, axis=1)[:, None]
+        for table, row in parts:
+            weeks = np.multiply(table[row[some]], left, dtype=np.float32)
+            weeks /= np.maximum(weeks.sum(axis=2, keepdims=True), _WHEN_SHUT)
+            tables += [table, weeks.reshape(-1, SLOTS)]
+            rows.append(n + row)
+            moved = np.arange(len(tables[-1])).reshape(weeks.shape[:2])
+            rows[-1][some], n = n + len(table) + moved, n + len(table) + moved.size
+        return cls(np.concatenate(tables), np.hstack(rows))
 
 
 def numbered(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -97,33 +104,28 @@ def numbered(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 def smoothed(
     recipes: Recipes,
-    entry: np.ndarray,
+    known: Snapshot,
     age: np.ndarray,
-    clock: np.ndarray,
+    slot: np.ndarray,
+    entry: np.ndarray,
     wanted: np.ndarray,
 ) -> Shapes:
     """Return the shapes of the ``wanted`` entries' visits; with none they are zero."""
-    n_shapes, row = len(recipes.half_lives), np.empty(len(wanted), dtype=np.int64)
+    n_shapes, (distinct, row) = len(recipes.half_lives), numbered(wanted)
     number = np.full(max(entry.max(initial=0), wanted.max(initial=0)) + 2, -1)
-    n = _number(plain(wanted, np.int64), number, row)
+    number[distinct] = np.arange(n := len(distinct))
     table = np.zeros((n, n_shapes, SLOTS), dtype=np.float32)
-    visits = number[entry], plain(age, np.float64), slot_of(clock)
+    smoothers = recipes.smoothers
+    if slot.max(initial=0) >= SLOTS:  # a date alone is spread over everyone's hours
+        days = _usual_week(everyone_in(known)) * np.eye(7).repeat(24, axis=1)
+        days = days / days.sum(axis=1, keepdims=True) @ smoothers
+        smoothers = np.concatenate([smoothers, days], axis=1, dtype=np.float32)
+    visits = number[entry], plain(age, np.float64), slot
     weights = np.empty((len(entry), n_shapes), np.float32), np.zeros((n, n_shapes))
-    _spread(*visits, *recipes, *weights, table)
+    _spread(*visits, smoothers, recipes.half_lives, *weights, table)
     return Shapes(
         table.reshape(-1, SLOTS), n_shapes * row[:, None] + np.arange(n_shapes)
     )
-
-
-@kernel
-def _number(wanted: np.ndarray, number: np.ndarray, row: np.ndarray) -> int:
-    """Number the distinct entries as they appear; return how many there are."""
-    n = 0
-    for i in range(len(wanted)):
-        if number[wanted[i]] < 0:
-            number[wanted[i]], n = n, n + 1
-        row[i] = number[wanted[i]]
-    return n
 
 
 @kernel
@@ -152,39 +154,23 @@ def _spread(
 
 
 @per_object
-def _everyone(activity: Activity) -> np.ndarray:
-    week = (activity.weekly + 0.01) @ _EVERYONE
-    return week / week.sum()
+def _usual_week(everyone: RecentCheckins) -> np.ndarray:
+    """Return everyone's shape. With few hours known, the days come from dates too."""
+    timed, dated = np.split(everyone.weekly_, [SLOTS])
+    week = (timed + 0.01) @ _EVERYONE
+    week += np.outer(dated, week.reshape(7, 24).sum(axis=0) / week.sum()).ravel()
+    return (week / week.sum()).astype(np.float32)
 
 
-def of_crowd(
-    activity: Activity, crowd: Crowd, pois: POITable, poi: np.ndarray
-) -> Shapes:
+def _of_crowd(known: Snapshot, poi: np.ndarray) -> Shapes:
     """Return everyone's shape, and that shape bent to each POI's hours and days."""
-    everyone, (distinct, row) = _everyone(activity), numbered(poi)
-    hours = crowd.hours.lift(crowd.counts.hourly, pois, distinct[:, None], _HOURS)
-    days = crowd.weekends.lift(
-        crowd.counts.weekend, pois, distinct[:, None], _HOURS[:2]
-    )
-    table = np.empty((1 + len(distinct), SLOTS), dtype=np.float32)
-    table[0] = everyone
-    _bend(np.exp(hours), np.exp(days), table)
-    return Shapes(table, (row[:, None] + 1) * _HOURS[:2])
-
-
-@kernel
-def _bend(hours: np.ndarray, days: np.ndarray, table: np.ndarray) -> None:
-    """Fill the rows after the first with it, times each POI's lifts."""
-    for i in range(len(hours)):
-        week, total = table[i + 1], np.float32(0)
-        for day in range(7):
-            for hour in range(24):
-                slot = np.uint64(24 * day + hour)
-                week[slot] = table[0, slot] * hours[i, hour] * days[i, day // 5]
-        for hour in range(SLOTS):
-            total += week[hour]
-        for hour in range(SLOTS):
-            week[hour] /= total
+    crowd, pois, (distinct, row) = known.crowd, known.X.pois, numbered(poi)
+    each, usual = distinct[:, None], _usual_week(everyone_in(known))
+    hours = np.exp(crowd.hours.lift(crowd.counts.hourly, pois, each, _HOURS))
+    days = np.exp(crowd.weekends.lift(crowd.counts.weekend, pois, each, _HOURS[:2]))
+    bent = (days[:, _HOURS[:7] // 5, None] * hours[:, None]).reshape(-1, SLOTS) * usual
+    bent /= bent.sum(axis=1, keepdims=True)
+    return Shapes(np.vstack([usual, bent]), (row[:, None] + 1) * _HOURS[:2])
 
 
 class Forecast(NamedTuple):
@@ -222,8 +208,28 @@ class Intensities:
     features: np.ndarray  # (n, n_features)
     context: np.ndarray  # (n, n_context)
 
-    def forecast(self, net: Net | None, periods: Periods) -> Forecast:
-        """Forecast each process's windows."""
+    @classmethod
+    def of(
+        cls,
+        known: Snapshot,
+        origin: np.ndarray,
+        poi: np.ndarray,
+        clocks: Clocks,
+        prior: np.ndarray,
+        shapes: list[Shapes],
+        *inputs: np.ndarray,
+    ) -> Self:
+        """Add the crowd's shapes to the processes' own, and heed the days that are shut."""
+        everyone, pois = everyone_in(known), known.X.pois
+        is_shut = everyone.shut_weekdays(pois, poi)
+        week = Shapes.join([*shapes, _of_crowd(known, poi)], is_shut)
+        if not everyone.has_hours:  # a day's visits all come while it is open
+            prior = prior / _open_share(pois, poi, everyone.end_)
+        return cls(origin, pois, poi, clocks, prior, week, *inputs)
+
+    def forecast(self, net: Net | None, windows: TimeWindows) -> Forecast:
+        """Forecast some windows, by each process's own clock."""
+        periods = windows.on_timeline(self.clocks)
         return self.forecast_each([(net, len(self.poi))], periods)
 
     def forecast_each(
@@ -252,18 +258,16 @@ class Intensities:
             done += n
         return Forecast(expected, np.minimum(-np.expm1(-hazard), expected))
 
-    def components(
-        self, periods: Periods, activity: Activity | None = None
-    ) -> np.ndarray:
+    def components(self, periods: Periods, pace: Pace | None = None) -> np.ndarray:
         """Return (n, n_windows, n_shapes, n_leads) the visits that each would bring.
 
-        Nothing accrues while a venue is shut, or in a long outage of ``activity``. Its
-        steps in volume cannot be foreseen either, so training is told of them.
+        Nothing accrues while a venue is shut. The networks are to learn shares of
+        everyone's volume, so training is told the ``pace`` at which that came.
         """
         n_shapes = self.shapes.row.shape[1]
         if not len(self.poi):
             return np.zeros((0, periods.start.shape[1], n_shapes, len(LEADS)), "f4")
-        return self._integrals(self._cells(periods, activity), slice(None), n_shapes)
+        return self._integrals(self._cells(periods, pace), slice(None), n_shapes)
 
     def _integrals(self, cells: Cells, some: slice, n_shapes: int) -> np.ndarray:
         row, prior = self.shapes.row[some, -n_shapes:], self.prior[some]
@@ -273,7 +277,7 @@ class Intensities:
         _integrate(*inputs, cells.rows[some], *cells[1:], totals)
         return totals
 
-    def _cells(self, periods: Periods, activity: Activity | None = None) -> Cells:
+    def _cells(self, periods: Periods, pace: Pace | None = None) -> Cells:
         edges = _cell_edges(self.clocks, periods)
         n_clocks, clock = len(self.clocks.offset), self.clocks.readings(edges[:-1])
         keys = (self.pois.hours[self.poi] + 1) * n_clocks + self.clocks.code
@@ -281,45 +285,29 @@ class Intensities:
         schedule, zone = np.divmod(keys, n_clocks)
         length = edges[1:] - edges[:-1]
         hours = _open_hours(self.pois.schedules, schedule - 1, zone, clock, length)
-        if activity is not None:
-            hours *= activity.in_outage(edges[:-1], edges[1:], LONG_OUTAGE) < length
-            hours *= activity.level(edges[:-1]) / activity.level(self.origin[0])
+        if pace is not None:
+            hours *= pace.ratio[pace.bounds[1:-1].searchsorted(edges[:-1], "right")]
         origins, origin = numbered(self.origin)
-        knots = np.full((len(origins), len(LEADS)), len(length))
-        onward = np.empty((len(origins), len(length)))
-        _between_leads(edges, origins, knots, onward)
         return Cells(
             np.array([periods.row, calendar, origin]).T.copy(),
             edges.searchsorted(periods.start),
             edges.searchsorted(periods.end),
             slot_of(clock).astype(np.uint8)[zone],
             hours,
-            knots,
-            onward,
+            *_between_leads(edges[:-1], origins),
         )
 
 
-@kernel
-def _between_leads(
-    edges: np.ndarray, origins: np.ndarray, knots: np.ndarray, onward: np.ndarray
-) -> None:
-    """Find the first cell after each lead, and each cell's share of the next lead.
+def _between_leads(cells: np.ndarray, origins: np.ndarray) -> tuple[np.ndarray, ...]:
+    """Return the first cell after each lead, and each cell's share of the next lead.
 
     The share is the same throughout an hour, wherever windows cut it.
     """
-    for i in range(len(origins)):
-        lead = 0
-        for cell in range(len(edges) - 1):
-            middle = edges[cell] // HOUR * HOUR + HOUR // 2
-            ahead = math.log1p(max(middle - origins[i], 0) / HOUR)
-            while lead < len(LEADS) - 2 and ahead >= _LOG_LEADS[lead + 1]:
-                lead += 1
-                knots[i, lead] = cell
-            share = (ahead - _LOG_LEADS[lead]) / (
-                _LOG_LEADS[lead + 1] - _LOG_LEADS[lead]
-            )
-            onward[i, cell] = min(max(share, 0.0), 1.0)
-        knots[i, 0] = 0
+    middle = cells // HOUR * HOUR + HOUR // 2
+    ahead = np.log1p(np.maximum(middle - origins[:, None], 0) / HOUR)
+    position = np.interp(ahead, np.log1p(LEADS), np.arange(len(LEADS)))
+    lead = np.minimum(position.astype(int), len(LEADS) - 2)
+    return (lead[:, None] < np.arange(len(LEADS))[:, None]).sum(axis=2), position - lead
 
 
 def _cell_edges(clocks: Clocks, periods: Periods) -> np.ndarray:
@@ -329,6 +317,15 @@ def _cell_edges(clocks: Clocks, periods: Periods) -> np.ndarray:
     step = max(step, 15 * MINUTE)
     hours = np.arange(bounds[0] // step + 1, bounds[-1] // step + 1) * step
     return sorted_distinct(np.concatenate([bounds, hours]))
+
+
+def _open_share(pois: POITable, poi: np.ndarray, until: int) -> np.ndarray:
+    """Return the share of four weeks in which POIs were open; 1 if they never were."""
+    codes, schedule = numbered(pois.hours[poi])
+    share, weeks = np.ones(len(codes)), np.array([until - 4 * WEEK, until])
+    minutes = pois.schedules.open_minutes(codes[codes >= 0], weeks)[:, 0]
+    share[codes >= 0] = np.where(minutes > 0, minutes * MINUTE / (4 * WEEK), 1)
+    return share[schedule]
 
 
 def _open_hours(

@@ -1,9 +1,10 @@
 """Sums of a person's presence at their places, near a moment that is asked about.
 
 A visit is presence at a place: from its start to its end, or for a short while if it
-has none. Presence is summed near the time of day asked, on days like the one asked,
-and with more weight for recent days. Only the days on which the person was seen count
-towards a visit's age, so a history keeps its meaning across gaps.
+has none, spread over its day if it has a date alone. Presence is summed near the time of
+day asked, on days like the one asked, and with more weight for recent days. Only the days
+on which the person was seen count towards a visit's age, so a history keeps its meaning
+across gaps.
 """
 
 from collections.abc import Iterator
@@ -114,7 +115,7 @@ class Presence(NamedTuple):
 def sum_presence(X: Sequences, moments: Moments) -> Iterator[tuple[Moments, Presence]]:
     """Yield some of the moments at a time, in order, with their sums."""
     arrays = X.time, X.clock, X.filled("end"), X.places.entry, X.places.first
-    visits = tuple(plain(array, np.int64) for array in arrays)
+    visits = *(plain(array, np.int64) for array in arrays), X.date_only
     row_of = np.full(len(X.places), -1, dtype=np.int32)
     place_of, score = np.empty(_MOST_VISITS, np.int64), np.empty(_MOST_VISITS)
     table = np.zeros((_MOST_VISITS, _N_COLUMNS), dtype=np.float32)
@@ -178,7 +179,7 @@ def _sum_history(
     own: np.void,
 ) -> int:
     """Go back through one history; return how many places it has."""
-    time, clock, end, entry, first = visits
+    time, clock, end, entry, first, date_only = visits
     start, last, at, last_end = asked[0], asked[1] - 1, asked[2], asked[4]
     at_clock, seen = asked[3] - DAWN, max(last_end, time[last])
     n, age, previous_day, earlier = 0, -1, NO_TIME, last
@@ -191,12 +192,15 @@ def _sum_history(
         stay = min(max(left, time[i]) - time[i], _LONGEST_STAY)
         begin = clock[i] - DAWN + min(stay - CHECKIN, 0) // 2
         until, hours, hours_near = begin + max(stay, CHECKIN), 0.0, 0.0
+        share = 1.0
+        if date_only[i] and not stay:
+            begin, until, share = clock[i], clock[i] + DAY, CHECKIN / DAY
         while until > begin:  # a day at a time
             day = (until - 1) // DAY
             since = max(begin, day * DAY)
             age, previous_day = age + (day != previous_day), day
             decay = _DECAY[min(age, len(_DECAY) - 1)]
-            whole, near = _add_hours(row, day, since, until, at_clock, decay)
+            whole, near = _add_hours(row, day, since, until, at_clock, decay, share)
             hours, hours_near = hours + whole, hours_near + near
             if is_latest:
                 row[_AGE_OF_LATEST] = age
@@ -228,9 +232,15 @@ def _sum_history(
 
 @kernel
 def _add_hours(
-    row: np.ndarray, day: int, since: int, until: int, at: int, decay: np.ndarray
+    row: np.ndarray,
+    day: int,
+    since: int,
+    until: int,
+    at: int,
+    decay: np.ndarray,
+    share: float,
 ) -> tuple[float, float]:
-    """Add presence within one day, to the narrowest of `_DAYS` that holds that day.
+    """Add a share of presence within one day, to the narrowest of `_DAYS` that holds that day.
 
     Return its decayed hours: all of them, and those near the time of day.
     """
@@ -241,5 +251,6 @@ def _add_hours(
     column = _PER_DAYS * (alike + ((day - at // DAY) % 7 == 0))
     for w in range(_N_WIDTHS):
         for h in range(_N_HALF_LIVES):
-            row[column + w * _N_HALF_LIVES + h] += (high[w] - low[w]) * decay[h]
-    return (high[-1] - low[-1]) * decay[-1], (high[1] - low[1]) * decay[-1]
+            row[column + w * _N_HALF_LIVES + h] += (high[w] - low[w]) * share * decay[h]
+    weight = share * decay[-1]
+    return (high[-1] - low[-1]) * weight, (high[1] - low[1]) * weight

@@ -144,11 +144,11 @@ def _pairwise_km(xyz: np.ndarray) -> np.ndarray:
 
 
 def draw_moments(
-    X: Sequences, n: int, horizon: int, rng: np.random.Generator
+    X: Sequences, time: np.ndarray, n: int, horizon: int, rng: np.random.Generator
 ) -> tuple[Moments, np.ndarray]:
     """Draw about n moments of presence, each with the history as it was some time before.
 
-    Also return the POI at which the person was.
+    ``time`` has the check-ins' `likely_times`. Also return the POI at which the person was.
     """
     end = X.filled("end")
     stay = np.maximum(end, X.time) - X.time
@@ -157,6 +157,7 @@ def draw_moments(
     at = X.time[target] + (rng.random(n) * stay[target]).astype(np.int64)
     lead = _SHORTEST_LEAD * (horizon / _SHORTEST_LEAD) ** rng.random(n)
     read, user = at - lead.astype(np.int64), X.owner[target]
+    at += (time - X.time)[target]
     start = X.offsets[user]
     stop = _first_after(X.time, read, start, target + 1)
     form = rng.choice(list(_UNDER_WAY), n, p=list(_UNDER_WAY.values()))

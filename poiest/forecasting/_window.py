@@ -24,8 +24,8 @@ class Clocks:
 
     @classmethod
     def of(cls, X: Sequences, poi: np.ndarray, offset: np.ndarray) -> Self:
-        """Return the clocks at POIs or, in a model without coordinates, of UTC offsets."""
-        if not len(X.pois.known.located):
+        """Return the clocks at POIs or, in a model that knows no zone, of UTC offsets."""
+        if X.pois.known.usual_zone is None:
             offsets, code = np.unique(offset, return_inverse=True)
             return cls(code, Zones.named(None, len(offsets)), offsets, X.aware)
         zones = X.pois.zones(poi)

@@ -9,14 +9,15 @@ import numpy as np
 import pandas as pd
 from scipy.special import kl_div
 
-from poiest._api.forecast import with_held_out
+from poiest._api.forecast import HOW_TO_PUBLISH, warn_of_hours, with_held_out
 from poiest._api.steps import steps_of
 from poiest._data.requests import check_option
 from poiest._data.sequences import Sequences
 from poiest._primitives.moments import read_duration
 from poiest._primitives.selection import best_in_runs
 from poiest._primitives.time import DAY, HOUR, MINUTE
-from poiest.exceptions import Argument, InputError, Text
+from poiest._primitives.warn import warn
+from poiest.exceptions import Argument, InputError, InputWarning, Text
 from poiest.forecasting import (
     Clocks,
     Round,
@@ -25,6 +26,7 @@ from poiest.forecasting import (
     VisitForecaster,
     log_losses,
     shortest_intervals,
+    smoothing,
     yardsticks,
 )
 
@@ -86,10 +88,11 @@ def evaluate_forecasts(
     """Roll forward through held-out check-ins, and forecast one window after another.
 
     Each window is forecast from all earlier check-ins, as after `partial_fit`, and the
-    model itself is not changed. Two yardsticks stand beside it. "decayed rates" repeats
+    model itself is not changed. Yardsticks stand beside it. "decayed rates" repeats
     past visits at their time of day, with a half-life of 60 days. "same weekday" averages
-    the same window of the last four weeks, with the decayed rate as a fifth. Their
-    intervals are Poisson's.
+    the same window of the last four weeks, with the decayed rate as a fifth. For
+    footfall, the one to beat is "smoothing": an exponentially smoothed level, times a
+    weekday's and a POI's share. The yardsticks' intervals are Poisson's.
 
     Parameters
     ----------
@@ -136,6 +139,11 @@ def evaluate_forecasts(
     ahead = read_duration(lead, "lead", "0h", f"{hours - span / HOUR:g}h")
     step = read_duration(every, "every", "1min", "366D")
     X = with_held_out(steps, test, strict=True)
+    if span < DAY:
+        warn_of_hours(steps, "length")
+    if not X.pois.public.any():
+        problem = "All of the model's POIs are private, so footfall has no scores."
+        warn(InputWarning(problem, HOW_TO_PUBLISH, parameter="pois"))
     held_out, usual = X.time[X.queries.stop], UsualPlaces(X)
     first, last = int(held_out.min()), int(held_out.max())
     moments: list[dict[str, Any]] = []
@@ -145,7 +153,7 @@ def evaluate_forecasts(
         one = Round.of(
             forecaster.net_, forecaster.snapshot(X), start - ahead, start, end
         )
-        simple = yardsticks(one.origin, start, end)
+        simple = yardsticks(one.known.X, start, end)
         pairs += _pair_sums(one, simple)
         places += _footfall_sums(forecaster, one, simple, coverage)
         moments += _moment_sums(forecaster, one, usual)
@@ -197,15 +205,17 @@ def _footfall_sums(
     model: VisitForecaster, one: Round, simple: dict[str, np.ndarray], coverage: float
 ) -> Iterator[dict[str, Any]]:
     """Yield each forecast's sums over the public POIs, and over the busiest."""
-    X, future = one.origin.X, one.future
+    X, future = one.known.X, one.future
     poi, n = np.flatnonzero(X.pois.public), len(X.pois)
     came = np.bincount(future.poi, minlength=n)[poi]
     busiest = best_in_runs(np.array([0, len(poi)]), X.pois.count[poi], _BUSIEST)
-    own = one.footfall(model.arrival_net_, poi)
+    own = model.footfall(one.known).expected(poi, one.window)[:, 0]
     totals = Totals(own[busiest], own[busiest] ** 2, (future.end - future.start) / DAY)
     forecasts = {"model": (own, model.count_intervals(totals, coverage))}
+    simpler = {"smoothing": smoothing(one.known, poi, future.start[0], future.end[0])}
     for name, expected in simple.items():
-        said = np.bincount(X.places.code, expected, n)[poi]
+        simpler[name] = np.bincount(X.places.code, expected, n)[poi]
+    for name, said in simpler.items():
         forecasts[name] = said, shortest_intervals(said[busiest], 0.0, coverage)
     for name, (said, (low, high)) in forecasts.items():
         yield {
@@ -225,12 +235,12 @@ def _moment_sums(
 ) -> Iterator[dict[str, Any]]:
     """Yield each forecast's sums over the window's moments."""
     asked = (usual.time >= one.future.start[0]) & (usual.time < one.future.end[0])
-    moment = np.flatnonzero(asked & (np.diff(one.origin.X.offsets)[usual.user] > 0))
+    moment = np.flatnonzero(asked & (np.diff(one.known.X.offsets)[usual.user] > 0))
     guesses = {}
     if (net := model.whereabouts_net_) is not None:
         row, poi, said = one.whereabouts(net, usual.user[moment], usual.time[moment])
         guesses["model"] = poi == usual.poi[moment[row]], said
-    poi, said = usual.guess(moment, one.cut)
+    poi, said = usual.guess(moment, one.known.time)
     guesses["usual place"] = poi == usual.poi[moment], said
     for name, (right, said) in guesses.items():
         yield {
@@ -251,7 +261,7 @@ def _report(
         "coverage": sums["coverage"] / sums["n_busiest"],
         "width": sums["width"] / sums["n_busiest"],
     }
-    names = sums.index
+    names = pd.Index(pairs["forecast"].unique(), name="forecast")
     sums, confident = (
         table.groupby("forecast").sum().reindex(names, fill_value=0)
         for table in (pairs, pairs[pairs["above"] >= _CONFIDENT])

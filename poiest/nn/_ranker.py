@@ -209,5 +209,11 @@ def cumulative_hazard(
 def visit_loss(expected: Tensor, hazard: Tensor, visits: Tensor) -> Tensor:
     """Return the log loss of "any visit", plus a negative binomial loss of their number."""
     came = -(-torch.expm1(-hazard) + _TINY).log()
-    count = (visits + 1) * expected.log1p() - visits * (expected + _TINY).log()
+    count = negative_binomial_loss(expected, visits, size=1)
     return torch.where(visits > 0, came, hazard) + 0.5 * count
+
+
+def negative_binomial_loss(expected: Tensor, visits: Tensor, size: float) -> Tensor:
+    """Return minus the log likelihood of counts, up to terms without ``expected``."""
+    spread = (visits + size) * (expected / size).log1p()
+    return spread - visits * (expected + _TINY).log()

@@ -1,7 +1,7 @@
 """Applying today's rules to a model that was built from an older file.
 
 This is all that a migration cannot do to plain data: it takes today's reader of
-catalogues, and today's rules for homes and for stray times.
+catalogues, and today's rules for homes, for stray times and for dates alone.
 """
 
 from typing import Any
@@ -16,6 +16,7 @@ from poiest._data.pois import POITable
 from poiest._data.privacy import UNSTATED
 from poiest._data.sequences import Removal
 from poiest._primitives.warn import collected_notices
+from poiest.forecasting import VisitForecaster
 from poiest.preprocessing import CheckinSequencer, with_strays_marked
 
 _FROM_CHECKINS = ("poi", "lat", "lon", "category", "name")
@@ -33,8 +34,8 @@ def catch_up(pipeline: Any, version: int) -> None:
                 update(pipeline, None, pd.DataFrame({"poi": memory.pois.ids[:0]}))
             else:
                 finder._keep_only(memory.pois.ids[~memory.pois.private])
-        if version <= 2:
-            _set_strays_aside(steps)
+        if len(steps.sequencer.memory_.users):
+            _count_again(steps)
 
 
 def _unrecorded_changes(sequencer: CheckinSequencer) -> pd.DataFrame | None:
@@ -66,10 +67,12 @@ def _as_catalogue(pois: POITable, codes: np.ndarray) -> pd.DataFrame:
     return pd.DataFrame(columns).dropna(axis=1, how="all")
 
 
-def _set_strays_aside(steps: Steps) -> None:
-    """Mark the strays that a model counted, and count again without them."""
+def _count_again(steps: Steps) -> None:
+    """Count again for a forecaster, and where strays or dates alone now count otherwise."""
     memory = steps.sequencer.memory_
-    if len(memory.users) and (X := with_strays_marked(memory.whole)).stray is not None:
+    X = with_strays_marked(memory.whole)
+    is_forecaster = isinstance(steps.model, VisitForecaster)
+    if X is not memory.whole or X.date_only.any() or is_forecaster:
         steps.sequencer.memory_ = memory = memory.holding(X)
         rest = steps.finish(memory.everything)
         steps.model._follow(Removal(rest, np.arange(len(X.pois)), X.user_codes))

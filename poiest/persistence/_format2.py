@@ -10,11 +10,9 @@ import pandas as pd
 
 from poiest.persistence._values import Record, steps_in
 
-_MINUTE, _DAY = 60_000_000, 86_400_000_000
-_DAY_ZERO = 2**20
+_MINUTE = 60_000_000
 _NO_TIME = np.iinfo(np.int64).min
-_MIN_PEOPLE = _REGULAR_VISITS = 5
-_RECENT_DAYS = np.array([1, 2, 7, 28, 90])
+_REGULAR_VISITS = 5
 _OF_VISITS = ("user", "time", "end", "utc_offset", "session", "n_fixes")
 _RENAMED_GROUPS = {"Pace": "VisitRates", "CrowdPace": "RecentCheckins"}
 # A venue need not have opening hours, so these were misnamed.
@@ -142,18 +140,10 @@ def _traces(
 
 
 def _forecaster(state: dict[str, Any]) -> None:
+    # A model with check-ins is counted again, so this need only suit one that was handed on.
+    summary = Record("Summary", {"collection": None, "first_visits": 0})
     pulse = state.pop("pulse_").fields
-    at_pois = state["crowd_"].fields["counts"].fields["daily"].fields
-    days, day = np.unique(at_pois["second"], return_inverse=True)
-    checkins = np.bincount(day, at_pois["values"])
-    activity = pulse | {
-        "daily": Record(
-            "Tally", {"first": 0 * days, "second": days, "values": checkins}
-        ),
-        "last_instant": _NO_TIME,
-        "summary": _summary(pulse),
-    }
-    state["activity_"] = Record("Activity", activity)
+    state["activity_"] = Record("Activity", pulse | {"summary": summary})
     state |= {"whereabouts_net_": None, "has_ends_": False}
     features = state["features_"].fields
     for kind in ("names", "context_names"):
@@ -163,20 +153,3 @@ def _forecaster(state: dict[str, Any]) -> None:
             else name
             for name in features[kind]
         )
-
-
-def _summary(pulse: dict[str, Any]) -> Record | None:
-    """Return what stands for everyone's activity if it was handed on, and else None.
-
-    Such activity ends at a midnight, and has only the hours of five people or more.
-    """
-    hour, people = (pulse["people"].fields[name] for name in ("second", "values"))
-    if pulse["end"] % _DAY or (people < _MIN_PEOPLE).any():
-        return None
-    days_ago = pulse["end"] // _DAY + _DAY_ZERO - hour // 24
-    n_days = (pulse["end"] - pulse["first_day"]) / _DAY + 1
-    evenly = np.minimum(_RECENT_DAYS / n_days, 1)
-    counted = people @ (days_ago[:, None] < _RECENT_DAYS)
-    shares = (counted + 100 * evenly) / (people.sum() + 100)
-    summary = {"collection": None, "recent_shares": shares, "first_visits": 0}
-    return Record("Summary", summary)

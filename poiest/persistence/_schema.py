@@ -21,10 +21,10 @@ from poiest._data.memory import Forgotten, Memory
 from poiest._data.opening_hours import Schedules
 from poiest._data.pois import POITable
 from poiest._data.sequences import Encoding, Sequences, queries_after
-from poiest._engine.activity import Activity, Collection, Summary
 from poiest._engine.crowd import Counts, Crowd, Profile
 from poiest._engine.estimator import SequenceEstimator
 from poiest._engine.features import FeatureSet
+from poiest._engine.volume import Volume
 from poiest._inner import WindowLength
 from poiest._primitives.arrays import offsets_of
 from poiest._primitives.geo import unit_vectors
@@ -63,16 +63,15 @@ ESTIMATORS: dict[type, str] = {
     recommenders.STUICSANRecommender: _NETWORK,
     recommenders.WeightedSASRecRecommender: _NETWORK,
     trips.TripPlanner: "n_pois_ gap_ counts_ counts_are_exact_ crowd_ places_ weights_",
-    forecasting.VisitForecaster: "n_pois_ net_ discovery_net_ arrival_net_ "
-    "whereabouts_net_ crowd_ activity_ features_ horizon_ dispersion_ newcomer_rate_ "
-    "has_ends_",
+    forecasting.VisitForecaster: "n_pois_ net_ discovery_net_ footfall_net_ adds_returns_ "
+    "whereabouts_net_ crowd_ features_ horizon_ dispersion_ newcomer_rate_ has_ends_",
     forecasting.VisitRates: "",
-    forecasting.RecentCheckins: "",
+    forecasting.RecentCheckins: "volume_ weekly_ days_ end_ utc_offset_ withheld_",
     **dict.fromkeys(features.MOBILITY_GROUPS, ""),
     features.SequenceScore: "",
     features.POIColumn: "levels_",
     features.UserColumn: "levels_ visitors_ totals_",
-    features.FirstVisits: "sums_ totals_ n_first_visits_ last_day_",
+    features.FirstVisits: "sums_ totals_ n_first_visits_ last_day_ volume_",
     features.Neighbourhood: "density_",
     features.SharedTaste: "vectors_",
     features.CategoryTaste: "vectors_",
@@ -201,7 +200,7 @@ CODECS = {
     "POITable": _stored(
         POITable,
         "ids lat lon count visitors regulars category categories attributes home "
-        "withheld listed listed_private closed hours schedules min_visitors",
+        "withheld listed listed_private closed hours schedules min_visitors zone",
         _build_pois,
     ),
     "Schedules": _stored(Schedules, "items"),
@@ -217,11 +216,7 @@ CODECS = {
     "DistanceCap": _stored(
         nn.DistanceCap, "group_by threshold slopes intercepts longest_interval"
     ),
-    "Activity": _stored(
-        Activity, "people daily weekly first_day end utc_offset last_instant summary"
-    ),
-    "Summary": _stored(Summary, "collection recent_shares first_visits"),
-    "Collection": _stored(Collection, "outages steps levels"),
+    "Volume": _stored(Volume, "hourly last_seen by_peak"),
     "TripCounts": _stored(
         trips.TripCounts,
         "n_people moves together travelled stopped regular rode_on log_stay",

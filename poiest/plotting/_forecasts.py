@@ -1,16 +1,20 @@
 """Charts of forecasts."""
 
+from numbers import Integral
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy import stats
 
+from poiest._api.forecast import everyones_checkins
+from poiest._api.steps import steps_of
+from poiest._primitives.parameters import Interval, check_parameter
 from poiest.exceptions import InputError
 from poiest.metrics import ForecastReport
 from poiest.plotting._canvas import axes, name_of, require, result_table
 
-_MOST_PLACES, _MOST_LINES = 7, 8
+_MOST_PLACES, _MOST_LINES, _MOST_WEEKS = 7, 8, 104
 
 
 def plot_reliability(report: ForecastReport, *, ax: Any = None) -> Any:
@@ -115,13 +119,20 @@ def plot_whereabouts(whereabouts: Any, *, ax: Any = None) -> Any:
     return _along_time(ax, times, areas[::-1], labels[::-1])
 
 
-def plot_footfall_over_time(footfall: Any, *, ax: Any = None) -> Any:
+def plot_footfall_over_time(
+    footfall: Any, *, model: Any = None, weeks: int = 4, ax: Any = None
+) -> Any:
     """Draw the expected visits in each step of a window, in a band for their interval.
 
     Parameters
     ----------
     footfall : DataFrame
         From `predict_footfall` with ``freq``, for up to eight POIs or groups.
+    model : Pipeline or search, default=None
+        The model that made the forecast. The visits that it remembers are then drawn
+        before it, in steps of the same length. A group has all of its public POIs.
+    weeks : int, default=4
+        How many weeks of those to draw.
     ax : matplotlib Axes, default=None
 
     Returns
@@ -138,7 +149,7 @@ def plot_footfall_over_time(footfall: Any, *, ax: Any = None) -> Any:
     >>> from poiest import make_checkins, make_forecaster, plot_footfall_over_time
     >>> model = make_forecaster(random_state=0).fit(make_checkins(20, 50, 600))
     >>> days = model.predict_footfall("2024-11-01", "2024-11-08", freq="1D")
-    >>> ax = plot_footfall_over_time(days.head(7))
+    >>> ax = plot_footfall_over_time(days.head(7), model=model)
     """
     cure = "Pass predict_footfall's result with freq=."
     table = result_table(
@@ -153,7 +164,8 @@ def plot_footfall_over_time(footfall: Any, *, ax: Any = None) -> Any:
             "Choose some with candidates= or where=.",
             parameter="footfall",
         )
-    ax, lines, labels = axes(ax), [], []
+    check_parameter("weeks", weeks, [Interval(Integral, 1, _MOST_WEEKS)])
+    ax, lines, labels, times = axes(ax), [], [], []
     for _, rows in groups:
         rows = rows.sort_values("start")
         edges = _clock(pd.concat([rows["start"], rows["end"].tail(1)]))
@@ -162,13 +174,39 @@ def plot_footfall_over_time(footfall: Any, *, ax: Any = None) -> Any:
         lines += ax.step(edges, expected, where="post")
         colour = lines[-1].get_color()
         ax.fill_between(edges, low, high, step="post", color=colour, alpha=0.15, lw=0)
+        times.append(edges)
+        if model is not None:
+            bounds, came = _past_visits(model, rows, keys, weeks)
+            ax.stairs(came, bounds, baseline=None, color=colour, linestyle=":")
+            times.append(bounds)
         first = rows.iloc[0].to_dict()
         values = [name_of(first)] if keys == ["poi"] else [first[key] for key in keys]
         labels.append(", ".join(map(str, values)))
     ax.set(ylim=(0, None), ylabel="visits")
-    return _along_time(
-        ax, _clock(pd.concat([table["start"], table["end"]])), lines, labels
-    )
+    return _along_time(ax, np.concatenate(times), lines, labels)
+
+
+def _past_visits(
+    model: Any, rows: pd.DataFrame, keys: list[str], weeks: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the bounds of the steps before one line's forecast, and their visits."""
+    X = everyones_checkins(steps_of(model, "predict_footfall"))
+    theirs = X.pois.public.copy()
+    for key in keys:
+        values = X.pois.ids if key == "poi" else X.pois.column(key)
+        theirs &= pd.Index(values).isin(rows[key])
+    X, end = X.keeping(theirs[X.poi]), np.datetime64(int(X.clock.max()), "us")
+    start, stop = rows["start"].iloc[0], rows["end"].iloc[0]
+    times = X.clock.view("M8[us]")
+    if start.tz is not None:
+        instant = X.time if X.aware else X.pois.zones(X.poi).to_instant(X.time)
+        times = _clock(
+            pd.to_datetime(instant, unit="us", utc=True).tz_convert(start.tz)
+        )
+    start, stop = _clock([start, stop])
+    bounds = np.arange(start, end - np.timedelta64(weeks, "W"), start - stop)[::-1]
+    bounds = bounds[: bounds.searchsorted(end) + 1]
+    return bounds, np.diff(np.sort(times).searchsorted(bounds))
 
 
 def _clock(times: Any) -> np.ndarray:

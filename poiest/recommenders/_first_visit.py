@@ -106,11 +106,17 @@ class FirstVisit(Task):
         return np.log(self.counts.share(self.known.X.pois, poi))
 
     def log_pace(self, context: np.ndarray) -> np.ndarray:
-        """Return the log of the first visits that each user's recent pace would bring."""
+        """Return the log of the first visits that each user's recent pace would bring.
+
+        That pace is corrected by everyone's present level, over their recent mean.
+        """
         column = self.known.features.context_names.index(
             "context/your first visits, 28 days"
         )
-        return context[:, column] + np.log(self.duration * np.log(2) / (28 * DAY))
+        scale, volume = self.duration * np.log(2) / (28 * DAY), self.counts.volume_
+        if volume is not None and self.counts.n_first_visits_:
+            scale *= volume.level / volume.mean(half_life=28)
+        return context[:, column] + np.log(scale)
 
     def examples(
         self, X: Sequences, n_users: int, rng: np.random.Generator

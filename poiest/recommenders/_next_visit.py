@@ -104,6 +104,11 @@ class NextVisit(Choice):
             batch, query=query, poi=batch.poi[kept], place=batch.place[kept]
         )
         features, context, _ = self.known.features.transform(batch)
+        # A target with a date alone is never trained on as one at midnight.
+        untold = X.date_only[queries.stop]
+        of_candidates, of_queries = self._columns_of_time
+        features[np.ix_(untold[query], of_candidates)] = 0
+        context[np.ix_(untold, of_queries)] = 0
         return Examples(
             np.bincount(query, minlength=len(queries)),
             queries.user,

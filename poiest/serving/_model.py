@@ -82,7 +82,7 @@ def _trial_bodies(steps: Steps, question: Question) -> Iterator[Body]:
     poi = str(pois.id_codes.values[np.argmax(np.where(pois.public, pois.count, -1))])
     needed: Body = {"poi": poi, "start": poi, "k": 1}
     if question.part == "forecasts":  # half an hour that follows its data
-        start = pd.Timestamp(steps.model.activity_.end, unit="us", tz=zone).ceil("min")
+        start = pd.Timestamp(steps.model.everyone_.end_, unit="us", tz=zone).ceil("min")
         end = str(start + pd.Timedelta("30min"))
         needed |= {"start": str(start), "end": end, "at": end}
     visits = [{"poi": poi, "time": f"2000-01-0{day}T12:00Z"} for day in (1, 2)]

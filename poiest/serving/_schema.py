@@ -246,7 +246,6 @@ class Health(BaseModel):
 
 _OF_A_POI = "poi lat lon category? name?"
 _RANKED = f"request? rank score {_OF_A_POI} reasons? because_of? because_of_name?"
-_LIKELY = f"user rank probability {_OF_A_POI}"
 # fmt: off
 # For each question: the names of its body, its answer and a result, and the columns of
 # that. One with a question mark may be absent.
@@ -258,9 +257,11 @@ _NAMES = {
     "predict_audience": ("FindAudience", "Audience", "Prospect", "poi rank user score reasons?"),
     "plan_trip": ("PlanTrip", "Trip", "Stop",
                   f"stop role arrive leave km stay_minutes {_OF_A_POI} wait_minutes? reasons?"),
-    "predict_visits": ("ForecastVisits", "Visits", "Visit", _LIKELY),
+    "predict_visits": ("ForecastVisits", "Visits", "Visit",
+                       "user rank probability poi? lat? lon? category? name?"),
     "predict_footfall": ("ForecastFootfall", "Footfall", "Count", "poi? expected low high"),
-    "predict_whereabouts": ("ForecastWhereabouts", "Whereabouts", "Location", f"at {_LIKELY}"),
+    "predict_whereabouts": ("ForecastWhereabouts", "Whereabouts", "Location",
+                            f"at user rank probability {_OF_A_POI}"),
 }
 # fmt: on
 _COLUMN_TYPES: dict[str, Any] = {

@@ -564,6 +564,11 @@ def test_a_forecaster_from_fit_to_evaluate(run):
     cafes = model.predict_visits(*window, users=["3"], k=2, where={"category": "Cafe"})
     assert [row["probability"] for row in got] == pytest.approx(cafes["probability"])
     assert pois(run, f"{line} city.csv --user 3") == pois(run, f"{line} --user 3")
+    kinds = model.predict_visits(*window, by="purpose", k=2)
+    for whom, users in [("--visits", kinds["user"]), ("--user 3", ["3"])]:
+        got = rows(run, f"{line} {whom} --by purpose -k 2")
+        said = kinds["probability"][kinds["user"].isin(users)]
+        assert [row["probability"] for row in got] == pytest.approx(list(said), 1e-4)
     total = model.predict_footfall(*window)["expected"].sum()
     for option in ("--footfall", "--by category"):
         got = rows(run, f"{line} {option}")
@@ -578,9 +583,10 @@ def test_a_forecaster_from_fit_to_evaluate(run):
     assert [row["probability"] for row in got] == places["probability"].tolist()
     Path("r.csv").write_text(f"user,at\n3,{window[1]}\n")
     assert pois(run, "whereabouts f --requests r.csv") == [got[2]["poi"]]
-    *scores, usual = rows(run, f"evaluate city.csv {quick} --test-size 0.02")
-    assert (len(scores), usual["model"]) == (3, "usual place")
-    assert all(row["log_loss"] > 0 and row["footfall_deviance"] > 0 for row in scores)
+    scores = rows(run, f"evaluate city.csv {quick} --test-size 0.02")
+    assert {"model", "smoothing", "usual place"} < {row["model"] for row in scores}
+    assert all(row["log_loss"] > 0 for row in scores[:3])
+    assert all(row["footfall_deviance"] > 0 for row in scores[:4])
     assert 0 <= scores[0]["whereabouts_accuracy"] <= 1
     for mistake, message in [
         (f"{line} --footfall --user 3", "Leave out --user"),

@@ -5,6 +5,7 @@ from dataclasses import replace
 from datetime import UTC, datetime
 from functools import cache
 from math import isnan, log, log1p, nan
+from unittest.mock import patch
 from zoneinfo import ZoneInfo
 
 import numpy as np
@@ -60,7 +61,8 @@ class World:
         self.sequencer = CheckinSequencer(
             pois=self.catalogue.reset_index(), user_columns=list(self.about)
         )
-        self.X = self.sequencer.fit_transform(self.table(self.fitted))
+        with patch("poiest._data.strays._FEWEST_CHECKINS", 10**6):  # no row is a stray
+            self.X = self.sequencer.fit_transform(self.table(self.fitted))
         # Rounding decides between places that tie for a 50th neighbour; either will do.
         by_code = np.array(self.places)[self.X.pois.ids]
         pairs = by_code[np.transpose(Crowd.of(self.X).neighbours.nonzero())]
@@ -87,7 +89,7 @@ class World:
 
     def random_history(self, n, places, year=2024):
         """Half of the visits go to a few favourites; times tie, and ends are missing."""
-        time, visits = datetime(year, 2, 20) + self.random_gap(), []
+        time, visits = datetime(year, 2, 20, 0, 0, 1) + self.random_gap(), []
         for _ in range(n):
             among = places[:5] if self.rng.random() < 0.5 else places
             place = among[self.rng.integers(len(among))]

@@ -161,6 +161,34 @@ def test_footfall_by_a_column(model):
     assert busy["expected"].between(busy["low"], busy["high"]).all()
 
 
+@pytest.mark.parametrize("by", ["category", "purpose", ["district", "category"]])
+@pytest.mark.parametrize(
+    "options", [{}, {"exclude_visited": True}, {"exclude": [5, 7]}]
+)
+@pytest.mark.filterwarnings("ignore:1 user")
+def test_a_groups_chance_is_that_of_any_of_its_pois(model, venues, by, options):
+    ask = {"users": ["person3", "nobody", "person8"], "freq": "4D"} | options
+    keys = ["user", "start", *([by] if isinstance(by, str) else by)]
+    pois = model.predict_visits(*WEEK, k=999, max_per={"purpose": 999}, **ask)
+    pois = pois.merge(venues[["poi", "district"]], how="left")
+    true = 1 - (1 - pois.set_index(keys)["probability"]).groupby(keys).prod()
+    groups = model.predict_visits(*WEEK, by=by, k=None, **ask)
+    assert list(groups) == ["user", "start", "end", *keys[2:], "probability", "rank"]
+    said = groups.set_index(keys)["probability"]
+    assert said.to_dict() == pytest.approx(true.to_dict(), rel=1e-4)
+    best = model.predict_visits(*WEEK, by=by, k=1, **ask)
+    assert_frame_equal(best, groups[groups["rank"] == 1].reset_index(drop=True))
+
+
+def test_a_large_group_is_estimated_from_a_sample(model, monkeypatch):
+    ask = {"by": "purpose", "k": None, "exclude_visited": True}
+    more = pd.DataFrame({"poi": range(1_000, 1_400), "category": "Cafe"})
+    pipe = copy.deepcopy(model).partial_fit(pois=more)
+    sampled = pipe.predict_visits(*WEEK, **ask)
+    monkeypatch.setattr("poiest.forecasting._visits._SAMPLED", 10**6)
+    assert_frame_equal(sampled, pipe.predict_visits(*WEEK, **ask), rtol=0.02)
+
+
 def test_supplied_histories_and_new_users(model, past):
     own = past[past["user"] == "person3"]
     remembered = chances(model, users=["person3"])
@@ -182,9 +210,11 @@ def test_updates_count_as_a_recount_does(model, later):
     updated = copy.deepcopy(model).partial_fit(later.head(9)).partial_fit(later)
     recounted = copy.deepcopy(updated)
     recounted["model"].refresh(recounted["sequence"].sequences_)
-    activities = [pipe["model"].activity_ for pipe in (updated, recounted)]
-    for part in (lambda p: p.people.items(), lambda p: p.weekly, lambda p: p.end):
-        np.testing.assert_array_equal(*map(part, activities))
+    ours, theirs = (pipe["model"].everyone_ for pipe in (updated, recounted))
+    assert ours.end_ == theirs.end_
+    np.testing.assert_array_equal(ours.weekly_, theirs.weekly_)
+    np.testing.assert_array_equal(ours.volume_.daily, theirs.volume_.daily)
+    np.testing.assert_array_equal(ours.days_.items(), theirs.days_.items())
     window = "2024-10-06", "2024-10-07"
     assert not expected(updated, *window).equals(expected(model, *window))
     with pytest.raises(InputError, match="before the check-ins end"):
@@ -208,7 +238,7 @@ def test_a_file_answers_the_same_and_lacks_the_forgotten(model, tmp_path):
     assert b"person17" not in (tmp_path / "model").read_bytes()
     assert_frame_equal(loaded.predict_visits(*WEEK), pipe.predict_visits(*WEEK))
     assert_frame_equal(loaded.predict_footfall(*WEEK), pipe.predict_footfall(*WEEK))
-    assert pipe["model"].activity_.weekly.sum() == len(pipe["sequence"].sequences_.poi)
+    assert pipe["model"].everyone_.weekly_.sum() == len(pipe["sequence"].sequences_.poi)
 
 
 def test_a_file_to_hand_on_rests_on_five_people(past, tmp_path):
@@ -220,8 +250,9 @@ def test_a_file_to_hand_on_rests_on_five_people(past, tmp_path):
     assert (
         dense.groupby("poi")["user"].nunique()[stored["POITable"]["ids"]] >= 5
     ).all()
-    assert not len(stored["Activity"]["people"].fields["values"])
-    end = pd.Timestamp(stored["Activity"]["end"], unit="us")
+    assert stored["Volume"]["last_seen"].fields["values"].tolist() == [1]
+    assert (np.diff(stored["Volume"]["hourly"].fields["second"]) % 24 == 0).all()
+    end = pd.Timestamp(poiest.load(tmp_path / "m")["model"].everyone_.end_, unit="us")
     assert end == end.floor("h")
     assert dense["user"][dense["time"] >= end].nunique() >= 5
     assert stored["Counts"]["daily"].fields["values"].min(initial=5) >= 5
@@ -347,6 +378,13 @@ def test_bad_questions(model, method, window, options, parameter, words):
     ("parameter", "call"),
     [
         ("by", lambda m, t: m.predict_footfall(*WEEK, by="colour")),
+        ("by", lambda m, t: m.predict_visits(*WEEK, by="colour")),
+        (
+            "max_per",
+            lambda m, t: m.predict_visits(
+                *WEEK, by="district", max_per={"category": 1}
+            ),
+        ),
         ("coverage", lambda m, t: m.predict_footfall(*WEEK, coverage=80)),
         ("radius_km", lambda m, t: m.predict_footfall(*WEEK, radius_km=1)),
         ("k", lambda m, t: m.predict_visits(*WEEK, k=0)),
@@ -374,6 +412,23 @@ def test_the_map_keeps_names_as_text(model):
         poiest.plot_footfall(model.predict_footfall(*WEEK, by="category"))
 
 
+@pytest.mark.parametrize("zone", [None, "Asia/Tokyo"])
+def test_past_weeks_are_drawn_before_a_forecast(model, past, zone):
+    window = pd.to_datetime(list(WEEK)).tz_localize(zone)
+    days = model.predict_footfall(*window, freq="1D", k=1)
+    time = past["time"][past["poi"] == days["poi"][0]]
+    if zone:
+        time = time.dt.tz_localize("Europe/Berlin", nonexistent="shift_forward")
+        time = time.dt.tz_convert(zone).dt.tz_localize(None)
+    ax = poiest.plot_footfall_over_time(days, model=model, weeks=3)
+    came, edges, _ = ax.patches[0].get_data()
+    starts = pd.to_datetime(edges[:-1], unit="D")
+    assert (len(starts), starts[-1]) == (21, CUT - pd.Timedelta("1D"))
+    true = time.dt.floor("D").value_counts().reindex(starts, fill_value=0)
+    assert came.tolist() == true.tolist()
+    assert came.sum() > 0
+
+
 def test_the_example(past, tmp_path, monkeypatch, capsys):
     past.to_parquet(tmp_path / "city.parquet")
     monkeypatch.chdir(tmp_path)
@@ -382,6 +437,3 @@ def test_the_example(past, tmp_path, monkeypatch, capsys):
     runpy.run_path(str(Path(__file__).parents[2] / "examples" / "forecast.py"))
     assert "same weekday" in capsys.readouterr().out
     assert (tmp_path / "whereabouts.png").exists()
-    monkeypatch.setattr(sys, "argv", ["forecast.py", "city.parquet", "--new-venues"])
-    runpy.run_path(str(Path(__file__).parents[2] / "examples" / "forecast.py"))
-    assert "category's mean" in capsys.readouterr().out

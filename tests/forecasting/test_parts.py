@@ -10,10 +10,9 @@ from opening_hours import OpeningHours
 from scipy import stats
 
 from poiest import CheckinSequencer, make_checkins
-from poiest._engine.activity import Activity
 from poiest._engine.snapshot import Snapshot
 from poiest._primitives.time import DAY, HOUR
-from poiest.forecasting._backtest import yardsticks
+from poiest.forecasting._backtest import smoothing, yardsticks
 from poiest.forecasting._examples import Sampler
 from poiest.forecasting._footfall import Dispersion, Totals, shortest_intervals
 from poiest.forecasting._intensities import (
@@ -23,11 +22,12 @@ from poiest.forecasting._intensities import (
     Shapes,
     smoothed,
 )
-from poiest.forecasting._origin import Origin, in_batches
+from poiest.forecasting._origin import dated, in_batches
 from poiest.forecasting._visit_rates import (
     RATES,
     RecentCheckins,
     VisitRates,
+    slot_of,
     visit_rates,
 )
 from poiest.forecasting._window import Clocks, Periods
@@ -42,8 +42,8 @@ def sequences(**columns):
     return CheckinSequencer().fit_transform(pd.DataFrame(columns))
 
 
-def origin_at(X, time):
-    return Origin.before(Snapshot.of(X).fitting([VisitRates(), RecentCheckins()]), time)
+def snapshot_of(X):
+    return Snapshot.of(X).fitting([VisitRates(), RecentCheckins()])
 
 
 @pytest.mark.parametrize("day", ["2024-03-09", "2024-11-02", "2024-06-05"])
@@ -86,10 +86,9 @@ def test_integrals_equal_a_sum_over_minutes(day):
 
 
 def test_a_shape_spreads_a_visit_over_its_hour_and_days():
-    tuesday = np.array([micros("2024-01-02 09:30")])
-    shapes = smoothed(
-        OF_RETURNS, np.array([0]), np.array([3.0]), tuesday, np.array([1, 0])
-    )
+    X = sequences(user=0, poi=0, time=pd.to_datetime(["2024-01-02 09:30"]))  # a Tuesday
+    visits = np.array([3.0]), slot_of(X.clock), np.array([0])
+    shapes = smoothed(OF_RETURNS, snapshot_of(X), *visits, np.array([1, 0]))
     weeks = shapes.table[shapes.row.T].reshape(-1, 2, 7, 24)
     for unvisited, week in weeks:
         assert (unvisited.sum(), week.sum()) == pytest.approx((0, 1))
@@ -104,9 +103,8 @@ def test_visit_rates():
     times = pd.to_datetime(["2024-01-06 06:00", "2024-01-09 06:00", "2024-01-09 18:00"])
     now = pd.Timestamp("2024-01-10 06:00")
     age = ((now - times) / pd.Timedelta("1D")).to_numpy()
-    matrix = visit_rates(
-        np.zeros(3), age, times.as_unit("us").asi8, np.full(2, micros(now))
-    )
+    clock, date_only = times.as_unit("us").asi8, np.zeros(3, dtype=bool)
+    matrix = visit_rates(np.zeros(3), age, clock, date_only, np.full(2, micros(now)))
     sums = {f"visits in {n} days": (0.5 ** (age / n)).sum() for n in (3, 14, 60)}
     sums |= {f"days in {n} days": (0.5 ** (age[:2] / n)).sum() for n in (7, 21, 60)}
     sums |= {"visits in 1 day": (0.5**age).sum(), "visits": 3, "days": 2, "today": 0}
@@ -125,40 +123,28 @@ def test_visit_rates():
     assert not matrix[1].any()
 
 
-def test_outages_are_not_nights_or_weekends():
-    hours = pd.date_range("2024-01-01", "2024-03-01", freq="h")
-    hours = hours[(hours.day_of_week < 5) & (hours.hour // 8 == 1)]
-    hours = hours[(hours < "2024-02-06") | (hours > "2024-02-09")]
-    X = sequences(user=np.tile(range(9), len(hours)), poi=0, time=hours.repeat(9))
-    activity = Activity.of(X)
-    assert activity.collection.outages.tolist() == [
-        [micros("2024-02-05 16:00"), micros("2024-02-09 08:00")]
-    ]
-    since = np.array([micros(f"2024-02-{day} 08:00") for day in ("05", "07", "10")])
-    days = activity.days_between(since, micros("2024-02-12 08:00"))
-    np.testing.assert_allclose(days, [3 + 1 / 3, 3, 2])
-
-
-@pytest.mark.parametrize("kind", ["returns", "discoveries", "arrivals"])
+@pytest.mark.parametrize("kind", ["returns", "discoveries", "venues"])
 def test_weighted_examples_stand_for_all_processes_and_windows(kind):
     X = CheckinSequencer().fit_transform(make_checkins(30, 300, 3_000))
-    origin = origin_at(X, micros("2024-05-01"))
-    sampler = Sampler(X, Activity.of(X), origin, 28 * DAY, np.random.default_rng(0))
+    now = snapshot_of(X)
+    origin = now.before(micros("2024-05-01"))
+    sampler = Sampler(now, X.time, origin, 28 * DAY, np.random.default_rng(0))
     seen = set(zip(origin.X.owner, origin.X.poi, strict=True))
     known = np.array([pair in seen for pair in zip(X.owner, X.poi, strict=True)])
     public, future = origin.X.pois.public, sampler.future
-    counted = known if kind == "returns" else ~known & public[X.poi]
+    at_venue = public[X.poi]
+    counted = {"returns": known, "discoveries": ~known & at_venue, "venues": at_venue}
     inside = (X.time[:, None] >= future.start) & (X.time[:, None] < future.end)
     n_processes = {
         "returns": len(seen),
         "discoveries": 30 * public.sum() - public[origin.X.places.code].sum(),
-        "arrivals": public.sum(),
+        "venues": public.sum(),
     }[kind]
     draws = [getattr(sampler, kind)(300).of_lists for _ in range(12)]
     visits = np.mean([(draw["weight"] * draw["visits"]).sum() for draw in draws])
     windows = np.mean([draw["weight"].sum() for draw in draws])
     assert visits == pytest.approx(
-        inside[counted].sum(axis=0) @ sampler.importance, rel=0.1
+        inside[counted[kind]].sum(axis=0) @ sampler.importance, rel=0.1
     )
     assert windows == pytest.approx(n_processes * sampler.importance.sum(), rel=0.1)
 
@@ -172,8 +158,8 @@ def test_training_features_have_not_seen_what_follows_the_origin():
     venues, seen = rows.drop_duplicates("poi")[["poi", "lat", "lon"]], []
     for table in (rows, other):
         X = CheckinSequencer(pois=venues).fit_transform(table[["user", "poi", "time"]])
-        origin = origin_at(X, micros(cut))
-        ((_, people),) = in_batches(origin, origin.dated(origin.X.queries))
+        origin = snapshot_of(X).before(micros(cut))
+        ((_, people),) = in_batches(origin, dated(origin, origin.X.queries))
         returns = people.returns(people.own_places())
         start = np.array([[micros(cut)]])
         window = Periods(start, start + 9 * HOUR, 0 * returns.poi)
@@ -216,10 +202,30 @@ def test_the_yardsticks_on_paper():
     times = pd.to_datetime(["2024-01-05 19:00", "2024-02-23 19:00", "2024-02-29 09:00"])
     X = sequences(user=0, poi=0, time=times)
     start = micros("2024-03-01 17:00")  # a Friday, as the first two are
-    said = yardsticks(origin_at(X, start), start, start + 6 * HOUR)
+    said = yardsticks(X, start, start + 6 * HOUR)
     age = ((times[-1] - times) / pd.Timedelta("1D")).to_numpy()
     days = (1 - 0.5 ** (age[0] / 60)) * 60 / np.log(2)
     evening = (np.array([1, 1, 0]) + (2 + 0.75) / 6) / 2
     decayed = 0.5 ** (age / 60) @ evening / days + 1e-4
     assert said["decayed rates"] == pytest.approx([decayed])
     assert said["same weekday"] == pytest.approx([(1 + decayed) / 5])
+
+
+def test_the_smoothing_yardstick_equals_its_formula_on_a_table_of_days():
+    rows, start = make_checkins(20, 15, 2_000), pd.Timestamp("2024-06-01")
+    X = CheckinSequencer().fit_transform(rows)
+    known, poi = snapshot_of(X).before(micros(start)), np.arange(len(X.pois))
+    past = rows[rows["time"] < start]
+    days = pd.date_range(past["time"].min().floor("D"), start, inclusive="left")
+    counts = pd.crosstab(past["time"].dt.floor("D"), past["poi"])
+    counts = counts.reindex(index=days, columns=X.pois.ids, fill_value=0)
+    age, weekday = (days[-1] - days).days.to_numpy(), days.day_of_week
+    slow, quick = pd.Series(0.5 ** (age / 60), days), 0.5 ** (age / 10)
+    visits = counts.mul(slow, axis=0).groupby(weekday).sum()
+    profile = (visits.sum(axis=1) + 1) / slow.groupby(weekday).sum()
+    level = quick @ counts.sum(axis=1) / (quick @ profile[weekday])
+    share = (visits.sum() + 0.05) / (visits.sum() + 0.05).sum()
+    sunday = visits.loc[6]
+    true = level * profile[6] * share * (sunday + 5) / (share * sunday.sum() + 5)
+    said = smoothing(known, poi, micros("2024-06-02"), micros("2024-06-03"))
+    np.testing.assert_allclose(said, true)

@@ -8,9 +8,7 @@ import pytest
 from pandas.testing import assert_frame_equal
 
 import poiest
-from poiest import InputError, InputWarning, make_checkins, make_forecaster
-from poiest._engine.activity import Activity
-from poiest._primitives.time import DAY
+from poiest import InputError, make_checkins, make_forecaster
 from tests.forecasting.test_forecaster import QUICK, assert_close, chances, expected
 
 CUT, WEEK = pd.Timestamp("2024-06-01"), ("2024-06-02", "2024-06-09")
@@ -34,33 +32,6 @@ def fitted(past):
 @pytest.fixture
 def model(fitted):
     return copy.deepcopy(fitted)
-
-
-def levels(*weekly):
-    """Return the levels found in Poisson check-ins with these daily means, week by week."""
-    rng = np.random.default_rng(0)
-    mean = np.repeat(weekly, 7) * np.tile([1, 1, 1, 1, 1, 0.5, 0.4], len(weekly))
-    day = np.arange(len(mean)).repeat(rng.poisson(mean))
-    time = pd.Timestamp("2024-01-01") + pd.to_timedelta(day + rng.random(len(day)), "D")
-    table = pd.DataFrame({"user": np.arange(len(day)), "poi": 0, "time": time})
-    return Activity.of(poiest.CheckinSequencer().fit_transform(table))
-
-
-def test_steps_in_volume_are_found_but_not_trends_or_growth():
-    fall = levels(*[300] * 6, 100, 100)
-    assert fall.collection.steps.tolist() == [fall.first_day + 42 * DAY]
-    assert fall.collection.levels == pytest.approx([1, 1 / 3], rel=0.1)
-    assert fall.days_collected == pytest.approx(3 * 42 + 14, rel=0.1)
-    recovery = levels(*[300] * 4, *[100] * 4, *[600] * 2).collection.levels
-    assert recovery == pytest.approx([1, 1 / 3, 1], rel=0.1)
-    for weekly in (
-        [300] * 9,
-        [2] * 20,
-        [100] * 5 + [300] + [100] * 3,
-        np.linspace(300, 150, 12),
-        [50] * 5 + [300] * 3,
-    ):
-        assert levels(*weekly).collection.levels.tolist() == [1]
 
 
 def test_forecasts_follow_a_fall_in_volume(model, rows):
@@ -88,18 +59,26 @@ def test_a_model_to_hand_on_agrees_with_the_whole_one(fitted, past, tmp_path):
     assert_frame_equal(*moments, atol=1e-3)
 
 
-def test_a_new_venue_depends_on_its_place_and_agrees_with_its_users(model, past):
-    busy = past.set_index("poi").loc[expected(model, *WEEK).idxmax()].iloc[0]
-    places = [(busy["lat"], busy["lon"]), (48.5, 11.0), (40.0, -40.0), (None, None)]
-    venues = pd.DataFrame(places, columns=["lat", "lon"]).assign(poi=range(900, 904))
-    usual = expected(model, *WEEK)
-    model.partial_fit(pois=venues.assign(category=busy["category"]))
-    footfall = expected(model, *WEEK)
-    town, country, ocean, unplaced = footfall[venues["poi"]]
-    assert usual.max() > town > 5 * country > 500 * ocean
-    assert unplaced == pytest.approx(usual.mean(), rel=0.6)
-    people = chances(model, *WEEK, candidates=[900, 901, 903]).groupby("poi").sum()
-    assert people.tolist() == pytest.approx([town, country, unplaced], rel=0.15)
+def test_an_unvisited_venue_gets_the_mean_of_its_category(model):
+    usual = model.predict_footfall(*WEEK)
+    means = (
+        usual.groupby("category")["expected"].agg(["mean", "size"]).query("size > 8")
+    )
+    venues = pd.DataFrame({"category": means.index, "poi": 900 + np.arange(len(means))})
+    footfall = expected(model.partial_fit(pois=venues), *WEEK)[venues["poi"]]
+    # Three venues of average size join each category.
+    total = means["mean"] * means["size"] + 3 * usual["expected"].mean()
+    assert len(footfall) > 1
+    np.testing.assert_allclose(footfall, total / (means["size"] + 3), rtol=0.05)
+
+
+def test_a_private_places_description_moves_no_footfall(model, past):
+    private = past["poi"].value_counts().index[:10]
+    venues, footfalls = pd.DataFrame({"poi": private, "private": True}), []
+    for category, lat in [("Cafe", 48.0), ("Bar", 48.1)]:
+        model.partial_fit(pois=venues.assign(category=category, lat=lat, lon=11.0))
+        footfalls.append(expected(model, "2024-06-03 07:00", "2024-06-03 11:00"))
+    assert_close(*footfalls)
 
 
 def test_a_large_catalogue_of_unvisited_venues_adds_little(model):
@@ -129,27 +108,6 @@ def test_histories_that_are_newer_than_the_model(fitted, rows):
     both = chances(fitted, *window, history=history, as_of=window[0])
     assert_close(both.loc[[3]], silent)
     assert set(chances(fitted, *window, history=history).index.levels[0]) == {3, 4}
-
-
-@pytest.mark.parametrize("time", ["1970-01-01", "2025-06-01"])
-def test_a_stray_time_changes_no_forecast(model, fitted, past, time):
-    with pytest.warns(InputWarning):
-        model.partial_fit(past.tail(1).assign(time=pd.Timestamp(time)))
-    assert_close(expected(model, *WEEK), expected(fitted, *WEEK))
-    assert_close(chances(model, *WEEK), chances(fitted, *WEEK))
-
-
-@pytest.mark.parametrize("hours", [9, 40])
-def test_a_clock_that_is_hours_fast_harms_no_one(model, fitted, past, hours):
-    model.partial_fit(past.tail(1).assign(time=CUT + pd.Timedelta(hours=hours)))
-    window = CUT, WEEK[1]
-    with pytest.warns(InputWarning, match="1 user.* after the window starts"):
-        said = chances(model, *window).sum()
-    assert said == pytest.approx(chances(fitted, *window).sum(), rel=0.05)
-    with pytest.warns(InputWarning, match="after the window starts"):
-        assert len(chances(model, *window, users=past["user"].tail(1)))
-    said = expected(model, *window).sum()
-    assert said == pytest.approx(expected(fitted, *window).sum(), rel=0.05)
 
 
 def test_data_that_resumes_after_a_gap(model, rows):
@@ -184,7 +142,7 @@ def test_tokyo_beside_new_york_on_local_times(past):
     assert_close(chances(model, *instants).loc[[103]], local)
     assert (expected(model, *instants) > 0).all()
     with pytest.raises(InputError, match="before the check-ins end"):
-        chances(model, end, CUT, users=[3])
+        chances(model, end - pd.Timedelta("2D"), CUT, users=[3])
 
 
 def test_steps_equal_separate_windows(fitted):

@@ -16,7 +16,7 @@ from poiest.forecasting._presence import HOURS, USUAL, Moments
 from poiest.forecasting._whereabouts import draw_moments, evidence
 
 MONDAY, TODAY = pd.Timestamp("2024-01-01"), pd.Timestamp("2024-02-26")
-QUICK = {"n_origins": 2, "n_examples": 15_000, "random_state": 0}
+QUICK = {"n_origins": 2, "n_examples": 40_000, "random_state": 0}
 
 
 @pytest.fixture(scope="module")
@@ -94,7 +94,7 @@ def test_shares_of_presence_equal_a_sum_over_minutes(visits, lead):
 
 def test_training_histories_end_before_their_moments(past):
     X = CheckinSequencer().fit_transform(past)
-    moments, poi = draw_moments(X, 2_000, 28 * DAY, np.random.default_rng(0))
+    moments, poi = draw_moments(X, X.time, 2_000, 28 * DAY, np.random.default_rng(0))
     seen, at = (
         np.maximum(moments.last_end, X.time[moments.stop - 1]),
         moments.time[:, None],

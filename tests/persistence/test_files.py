@@ -69,10 +69,12 @@ def test_released_files_open_and_answer_as_they_did(file, monkeypatch):
         )
         assert {poi: now[poi] for poi in (0, 4, 15)}.items() <= then.items()
         return
+    if file.parent.name in ("format2", "format3") and file.stem == "forecaster":
+        # Its level now corrects itself, which may swap POIs that were close.
+        assert len(set(ranked["poi"]) ^ set(expected["poi"])) <= 2
+        assert np.corrcoef(ranked["score"], expected["score"])[0, 1] > 0.98
+        return
     assert ranked["poi"] == expected["poi"]
-    tolerance = np.full(len(ranked["score"]), tolerance)
-    if file.stem == "forecaster":  # its footfall was computed with private places
-        tolerance[-3:] = 0.03
     assert np.allclose(ranked["score"], expected["score"], rtol=tolerance, atol=1e-4)
 
 

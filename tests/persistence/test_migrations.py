@@ -176,16 +176,18 @@ def test_a_finder_that_format_2_handed_on_drops_what_is_private_today(tmp_path):
     assert 0 < len(kept) < len(places)
 
 
-def test_a_forecaster_that_format_2_handed_on_knows_its_recent_volume(tmp_path):
+def test_a_forecaster_that_format_2_handed_on_gets_an_even_volume(tmp_path):
     old = OldFile("format2/forecaster")
-    pulse, day = old["Pulse"], 86_400_000_000
-    pulse["end"] -= pulse["end"] % day
-    last_day = pulse["end"] // day + 2**20
-    # A hundred people came 5 days before the end, and 300 came 50 days before it.
-    hours, people = 24 * (last_day - np.array([50, 5])), np.array([300.0, 100.0])
-    pulse["people"].fields |= {"first": 0 * hours, "second": hours, "values": people}
-    shares = old.loaded(tmp_path)[-1].activity_.summary.recent_shares
-    assert shares == pytest.approx([0, 0, 0.2, 0.22, 0.86], abs=0.01)
+    memory = old["Memory"]
+    memory["checkins"] = {
+        name: values[:0] if isinstance(values, np.ndarray) else values
+        for name, values in memory["checkins"].items()
+    }
+    memory |= {"users": memory["users"][:0], "sizes": memory["sizes"][:0]}
+    model, history = old.loaded(tmp_path), make_checkins(6, 24, 360)
+    assert model[-1].everyone_.volume_.level == pytest.approx(360 / 300, rel=0.05)
+    visits = model.predict_visits("2024-10-28", "2024-11-01", history=history, k=1)
+    assert visits["probability"].between(0.01, 0.9).all()
 
 
 # Format 3

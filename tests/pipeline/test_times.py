@@ -87,14 +87,14 @@ def test_one_busy_phone_with_a_wrong_year_moves_no_ones_clock(live):
 def test_data_that_resumes_is_counted_once_others_come(live):
     model, later = make_baseline("markov").fit(live), NOW + pd.Timedelta("200D")
     batches = [
-        row_of(live, user, later + pd.Timedelta(hours=user)) for user in range(3)
+        row_of(live, user, later + pd.Timedelta(hours=user)) for user in range(6)
     ]
     with pytest.warns(InputWarning, match="far from everyone else's"):
-        model.partial_fit(pd.concat(batches[:2]))
-    model.partial_fit(batches[2])
+        model.partial_fit(pd.concat(batches[:5]))
+    model.partial_fit(batches[5])  # the sixth of 40 users
     at_once = make_baseline("markov").fit(pd.concat([live, *batches]))
     assert_frame_equal(model.predict_topk(), at_once.predict_topk())
-    assert model[0].sequences_.pois.count.sum() == len(live) + 3
+    assert model[0].sequences_.pois.count.sum() == len(live) + 6
 
 
 @pytest.mark.filterwarnings("error")

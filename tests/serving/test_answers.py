@@ -597,6 +597,8 @@ def test_a_forecasters_file(client, checkins, tmp_path):
     new = own.tail(1).assign(poi=7, time=last, end=last)
     later = model.predict_visits(**window, history=pd.concat([own, new]))
     assert_equal(forecast("visits", user=3, recent=rows_of(new)), later)
+    kinds = model.predict_visits(**window, users=[3, 4], by="purpose", k=2)
+    assert_equal(forecast("visits", users=[3, 4], by="purpose", k=2), kinds)
     by_category = model.predict_footfall(**window, by="category")
     assert_equal(forecast("footfall", by="category", k=3), by_category.head(3))
     daily = model.predict_footfall(**window, freq="1D")
