@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from itertools import product
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -13,9 +14,9 @@ from poiest._data.sequences import Queries, Sequences
 from poiest._engine.ranking import dense_chunks, ndcg, rank_among
 from poiest._primitives.arrays import expand_ranges, rank_in_run
 from poiest._primitives.geo import geohash_digits
-from poiest._primitives.time import HOUR, MINUTE
+from poiest._primitives.time import MINUTE, NO_TIME
 from poiest._training.net import Net
-from poiest.nn import NextPOIModule, Windows, mix_all
+from poiest.nn import NextPOIModule, TimeAsked, Windows, mix_all
 
 PAIRS_IN_A_BATCH = 2**22
 
@@ -45,19 +46,24 @@ def padded_index(queries: Queries) -> np.ndarray:
 
 
 def to_windows(X: Sequences, queries: Queries, device: Any = "cpu") -> Windows:
-    """Return the last ``max_len`` check-ins of non-empty histories as tensors."""
+    """Return the last ``max_len`` check-ins of non-empty histories as tensors.
+
+    The queries' times may have a column for each position, as they do in training.
+    """
+
+    def tensors(*arrays: np.ndarray) -> list[Any]:
+        return [torch.from_numpy(array).to(device) for array in arrays]
+
     queries = queries.latest(X.max_len)
-    index = padded_index(queries)
-    poi = X.poi[index]
-    arrays = (
-        poi,
-        X.time[index] // MINUTE,
-        X.clock[index] // HOUR,
-        X.pois.xyz[poi],
-        queries.length,
-        X.user_codes[queries.user],
-    )
-    return Windows(*(torch.from_numpy(array).to(device) for array in arrays))
+    index, asked = padded_index(queries), None
+    poi, minute, clock = X.poi[index], X.time[index] // MINUTE, X.clock[index] // MINUTE
+    if queries.time is not None and queries.clock is not None:
+        time, at = (a.reshape(len(index), -1) for a in (queries.time, queries.clock))
+        gap = time // MINUTE - minute[:, -time.shape[1] :]
+        gap = np.where(time == NO_TIME, np.nan, gap).astype(np.float32)
+        asked = TimeAsked(*tensors(gap, at // MINUTE, clock))
+    xyz, user = X.pois.xyz[poi], X.user_codes[queries.user]
+    return Windows(*tensors(poi, minute, clock // 60, xyz, queries.length, user), asked)
 
 
 def batches(queries: Queries, max_len: int, batch_size: int) -> Iterator[np.ndarray]:
@@ -179,8 +185,11 @@ class WindowSet:
         parts = list(batches(tiles, n, self.batch_size))
         self.targets_in_a_batch = tiles.length.sum() / len(parts)
         for done, i in enumerate(self.rng.permutation(len(parts)), start=1):
-            queries = tiles[parts[i]]
-            targets = torch.from_numpy(X.poi[padded_index(queries) + 1]).to(device)
+            index = padded_index(queries := tiles[parts[i]])
+            # The clock is that of the check-in before: a target's would betray its zone.
+            time, offset = X.time[index + 1], X.clock[index] - X.time[index]
+            queries = replace(queries, time=time, clock=time + offset)
+            targets = torch.from_numpy(X.poi[index + 1]).to(device)
             yield done / len(parts), (to_windows(X, queries, device), targets)
 
     def loss(self, net: Net, batch: tuple[Windows, Tensor]) -> Tensor:
@@ -190,10 +199,14 @@ class WindowSet:
     def validate(self, net: Net) -> dict[str, float]:
         """Return the held-out check-ins' NDCG@10 and cross-entropy among all POIs."""
         X, queries = self.X, self.validation
+        ways = [queries]
+        if net.module_.reads_time:  # they count once without their times and once with
+            ways.append(X.timed(queries, X.time[queries.stop]))
         scorer = ModuleScorer(net.module_, embed_all(net.module_, X.n_known))
         ranks: list[float] = []
         loss = 0.0
-        for rows in dense_chunks(X, np.argsort(-queries.length, kind="stable")):
+        chunks = dense_chunks(X, np.argsort(-queries.length, kind="stable"))
+        for queries, rows in product(ways, chunks):
             scores = scorer(X, queries[rows])
             targets = X.poi[queries.stop[rows]]
             ranks += map(rank_among, scores, targets)

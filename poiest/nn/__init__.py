@@ -16,6 +16,7 @@ from poiest.nn._module import (
     new_table,
     pairwise_km,
 )
+from poiest.nn._module import TimeAsked as TimeAsked
 from poiest.nn._optimizer import RowwiseAdam
 from poiest.nn._pointer import mix_all as mix_all
 from poiest.nn._pointer import poi_facts as poi_facts

@@ -9,6 +9,14 @@ from torch import Tensor, nn
 from poiest._primitives.geo import EARTH_RADIUS_KM
 
 
+class TimeAsked(NamedTuple):
+    """When the next visit takes place, at m positions of each window, in minutes."""
+
+    gap: Tensor  # (B, m) since the position's check-in, or NaN if it is not told
+    clock: Tensor  # (B, m) since 1970, on the local clock
+    earlier_clock: Tensor  # (B, n) the same clock at the window's check-ins
+
+
 @dataclass(frozen=True)
 class Windows:
     """B windows of at most n check-ins, oldest first.
@@ -30,6 +38,8 @@ class Windows:
         How many of the n are real check-ins.
     user : Tensor of shape (B,)
         The code among the fitted users, or -1.
+    asked : TimeAsked or None
+        When the next visit is, after each position in training and else after the last.
 
     See Also
     --------
@@ -42,6 +52,7 @@ class Windows:
     xyz: Tensor
     length: Tensor
     user: Tensor
+    asked: TimeAsked | None = None
 
     def __len__(self) -> int:
         return len(self.poi)
@@ -106,6 +117,7 @@ class NextPOIModule(nn.Module):
     poi_table: nn.Parameter
 
     sparse = False  # whether `lookup` leaves sparse gradients
+    reads_time = False  # whether its scores depend on ``windows.asked``
     n_loads = 0  # tells a cache of `embed`'s vectors that the weights were replaced
 
     def load_state_dict(self, *args: Any, **kwargs: Any) -> Any:

@@ -11,13 +11,15 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import normalize, pad
 
-from poiest.nn._module import Dropout, Pointing, Windows, pairwise_km
+from poiest.nn._module import Dropout, Pointing, TimeAsked, Windows, pairwise_km
 
 N_FACTS = 4  # the last columns of a POI's vector: its popularity and its unit vector
 
 _SCALES_KM = (0.1, 3.0)
 _ASSUMED_KM = 5.0  # from or to a POI without coordinates
 _N_CONTEXT_FEATURES, _N_PAIR_FEATURES, _HIDDEN = 12, 16, 32
+_N_TIME_FEATURES, _N_TIMED_PAIR_FEATURES = 13, 12
+_DAY = 24 * 60  # minutes
 # Undamped, the POI vectors learn the training set's first visits by heart.
 _DAMPING = 0.3
 
@@ -32,26 +34,34 @@ class Pointer(nn.Module):
 
     A small network reads the state and its context. It gives the sentinel's logit, a
     weight for each pair feature, and the softmax's terms for distance, for popularity
-    and for a POI that the window has.
+    and for a POI that the window has. Told the time, a second one corrects all of those
+    and weighs further pair features. Training tells it at half of the positions.
     """
 
     facts: Tensor
 
-    def __init__(self, dim: int, dropout: float, facts: Tensor) -> None:
+    def __init__(self, dim: int, dropout: float, facts: Tensor, timed: bool) -> None:
         super().__init__()
         self.register_buffer("facts", facts, persistent=False)
-        self.scale, self.dropout = dim**-0.5, Dropout(dropout)
-        # An extended state: itself, popularity, revisit, sentinel, weights, slopes, place.
-        self.sizes = [dim, 1, 1, 1, _N_PAIR_FEATURES, len(_SCALES_KM), 3]
+        self.scale, self.dropout, self.timed = dim**-0.5, Dropout(dropout), timed
+        # An extended state: itself, popularity, revisit, sentinel, weights, slopes,
+        # the weights of the timed pair features, and place.
+        terms = [1, 1, 1, _N_PAIR_FEATURES, len(_SCALES_KM)]
+        self.sizes = [dim, *terms, _N_TIMED_PAIR_FEATURES, 3]
         self.from_state = nn.Linear(dim, _HIDDEN, bias=False)
         self.from_context = nn.Linear(_N_CONTEXT_FEATURES, _HIDDEN)
-        self.output = nn.Linear(_HIDDEN, sum(self.sizes[1:-1]))
+        self.output = nn.Linear(_HIDDEN, sum(terms))
         self.query = nn.Linear(dim, dim, bias=False)
+        silent = [self.from_state, self.output, self.query]
+        if timed:
+            self.from_time = nn.Linear(_HIDDEN + _N_TIME_FEATURES, 2 * _HIDDEN)
+            self.timed_output = nn.Linear(2 * _HIDDEN, sum(self.sizes[1:-1]))
+            self.time_vector = nn.Linear(_N_TIME_FEATURES, dim, bias=False)
+            silent += [self.timed_output, self.time_vector]
         # Training sets out from counting: all check-ins have equal shares, and the
         # softmax goes by the number of visitors, with little left for revisits.
-        for layer in (self.from_state, self.output, self.query):
-            for parameter in layer.parameters():
-                nn.init.zeros_(parameter)
+        for parameter in nn.ModuleList(silent).parameters():
+            nn.init.zeros_(parameter)
         self.output.bias.data[:2] = torch.tensor([2.0, -2.0])
 
     def extend(
@@ -63,11 +73,19 @@ class Pointer(nn.Module):
         if last:
             context, place = windows.last(context), windows.last(place)
         hidden = self.from_state(states) * self.scale + self.from_context(context)
-        return torch.cat([states * _DAMPING, self.output(hidden.relu()), place], 2)
+        terms = pad(self.output(hidden.relu()), (0, _N_TIMED_PAIR_FEATURES))
+        if self.timed and (asked := windows.asked) is not None:
+            told, when = asked.gap.isfinite()[..., None], time_features(asked)
+            if self.training:
+                told &= torch.rand_like(asked.gap)[..., None] < 0.5
+            hidden = self.from_time(torch.cat([hidden, when], 2))
+            terms = terms + self.timed_output(hidden.relu()) * told
+            states = states + self.time_vector(when) * told
+        return torch.cat([states * _DAMPING, terms, place], 2)
 
     def score(self, states: Tensor, vectors: Tensor) -> Tensor:
         """Return the softmax's (..., T, C) logits, before the term for revisits."""
-        state, popularity, *_, slopes, place = states.split(self.sizes, -1)
+        state, popularity, *_, slopes, _, place = states.split(self.sizes, -1)
         scores = torch.cat([state, popularity], -1) @ vectors[..., :-3].mT
         for i, distance in enumerate(_log_distances(place, vectors[..., -3:])):
             scores = scores.addcmul(slopes[..., i, None], distance)
@@ -77,9 +95,10 @@ class Pointer(nn.Module):
         self, states: Tensor, inputs: Tensor, windows: Windows, last: bool
     ) -> Pointing:
         """Share out each position's probability among the sentinel and its past."""
-        state, _, revisit, sentinel, weights, _, _ = states.split(self.sizes, -1)
+        state, _, revisit, sentinel, weights, _, timed, _ = states.split(self.sizes, -1)
         features = pair_features(windows, inputs[..., -N_FACTS].detach(), last)
-        logits = (weights.unsqueeze(2) @ features)[:, :, 0]
+        weights = torch.cat([weights, timed], 2)[..., None, : features.shape[2]]
+        logits = (weights @ features)[:, :, 0]
         logits = logits + self.query(state * self.scale) @ inputs[..., :-N_FACTS].mT
         steps = windows.steps
         visible = windows.mask[:, None] if last else steps[:, None] >= steps
@@ -136,6 +155,20 @@ def context_features(windows: Windows, popularity: Tensor) -> Tensor:
     return torch.stack([feature.float() for feature in features], 2)
 
 
+def time_features(asked: TimeAsked) -> Tensor:
+    """Return (B, m, F) numbers about the time asked."""
+    gap, minute = asked.gap.nan_to_num(), asked.clock % _DAY
+    angle = minute * (2 * math.pi / _DAY)
+    features = [
+        _log_hours(gap) / 2,
+        *((gap / -minutes).exp() for minutes in (1, 10, 60, 360)),
+        gap <= minute,  # is on the same day
+        *(wave(n * angle) for n in (1, 2) for wave in (torch.cos, torch.sin)),
+        *(_weekday(asked.clock) == day for day in (4, 5, 6)),
+    ]
+    return torch.stack([feature.float() for feature in features], 2)
+
+
 def pair_features(windows: Windows, popularity: Tensor, last: bool) -> Tensor:
     """Return (B, m, F, n) numbers about each check-in, as each position sees it."""
 
@@ -150,10 +183,11 @@ def pair_features(windows: Windows, popularity: Tensor, last: bool) -> Tensor:
     latest_visit = (same * minute[:, :, None]).cummax(1).values
     away = asking(minute)[:, :, None] - asking(latest_visit)
     here, turn = asking(same), -difference(_hour_angle(windows))
+    since, gaps = difference(minute), _gaps(windows)[:, None]
     near, far = _log_distances(asking(windows.xyz), windows.xyz)
     features = [
         difference(windows.steps.expand_as(minute)).clamp_(min=0).log1p() / 2,
-        _log_hours(difference(minute)) / 4,
+        _log_hours(since) / 4,
         asking(same.cumsum(1)).clamp_(min=1).log_() / 2,  # visits to its POI
         _log_hours(away) / 4,
         (away / -360).exp_(),
@@ -165,10 +199,33 @@ def pair_features(windows: Windows, popularity: Tensor, last: bool) -> Tensor:
         _previous(near) / 2,  # how far from here its move began
         turn.cos(),
         turn.sin(),
-        _log_hours(_gaps(windows))[:, None] / 4,
+        _log_hours(gaps) / 4,
         (windows.steps == 0).float(),
         popularity[:, None],
     ]
+    if (asked := windows.asked) is not None:
+        gap, clock = asked.gap.nan_to_num()[..., None], asked.clock[..., None]
+        earlier, away = asked.earlier_clock[:, None], away + gap
+        off = ((clock % _DAY).float() - (earlier % _DAY).float()).abs_()
+        off = off.minimum(_DAY - off)  # minutes between the two times of day
+        like_gap = (gap.log1p() - gaps.log1p()).square_().neg_().exp_()
+        # How long it had been since the visit before, if the window has one.
+        interval = minute - pad(latest_visit.diagonal(1, 1, 2), (1, 0))
+        interval = interval.where(same.tril(-1).any(2), torch.inf)[:, None]
+        features += [
+            _log_hours(since + gap) / 4,  # STUIC-SAN's interval to the target, eq. 19
+            _log_hours(away) / 4,
+            (away / -360).exp_(),
+            (away <= clock % _DAY).float(),  # its POI has had a visit that day
+            (_log_hours(away) - _log_hours(interval)).square_().mul_(-2).exp_(),
+            off / 360,
+            (off / -90).exp_(),
+            (off / -15).exp_(),
+            (_weekday(clock) == _weekday(earlier)).float(),
+            (_weekday(clock) // 5 == _weekday(earlier) // 5).float(),
+            like_gap,
+            like_gap * _previous(here),
+        ]
     return torch.stack(torch.broadcast_tensors(*features), 2)
 
 
@@ -187,6 +244,10 @@ def _gaps(windows: Windows) -> Tensor:
 
 def _hour_angle(windows: Windows) -> Tensor:
     return windows.hour % 24 * (2 * math.pi / 24)
+
+
+def _weekday(clock: Tensor) -> Tensor:
+    return (clock // _DAY + 3) % 7  # 1 January 1970 was a Thursday
 
 
 def _log_hours(minutes: Tensor) -> Tensor:

@@ -35,7 +35,8 @@ class SelfAttentionModule(NextPOIModule):
 
     Each of four parts is there if its argument is given: STUIC-SAN's ``intervals``,
     SANST's days (``time_window``) and geohashes (``poi_geohash``), and a `Pointer`
-    (``poi_facts``). A subclass says where the position embeddings go.
+    (``poi_facts``), which is the part that ``reads_time``. A subclass says where the
+    position embeddings go.
     """
 
     positions: ClassVar[str]
@@ -55,6 +56,7 @@ class SelfAttentionModule(NextPOIModule):
         char_dim: int = 20,
         geohash_dim: int = 8,
         poi_facts: Tensor | None = None,
+        reads_time: bool = False,
     ) -> None:
         super().__init__()
         self.intervals, self.time_window = intervals, time_window
@@ -69,7 +71,9 @@ class SelfAttentionModule(NextPOIModule):
         self.encoder = CausalEncoder(
             dim, max_len, n_blocks, n_heads, dropout, sizes, self.positions
         )
-        self.pointer = None if poi_facts is None else Pointer(dim, dropout, poi_facts)
+        self.pointer, self.reads_time = None, reads_time
+        if poi_facts is not None:
+            self.pointer = Pointer(dim, dropout, poi_facts, timed=reads_time)
 
     def embed(self, poi: Tensor) -> Tensor:
         parts = [super().embed(poi)]

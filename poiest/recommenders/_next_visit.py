@@ -66,7 +66,9 @@ class NextVisit(Choice):
         X, scores, also = self.known.X, None, []
         if self.sequence_model is not None:
             encoded = inner.encoded(self.sequence_model, X)
-            scores = self.sequence_model[-1].score_pois(encoded, queries)
+            # Training could not hide the time from a list if these scores had heard it.
+            untimed = replace(queries, time=None, clock=None)
+            scores = self.sequence_model[-1].score_pois(encoded, untimed)
             rule_out(X, queries, eligible := scores.copy())
             also.append(pair_key(*best_in_rows(eligible, _FROM_SEQUENCE_MODEL)))
         retriever = Retriever(self.known, queries, self.max_history)

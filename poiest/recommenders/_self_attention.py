@@ -31,8 +31,9 @@ _ENCODER_PARAMETERS = """char_dim : int
     pointer : bool
         Mix the softmax with attention over the window's own POIs, and add terms for
         popularity and for the distance from the last one. Neither paper has this, but
-        it is more accurate. Scores become log-probabilities, and a POI that was not
-        fitted can be recommended to its own visitors. It needs a softmax ``loss``."""
+        it is more accurate, and it uses the time asked, ``at``. Scores become
+        log-probabilities, and a POI that was not fitted can be recommended to its own
+        visitors. It needs a softmax ``loss``."""
 
 _ATTRIBUTES = """net_ : skorch.NeuralNet
         The trained net, with its ``module_`` and ``history``.
@@ -72,6 +73,12 @@ class SelfAttentionRecommender(NeuralRecommender):
     n_blocks: int = 1
     n_heads: int = 1
     pointer: bool = False
+
+    @property
+    def reads_time(self) -> bool:  # type: ignore[override]
+        """Whether its scores depend on the time asked."""
+        fitted = hasattr(self, "net_")
+        return self.net_.module_.reads_time if fitted else bool(self.pointer)
 
     def _depth(self) -> int:
         return self.n_blocks
@@ -123,6 +130,8 @@ class SelfAttentionRecommender(NeuralRecommender):
             "char_dim": int(self.char_dim),
             "geohash_dim": int(self.geohash_dim),
             "poi_facts": _facts(X, X.n_known) if self.pointer else None,
+            # A warm start keeps to the fitted network, whose pointer may read no time.
+            "reads_time": self.reads_time if self.warm_start else bool(self.pointer),
         }
 
     def _arguments_after(self, removal: Removal, pois: np.ndarray) -> dict[str, Any]:
@@ -146,8 +155,8 @@ class STUICSANRecommender(SelfAttentionRecommender):
 
     Keys and values get embeddings of position and of the intervals that
     `IntervalMatrixBuilder` provides (eq. 9-20). Without that step it is STUIC-SE. After
-    a `GeohashEncoder` it also has SANST's geohashes. It cannot use the time of the
-    question, ``at``. Without ``pointer`` it recommends fitted POIs only.
+    a `GeohashEncoder` it also has SANST's geohashes. Without ``pointer`` it recommends
+    fitted POIs only, and cannot use the time of the question, ``at``.
 
     Parameters
     ----------
@@ -192,8 +201,8 @@ class SANSTRecommender(SelfAttentionRecommender):
     A character Bi-LSTM over the geohash from `GeohashEncoder` extends each POI's
     embedding, and keys and values get embeddings of the days between two visits
     (eq. 1-10). Without that step it is SANT. After an `IntervalMatrixBuilder` it also
-    has STUIC-SAN's intervals. It cannot use the time of the question, ``at``, which
-    cancels out of eq. 8. Without ``pointer`` it recommends fitted POIs only.
+    has STUIC-SAN's intervals. Without ``pointer`` it recommends fitted POIs only, and
+    cannot use the time of the question, ``at``, which cancels out of eq. 8.
 
     Parameters
     ----------
