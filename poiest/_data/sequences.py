@@ -200,6 +200,8 @@ class Queries(Frozen):
         How their lists are to be picked. Ranking does that for every model.
     leak : LeakError or None
         Why scoring the targets would flatter the model.
+    k : int or None
+        The length of the lists, which ranking tells ``score_candidates`` if it makes any.
 
     Examples
     --------
@@ -219,6 +221,7 @@ class Queries(Frozen):
     conditions: Conditions | None = None
     shaping: Shaping | None = None
     leak: OverlapError | None = None
+    k: int | None = None
 
     def __len__(self) -> int:
         return len(self.user)

@@ -147,11 +147,12 @@ def _map_chunks(
     model: Ranker,
     X: Sequences,
     queries: Queries,
+    k: int | None = None,
 ) -> list[Result]:
     """Call a function with each of the `chunks` of some queries, and its shortlists."""
     return list(
         map_threads(
-            lambda chunk: answer(*chunk, _shortlists(model, X, chunk[1])),
+            lambda chunk: answer(*chunk, _shortlists(model, X, replace(chunk[1], k=k))),
             list(chunks(queries, model._chunk_size(X))),
             model._n_threads(),
         )
@@ -165,7 +166,7 @@ def top_k(model: Ranker, X: Sequences, queries: Queries, k: int) -> Ranking:
         query, poi, score = _top_of_chunk(X, chunk, candidates, k)
         return Ranking(rows[query], poi, score)
 
-    return Ranking(*in_order([NO_RANKING, *_map_chunks(answer, model, X, queries)]))
+    return Ranking(*in_order([NO_RANKING, *_map_chunks(answer, model, X, queries, k)]))
 
 
 def top_k_with_reasons(
@@ -181,7 +182,7 @@ def top_k_with_reasons(
         return rows[query], poi, score, *why
 
     nothing = (*NO_RANKING, *Reasons.popularity(0))
-    columns = in_order([nothing, *_map_chunks(answer, model, X, queries)])
+    columns = in_order([nothing, *_map_chunks(answer, model, X, queries, k)])
     return Ranking(*columns[:3]), Reasons(*columns[3:])
 
 

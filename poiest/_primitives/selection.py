@@ -92,6 +92,26 @@ def best_in_rows(scores: np.ndarray, n: int) -> tuple[np.ndarray, np.ndarray]:
     return np.divmod(close[best_in_runs(offsets, scores.ravel()[close], n)], width)
 
 
+@kernel
+def merge_best(
+    scores: np.ndarray, label: np.ndarray, best_score: np.ndarray, best: np.ndarray
+) -> None:
+    """Merge each row's scores, and their columns' labels, into its descending best."""
+    for row in range(len(scores)):
+        kept, labels = best_score[row], best[row]
+        for start in range(0, scores.shape[1], 64):
+            block, floor, n_above = scores[row, start : start + 64], kept[-1], 0
+            for i in range(len(block)):  # many at a time, and most blocks end here
+                n_above += block[i] > floor
+            for i in range(len(block) if n_above else 0):
+                slot = len(kept) - 1
+                if block[i] > kept[slot]:
+                    while slot and kept[slot - 1] < block[i]:
+                        kept[slot], labels[slot] = kept[slot - 1], labels[slot - 1]
+                        slot -= 1
+                    kept[slot], labels[slot] = block[i], label[start + i]
+
+
 @helper
 def move_best_first(
     score: np.ndarray, label: np.ndarray, start: int, stop: int, n: int

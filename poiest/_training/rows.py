@@ -44,17 +44,6 @@ def resume(net: Net, old: Net, ids: Mapping[str, tuple[pd.Index, pd.Index]]) -> 
             group["lr"] = old.optimizer_.param_groups[0]["lr"]
 
 
-def arguments_with_rows(
-    arguments: Mapping[str, Any], pois: np.ndarray
-) -> dict[str, Any]:
-    """Return a module's arguments for some of its POIs."""
-    kept = {
-        name: value[pois] if name.startswith("poi_") and value is not None else value
-        for name, value in arguments.items()
-    }
-    return kept | {"n_pois": len(pois)} if "n_pois" in kept else kept
-
-
 def with_rows(
     net: Net,
     arguments: Mapping[str, Any],

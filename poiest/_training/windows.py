@@ -1,24 +1,30 @@
 """The padded windows that a sequence model reads, to be trained and to score."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from functools import partial
 from itertools import product
 from typing import Any
-from weakref import WeakKeyDictionary
+from weakref import WeakKeyDictionary, proxy
 
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.functional import cross_entropy
 
+from poiest._data.pois import POITable
 from poiest._data.sequences import Queries, Sequences
 from poiest._engine.ranking import dense_chunks, ndcg, rank_among
 from poiest._primitives.arrays import expand_ranges, rank_in_run
+from poiest._primitives.frozen import per_object
 from poiest._primitives.geo import geohash_digits
+from poiest._primitives.selection import merge_best
 from poiest._primitives.time import MINUTE, NO_TIME
 from poiest._training.net import Net
-from poiest.nn import NextPOIModule, TimeAsked, Windows, mix_all
+from poiest.nn import Mixture, NextPOIModule, TimeAsked, Windows
 
 PAIRS_IN_A_BATCH = 2**22
+_SCORES_IN_A_TILE = 2**17
 
 _WANTED_VALIDATION, _MOST_VALIDATION = 1_000, 3_000
 
@@ -60,10 +66,11 @@ def to_windows(X: Sequences, queries: Queries, device: Any = "cpu") -> Windows:
     if queries.time is not None and queries.clock is not None:
         time, at = (a.reshape(len(index), -1) for a in (queries.time, queries.clock))
         gap = time // MINUTE - minute[:, -time.shape[1] :]
-        gap = np.where(time == NO_TIME, np.nan, gap).astype(np.float32)
+        gap = np.where(time == NO_TIME, np.nan, gap.clip(min=0)).astype(np.float32)
         asked = TimeAsked(*tensors(gap, at // MINUTE, clock))
     xyz, user = X.pois.xyz[poi], X.user_codes[queries.user]
-    return Windows(*tensors(poi, minute, clock // 60, xyz, queries.length, user), asked)
+    fields = [*tensors(poi, minute, clock // 60, xyz, queries.length, user), asked]
+    return Windows(*fields)
 
 
 def batches(queries: Queries, max_len: int, batch_size: int) -> Iterator[np.ndarray]:
@@ -76,58 +83,106 @@ def batches(queries: Queries, max_len: int, batch_size: int) -> Iterator[np.ndar
         yield batch
 
 
-@torch.no_grad()
-def embed_all(module: NextPOIModule, n_pois: int) -> Tensor:
-    """Return the vectors of all fitted POIs."""
-    codes = torch.arange(n_pois, device=next(module.parameters()).device)
-    return torch.cat([module.embed(part) for part in codes.split(8192)])
-
-
 # Derived from the weights, so kept out of pickles and model files.
-_VECTORS: WeakKeyDictionary[NextPOIModule, tuple[int, Tensor]] = WeakKeyDictionary()
+_SCORERS: WeakKeyDictionary[NextPOIModule, "ModuleScorer"] = WeakKeyDictionary()
 
 
 def scorer_of(module: NextPOIModule, n_pois: int) -> "ModuleScorer":
-    """Return a trained module's scorer, whose POI vectors follow loaded weights."""
-    n_loads, vectors = _VECTORS.get(module, (None, None))
-    if vectors is None or n_loads != module.n_loads:
-        vectors = embed_all(module.eval(), n_pois)
-        _VECTORS[module] = module.n_loads, vectors
-    return ModuleScorer(module, vectors.to(next(module.parameters()).device))
+    """Return a trained module's scorer, which follows loaded or moved weights."""
+    scorer, device = _SCORERS.get(module), next(module.parameters()).device
+    if not scorer or (scorer.n_loads, scorer.device) != (module.n_loads, device):
+        weak: Any = proxy(module.eval())  # or the entry would keep its own key alive
+        scorer = _SCORERS[module] = ModuleScorer(weak, n_pois)
+    return scorer
 
 
-@dataclass(frozen=True)
+def _part(vectors: Tensor, public: bool, pois: POITable) -> tuple[np.ndarray, Tensor]:
+    """Return the codes and vectors of the public POIs, or of the others."""
+    codes = np.flatnonzero(pois.public[: len(vectors)] == public)
+    return codes, vectors.T[:, codes].T
+
+
 class ModuleScorer:
-    """A module with the result of `embed_all`."""
+    """A module, and the vectors that its present weights give all fitted POIs."""
 
-    module: NextPOIModule
-    vectors: Tensor
+    @torch.no_grad()
+    def __init__(self, module: NextPOIModule, n_pois: int) -> None:
+        self.module, self.n_loads = module, module.n_loads
+        self.device = next(module.parameters()).device
+        codes = torch.arange(n_pois, device=self.device).split(8192)
+        # Stored by column, they are multiplied faster and their coordinates read faster.
+        self.vectors = torch.cat([module.embed(part).T for part in codes], 1).T
+        self._public = per_object(partial(_part, self.vectors, True))
+        self._others = per_object(partial(_part, self.vectors, False))
 
     @torch.no_grad()
     def __call__(self, X: Sequences, queries: Queries) -> np.ndarray:
-        parts = list(batches(queries, X.max_len, 64))
-        states, pointed = [], []
-        for batch in parts:
-            windows = to_windows(X, queries[batch], self.vectors.device)
+        """Return each query's score for every POI, as ``score_pois`` does."""
+        scores = np.full((len(queries), len(X.pois)), -np.inf, dtype=np.float32)
+        n_fitted = len(self.vectors)
+        for batch, state, mixture in self._encoded(X, queries):
+            for codes, logits in self._tiles(state, np.arange(n_fitted), self.vectors):
+                scores[batch, codes[0] : codes[-1] + 1] = logits.cpu().numpy()
+                if mixture:
+                    mixture.count(logits, codes)
+            if mixture:
+                poi = mixture.poi.cpu().numpy()
+                scores[batch] += mixture.shift.cpu().numpy()
+                scores[batch[:, None], poi] = self._score(state, mixture, poi)
+        return scores if mixture else scores[:, :n_fitted]
+
+    @torch.inference_mode()
+    def shortlists(
+        self, X: Sequences, queries: Queries, own: np.ndarray, n: int
+    ) -> dict:
+        """Return the `Candidates` fields of each query's n best public POIs and ``own``."""
+        poi = np.hstack([np.zeros((len(queries), n), dtype=own.dtype), own])
+        score, ceiling = np.empty(poi.shape), np.empty((len(queries), 1))
+        for batch, state, mixture in self._encoded(X, queries):
+            listed, best = poi[batch], np.full((len(batch), n), -np.inf, np.float32)
+            for codes, logits in self._tiles(state, *self._public(X.pois.known)):
+                merge_best(logits.cpu().numpy(), codes, best, listed)
+                if mixture:
+                    mixture.count(logits, codes)
+            ceiling[batch] = best[:, -1:]
+            if mixture:
+                for codes, logits in self._tiles(state, *self._others(X.pois.known)):
+                    mixture.count(logits, codes)
+                ceiling[batch] += mixture.shift.cpu().numpy()
+            poi[batch] = np.sort(listed)
+            score[batch] = self._score(state, mixture, poi[batch])
+        score[:, 1:][poi[:, 1:] == poi[:, :-1]] = -np.inf  # repeats become padding
+        return {"poi": poi, "score": score, "ceiling": ceiling[:, 0]}
+
+    def _encoded(self, X: Sequences, queries: Queries) -> Iterator[tuple]:
+        """Yield positions of queries, their (B, 1, S) states, and any `Mixture`."""
+        for batch in batches(queries, X.max_len, 64):
+            windows = to_windows(X, queries[batch], self.device)
             inputs = self.inputs(X, windows)
             state = self.module(inputs, windows, last=True)
-            states.append(state[:, 0])
-            if pointing := self.module.point(state, inputs, windows, last=True):
-                pointed.append((batch, pointing, windows.poi))
-        in_order = torch.cat(states)[np.argsort(np.concatenate(parts))]
-        scores = self.module.score(in_order, self.vectors)
-        if not pointed:
-            return scores.cpu().numpy()
-        mixed = scores.new_empty(len(queries), len(X.pois))
-        for batch, pointing, poi in pointed:
-            mixed[batch] = mix_all(scores[batch], pointing, poi, len(X.pois))
-        return mixed.cpu().numpy()
+            pointing = self.module.point(state, inputs, windows, last=True)
+            yield batch, state, pointing and Mixture(pointing, windows.poi)
+
+    def _tiles(
+        self, state: Tensor, codes: np.ndarray, vectors: Tensor
+    ) -> Iterator[tuple]:
+        """Yield codes and their logits, few enough at a time to stay in the cache."""
+        width = _SCORES_IN_A_TILE // len(state)
+        for tile in (slice(i, i + width) for i in range(0, len(codes), width)):
+            yield codes[tile], self.module.score(state[:, 0], vectors[tile])
+
+    def _score(self, state: Tensor, mixture: Mixture | None, poi: np.ndarray) -> Any:
+        """Return the scores of (B, C) POIs, once a mixture has counted all tiles."""
+        codes = torch.from_numpy(poi).to(self.device)
+        unknown = codes >= len(self.vectors)
+        logits = self.module.score(state, self.vectors[codes * ~unknown])[:, 0]
+        logits = logits.masked_fill(unknown, -torch.inf)
+        return (mixture.mix(logits, codes) if mixture else logits).cpu().numpy()
 
     def inputs(self, X: Sequences, windows: Windows) -> Tensor:
         """Return the (B, n, D) vectors of the POIs in windows."""
         unknown = windows.poi >= len(self.vectors)
-        codes = windows.poi.masked_fill(unknown, 0)
-        inputs = torch.nn.functional.embedding(codes, self.vectors)
+        inputs = self.vectors[windows.poi * ~unknown]
         if unknown.any():
             poi, geohash = windows.poi[unknown].cpu().numpy(), None
             if X.encoding.geohash_precision is not None:
@@ -202,7 +257,7 @@ class WindowSet:
         ways = [queries]
         if net.module_.reads_time:  # they count once without their times and once with
             ways.append(X.timed(queries, X.time[queries.stop]))
-        scorer = ModuleScorer(net.module_, embed_all(net.module_, X.n_known))
+        scorer = ModuleScorer(net.module_, X.n_known)
         ranks: list[float] = []
         loss = 0.0
         chunks = dense_chunks(X, np.argsort(-queries.length, kind="stable"))
@@ -211,7 +266,7 @@ class WindowSet:
             targets = X.poi[queries.stop[rows]]
             ranks += map(rank_among, scores, targets)
             pair = torch.from_numpy(scores), torch.from_numpy(targets)
-            loss += torch.nn.functional.cross_entropy(*pair, reduction="sum").item()
+            loss += cross_entropy(*pair, reduction="sum").item()
         return {
             "valid_ndcg": float(ndcg(np.array(ranks), 10).mean()),
             "valid_loss": loss / len(ranks),

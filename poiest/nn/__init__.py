@@ -18,8 +18,7 @@ from poiest.nn._module import (
 )
 from poiest.nn._module import TimeAsked as TimeAsked
 from poiest.nn._optimizer import RowwiseAdam
-from poiest.nn._pointer import mix_all as mix_all
-from poiest.nn._pointer import poi_facts as poi_facts
+from poiest.nn._pointer import Mixture as Mixture
 from poiest.nn._ranker import RankerModule, RateModule
 from poiest.nn._ranker import negative_binomial_loss as negative_binomial_loss
 from poiest.nn._ranker import visit_loss as visit_loss

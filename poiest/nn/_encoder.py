@@ -59,7 +59,7 @@ class Pairs:
         """Return each listed pair's term, less that of its query's capped pairs."""
         by_window = queries.view(len(self.cap), -1, table.shape[1])
         capped = (by_window * embedding(self.cap, table)).sum(2).flatten()
-        return _Dot.apply(queries, table, self) - capped.gather(0, self.row.long())
+        return _Product.apply(queries, table, self) - capped.gather(0, self.row.long())
 
     def values(self, attention: Tensor, table: Tensor) -> Tensor:
         """Return (rows, d) table rows averaged by attention whose rows sum to 1."""
@@ -68,13 +68,11 @@ class Pairs:
             0, self.row.long(), weights
         )
         capped = (1 - listed).view(len(self.cap), -1, 1) * embedding(self.cap, table)
-        return _Bag.apply(weights, table, self) + capped.flatten(0, 1)
+        return _Product.apply(weights, table, self) + capped.flatten(0, 1)
 
     def bag(self, weights: Tensor, table: Tensor) -> Tensor:
         """Sum ``weights[p] * table[bucket[p]]`` over the pairs of each query."""
-        return embedding_bag(
-            self.bucket, table, self.row_start, mode="sum", per_sample_weights=weights
-        )
+        return _bag(self.bucket, self.row_start, weights, table)
 
     def dot(self, vectors: Tensor, table: Tensor) -> Tensor:
         """Return ``vectors[row[p]] . table[bucket[p]]``, the adjoint of `bag`."""
@@ -89,18 +87,11 @@ class Pairs:
         dots = torch.sparse.sampled_addmm(pattern, table, vectors.contiguous().T)
         return dots.values().index_select(0, cell)
 
-    def table_gradient(self, weights: Tensor, vectors: Tensor, size: int) -> Tensor:
+    def table_gradient(self, weights: Tensor, vectors: Tensor, table: Tensor) -> Tensor:
         """Sum ``weights[p] * vectors[row[p]]`` over the pairs in each bucket."""
         bucket, row, cell = self._cells
-        return embedding_bag(
-            row,
-            vectors.contiguous(),
-            _starts(bucket, size),
-            mode="sum",
-            per_sample_weights=weights.new_zeros(len(row)).scatter_add_(
-                0, cell, weights
-            ),
-        )
+        summed = weights.new_zeros(len(row)).scatter_add_(0, cell, weights)
+        return _bag(row, _starts(bucket, len(table)), summed, vectors.contiguous())
 
     @cached_property
     def _cells(self) -> tuple[Tensor, Tensor, Tensor]:
@@ -114,37 +105,31 @@ class Pairs:
         return bucket.index_select(0, first), row.index_select(0, first), cell
 
 
+def _bag(index: Tensor, starts: Tensor, weights: Tensor, table: Tensor) -> Tensor:
+    return embedding_bag(index, table, starts, mode="sum", per_sample_weights=weights)
+
+
 def _starts(ordered: Tensor, n: int) -> Tensor:
     """Return where each of 0 to n - 1 starts among sorted values."""
     values = torch.arange(n, dtype=ordered.dtype, device=ordered.device)
     return torch.searchsorted(ordered, values, out_int32=True)
 
 
-class _Dot(torch.autograd.Function):
-    @staticmethod
-    def forward(ctx: Any, vectors: Tensor, table: Tensor, pairs: Pairs) -> Tensor:
-        ctx.pairs, ctx.operands = pairs, (vectors.detach(), table.detach())
-        return pairs.dot(*ctx.operands)
+class _Product(torch.autograd.Function):
+    """`Pairs.bag` of (pairs,) weights or `Pairs.dot` of (rows, d) vectors, with a table."""
 
     @staticmethod
-    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, Tensor, None]:
-        vectors, table = ctx.operands
-        table_grad = ctx.pairs.table_gradient(grad, vectors, len(table))
-        return ctx.pairs.bag(grad, table), table_grad, None
-
-
-class _Bag(torch.autograd.Function):
-    @staticmethod
-    def forward(ctx: Any, weights: Tensor, table: Tensor, pairs: Pairs) -> Tensor:
+    def forward(ctx: Any, x: Tensor, table: Tensor, pairs: Pairs) -> Tensor:
         # Detached operands let embedding_bag take its forward-only fast path.
-        ctx.pairs, ctx.operands = pairs, (weights.detach(), table.detach())
-        return pairs.bag(*ctx.operands)
+        ctx.pairs, ctx.operands = pairs, (x.detach(), table.detach())
+        return (pairs.bag if x.ndim == 1 else pairs.dot)(*ctx.operands)
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, Tensor, None]:
-        weights, table = ctx.operands
-        table_grad = ctx.pairs.table_gradient(weights, grad, len(table))
-        return ctx.pairs.dot(grad, table), table_grad, None
+        pairs, (x, table) = ctx.pairs, ctx.operands
+        if x.ndim == 1:
+            return pairs.dot(grad, table), pairs.table_gradient(x, grad, table), None
+        return pairs.bag(grad, table), pairs.table_gradient(grad, x, table), None
 
 
 class View(NamedTuple):

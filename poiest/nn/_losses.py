@@ -1,6 +1,6 @@
 """Training objectives. Each returns the sum over the targets a module learns from."""
 
-from collections.abc import Callable
+from functools import partial
 
 import torch
 from torch import Tensor, nn
@@ -89,16 +89,13 @@ class SampledSoftmax(Loss):
         states = module(inputs, windows)
         logits = module.score(states, vectors) + log_weight[:, None]
         counted = module.learns_from(windows, targets)
-        labels = torch.where(counted, windows.steps, -100).flatten()
-        # A target's weight belongs in the denominator alone.
-        own_weight = log_weight[:, :n] * counted
-        if (pointing := module.point(states, inputs, windows)) is None:
-            loss = cross_entropy(logits.flatten(0, 1), labels, reduction="sum")
-            return loss + own_weight.sum()
-        visited = (windows.poi[:, :, None] == rivals[:, None]).cummax(1).values
-        logits = logits + visited * pointing.revisit
+        if pointing := module.point(states, inputs, windows):
+            visited = (windows.poi[:, :, None] == rivals[:, None]).cummax(1).values
+            logits = logits + visited * pointing.revisit
+        labels = windows.steps.repeat(size)
         losses = cross_entropy(logits.flatten(0, 1), labels, reduction="none")
-        log_p = -losses.view_as(targets) - own_weight
+        # A target's weight belongs in the denominator alone.
+        log_p = -losses.view_as(targets) - log_weight[:, :n]
         return -mix_targets(log_p, pointing, windows, targets)[counted].sum()
 
     def draw(self, targets: Tensor) -> tuple[Tensor, Tensor, Tensor]:
@@ -134,22 +131,19 @@ class FullSoftmax(Loss):
             logits = with_revisits(logits, *revisits) if revisits else logits
             return cross_entropy(logits, targets, reduction="none")
 
-        if (pointing := module.point(states, inputs, windows)) is None:
-            return self._in_chunks(part, states[counted], targets[counted]).sum()
-        so_far = windows.poi[:, windows.steps.minimum(windows.steps[:, None])]
-        columns = (t[counted] for t in (states, targets, so_far, pointing.revisit))
-        losses = self._in_chunks(part, *columns)
+        columns = [states, targets]
+        if pointing := module.point(states, inputs, windows):
+            so_far = windows.poi[:, windows.steps.minimum(windows.steps[:, None])]
+            columns += [so_far, pointing.revisit]
+        columns = [column[counted] for column in columns]
+        rows = max(1, 2**24 // self.n_pois)
+        # Recomputing each chunk's logits in the backward pass bounds the memory.
+        if len(columns[0]) > rows:
+            part = partial(checkpoint, part, use_reentrant=False)
+        chunks = zip(*(column.split(rows) for column in columns), strict=True)
+        losses = torch.cat([part(*chunk) for chunk in chunks])
         log_p = losses.new_zeros(targets.shape).masked_scatter(counted, -losses)
         return -mix_targets(log_p, pointing, windows, targets)[counted].sum()
-
-    def _in_chunks(self, part: Callable[..., Tensor], *columns: Tensor) -> Tensor:
-        """Return ``part(*columns)``, computed for some rows at a time."""
-        rows = max(1, 2**24 // self.n_pois)
-        if len(columns[0]) <= rows:
-            return part(*columns)
-        # Recomputing each chunk's logits in the backward pass bounds the memory.
-        chunks = zip(*(column.split(rows) for column in columns), strict=True)
-        return torch.cat([checkpoint(part, *c, use_reentrant=False) for c in chunks])
 
 
 LOSSES: dict[str, type[Loss]] = {

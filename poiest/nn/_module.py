@@ -78,11 +78,13 @@ class Windows:
         return values[rows, self.length - 1].unsqueeze(1)
 
 
+@torch.no_grad()
 def pairwise_km(a: Tensor, b: Tensor) -> Tensor:
-    """Great-circle km between float64 unit vectors (..., m, 3) and (..., n, 3)."""
-    # The difference is taken in float64, which leaves an error of centimetres.
-    haversine = (a @ b.mT).mul_(-0.5).add_(0.5).float()
-    return haversine.clamp_(0, 1).sqrt_().asin_().mul_(2 * EARTH_RADIUS_KM)
+    """Return the (..., m, n) great-circle km between m rows and n that end in unit vectors."""
+    a, b = a[..., -3:] / 2, (b[..., -3:].mT / 2).contiguous()
+    x, y, z = ((a[..., i, None] - b[..., i, None, :]).float() for i in range(3))
+    haversine = x.square_().addcmul_(y, y).addcmul_(z, z)
+    return haversine.clamp_(max=1).sqrt_().asin_().mul_(2 * EARTH_RADIUS_KM)
 
 
 class Pointing(NamedTuple):

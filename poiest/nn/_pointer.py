@@ -7,13 +7,14 @@ features are divided by constants that bring them to a size of about 1.
 
 import math
 
+import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import normalize, pad
+from torch.nn.functional import pad
 
 from poiest.nn._module import Dropout, Pointing, TimeAsked, Windows, pairwise_km
 
-N_FACTS = 4  # the last columns of a POI's vector: its popularity and its unit vector
+N_FACTS = 4  # a POI's vector ends in log(visitors) / 2 and its unit vector
 
 _SCALES_KM = (0.1, 3.0)
 _ASSUMED_KM = 5.0  # from or to a POI without coordinates
@@ -22,11 +23,6 @@ _N_TIME_FEATURES, _N_TIMED_PAIR_FEATURES = 13, 12
 _DAY = 24 * 60  # minutes
 # Undamped, the POI vectors learn the training set's first visits by heart.
 _DAMPING = 0.3
-
-
-def poi_facts(visitors: Tensor, xyz: Tensor) -> Tensor:
-    """Return the (n_pois, `N_FACTS`) columns that a `Pointer` adds to POI vectors."""
-    return torch.column_stack([visitors.clamp(min=1).log() / 2, xyz]).float()
 
 
 class Pointer(nn.Module):
@@ -87,7 +83,9 @@ class Pointer(nn.Module):
         """Return the softmax's (..., T, C) logits, before the term for revisits."""
         state, popularity, *_, slopes, _, place = states.split(self.sizes, -1)
         scores = torch.cat([state, popularity], -1) @ vectors[..., :-3].mT
-        for i, distance in enumerate(_log_distances(place, vectors[..., -3:])):
+        if vectors[..., -1].isnan().all():  # unplaced POIs are all equally far
+            vectors = vectors[..., :1, :]
+        for i, distance in enumerate(_log_distances(place, vectors)):
             scores = scores.addcmul(slopes[..., i, None], distance)
         return scores
 
@@ -97,8 +95,8 @@ class Pointer(nn.Module):
         """Share out each position's probability among the sentinel and its past."""
         state, _, revisit, sentinel, weights, _, timed, _ = states.split(self.sizes, -1)
         features = pair_features(windows, inputs[..., -N_FACTS].detach(), last)
-        weights = torch.cat([weights, timed], 2)[..., None, : features.shape[2]]
-        logits = (weights @ features)[:, :, 0]
+        weights = weights if windows.asked is None else torch.cat([weights, timed], 2)
+        logits = (weights.unsqueeze(2) @ features)[:, :, 0]
         logits = logits + self.query(state * self.scale) @ inputs[..., :-N_FACTS].mT
         steps = windows.steps
         visible = windows.mask[:, None] if last else steps[:, None] >= steps
@@ -106,31 +104,49 @@ class Pointer(nn.Module):
         return Pointing(torch.cat([sentinel, logits], 2).log_softmax(2), revisit)
 
 
-def with_revisits(logits: Tensor, poi: Tensor, revisit: Tensor) -> Tensor:
-    """Add (T, 1) ``revisit`` to the (T, C) logits of the (T, n) POIs, once each."""
-    visited = torch.zeros_like(logits, dtype=torch.bool).scatter_(1, poi, True)
-    return logits + visited * revisit
+def with_revisits(logits: Tensor, column: Tensor, revisit: Tensor) -> Tensor:
+    """Add (T, 1) ``revisit`` to (T, C) logits once in each (T, n) column below C."""
+    visited = logits.new_zeros(len(logits), logits.shape[1] + 1).scatter_(1, column, 1)
+    return logits.addcmul(visited[:, :-1], revisit)
 
 
 def mix_targets(
-    log_p: Tensor, pointing: Pointing, windows: Windows, targets: Tensor
+    log_p: Tensor, pointing: Pointing | None, windows: Windows, targets: Tensor
 ) -> Tensor:
     """Turn the softmax's (B, n) log-probabilities of the targets into the mixture's."""
+    if pointing is None:
+        return log_p
     sentinel, shares = pointing.shares[..., :1], pointing.shares[..., 1:]
     pointed = shares.masked_fill(windows.poi[:, None] != targets[..., None], -torch.inf)
     return torch.cat([sentinel + log_p[..., None], pointed], 2).logsumexp(2)
 
 
-def mix_all(logits: Tensor, pointing: Pointing, poi: Tensor, n_pois: int) -> Tensor:
-    """Return the mixture's (B, n_pois) log-probabilities after the (B, n) windows.
+class Mixture:
+    """The probabilities after (B, n) windows. It must `count` all POIs' logits first."""
 
-    A POI past the softmax's last column has only the shares of its own check-ins.
-    """
-    shares, revisit = pointing.shares[:, 0], pointing.revisit[:, 0]
-    logits = pad(logits, (0, n_pois - logits.shape[1]), value=-torch.inf)
-    mixed = with_revisits(logits, poi, revisit).log_softmax(1) + shares[:, :1]
-    pointed = torch.where(_same(poi), shares[:, None, 1:], -torch.inf).logsumexp(2)
-    return mixed.scatter_(1, poi, mixed.gather(1, poi).logaddexp(pointed))
+    def __init__(self, pointing: Pointing, poi: Tensor) -> None:
+        self.poi, self.revisit = poi, pointing.revisit[:, 0]
+        self.sentinel, self.shares = pointing.shares[:, 0, :1], pointing.shares[..., 1:]
+        self.log_total = torch.full_like(self.sentinel, -torch.inf)
+
+    @property
+    def shift(self) -> Tensor:
+        """(B, 1) what turns the logit of a POI outside the window into its score."""
+        return self.sentinel - self.log_total
+
+    def count(self, logits: Tensor, poi: np.ndarray) -> None:
+        """Add the (B, C) logits of POIs with ascending codes to the softmax's sum."""
+        codes = torch.from_numpy(poi).to(logits.device)
+        column = torch.searchsorted(codes[:-1], self.poi)
+        column = column.where(codes[column] == self.poi, len(codes))
+        logits = with_revisits(logits, column, self.revisit)
+        self.log_total = self.log_total.logaddexp(logits.logsumexp(1, keepdim=True))
+
+    def mix(self, logits: Tensor, poi: Tensor) -> Tensor:
+        """Turn the logits of (B, C) POIs into their log-probabilities."""
+        same = poi[:, :, None] == self.poi[:, None]
+        pointed = torch.where(same, self.shares, -torch.inf).logsumexp(2)
+        return (logits + same.any(2) * self.revisit + self.shift).logaddexp(pointed)
 
 
 def context_features(windows: Windows, popularity: Tensor) -> Tensor:
@@ -164,13 +180,16 @@ def time_features(asked: TimeAsked) -> Tensor:
         *((gap / -minutes).exp() for minutes in (1, 10, 60, 360)),
         gap <= minute,  # is on the same day
         *(wave(n * angle) for n in (1, 2) for wave in (torch.cos, torch.sin)),
-        *(_weekday(asked.clock) == day for day in (4, 5, 6)),
+        *(_weekday(asked.clock) == day for day in (4, 5, 6)),  # Friday to Sunday
     ]
     return torch.stack([feature.float() for feature in features], 2)
 
 
 def pair_features(windows: Windows, popularity: Tensor, last: bool) -> Tensor:
-    """Return (B, m, F, n) numbers about each check-in, as each position sees it."""
+    """Return (B, m, F, n) numbers about each check-in, as each position sees it.
+
+    With a time asked there are more, which compare the check-in with that time.
+    """
 
     def asking(values: Tensor) -> Tensor:
         return windows.last(values) if last else values
@@ -255,7 +274,6 @@ def _log_hours(minutes: Tensor) -> Tensor:
 
 
 def _log_distances(a: Tensor, b: Tensor) -> list[Tensor]:
-    """Return log(1 + km / scale) for each scale, from (..., m, 3) to (..., n, 3)."""
-    km = pairwise_km(*(normalize(x.detach().double(), dim=-1) for x in (a, b)))
-    km = km.nan_to_num_(_ASSUMED_KM)
+    """Return log(1 + km / scale) for each scale, from m places to n."""
+    km = pairwise_km(a, b).nan_to_num_(_ASSUMED_KM)
     return [(km / scale).log1p_() for scale in _SCALES_KM]

@@ -2,7 +2,6 @@
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import normalize
 
 from poiest._primitives.time import HOUR, is_weekend
 from poiest.nn._module import SequenceModule, Windows, new_table, pairwise_km
@@ -32,21 +31,27 @@ class PersonalModule(SequenceModule):
         return vectors[:, None].expand(-1, windows.poi.shape[1], -1)
 
 
-@torch.no_grad()
-def carried_km(states: Tensor, vectors: Tensor) -> Tensor:
-    """Return (..., T, C) km between the unit vectors in the last three columns."""
-    return pairwise_km(
-        *(normalize(x[..., -3:].double(), dim=-1) for x in (states, vectors))
-    )
+class CarryingModule(PersonalModule):
+    """A network whose POI vectors end in columns that are given rather than learned."""
+
+    given: Tensor
+
+    def __init__(
+        self, given: Tensor, n_factors: int, n_users: int, dim: int, dropout: float
+    ) -> None:
+        super().__init__(n_users, dim, dropout)
+        self.register_buffer("given", given, persistent=False)
+        self.poi_table = new_table(len(given), n_factors * dim)
+
+    def embed(self, poi: Tensor) -> Tensor:
+        return torch.cat([self.lookup(self.poi_table, poi), self.given[poi]], 1)
 
 
-class FPMCModule(PersonalModule):
+class FPMCModule(CarryingModule):
     """FPMC (Rendle et al., 2010) and FPMC-LR (Cheng et al., 2013).
 
     User x next POI plus last POI x next POI, within a region if one is given.
     """
-
-    xyz: Tensor
 
     def __init__(
         self,
@@ -56,14 +61,9 @@ class FPMCModule(PersonalModule):
         dropout: float,
         region_km: float | None,
     ) -> None:
-        super().__init__(n_users, dim, dropout)
-        self.region_km = region_km
-        self.register_buffer("xyz", poi_xyz, persistent=False)
         # A POI's factors: against the user, against the last POI, as the last POI.
-        self.poi_table = new_table(len(poi_xyz), 3 * dim)
-
-    def embed(self, poi: Tensor) -> Tensor:
-        return torch.cat([self.lookup(self.poi_table, poi), self.xyz[poi]], 1)
+        super().__init__(poi_xyz, 3, n_users, dim, dropout)
+        self.region_km = region_km
 
     def states(self, inputs: Tensor, windows: Windows) -> Tensor:
         factors = torch.cat([self.users(windows), inputs[..., 2 * self.dim : -3]], 2)
@@ -73,34 +73,27 @@ class FPMCModule(PersonalModule):
         scores = states[..., :-3] @ vectors[..., : 2 * self.dim].mT
         if self.region_km is None:
             return scores
-        return scores - _OUTSIDE * (carried_km(states, vectors) > self.region_km)
+        return scores - _OUTSIDE * (pairwise_km(states, vectors) > self.region_km)
 
     def learns_from(self, windows: Windows, targets: Tensor) -> Tensor:
         """Leave out the moves that end outside the region."""
         if self.region_km is None:
             return windows.mask
-        km = carried_km(windows.xyz[:, :, None], self.xyz[targets][:, :, None])
+        km = pairwise_km(windows.xyz[:, :, None], self.given[targets][:, :, None])
         return windows.mask & (km[..., 0, 0] <= self.region_km)
 
 
-class PRMEModule(PersonalModule):
+class PRMEModule(CarryingModule):
     """PRME-G (Feng et al., 2015).
 
     Squared distances in a preference and a sequence space, stretched by km.
     """
 
-    xyz: Tensor
-
     def __init__(
         self, poi_xyz: Tensor, n_users: int, dim: int, dropout: float, alpha: float
     ) -> None:
-        super().__init__(n_users, dim, dropout)
+        super().__init__(poi_xyz, 2, n_users, dim, dropout)  # preference, then sequence
         self.alpha = alpha
-        self.register_buffer("xyz", poi_xyz, persistent=False)
-        self.poi_table = new_table(len(poi_xyz), 2 * dim)  # preference, then sequence
-
-    def embed(self, poi: Tensor) -> Tensor:
-        return torch.cat([self.lookup(self.poi_table, poi), self.xyz[poi]], 1)
 
     def states(self, inputs: Tensor, windows: Windows) -> Tensor:
         points = torch.cat([self.users(windows), inputs[..., self.dim : -3]], 2)
@@ -113,7 +106,7 @@ class PRMEModule(PersonalModule):
         a, b = states[..., :-3], vectors[..., :-3]
         square = (a.square() @ weight)[..., None] + (b.square() @ weight)[..., None, :]
         square = square - 2 * (a * weight) @ b.mT
-        return -square * (1 + carried_km(states, vectors)).sqrt().sqrt()
+        return -square * (1 + pairwise_km(states, vectors)).sqrt().sqrt()
 
 
 def assign_leaves(lat_lon: Tensor, levels: int) -> tuple[Tensor, Tensor]:
@@ -135,30 +128,18 @@ def assign_leaves(lat_lon: Tensor, levels: int) -> tuple[Tensor, Tensor]:
     return leaves, shares.float()
 
 
-def regions_of(lat_lon: Tensor, levels: int) -> Tensor:
-    """Return (P, 8) each POI's four leaves, then its shares of them."""
-    return torch.cat(assign_leaves(lat_lon, levels), 1)
-
-
-class POI2VecModule(PersonalModule):
+class POI2VecModule(CarryingModule):
     """POI2Vec (Feng et al., 2017).
 
     The last hours' POIs choose a path down a geographic tree, then a POI.
     """
 
-    regions: Tensor
-
     def __init__(
         self, poi_regions: Tensor, n_users: int, dim: int, dropout: float, levels: int
     ) -> None:
-        super().__init__(n_users, dim, dropout)
+        super().__init__(poi_regions, 2, n_users, dim, dropout)  # as context, as choice
         self.depth = 2 * levels
-        self.register_buffer("regions", poi_regions, persistent=False)
-        self.poi_table = new_table(len(poi_regions), 2 * dim)  # as context, as a choice
         self.nodes = nn.Linear(dim, 2**self.depth - 1)
-
-    def embed(self, poi: Tensor) -> Tensor:
-        return torch.cat([self.lookup(self.poi_table, poi), self.regions[poi]], 1)
 
     def leaf_probabilities(self, context: Tensor) -> Tensor:
         """Multiply the left or right choices along the path to every leaf."""

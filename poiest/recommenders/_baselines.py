@@ -1,7 +1,7 @@
 """The systems that the two papers compare with."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from numbers import Integral, Real
 from typing import Any
 
@@ -12,13 +12,8 @@ from scipy.spatial import KDTree
 from sklearn.preprocessing import normalize
 
 from poiest._data.sequences import Queries, Removal, Sequences
-from poiest._engine.candidates import popularity
-from poiest._primitives.arrays import (
-    offsets_of,
-    pair_key,
-    rank_in_run,
-    split_key,
-)
+from poiest._engine.candidates import Candidates, popularity
+from poiest._primitives.arrays import offsets_of, pair_key, rank_in_run, split_key
 from poiest._primitives.parameters import (
     COUNT,
     NON_NEGATIVE,
@@ -31,11 +26,7 @@ from poiest._primitives.time import HOUR
 from poiest.exceptions import cannot_hand_on
 from poiest.nn import baselines, pairwise_km
 from poiest.recommenders._base import BaseRecommender
-from poiest.recommenders._neural import (
-    TRAINING_PARAMETERS,
-    ModuleRecipe,
-    NeuralRecommender,
-)
+from poiest.recommenders._neural import ModuleRecipe, NeuralRecommender, documented
 from poiest.recommenders._self_attention import SANSTRecommender
 
 _WALKS, _STEPS = 16, 2
@@ -79,10 +70,7 @@ class UCFRecommender(BaseRecommender):
 
     reads_time = False
 
-    _allowed = {
-        "n_neighbours": COUNT,
-        "random_state": RANDOM_STATE,
-    }
+    _allowed = {"n_neighbours": COUNT, "random_state": RANDOM_STATE}
 
     def __init__(self, n_neighbours: int = 10, *, random_state: Any = None) -> None:
         self.n_neighbours = n_neighbours
@@ -178,33 +166,6 @@ def _most_visited(starts: np.ndarray, step: Step, n: int) -> np.ndarray:
     return neighbours
 
 
-def _documented(summary: str, own: str, paper: str, name: str) -> str:
-    """Return the docstring of a baseline that `make_baseline` calls ``name``."""
-    return f"""{summary}
-
-    Parameters
-    ----------
-    dim : int
-        The width of every embedding.{own}
-    {TRAINING_PARAMETERS}
-
-    See Also
-    --------
-    make_baseline : Builds its pipeline, with tuned settings.
-
-    References
-    ----------
-    {paper}
-
-    Examples
-    --------
-    >>> from poiest import make_baseline, make_checkins
-    >>> pipe = make_baseline("{name}", dim=8, max_epochs=1)
-    >>> len(pipe.fit(make_checkins(20, 50, 600)).predict_topk(users=[0], k=3))
-    3
-    """
-
-
 class _Network(NeuralRecommender):
     def _needs_coordinates(self, X: Sequences) -> bool:
         return True
@@ -215,7 +176,7 @@ class _Network(NeuralRecommender):
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class FPMCRecommender(_Network):
-    __doc__ = _documented(
+    __doc__ = documented(
         "FPMC, a factorised personalised Markov chain, and its local form FPMC-LR.",
         """
     region_km : float or None
@@ -229,10 +190,7 @@ class FPMCRecommender(_Network):
         "fpmc",
     )
 
-    _allowed = {
-        **NeuralRecommender._allowed,
-        "region_km": [*POSITIVE, None],
-    }
+    _allowed = NeuralRecommender._allowed | {"region_km": [*POSITIVE, None]}
 
     region_km: float | None = None
 
@@ -247,7 +205,7 @@ class FPMCRecommender(_Network):
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class PRMERecommender(_Network):
-    __doc__ = _documented(
+    __doc__ = documented(
         "PRME-G: distances in a user space and a sequence space, stretched by km.",
         """
     alpha : float
@@ -257,10 +215,7 @@ class PRMERecommender(_Network):
         "prme_g",
     )
 
-    _allowed = {
-        **NeuralRecommender._allowed,
-        "alpha": [Interval(Real, 0, 1)],
-    }
+    _allowed = NeuralRecommender._allowed | {"alpha": [Interval(Real, 0, 1)]}
 
     alpha: float = 0.2
 
@@ -272,7 +227,7 @@ class PRMERecommender(_Network):
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class POI2VecRecommender(_Network):
-    __doc__ = _documented(
+    __doc__ = documented(
         "POI2Vec: recent POIs choose a path down a geographic tree.",
         """
     levels : int
@@ -282,17 +237,16 @@ class POI2VecRecommender(_Network):
         "poi2vec",
     )
 
-    _allowed = {
-        **NeuralRecommender._allowed,
-        "levels": [Interval(Integral, 1, 6)],
-    }
+    _allowed = NeuralRecommender._allowed | {"levels": [Interval(Integral, 1, 6)]}
 
     levels: int = 3
 
     def module_for(self, X: Sequences) -> ModuleRecipe:
         lat_lon = torch.tensor(np.column_stack([X.pois.lat, X.pois.lon]))
         sizes = self._sizes(
-            poi_regions=baselines.regions_of(lat_lon, int(self.levels)),
+            poi_regions=torch.hstack(
+                baselines.assign_leaves(lat_lon, int(self.levels))
+            ),
             n_users=len(X.users),
             levels=int(self.levels),
         )
@@ -301,7 +255,7 @@ class POI2VecRecommender(_Network):
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class STRNNRecommender(_Network):
-    __doc__ = _documented(
+    __doc__ = documented(
         "ST-RNN: an RNN with interpolated time and distance transition matrices.",
         "",
         """Liu, Wu, Wang and Tan (2016). Predicting the next location: a recurrent
@@ -317,7 +271,7 @@ class STRNNRecommender(_Network):
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class LSTPMRecommender(_Network):
-    __doc__ = _documented(
+    __doc__ = documented(
         "LSTPM: long- and short-term preference, with the geo-dilated LSTM.",
         "",
         """Sun, Qian, Chen, Liang, Nguyen and Yin (2020). Where to go next: modeling
@@ -341,7 +295,7 @@ class LSTPMRecommender(_Network):
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class ARNNRecommender(_Network):
-    __doc__ = _documented(
+    __doc__ = documented(
         "ARNN: an LSTM with attention over each POI's neighbours in a graph.",
         """
     n_neighbours : int
@@ -351,9 +305,8 @@ class ARNNRecommender(_Network):
         "arnn",
     )
 
-    _allowed = {
-        **NeuralRecommender._allowed,
-        "n_neighbours": [Interval(Integral, 1, 64)],
+    _allowed = NeuralRecommender._allowed | {
+        "n_neighbours": [Interval(Integral, 1, 64)]
     }
 
     n_neighbours: int = 4
@@ -378,36 +331,25 @@ class ARNNRecommender(_Network):
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class WeightedSASRecRecommender(SANSTRecommender):
-    __doc__ = f"""SASRec whose odds are multiplied by a weight to the power of ``strength``.
+    __doc__ = documented(
+        """SASRec whose odds are multiplied by a weight to the power of ``strength``.
 
     With ``weight="distance"`` that is 1 / (1 + km from the last POI). With "kde" it is
     the Gaussian kernel density of the window's check-ins, with Scott's bandwidth. The
-    weight applies when ranking, not in training.
-
-    Parameters
-    ----------
-    weight : {{"distance", "kde"}}, default="distance"
+    weight applies when ranking, not in training.""",
+        """
+    weight : {"distance", "kde"}, default="distance"
         The kind of weight.
     strength : float, default=0.25
         Its exponent.
-    dim, time_window, char_dim, geohash_dim, n_blocks, n_heads, pointer
-        As for `SANSTRecommender`.
-    {TRAINING_PARAMETERS}
-
-    References
-    ----------
-    Kang and McAuley (2018). Self-attentive sequential recommendation. ICDM.
+    time_window, char_dim, geohash_dim, n_blocks, n_heads, pointer
+        As for `SANSTRecommender`.""",
+        """Kang and McAuley (2018). Self-attentive sequential recommendation. ICDM.
 
     Guo and Qi (2020). SANST: a self-attentive network for next point-of-interest
-    recommendation. arXiv:2001.10379.
-
-    Examples
-    --------
-    >>> from poiest import make_baseline, make_checkins
-    >>> pipe = make_baseline("sasrec_kde", dim=8, max_epochs=1)
-    >>> len(pipe.fit(make_checkins(20, 50, 600)).predict_topk(users=[0], k=3))
-    3
-    """
+    recommendation. arXiv:2001.10379.""",
+        "sasrec_kde",
+    )
 
     _allowed = {
         **SANSTRecommender._allowed,
@@ -422,24 +364,36 @@ class WeightedSASRecRecommender(SANSTRecommender):
     def _needs_coordinates(self, X: Sequences) -> bool:
         return True
 
-    def _reads_coordinates(self, X: Sequences) -> bool:
-        return True
+    _reads_coordinates = _needs_coordinates
 
     def score_pois(self, X: Sequences, queries: Queries) -> np.ndarray:
         """Add the log of the weight to SASRec's scores."""
-        X = replace(X, pois=X.pois.with_stand_in_coordinates())
         scores = super().score_pois(X, queries)
-        everywhere = torch.tensor(X.pois.xyz[: scores.shape[1]])
+        every = np.broadcast_to(np.arange(scores.shape[1]), scores.shape)
+        return self._weighted(X, queries, every, scores)
+
+    def score_candidates(self, X: Sequences, queries: Queries) -> Candidates:
+        """Weigh SASRec's shortlists. No weight is above 1, so their ceilings hold."""
+        found = super().score_candidates(X, queries)
+        if found.poi.size:
+            self._weighted(X, queries, found.poi, found.score)
+        return found
+
+    def _weighted(
+        self, X: Sequences, queries: Queries, poi: np.ndarray, scores: np.ndarray
+    ) -> np.ndarray:
+        """Add the log weights to the scores of (n_queries, C) POIs, in place."""
+        xyz = X.pois.with_stand_in_coordinates().xyz
         recent = queries.latest(1 if self.weight == "distance" else X.max_len)
-        for line, start, stop in zip(scores, recent.start, recent.stop, strict=True):
-            poi, visits = np.unique(X.poi[start:stop], return_counts=True)
-            places = torch.from_numpy(X.pois.xyz[poi])
+        for i, (start, stop) in enumerate(zip(recent.start, recent.stop, strict=True)):
+            own, visits = np.unique(X.poi[start:stop], return_counts=True)
+            places, at = (torch.from_numpy(xyz.take(c, axis=0)) for c in (own, poi[i]))
             if self.weight == "distance":
-                weight = -pairwise_km(places, everywhere)[0].log1p()
+                weight = -pairwise_km(places, at)[0].log1p()
             else:
-                weight = _log_density(places, torch.from_numpy(visits), everywhere)
+                weight = _log_density(places, torch.from_numpy(visits), at)
             # With a pointer, other users' unknown POIs have columns, and may lack a place.
-            line += self.strength * weight.nan_to_num().numpy()
+            scores[i] += self.strength * weight.nan_to_num().numpy()
         return scores
 
 

@@ -10,7 +10,8 @@ import torch
 from skorch.callbacks import Callback
 
 from poiest._data.sequences import Change, Queries, Removal, Sequences
-from poiest._engine.candidates import popularity
+from poiest._engine.candidates import Candidates, popularity
+from poiest._primitives.arrays import pad_runs, run_offsets
 from poiest._primitives.limits import MAX_DIM, MAX_TRAINING_NEGATIVES
 from poiest._primitives.parameters import (
     BOOLEAN,
@@ -24,7 +25,7 @@ from poiest._primitives.parameters import (
 from poiest._primitives.warn import warn
 from poiest._training.net import Net, unnamed, with_early_stopping
 from poiest._training.randomness import draw_seed, pick_device, seeded_torch
-from poiest._training.rows import arguments_with_rows, resume, with_rows
+from poiest._training.rows import resume, with_rows
 from poiest._training.sizes import check_size
 from poiest._training.windows import ModuleScorer, WindowSet, scorer_of
 from poiest.exceptions import InputWarning
@@ -35,8 +36,10 @@ ModuleRecipe = tuple[type[NextPOIModule], dict[str, Any]]
 
 # Above this many POIs, a step updates only the rows of the POIs in its batch.
 _DENSE_UPDATE_POIS = 20_000
+# For a longer list, a shortlist costs more than it saves.
+_LONGEST_LIST = 200
 
-TRAINING_PARAMETERS = """dropout : float
+_TRAINING_PARAMETERS = """dropout : float
         The share of activations dropped in training.
     loss : {"sampled_softmax", "softmax", "bce"}
         The training objective; "bce" is the papers'.
@@ -73,6 +76,45 @@ TRAINING_PARAMETERS = """dropout : float
         Seeds the weights, the batches, the negatives and dropout."""
 
 
+def documented(
+    summary: str, own: str, papers: str, name: str = "", preset: str = "make_baseline"
+) -> str:
+    """Return the docstring of a network that ``preset(name)`` builds."""
+    name = name and f'"{name}", '
+    return f"""{summary}
+
+    Parameters
+    ----------
+    dim : int
+        The width of the embeddings.{own}
+    {_TRAINING_PARAMETERS}
+
+    Attributes
+    ----------
+    net_ : skorch.NeuralNet
+        The trained net, with its ``module_`` and ``history``.
+    poi_ids_, user_ids_ : pandas.Index
+        The ids that the network was trained on.
+    n_pois_ : int
+        The number of POIs at fit.
+
+    See Also
+    --------
+    {preset} : Builds its pipeline, with the settings that validate best.
+
+    References
+    ----------
+    {papers}
+
+    Examples
+    --------
+    >>> from poiest import {preset}, make_checkins
+    >>> pipe = {preset}({name}dim=8, max_epochs=1)
+    >>> len(pipe.fit(make_checkins(20, 50, 600)).predict_topk(users=[0], k=3))
+    3
+    """
+
+
 @dataclass(eq=False, repr=False)
 class NeuralRecommender(BaseRecommender):
     __doc__ = f"""The base of the torch sequence models; a subclass writes `module_for`.
@@ -85,7 +127,7 @@ class NeuralRecommender(BaseRecommender):
     ----------
     dim : int
         The width of the embeddings.
-    {TRAINING_PARAMETERS}
+    {_TRAINING_PARAMETERS}
 
     Attributes
     ----------
@@ -123,10 +165,7 @@ class NeuralRecommender(BaseRecommender):
         "dim": [Interval(Integral, 1, MAX_DIM)],
         "dropout": [Interval(Real, 0, 1, closed="left")],
         "loss": [set(LOSSES)],
-        "n_negatives": [
-            Interval(Integral, 1, MAX_TRAINING_NEGATIVES),
-            None,
-        ],
+        "n_negatives": [Interval(Integral, 1, MAX_TRAINING_NEGATIVES), None],
         "train_on": [{"all", "last"}],
         "learning_rate": POSITIVE,
         "l2": NON_NEGATIVE,
@@ -269,16 +308,34 @@ class NeuralRecommender(BaseRecommender):
 
     def _arguments_after(self, removal: Removal, pois: np.ndarray) -> dict[str, Any]:
         """Return the module's arguments for the POIs that stay."""
-        return arguments_with_rows(self.net_.arguments, pois)
+        kept = self.net_.arguments
+        for name, value in kept.items():
+            if name.startswith("poi_") and value is not None:
+                kept[name] = value[pois]
+        return kept | {"n_pois": len(pois)} if "n_pois" in kept else kept
 
     def score_pois(self, X: Sequences, queries: Queries) -> np.ndarray:
         """Score the fitted POIs from the last ``max_len`` check-ins of each history."""
         if not self.net_.history:
             return popularity(X, len(queries))
+        return self._scorer()(self._placed(X, queries), queries)
+
+    def score_candidates(self, X: Sequences, queries: Queries) -> Candidates:
+        """List each query's own places and its best public POIs, if those will do."""
+        candidates, k = super().score_candidates(X, queries), queries.k or np.inf
+        if k > _LONGEST_LIST or queries.conditions or not self.net_.history:
+            return candidates
+        query, poi = X.visited(queries)
+        own = pad_runs(run_offsets(query, len(queries)), poi, 0)
+        X, n = self._placed(X, queries), 2 * int(k) + 8  # some may be left out
+        return replace(candidates, **self._scorer().shortlists(X, queries, own, n))
+
+    def _placed(self, X: Sequences, queries: Queries) -> Sequences:
+        """Return sequences whose windows have all the coordinates that the model reads."""
         if len(X.pois) > len(self.poi_ids_) and self._reads_coordinates(X):
             X = replace(X, pois=X.pois.with_stand_in_coordinates())
             X.require_coordinates(self, X.poi[queries.latest(X.max_len).history()[1]])
-        return self._scorer()(X, queries)
+        return X
 
     def _scorer(self) -> ModuleScorer:
         return scorer_of(self.net_.module_, len(self.poi_ids_))

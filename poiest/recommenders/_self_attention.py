@@ -13,17 +13,14 @@ from poiest._primitives.limits import MAX_BLOCKS, MAX_DAYS, MAX_GEOHASH_DIM, MAX
 from poiest._primitives.parameters import BOOLEAN, Interval
 from poiest._training.windows import to_windows
 from poiest.exceptions import Argument, InputError
-from poiest.nn import Intervals, SANSTModule, STUICSANModule, poi_facts
-from poiest.recommenders._neural import (
-    TRAINING_PARAMETERS,
-    ModuleRecipe,
-    NeuralRecommender,
-)
+from poiest.nn import Intervals, SANSTModule, STUICSANModule
+from poiest.recommenders._neural import ModuleRecipe, NeuralRecommender, documented
 
-_ENCODER_PARAMETERS = """char_dim : int
+_ENCODER_PARAMETERS = """
+    char_dim : int
         SANST's d_s, the width of a geohash character's embedding.
     geohash_dim : int
-        The width of each direction of the geohashes' Bi-LSTM.
+        The width of each direction of the geohashes' Bi-LSTM. Both add to the width.
     n_blocks : int
         Stacked self-attention blocks.
     n_heads : int
@@ -35,13 +32,6 @@ _ENCODER_PARAMETERS = """char_dim : int
         log-probabilities, and a POI that was not fitted can be recommended to its own
         visitors. It needs a softmax ``loss``."""
 
-_ATTRIBUTES = """net_ : skorch.NeuralNet
-        The trained net, with its ``module_`` and ``history``.
-    poi_ids_, user_ids_ : pandas.Index
-        The ids that the network was trained on.
-    n_pois_ : int
-        The number of POIs at fit."""
-
 _POINTER_PAPER = """Merity, Xiong, Bradbury and Socher (2017). Pointer sentinel
     mixture models. ICLR."""
 
@@ -51,8 +41,10 @@ def _has_distances(intervals: Intervals | None) -> bool:
 
 
 def _facts(X: Sequences, n: int) -> torch.Tensor:
-    """Return what a pointer knows of the first n POIs."""
-    return poi_facts(torch.tensor(X.pois.visitors[:n]), torch.tensor(X.pois.xyz[:n]))
+    """Return what a pointer knows of the first n POIs: not where private ones lie."""
+    pois = X.pois.known.with_private_unplaced
+    facts = np.column_stack([np.log(pois.visitors.clip(min=1)) / 2, pois.xyz])
+    return torch.from_numpy(facts[:n]).float()
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -96,9 +88,10 @@ class SelfAttentionRecommender(NeuralRecommender):
         """Return the network's arguments, for all that the steps before it add."""
         geohash, width = None, self.dim
         if (precision := X.encoding.geohash_precision) is not None:
-            geohash = torch.from_numpy(
-                geohash_digits(X.pois.lat, X.pois.lon, precision)
-            )
+            # Under a pointer, every POI's logit has a part in everyone's probabilities.
+            pois = X.pois.with_private_unplaced if self.pointer else X.pois
+            lat, lon = np.nan_to_num([pois.lat, pois.lon])
+            geohash = torch.from_numpy(geohash_digits(lat, lon, precision))
             width += 2 * self.geohash_dim
         if width % self.n_heads:
             raise InputError(
@@ -144,51 +137,29 @@ class SelfAttentionRecommender(NeuralRecommender):
     def attention(self, X: Sequences, query: Queries) -> np.ndarray:
         """Return one query's attention weights, of shape (n_blocks, n_heads, n, n)."""
         scorer = self._scorer()
-        windows = to_windows(X, query, scorer.vectors.device)
+        windows = to_windows(X, query, scorer.device)
         _, weights = self.net_.module_.encode(scorer.inputs(X, windows), windows, False)
         return torch.cat(weights).cpu().numpy()
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class STUICSANRecommender(SelfAttentionRecommender):
-    __doc__ = f"""STUIC-SAN: self-attention that knows the time and distance between visits.
+    __doc__ = documented(
+        """STUIC-SAN: self-attention that knows the time and distance between visits.
 
     Keys and values get embeddings of position and of the intervals that
-    `IntervalMatrixBuilder` provides (eq. 9-20). Without that step it is STUIC-SE. After
-    a `GeohashEncoder` it also has SANST's geohashes. Without ``pointer`` it recommends
-    fitted POIs only, and cannot use the time of the question, ``at``.
+    `IntervalMatrixBuilder` provides (eq. 9-20), and ``dim`` is the paper's d. Without
+    that step it is STUIC-SE. After a `GeohashEncoder` it also has the geohashes of
+    `SANSTRecommender`, whose encoder it shares. Without ``pointer`` it recommends
+    fitted POIs only, and cannot use the time of the question, ``at``.""",
+        _ENCODER_PARAMETERS,
+        f"""Li, Huang, Liu and Yang (2022). Spatio-temporal unequal interval
+    correlation-aware self-attention network for next POI recommendation. ISPRS
+    International Journal of Geo-Information 11(11), 543.
 
-    Parameters
-    ----------
-    dim : int
-        The paper's d, the width of every embedding. A geohash adds ``2 * geohash_dim``.
-    {_ENCODER_PARAMETERS}
-    {TRAINING_PARAMETERS}
-
-    Attributes
-    ----------
-    {_ATTRIBUTES}
-
-    See Also
-    --------
-    make_stuic_san : Builds its pipeline.
-    SANSTRecommender : Shares its encoder.
-
-    References
-    ----------
-    Li, Huang, Liu and Yang (2022). Spatio-temporal unequal interval correlation-aware
-    self-attention network for next POI recommendation. ISPRS International Journal of
-    Geo-Information 11(11), 543.
-
-    {_POINTER_PAPER}
-
-    Examples
-    --------
-    >>> from poiest import make_checkins, make_stuic_san
-    >>> pipe = make_stuic_san(dim=16, max_epochs=1, random_state=0)
-    >>> pipe.fit(make_checkins(20, 50, 600)).predict_topk(users=[0], k=3).shape
-    (3, 8)
-    """
+    {_POINTER_PAPER}""",
+        preset="make_stuic_san",
+    )
 
     def module_for(self, X: Sequences) -> ModuleRecipe:
         return STUICSANModule, self._arguments(X)
@@ -196,46 +167,23 @@ class STUICSANRecommender(SelfAttentionRecommender):
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class SANSTRecommender(SelfAttentionRecommender):
-    __doc__ = f"""SANST: self-attention over geohash-extended POIs that knows the day.
+    __doc__ = documented(
+        """SANST: self-attention over geohash-extended POIs that knows the day.
 
     A character Bi-LSTM over the geohash from `GeohashEncoder` extends each POI's
     embedding, and keys and values get embeddings of the days between two visits
     (eq. 1-10). Without that step it is SANT. After an `IntervalMatrixBuilder` it also
-    has STUIC-SAN's intervals. Without ``pointer`` it recommends fitted POIs only, and
-    cannot use the time of the question, ``at``, which cancels out of eq. 8.
-
-    Parameters
-    ----------
-    dim : int
-        The width of the POI embedding. The geohash adds ``2 * geohash_dim``.
+    has the intervals of `STUICSANRecommender`. Without ``pointer`` it recommends fitted
+    POIs only, and cannot use the time of the question, ``at``, which cancels in eq. 8.""",
+        f"""{_ENCODER_PARAMETERS}
     time_window : int
-        The paper's k: differences in days are clipped to it. 0 gives SANS.
-    {_ENCODER_PARAMETERS}
-    {TRAINING_PARAMETERS}
-
-    Attributes
-    ----------
-    {_ATTRIBUTES}
-
-    See Also
-    --------
-    make_sanst : Builds its pipeline.
-    STUICSANRecommender : Shares its encoder.
-
-    References
-    ----------
-    Guo and Qi (2020). SANST: a self-attentive network for next point-of-interest
+        The paper's k: differences in days are clipped to it. 0 gives SANS.""",
+        f"""Guo and Qi (2020). SANST: a self-attentive network for next point-of-interest
     recommendation. arXiv:2001.10379.
 
-    {_POINTER_PAPER}
-
-    Examples
-    --------
-    >>> from poiest import make_checkins, make_sanst
-    >>> pipe = make_sanst(dim=16, max_epochs=1, random_state=0)
-    >>> pipe.fit(make_checkins(20, 50, 600)).predict_topk(users=[0], k=3).shape
-    (3, 8)
-    """
+    {_POINTER_PAPER}""",
+        preset="make_sanst",
+    )
 
     _allowed = {
         **SelfAttentionRecommender._allowed,

@@ -151,7 +151,7 @@ def test_poi2vec_multiplies_choices_down_the_tree(train):
     leaf = np.array(
         [(1 - root) * (1 - left), (1 - root) * left, root * (1 - right), root * right]
     )
-    leaves, shares = np.split(case.module.regions.numpy(), 2, axis=1)
+    leaves, shares = np.split(case.module.given.numpy(), 2, axis=1)
     path = np.log((leaf[leaves.astype(int)] * shares).sum(axis=1))
     close(case.scores, path + case.table @ np.concatenate([case.user, context]))
 

@@ -1,6 +1,9 @@
 """The pointer against its formula, and through a model's whole life."""
 
 import math
+from copy import deepcopy
+from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -10,9 +13,18 @@ from geographiclib.geodesic import Geodesic
 from pandas.testing import assert_frame_equal
 from torch.testing import assert_close
 
-from poiest import InputError, load, make_sanst, make_stuic_san, save
+import tests
+from poiest import (
+    InputError,
+    InputWarning,
+    load,
+    make_bundle,
+    make_sanst,
+    make_stuic_san,
+    save,
+)
 from poiest._training.windows import padded_index, to_windows
-from poiest.nn import LOSSES
+from poiest.nn import LOSSES, _pointer
 from poiest.recommenders import _neural
 from poiest.testing import check_recommender
 from tests.models import PAPERS, small
@@ -79,12 +91,53 @@ def pair(rows, j):
     ]
 
 
+def hours_until(row, at):
+    return (at.floor("min") - row.time.floor("min")) / pd.Timedelta("1h")
+
+
+def time_itself(rows, at):
+    gap, angle = hours_until(rows[-1], at), (at.hour + at.minute / 60) / 24 * math.tau
+    return [
+        math.log1p(gap) / 2,
+        *np.exp(-gap * 60 / np.array([1, 10, 60, 360])),
+        rows[-1].time.date() == at.date(),
+        *(math.cos(angle), math.sin(angle), math.cos(2 * angle), math.sin(2 * angle)),
+        *(at.day_name() == day for day in ("Friday", "Saturday", "Sunday")),
+    ]
+
+
+def timed_pair(rows, j, at):
+    then = rows[j]
+    latest = [row for row in rows if row.poi == then.poi][-1]
+    before = [row for row in rows[:j] if row.poi == then.poi]
+    away = hours_until(latest, at)
+    usual = hours(before[-1], then) if before else math.inf
+    off = abs(at.hour - then.time.hour + (at.minute - then.time.minute) / 60)
+    off = min(off, 24 - off)
+    gaps = hours_until(rows[-1], at), hours(rows[max(j - 1, 0)], then)
+    like_gap = math.exp(-(math.log((1 + 60 * gaps[0]) / (1 + 60 * gaps[1])) ** 2))
+    return [
+        math.log1p(hours_until(then, at)) / 4,
+        math.log1p(away) / 4,
+        math.exp(-away / 6),
+        latest.time.date() == at.date(),
+        math.exp(-2 * (math.log1p(away) - math.log1p(usual)) ** 2),
+        off / 6,
+        math.exp(-off / 1.5),
+        math.exp(-off / 0.25),
+        then.time.day_name() == at.day_name(),
+        (then.time.day_of_week >= 5) == (at.day_of_week >= 5),
+        like_gap,
+        like_gap * (j > 0 and rows[j - 1].poi == rows[-1].poi),
+    ]
+
+
 def floats(values):
     return torch.tensor([float(value) for value in values])
 
 
 @torch.no_grad()
-def plain_probabilities(pipe, history):
+def plain_probabilities(pipe, history, at=None):
     """Return each POI's probability, from the encoder's last state."""
     X = pipe[1:-1].transform(pipe[0].transform_history(history))
     module, windows = pipe[-1].net_.module_, to_windows(X, X.queries)
@@ -95,12 +148,19 @@ def plain_probabilities(pipe, history):
     history = history.assign(popularity=history["poi"].map(popularity).fillna(0))
     rows, scaled = list(history.itertuples()), state / len(state) ** 0.5
     hidden = pointer.from_state(scaled) + pointer.from_context(floats(context(rows)))
-    (popular, revisit, sentinel), weights, slopes = pointer.output(hidden.relu()).split(
-        [3, 16, 2]
-    )
-    query = pointer.query(0.3 * scaled)
+    terms, pairs = torch.zeros(33), torch.zeros(len(rows), 12)
+    terms[:21] = pointer.output(hidden.relu())
+    if at is not None:
+        when = floats(time_itself(rows, at))
+        terms += pointer.timed_output(
+            pointer.from_time(torch.cat([hidden, when])).relu()
+        )
+        state = state + pointer.time_vector(when)
+        pairs = [floats(timed_pair(rows, j, at)) for j in range(len(rows))]
+    (popular, revisit, sentinel), weights, slopes, timed = terms.split([3, 16, 2, 12])
+    query = pointer.query(0.3 * state / len(state) ** 0.5)
     attention = [
-        weights @ floats(pair(rows, j)) + query @ inputs[0, j, :-4]
+        weights @ floats(pair(rows, j)) + timed @ pairs[j] + query @ inputs[0, j, :-4]
         for j in range(len(rows))
     ]
     shares = floats([sentinel, *attention]).softmax(0)
@@ -131,14 +191,23 @@ def model(request, train):
     return shaken(pipe.fit(train))
 
 
-def assert_matches_formula(pipe, histories):
-    ranked = pipe.predict_topk(histories, k=999)
+def assert_matches_formula(pipe, histories, at=None):
+    """``at`` maps users to their times. Both ways of scoring are checked."""
+    requests = histories[["user"]].drop_duplicates()
+    requests["at"] = pd.to_datetime(requests["user"].map(at or {}))
+    everything, best = (
+        pipe.predict_topk(histories, requests=requests, k=k) for k in (999, 5)
+    )
     for user, history in histories.groupby("user"):
-        scores = ranked[ranked["user"] == user].set_index("poi")["score"].sort_index()
-        expected = plain_probabilities(pipe, history)
-        assert expected.sum() == pytest.approx(1, abs=1e-5)
-        assert scores.index.tolist() == expected.index.tolist()
-        np.testing.assert_allclose(scores, np.log(expected), atol=5e-3)
+        expected = np.log(plain_probabilities(pipe, history, (at or {}).get(user)))
+        assert np.exp(expected).sum() == pytest.approx(1, abs=1e-5)
+        scores, top = (
+            ranked[ranked["user"] == user].set_index("poi")["score"]
+            for ranked in (everything, best)
+        )
+        assert sorted(scores.index) == expected.index.tolist()
+        np.testing.assert_allclose(scores.sort_index(), expected, atol=5e-3)
+        np.testing.assert_allclose(top, expected.nlargest(5), atol=5e-3)
 
 
 def histories_of(train):
@@ -150,6 +219,13 @@ def histories_of(train):
 
 def test_scores_are_the_mixture_written_plainly(model, train):
     assert_matches_formula(model, histories_of(train))
+
+
+@pytest.mark.parametrize("later", ["0min", "7min", "5h", "26h", "97h", "400D"])
+def test_told_the_time_they_are_too(model, train, later):
+    histories = histories_of(train)
+    at = histories.groupby("user")["time"].max() + pd.Timedelta(later)
+    assert_matches_formula(model, histories, at.drop(6).to_dict())
 
 
 @pytest.mark.parametrize("share", [0.3, 1.0])
@@ -167,7 +243,8 @@ def batch_of(model):
     X = model[1:-1].transform(model[0].sequences_)
     queries = X.queries_for(X.offsets[:3] + np.array([9, 4, 1]))
     targets = torch.from_numpy(X.poi[padded_index(queries) + 1])
-    return to_windows(X, queries), targets, X
+    time = X.time[padded_index(queries) + 1]
+    return to_windows(X, replace(queries, time=time, clock=time)), targets, X
 
 
 @torch.no_grad()
@@ -203,7 +280,7 @@ def test_training_sees_at_each_position_what_prediction_sees_at_the_last(model):
         pointer.extend(encoded, inputs, windows, False), inputs, windows, False
     )
     for n in range(1, 10):
-        past = to_windows(X, X.queries_for(np.array([n])))
+        past = to_windows(X, X.timed(X.queries_for(np.array([n])), X.time[[n]]))
         state = pointer.extend(encoded[:1, [n - 1]], inputs[:1, :n], past, True)
         alone = pointer.point(state, inputs[:1, :n], past, True)
         assert_close(
@@ -230,7 +307,8 @@ def test_it_learns_more_than_the_plain_model(train, held_out, sparse, monkeypatc
 def test_visitors_and_coordinates_follow_their_pois(train, tmp_path):
     def assert_in_step(pipe):
         facts, pois = pipe[-1].net_.module_.pointer.facts, pipe[0].sequences_.pois
-        np.testing.assert_allclose(facts[:, 1:], pois.xyz, atol=1e-7)
+        xyz = np.where(pois.private[:, None], np.nan, pois.xyz)
+        np.testing.assert_allclose(facts[:, 1:], xyz, atol=1e-7)
         assert (2 * facts[:, 0]).exp().round().tolist() == pois.visitors.clip(
             1
         ).tolist()
@@ -247,6 +325,92 @@ def test_visitors_and_coordinates_follow_their_pois(train, tmp_path):
     assert len(public.predict_topk(histories_of(train), k=3)) == 9
     with pytest.raises(InputError, match="pointer"):
         pipe.set_params(model__pointer=False).fit(train)
+
+
+LEARNS = {"pointer": True, "max_epochs": 8, "batch_size": 8, "patience": None}
+
+
+def commutes():
+    """Twelve people who go to one place in the morning and another at night, if at all."""
+    rng = np.random.default_rng(0)
+    user, slot = np.nonzero(rng.random((12, 80)) < 0.5)
+    time = pd.Timestamp("2024-05-01 08:00") + pd.to_timedelta(12 * slot, "h")
+    rows = pd.DataFrame({"user": user, "poi": 2 * user + slot % 2, "time": time})
+    return rows.assign(lat=48 + rows["poi"] / 1000, lon=11.0)
+
+
+@pytest.fixture(scope="module", params=PAPERS)
+def commuters(request):
+    return small(request.param, **LEARNS).fit(commutes())
+
+
+def places_at(pipe, hour):
+    best = pipe.predict_topk(at=f"2024-06-11 {hour}:00", k=1)
+    return best.sort_values("user")["poi"].tolist()
+
+
+@pytest.mark.filterwarnings("error")
+def test_it_learns_where_people_go_at_an_hour(commuters):
+    assert places_at(commuters, 8) == list(range(0, 24, 2))
+    assert places_at(commuters, 20) == list(range(1, 24, 2))
+    untold = commuters.predict_topk(k=2)
+    assert np.exp(untold["score"]).between(0.2, 0.8).all()
+
+
+def test_it_hears_the_time_through_its_whole_life(commuters, tmp_path):
+    visit = commutes().tail(1).assign(time=pd.Timestamp("2024-06-10 20:00"), poi=23)
+    pipe = deepcopy(commuters).partial_fit(visit).forget([0])
+    save(pipe, tmp_path / "model")
+    assert places_at(load(tmp_path / "model"), 20) == list(range(3, 24, 2))
+
+
+def test_a_bundles_part_hears_the_time():
+    part = small("sanst", **LEARNS)
+    app = make_bundle(next_place=part, new_places=None, trips=None, forecasts=None)
+    assert places_at(app.fit(commutes()), 20) == list(range(1, 24, 2))
+
+
+def test_the_mobility_model_keeps_the_time_from_its_sequence_model(train, monkeypatch):
+    """It could not hide the time from half of its training lists otherwise."""
+    pipe = small("mobility", sequence_model=small("sanst", pointer=True)).fit(train)
+    monkeypatch.setattr(_pointer, "time_features", None)
+    told, untold = (pipe.predict_topk(users=[4], at=at) for at in ("2025-01-01", None))
+    assert told["score"].tolist() != untold["score"].tolist()
+
+
+def test_a_stored_pointer_reads_no_time_and_says_so(train):
+    pipe = load(
+        Path(tests.__file__).parent / "released/format3/sanst_with_pointer.poiest"
+    )
+    with pytest.warns(InputWarning, match="changes nothing"):
+        assert_frame_equal(pipe.predict_topk(at="2025-01-01"), pipe.predict_topk())
+    assert not pipe.set_params(model__warm_start=True).fit(train)[-1].reads_time
+    assert pipe.set_params(model__warm_start=False).fit(train)[-1].reads_time
+
+
+@pytest.mark.parametrize("name", PAPERS)
+@pytest.mark.parametrize("then", ["forget", "fit"])
+def test_where_a_private_place_lies_changes_no_strangers_answer(train, name, then):
+    visitors = train.groupby("poi")["user"].unique()
+    home = next(poi for poi, users in visitors.items() if len(users) == 1)
+    assert visitors[home][0] not in (5, 20)
+    pipe = small(name, pointer=True, patience=None)
+    if "clip" in pipe.named_steps:  # its lines are weights, which a fit would change
+        pipe.set_params(clip="passthrough")
+    shaken(pipe.fit(train)).set_params(
+        model__warm_start=True, model__learning_rate=1e-20
+    )
+
+    def scores(lat):
+        place = pd.DataFrame({"poi": [home], "lat": lat, "lon": 11.0, "private": True})
+        if then == "forget":
+            moved = deepcopy(pipe).partial_fit(pois=place).forget([20])
+        else:
+            moved = deepcopy(pipe).set_params(sequence__pois=place).fit(train)
+        requests = pd.DataFrame({"user": 5, "at": [None, "2025-01-01"]})
+        return moved.predict_topk(requests=requests)[["poi", "score"]]
+
+    assert_frame_equal(scores(48.0), scores(48.07), rtol=0, atol=2e-6)
 
 
 def test_a_geographic_weight_ignores_unplaced_pois_before_the_window(train):

@@ -246,12 +246,22 @@ def test_other_devices_get_their_true_reason(device, reason, train):
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
-@pytest.mark.parametrize("name", [*PAPERS, "lstpm"])
-def test_a_model_from_the_gpu_answers_alike_on_the_cpu(name, train, tmp_path):
-    pipe = small(name, device="auto").fit(train)
+@pytest.mark.filterwarnings("ignore:.*changes nothing")
+@pytest.mark.parametrize(
+    ("name", "params"),
+    [
+        *((name, {"pointer": on}) for name in PAPERS for on in (False, True)),
+        ("lstpm", {}),
+    ],
+)
+def test_a_model_from_the_gpu_answers_alike_on_the_cpu(name, params, train, tmp_path):
+    pipe = small(name, device="auto", **params).fit(train)
     assert pipe[-1].net_.module_.poi_table.is_cuda
     save(pipe, tmp_path / "model")
     loaded = load(tmp_path / "model")
     assert not loaded[-1].net_.module_.poi_table.is_cuda
-    there, here = (model.predict_topk(train)["score"] for model in (pipe, loaded))
-    np.testing.assert_allclose(there, here, atol=1e-2)
+    for question in ({}, {"k": 999, "at": "2025-01-01"}):
+        there, here = (
+            m.predict_topk(train, **question)["score"] for m in (pipe, loaded)
+        )
+        np.testing.assert_allclose(there, here, atol=1e-2)
