@@ -1,24 +1,25 @@
-"""RecTools' half of peer.py, which runs it in RecTools' own environment."""
+"""RecTools' part of peer.py, which runs it in RecTools' own environment."""
 
 import json
 import sys
 import time
-from functools import partial
-from pathlib import Path
+import warnings
 
 import numpy as np
 import pandas as pd
-from measure import median_seconds
+from measure import has_converged, time_to_answer
 from pytorch_lightning import Callback, Trainer, seed_everything
 from rectools.dataset import Dataset
 from rectools.models import SASRecModel
 
-folder, loss, target, budget = Path(sys.argv[1]), sys.argv[2], *map(float, sys.argv[3:])
-NAMES = {"user": "user_id", "poi": "item_id", "time": "datetime"}
-train, test = (
-    pd.read_parquet(folder / part)[list(NAMES)].rename(columns=NAMES).assign(weight=1.0)
-    for part in ("train", "test")
+job = json.loads(sys.argv[1])
+checkins = pd.read_parquet("checkins.parquet").assign(weight=1.0)
+checkins["datetime"] = pd.to_datetime(checkins["time"], unit="s")
+checkins = checkins.rename(columns={"user": "user_id", "poi": "item_id"})
+fitted, validation, test = (
+    checkins[checkins["part"] == part] for part in ("fit", "validation", "test")
 )
+train = checkins[checkins["part"] != "test"]
 
 
 def recommend(rows):
@@ -26,52 +27,42 @@ def recommend(rows):
     return model.recommend(users, Dataset.construct(rows), k=10, filter_viewed=False)
 
 
-class Stopwatch(Callback):
+def judge(history, targets):
+    """Return hit@10 and NDCG@10."""
+    rank = recommend(history).merge(targets, on=["user_id", "item_id"])["rank"]
+    return len(rank) / len(targets), (1 / np.log2(1 + rank)).sum() / len(targets)
+
+
+class Judge(Callback):
+    """Score both held-out parts after every epoch, off the clock."""
+
+    def __init__(self):
+        self.start = time.process_time()
+
     def on_train_epoch_end(self, trainer, module):
-        global start
-        result["fit_s"] += time.perf_counter() - start
-        model.is_fitted = True
-        hits = recommend(train).merge(test, on=["user_id", "item_id"])
+        paused, model.is_fitted = time.process_time(), True
+        row = {"epoch": len(epochs) + 1, "seconds": paused - self.start}
+        row["validation"] = judge(fitted, validation)[1]
+        row["hit@10"], row["ndcg@10"] = judge(train, test)
+        epochs.append(row)
+        print(row, file=sys.stderr, flush=True)
         module.train()
-        result["epochs"] += 1
-        result["ndcg@10"] = max(
-            result["ndcg@10"], (1 / np.log2(1 + hits["rank"])).sum() / len(test)
-        )
-        trainer.should_stop = bool(
-            result["ndcg@10"] >= target or result["fit_s"] >= budget
-        )
-        print(loss, result, file=sys.stderr, flush=True)
-        start = time.perf_counter()
+        trainer.should_stop = has_converged(epochs, job.get("patience", 0))
+        self.start += time.process_time() - paused
 
 
-def trainer():
-    quiet = {
-        "logger": False,
-        "enable_checkpointing": False,
-        "enable_progress_bar": False,
-    }
-    return Trainer(
-        max_epochs=10_000, callbacks=[Stopwatch()], enable_model_summary=False, **quiet
-    )
+def make_trainer():
+    shown = ["checkpointing", "progress_bar", "model_summary"]
+    quiet = {f"enable_{name}": False for name in shown}
+    return Trainer(max_epochs=10_000, callbacks=[Judge()], logger=False, **quiet)
 
 
+warnings.simplefilter("ignore")
 seed_everything(0)
-model = SASRecModel(
-    n_factors=64,
-    n_blocks=2,
-    n_heads=1,
-    session_max_len=100,
-    lr=0.005,
-    loss=loss,
-    n_negatives=16 if loss == "sampled_softmax" else 1,
-    get_trainer_func=trainer,
-)
-result = {"fit_s": 0.0, "epochs": 0, "ndcg@10": 0.0}
-start = time.perf_counter()
-model.fit(Dataset.construct(train))
-histories = [rows for _, rows in train.groupby("user_id")][:200]
-result["one_user_ms"] = 1000 * median_seconds(
-    [partial(recommend, rows) for rows in histories]
-)
-result["all_users_s"] = median_seconds([partial(recommend, train)] * 3)
-print(json.dumps(result))
+epochs = []  # kept out of the callback, which RecTools copies
+model = SASRecModel(**job["settings"], get_trainer_func=make_trainer)
+model.fit(Dataset.construct(fitted))
+if job.get("answers"):
+    print(json.dumps(time_to_answer(recommend, train, "user_id")))
+else:
+    print(json.dumps(epochs))

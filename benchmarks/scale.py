@@ -1,4 +1,4 @@
-"""Time and peak memory on simulated check-ins, in the proportions of full Gowalla.
+"""CPU time and peak memory on simulated check-ins, in the proportions of full Gowalla.
 
     python benchmarks/scale.py 0.2 2 6.4     # millions of check-ins
     python benchmarks/scale.py --one-user    # one user with 100,000 check-ins
@@ -9,16 +9,21 @@ A neural fit is one epoch, with preparation and validation. `evaluate` and
 
 import argparse
 import tempfile
+from functools import partial
 from pathlib import Path
+from statistics import median
 
 import pandas as pd
-from measure import in_new_process, seconds_and_peak_gb
+from measure import cpu_seconds, in_new_process, seconds_and_peak_gb
 
 import poiest
 
 MODELS = {
     "stuic-san": lambda: poiest.make_stuic_san(max_epochs=1, random_state=0),
     "sanst": lambda: poiest.make_sanst(max_epochs=1, random_state=0),
+    "pointer": lambda: poiest.make_stuic_san(
+        max_epochs=1, random_state=0, pointer=True
+    ),
     "mobility": lambda: poiest.make_mobility(random_state=0),
     "discovery": lambda: poiest.make_discovery(random_state=0),
 }
@@ -52,9 +57,9 @@ def run(name, path, n_users):
         "topk": lambda: model.predict_topk(history),
     }
     for stage, call in stages.items():
-        row[f"{stage}_s"], row[f"{stage}_gb"] = seconds_and_peak_gb(call)
-    if name in ("stuic-san", "sanst"):
-        row["epoch_s"] = model[-1].net_.history[0, "dur"]
+        row[f"{stage}_s"], row[f"{stage}_gb"] = seconds_and_peak_gb(call, cpu_seconds)
+    one = [partial(model.predict_topk, users=[0 if one_user else u]) for u in range(51)]
+    row["one_user_ms"] = 1000 * median(map(cpu_seconds, one))
     return row
 
 

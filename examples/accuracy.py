@@ -1,7 +1,7 @@
 """Measure the mobility model, with its defaults, beside counting."""
 
 import pandas as pd
-from experiment import Experiment, ndcg_at_10, tabulate, yardsticks
+from experiment import Experiment, ndcg_at_10, tabulate, with_time_given, yardsticks
 from tune_baselines import BUDGET
 
 from poiest import (
@@ -11,16 +11,6 @@ from poiest import (
     plot_comparison,
     split_by_time,
 )
-
-
-def with_time_given(results):
-    """Add a row for each model that can use the time of the question."""
-    timed = {
-        f"{name}, told the time": [run | {"full": run["timed"]} for run in runs]
-        for name, runs in results.items()
-        if "timed" in runs[0]
-    }
-    return results | timed
 
 
 def last(experiment):

@@ -39,7 +39,7 @@ def fit_and_rank(key, pipe, train, test):
     result["epochs"] = len(pipe[-1].net_.history) if hasattr(pipe[-1], "net_") else 0
     result["full"] = poiest.rank_targets(pipe, test)
     result["sampled"] = poiest.rank_targets(pipe, test, negatives=100)
-    if isinstance(pipe[-1], poiest.MobilityRecommender):
+    if pipe[-1].reads_time:
         result["timed"] = poiest.rank_targets(pipe, test, query_time=True)
     print(f"Fitted {pipe[-1]!r} in {result['seconds']:.0f} s", file=sys.stderr)
     return result
@@ -125,6 +125,16 @@ class Experiment:
         if figure is not None:
             figure.savefig(f"{path}.png", dpi=120)
         print(f"\n{path.name}\n{table.round(4).to_string()}")
+
+
+def with_time_given(results):
+    """Add a row for each model that can use the time of the question."""
+    timed = {
+        f"{name}, told the time": [run | {"full": run["timed"]} for run in runs]
+        for name, runs in results.items()
+        if "timed" in runs[0]
+    }
+    return results | timed
 
 
 def ndcg_at_10(ranks):

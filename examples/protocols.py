@@ -74,13 +74,12 @@ def fit_and_rank(key, pipe, protocols, train, validation, test):
     pipe = clone(pipe).fit(train)
     seconds = time.process_time() - start
     print(f"Fitted {pipe[-1]!r} in {seconds:.0f} s", file=sys.stderr)
-    uses_time = isinstance(pipe[-1], poiest.MobilityRecommender)
     return seconds, {
         (stem, told): poiest.rank_targets(
             pipe, test, protocol=protocol, validation=validation, query_time=told
         )
         for stem, protocol in protocols.items()
-        for told in {False, uses_time}
+        for told in {False, pipe[-1].reads_time}
     }
 
 
