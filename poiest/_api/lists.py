@@ -259,10 +259,10 @@ def _warn_if_time_is_unheard(model: Any, X: Sequences) -> None:
         warning = InputWarning(
             [
                 Argument("at"),
-                f" changes nothing: a {type(model).__name__} does not read the time, and "
-                "no POI has opening hours.",
+                f" changes nothing: this {type(model).__name__} does not read the time, "
+                "and no POI has opening hours.",
             ],
-            "Leave it out, or use make_mobility.",
+            "Leave it out, or fit make_mobility, or a paper's model with pointer=True.",
             parameter="at",
         )
         warn(warning)
