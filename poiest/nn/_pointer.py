@@ -21,8 +21,8 @@ _ASSUMED_KM = 5.0  # from or to a POI without coordinates
 _N_CONTEXT_FEATURES, _N_PAIR_FEATURES, _HIDDEN = 12, 16, 32
 _N_TIME_FEATURES, _N_TIMED_PAIR_FEATURES = 13, 12
 _DAY = 24 * 60  # minutes
-# Undamped, the POI vectors learn the training set's first visits by heart.
-_DAMPING = 0.3
+# Without these, the encoder's states learn the training set's first visits by heart.
+_DAMPING, _DROPOUT = 0.3, 0.5
 
 
 class Pointer(nn.Module):
@@ -36,10 +36,10 @@ class Pointer(nn.Module):
 
     facts: Tensor
 
-    def __init__(self, dim: int, dropout: float, facts: Tensor, timed: bool) -> None:
+    def __init__(self, dim: int, facts: Tensor, timed: bool) -> None:
         super().__init__()
         self.register_buffer("facts", facts, persistent=False)
-        self.scale, self.dropout, self.timed = dim**-0.5, Dropout(dropout), timed
+        self.scale, self.dropout, self.timed = dim**-0.5, Dropout(_DROPOUT), timed
         # An extended state: itself, popularity, revisit, sentinel, weights, slopes,
         # the weights of the timed pair features, and place.
         terms = [1, 1, 1, _N_PAIR_FEATURES, len(_SCALES_KM)]

@@ -73,7 +73,7 @@ class SelfAttentionModule(NextPOIModule):
         )
         self.pointer, self.reads_time = None, reads_time
         if poi_facts is not None:
-            self.pointer = Pointer(dim, dropout, poi_facts, timed=reads_time)
+            self.pointer = Pointer(dim, poi_facts, timed=reads_time)
 
     def embed(self, poi: Tensor) -> Tensor:
         parts = [super().embed(poi)]
