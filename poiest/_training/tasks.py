@@ -162,10 +162,8 @@ class _TaskData:
 
     def batches(self, device: Any) -> Iterator[tuple[float, Batch]]:
         """Yield one epoch, in random order."""
-        order, size = (
-            self.rng.permutation(self.training),
-            self.task.batch_size(self.examples),
-        )
+        order = self.rng.permutation(self.training)
+        size = self.task.batch_size(self.examples)
         parts = np.array_split(order, -(-len(order) // size))
         for done, rows in enumerate(parts, start=1):
             yield done / len(parts), self.task.augmented(self._batch(rows), self.rng)

@@ -243,13 +243,9 @@ class POI2VecRecommender(_Network):
 
     def module_for(self, X: Sequences) -> ModuleRecipe:
         lat_lon = torch.tensor(np.column_stack([X.pois.lat, X.pois.lon]))
-        sizes = self._sizes(
-            poi_regions=torch.hstack(
-                baselines.assign_leaves(lat_lon, int(self.levels))
-            ),
-            n_users=len(X.users),
-            levels=int(self.levels),
-        )
+        levels = int(self.levels)
+        regions = torch.hstack(baselines.assign_leaves(lat_lon, levels))
+        sizes = self._sizes(poi_regions=regions, n_users=len(X.users), levels=levels)
         return baselines.POI2VecModule, sizes
 
 

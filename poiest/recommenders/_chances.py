@@ -51,9 +51,8 @@ class Discoveries(FirstVisit):
     ) -> np.ndarray:
         """Score such pairs, as if all were first visits."""
         share, pace = self.log_share_and_pace(people, query, poi)
-        return _log_chance(
-            share + pace + self.log_likelihood(people.queries, query, poi)
-        )
+        asked = self.log_likelihood(people.queries, query, poi)
+        return _log_chance(share + pace + asked)
 
     def log_likelihood(
         self, queries: Queries, query: np.ndarray, poi: np.ndarray
@@ -62,18 +61,15 @@ class Discoveries(FirstVisit):
 
         When is the three hours around that of the clock, on its kind of day.
         """
-        crowd, there = (
-            self.known.crowd,
-            log_likelihood(self.known.X, queries, query, poi),
-        )
+        crowd = self.known.crowd
+        there = log_likelihood(self.known.X, queries, query, poi)
         if queries.clock is None:
             return there
         hours = (queries.clock[:, None] // HOUR + np.arange(-1, 2)) % 24
         usual = crowd.hours.overall[hours].sum(axis=1)
         usual *= crowd.weekends.overall[is_weekend(queries.clock).astype(int)]
-        return there + np.minimum(
-            np.log(usual)[query] + self.log_busy(queries, query, poi), 0
-        )
+        then = np.log(usual)[query] + self.log_busy(queries, query, poi)
+        return there + np.minimum(then, 0)
 
     def log_busy(
         self, queries: Queries, query: np.ndarray, poi: np.ndarray
@@ -114,9 +110,8 @@ class Discoveries(FirstVisit):
         X, known = self.known.X, self.known.X.pois.known
 
         def log_chances(query: np.ndarray, poi: np.ndarray) -> np.ndarray:
-            log_rate = (
-                np.log(pace) + self.log_share(poi) + self.counts.trend(known, poi, 28)
-            )
+            trend = self.counts.trend(known, poi, 28)
+            log_rate = np.log(pace) + self.log_share(poi) + trend
             return _log_chance(log_rate + self.log_likelihood(queries, query, poi))
 
         def everywhere(rows: np.ndarray) -> np.ndarray:
@@ -181,10 +176,8 @@ class Discoveries(FirstVisit):
         """
         X, counts = self.known.X, self.counts
         known, queries = X.pois.known, X.queries_after()
-        ratio, users = (
-            np.ones(len(known), dtype=np.float32),
-            np.flatnonzero(queries.length),
-        )
+        ratio = np.ones(len(known), dtype=np.float32)
+        users = np.flatnonzero(queries.length)
         if len(users) < _FEWEST_USERS:
             return ratio
         latest = np.argsort(-X.time[queries.stop[users] - 1], kind="stable")
@@ -241,9 +234,8 @@ def ahead_of_the_rest(
     offsets, ceiling = run_offsets(query, n_queries), np.full(n_queries, np.inf)
     if len(scores):
         ordered = -np.sort(-pad_runs(offsets, scores, -np.inf), axis=1)
-        at_rank = ordered[
-            np.arange(n_queries), np.minimum(np.diff(offsets) // 2, _TRUSTED)
-        ]
+        rank = np.minimum(np.diff(offsets) // 2, _TRUSTED)
+        at_rank = ordered[np.arange(n_queries), rank]
         ceiling = np.where(at_rank > -np.inf, at_rank, ceiling)
 
     def capped(rows: np.ndarray) -> np.ndarray:

@@ -1,5 +1,6 @@
 """Baselines that only count."""
 
+from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,7 @@ from poiest.recommenders._base import BaseRecommender
 STRATEGIES = ("popular", "frequency", "recency", "markov")
 
 
+@dataclass(eq=False, repr=False)
 class CountingRecommender(BaseRecommender):
     """Rank by counting; what the count leaves tied goes by popularity.
 
@@ -66,16 +68,10 @@ class CountingRecommender(BaseRecommender):
         "random_state": RANDOM_STATE,
     }
 
-    def __init__(
-        self,
-        strategy: str = "frequency",
-        *,
-        half_life: float | None = None,
-        random_state: Any = None,
-    ) -> None:
-        self.strategy = strategy
-        self.half_life = half_life
-        self.random_state = random_state
+    strategy: str = "frequency"
+    _: KW_ONLY
+    half_life: float | None = None
+    random_state: Any = None
 
     @property
     def transitions_(self) -> sparse.csr_array:

@@ -1,6 +1,7 @@
 """Rank the places that are new to a user by the chance of a first visit."""
 
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 from functools import partial
 from numbers import Integral
 from typing import Any, cast
@@ -57,9 +58,7 @@ from poiest.recommenders._chances import CHUNK_SIZE, Discoveries, ahead_of_the_r
 from poiest.recommenders._first_visit import FirstVisit, newcomer_pace, origins_of
 
 _FEWEST_LISTS = 100
-_EXPLAINED_AT_ONCE = (
-    256  # POIs, each of which is compared with all of its user's places
-)
+_EXPLAINED_AT_ONCE = 256  # POIs; each is compared with all of its user's places
 _LEAST_COSINE = 0.4
 _LEAST_TREND = np.log(1.2)
 # What fewer people do is neither popular nor a trend, and is their own affair.
@@ -68,6 +67,7 @@ _FEWEST_VISITORS = 3
 _UNSPOKEN = ("busy area", "who goes there")
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class DiscoveryRecommender(FeatureEstimator, BaseRecommender):
     """Rank the places that are new to a user by the chance of a first visit.
 
@@ -146,30 +146,16 @@ class DiscoveryRecommender(FeatureEstimator, BaseRecommender):
         "random_state": RANDOM_STATE,
     }
 
-    def __init__(
-        self,
-        *,
-        horizon: Duration = "28D",
-        avoid_routine: bool = True,
-        features: Sequence[FeatureGroup] | None = None,
-        n_queries: int = 12_000,
-        hidden: int = 32,
-        learning_rate: float = 0.01,
-        weight_decay: float = 0.5,
-        max_epochs: int = 5,
-        verbose: int = 0,
-        random_state: Any = None,
-    ) -> None:
-        self.horizon = horizon
-        self.avoid_routine = avoid_routine
-        self.features = features
-        self.n_queries = n_queries
-        self.hidden = hidden
-        self.learning_rate = learning_rate
-        self.weight_decay = weight_decay
-        self.max_epochs = max_epochs
-        self.verbose = verbose
-        self.random_state = random_state
+    horizon: Duration = "28D"
+    avoid_routine: bool = True
+    features: Sequence[FeatureGroup] | None = None
+    n_queries: int = 12_000
+    hidden: int = 32
+    learning_rate: float = 0.01
+    weight_decay: float = 0.5
+    max_epochs: int = 5
+    verbose: int = 0
+    random_state: Any = None
 
     def _read_horizon(self) -> int:
         return read_duration(self.horizon, "horizon", "1h", "365D")

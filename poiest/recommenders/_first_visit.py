@@ -131,9 +131,8 @@ class FirstVisit(Task):
         counted &= (queries.length[places.run] > 0) & self.offered[places.code]
         user, poi = places.run[counted], places.code[counted]
         is_active = np.bincount(user, minlength=len(queries)) > 0
-        for users in map(
-            np.flatnonzero, (is_active, ~is_active & (queries.length > 0))
-        ):
+        is_idle = ~is_active & (queries.length > 0)
+        for users in map(np.flatnonzero, (is_active, is_idle)):
             drawn = np.sort(rng.permutation(users)[:n_users])
             for start in range(0, len(drawn), _USERS_AT_ONCE):
                 some = drawn[start : start + _USERS_AT_ONCE]
@@ -150,13 +149,10 @@ class FirstVisit(Task):
         rng: np.random.Generator,
     ) -> Examples:
         """Make lists around first visits, which are (query, POI) pairs sorted by query."""
-        people, n_visits = (
-            self.read(queries),
-            np.bincount(query, minlength=len(queries)),
-        )
-        kept = np.lexsort((rng.random(len(query)), query))[
-            rank_in_run(query) < _VISITED
-        ]
+        people = self.read(queries)
+        n_visits = np.bincount(query, minlength=len(queries))
+        shuffled = np.lexsort((rng.random(len(query)), query))
+        kept = shuffled[rank_in_run(query) < _VISITED]
         visited = keys = np.sort(pair_key(query, poi)[kept])
         importance: np.ndarray = np.ones(len(keys))
         if len(visited):

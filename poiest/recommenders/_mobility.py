@@ -1,7 +1,7 @@
 """Retrieve a few candidates for a query, then rank them by mobility features."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from numbers import Integral
 from typing import Any
@@ -71,6 +71,7 @@ _EARLIER = {
 }
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class MobilityRecommender(FeatureEstimator, BaseRecommender):
     """Retrieve candidates from habit, neighbourhood and crowd, then rank them.
 
@@ -155,32 +156,17 @@ class MobilityRecommender(FeatureEstimator, BaseRecommender):
         "random_state": RANDOM_STATE,
     }
 
-    def __init__(
-        self,
-        *,
-        features: Sequence[FeatureGroup] | None = None,
-        sequence_model: Pipeline | None = None,
-        max_history: int = 500,
-        n_queries: int = 45_000,
-        hidden: int = 64,
-        learning_rate: float = 0.003,
-        max_epochs: int | None = None,
-        callbacks: list[Any] | None = None,
-        n_jobs: int | None = None,
-        verbose: int = 0,
-        random_state: Any = None,
-    ) -> None:
-        self.features = features
-        self.sequence_model = sequence_model
-        self.max_history = max_history
-        self.n_queries = n_queries
-        self.hidden = hidden
-        self.learning_rate = learning_rate
-        self.max_epochs = max_epochs
-        self.callbacks = callbacks
-        self.n_jobs = n_jobs
-        self.verbose = verbose
-        self.random_state = random_state
+    features: Sequence[FeatureGroup] | None = None
+    sequence_model: Pipeline | None = None
+    max_history: int = 500
+    n_queries: int = 45_000
+    hidden: int = 64
+    learning_rate: float = 0.003
+    max_epochs: int | None = None
+    callbacks: list[Any] | None = None
+    n_jobs: int | None = None
+    verbose: int = 0
+    random_state: Any = None
 
     def _learn(self, now: Snapshot) -> None:
         seed = draw_seed(self.random_state)
@@ -229,10 +215,8 @@ class MobilityRecommender(FeatureEstimator, BaseRecommender):
 
         Otherwise the ranker would learn to trust whatever includes the answer.
         """
-        queries, rest = (
-            questions_about(now.X, fold.targets, rng),
-            now.without(fold.hidden),
-        )
+        queries = questions_about(now.X, fold.targets, rng)
+        rest = now.without(fold.hidden)
         # A POI that only these targets went to is as unknown as it is in use.
         X = replace(with_open_visits(now.X, rng), pois=rest.X.pois)
         rows, target = np.arange(len(queries)), X.poi[queries.stop]
@@ -263,11 +247,9 @@ class MobilityRecommender(FeatureEstimator, BaseRecommender):
                 self.sequence_model_ = inner.following(self.sequence_model_, event)
 
     def _n_threads(self) -> int:
-        return (
-            torch.get_num_threads()
-            if self.n_jobs is None
-            else effective_n_jobs(self.n_jobs)
-        )
+        if self.n_jobs is None:
+            return torch.get_num_threads()
+        return effective_n_jobs(self.n_jobs)
 
     def _chunk_size(self, X: Sequences) -> int:
         size = min(_LISTS_IN_A_CHUNK, _VISITS_IN_A_CHUNK // self.max_history)
@@ -279,10 +261,8 @@ class MobilityRecommender(FeatureEstimator, BaseRecommender):
         """Retrieve each query's shortlist within its conditions, and score it."""
         task = self._task(X)
         found, batch = task.propose(queries)
-        features, (prior, prior_of_rest) = (
-            self.features_.transform(batch),
-            task.log_prior(batch),
-        )
+        features = self.features_.transform(batch)
+        prior, prior_of_rest = task.log_prior(batch)
         residual, residual_of_rest = score_lists(self.net_, features)
         logits = prior + residual + log_likelihood(X, queries, found.query, found.poi)
         reasons = partial(self._reasons, batch, features, prior)
@@ -336,7 +316,8 @@ def _true_reasons(
     km = paired_km(xyz, poi, xyz.take(batch.last_poi, axis=0), query)
     holds = {signal: place >= 0 for signal, place in places.items()} | {
         "near you now": km <= NEAR_KM,
-        "others' moves from here": _others_moved(batch, last, poi),
+        # A move that only one person made would betray them.
+        "others' moves from here": batch.crowd.counts.travellers.get(last, poi) >= 2,
         "busy hours": is_now,
         "trending": _knows_the_trend(batch)[query],
     }
@@ -364,10 +345,3 @@ def _knows_the_trend(batch: CandidateBatch) -> np.ndarray:
     read = np.minimum(batch.histories.now["time"] // DAY + DAY_ZERO, last_day)
     today = last_day if asked is None else asked // DAY + DAY_ZERO
     return today - read <= _STILL_TRENDING_DAYS
-
-
-def _others_moved(
-    batch: CandidateBatch, last: np.ndarray, poi: np.ndarray
-) -> np.ndarray:
-    """Tell whether several people made a move, so that it betrays no one's."""
-    return batch.crowd.counts.travellers.get(last, poi) >= 2

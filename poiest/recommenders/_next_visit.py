@@ -124,9 +124,8 @@ class NextVisit(Choice):
 
     def batch_size(self, examples: Examples) -> int:
         """Return a size that gives few lists enough steps, and many lists fewer."""
-        return int(
-            np.clip(len(examples) // 40, 16, np.clip(len(examples) // 320, 64, 128))
-        )
+        largest = np.clip(len(examples) // 320, 64, 128)
+        return int(np.clip(len(examples) // 40, 16, largest))
 
     def assumed_weights(self) -> list[float] | None:
         """On a first day no place is popular yet, so prefer what is near and alike."""
@@ -205,10 +204,8 @@ def make_folds(X: Sequences, n: int, rng: np.random.Generator) -> list[Fold]:
     latest = np.setdiff1d(_latest(X, n - len(early), rng), early, assume_unique=True)
     folds = []
     for number in range(n_folds):
-        is_own, is_new_here = (
-            turn % n_folds == number,
-            is_new & ((turn + 1) % n_folds == number),
-        )
+        is_own = turn % n_folds == number
+        is_new_here = is_new & ((turn + 1) % n_folds == number)
         late = latest[(is_own & ~is_new_here)[owner[latest]]]
         first, rest = (rows[is_new_here[owner[rows]]] for rows in (early, of_new_user))
         folds.append(Fold(np.union1d(late, first), np.union1d(late, rest)))
@@ -278,6 +275,5 @@ def with_open_visits(X: Sequences, rng: np.random.Generator) -> Sequences:
     """Hide some ends, since a user who is asked about may not have left yet."""
     if X.end is None:
         return X
-    return replace(
-        X, end=np.where(rng.random(len(X.end)) < _SHARE_OPEN, NO_TIME, X.end)
-    )
+    is_open = rng.random(len(X.end)) < _SHARE_OPEN
+    return replace(X, end=np.where(is_open, NO_TIME, X.end))
