@@ -84,7 +84,7 @@ class Task:
         return None
 
     def augmented(self, batch: Batch, rng: np.random.Generator) -> Batch:
-        """Return a training batch, varied as questions will vary."""
+        """Return a training batch with random changes, such as hidden features."""
         return batch
 
     def losses(self, module: Any, batch: Batch) -> Tensor:
@@ -97,7 +97,7 @@ class Task:
 
 
 class Choice(Task):
-    """A choice of one candidate, or of none: a softmax over each list and its rest.
+    """A softmax over each list's candidates and its rest, which means none of them.
 
     Candidates have a log ``prior`` and a mark ``chosen``, and lists the log prior ``rest``.
     """
@@ -156,7 +156,7 @@ class _TaskData:
         return batch | {"features": batch["features"].float()}
 
     def sample(self) -> Batch:
-        """Return lists from all over the examples, as training sees them."""
+        """Return an evenly spaced sample of the training lists, augmented."""
         step = len(self.examples.features) // _SAMPLED_CANDIDATES + 1
         return self.task.augmented(self._batch(self.training[::step]), self.rng)
 

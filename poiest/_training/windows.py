@@ -135,7 +135,7 @@ class ModuleScorer:
     def shortlists(
         self, X: Sequences, queries: Queries, own: np.ndarray, n: int
     ) -> dict:
-        """Return the `Candidates` fields of each query's n best public POIs and ``own``."""
+        """Return `Candidates` fields: each query's n best public POIs and its ``own``."""
         poi = np.hstack([np.zeros((len(queries), n), dtype=own.dtype), own])
         score, ceiling = np.empty(poi.shape), np.empty((len(queries), 1))
         for batch, state, mixture in self._encoded(X, queries):
@@ -241,7 +241,7 @@ class WindowSet:
         self.targets_in_a_batch = tiles.length.sum() / len(parts)
         for done, i in enumerate(self.rng.permutation(len(parts)), start=1):
             index = padded_index(queries := tiles[parts[i]])
-            # The clock is that of the check-in before: a target's would betray its zone.
+            # Use the time zone of the check-in before: the target's hints at its place.
             time, offset = X.time[index + 1], X.clock[index] - X.time[index]
             queries = replace(queries, time=time, clock=time + offset)
             targets = torch.from_numpy(X.poi[index + 1]).to(device)

@@ -133,7 +133,7 @@ class _Product(torch.autograd.Function):
 
 
 class View(NamedTuple):
-    """What m queries of each window see."""
+    """The keys that m queries of each window may attend to, and their relations."""
 
     bias: Tensor  # broadcasts to (B, H, m, n): 0 for a visible key, else -inf
     pairs: list[Pairs]

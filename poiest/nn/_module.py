@@ -39,7 +39,7 @@ class Windows:
     user : Tensor of shape (B,)
         The code among the fitted users, or -1.
     asked : TimeAsked or None
-        When the next visit is, after each position in training and else after the last.
+        The time of the next visit: after each position in training, else after the last.
 
     See Also
     --------
@@ -80,7 +80,7 @@ class Windows:
 
 @torch.no_grad()
 def pairwise_km(a: Tensor, b: Tensor) -> Tensor:
-    """Return the (..., m, n) great-circle km between m rows and n that end in unit vectors."""
+    """Return (..., m, n) great-circle km; the rows of a and b end in unit vectors."""
     a, b = a[..., -3:] / 2, (b[..., -3:].mT / 2).contiguous()
     x, y, z = ((a[..., i, None] - b[..., i, None, :]).float() for i in range(3))
     haversine = x.square_().addcmul_(y, y).addcmul_(z, z)

@@ -122,7 +122,7 @@ def mix_targets(
 
 
 class Mixture:
-    """The probabilities after (B, n) windows. It must `count` all POIs' logits first."""
+    """The next POI's probabilities after (B, n) windows; `count` all logits, then `mix`."""
 
     def __init__(self, pointing: Pointing, poi: Tensor) -> None:
         self.poi, self.revisit = poi, pointing.revisit[:, 0]

@@ -127,9 +127,8 @@ class RankerModule(Standardized):
             return values @ w[f"{name}.weight"].T + w[f"{name}.bias"]
 
         features = standardized(features, slice(n))
-        summary = np.maximum(
-            linear("context.0", standardized(context, slice(n, None))), 0
-        )
+        context = standardized(context, slice(n, None))
+        summary = np.maximum(linear("context.0", context), 0)
         of_list = linear("context.2", summary)
         shift = of_list[query, : self.hidden]
         slopes = self.SLOPE * of_list[:, self.hidden :] + w["slopes"]

@@ -24,11 +24,11 @@ from poiest.recommenders._first_visit import FirstVisit
 
 CHUNK_SIZE = 128  # queries, so that their features stay in the processor's cache
 _PAIRS_AT_ONCE = 2**15
-_MOST_READ = 10_000  # POIs for one query
-_FAR = 1e-3  # the first visits that a user makes to all the POIs that are not read
-_TRUSTED = 100  # no POI that was not retrieved outranks so many that were
-_N_LEADERS, _N_USERS, _FEWEST_USERS = 500, 512, 20  # by whom popularity is measured
-_PRIOR_SHARE = 0.2  # summed over the users; a POI that few of them are near keeps to 1
+_MOST_READ = 10_000  # POIs that the network scores for one query
+_FAR = 1e-3  # the first visits that a user is expected to make to all other POIs
+_TRUSTED = 100  # so many of a shortlist's best stay ahead of all POIs outside it
+_N_LEADERS, _N_USERS, _FEWEST_USERS = 500, 512, 20  # `popularity_lift`'s sample
+_PRIOR_SHARE = 0.2  # a pseudo-count, which keeps a lift near 1 where data is scarce
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,7 @@ class Discoveries(FirstVisit):
     def log_share_and_pace(
         self, people: Retriever, query: np.ndarray, poi: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Return the two factors of the rate of (query, POI) pairs, sorted by query."""
+        """Return the log share and log pace of (query, POI) pairs, sorted by query."""
         features = people.describe(query, poi)
         share, pace = score_lists(self.net, features)
         pace += self.log_pace(features.of_queries)
@@ -49,7 +49,7 @@ class Discoveries(FirstVisit):
     def log_chances(
         self, people: Retriever, query: np.ndarray, poi: np.ndarray
     ) -> np.ndarray:
-        """Score such pairs, as if all were first visits."""
+        """Return each pair's log chance of a first visit, even if it is a revisit."""
         share, pace = self.log_share_and_pace(people, query, poi)
         asked = self.log_likelihood(people.queries, query, poi)
         return _log_chance(share + pace + asked)
@@ -57,9 +57,9 @@ class Discoveries(FirstVisit):
     def log_likelihood(
         self, queries: Queries, query: np.ndarray, poi: np.ndarray
     ) -> np.ndarray:
-        """Return the log share of a pair's rate that is where and when the user asks.
+        """Return the log likelihood of a query's point and time, given a visit to a POI.
 
-        When is the three hours around that of the clock, on its kind of day.
+        The time counts as the three hours around it, on a weekday or at a weekend.
         """
         crowd = self.known.crowd
         there = log_likelihood(self.known.X, queries, query, poi)
@@ -82,8 +82,8 @@ class Discoveries(FirstVisit):
     def everywhere(self, queries: Queries) -> np.ndarray:
         """Score every POI that may be offered to each user, and the others as -inf.
 
-        Where those are many, the network reads the ones around the user. The rest follow
-        by their visitors.
+        Past `_MOST_READ` POIs, the network scores only those around the user. The rest
+        get low scores, in the order of their visitors.
         """
         X = self.known.X
         scores = np.full((len(queries), len(X.pois)), -np.inf)
@@ -106,7 +106,7 @@ class Discoveries(FirstVisit):
         return poi[known.public[poi] & self.offers(one, 0, poi)]
 
     def of_newcomers(self, queries: Queries, pace: float, **fields: Any) -> Candidates:
-        """Share a newcomer's first visits among POIs, as everyone's have lately gone."""
+        """Score POIs for people with no history, by everyone's recent first visits."""
         X, known = self.known.X, self.known.X.pois.known
 
         def log_chances(query: np.ndarray, poi: np.ndarray) -> np.ndarray:
@@ -169,10 +169,10 @@ class Discoveries(FirstVisit):
         return scores
 
     def popularity_lift(self) -> np.ndarray:
-        """Return each POI's mean share among the latest users, over that of its popularity.
+        """Return the ratio of each POI's predicted share to the share its visitors imply.
 
         The network gives a landmark, or this week's fashion, more than in proportion to
-        its visitors. That is measured for the most popular POIs, and is 1 for the others.
+        its visitors. Only popular POIs are measured, on the latest users; others get 1.
         """
         X, counts = self.known.X, self.counts
         known, queries = X.pois.known, X.queries_after()
@@ -202,11 +202,11 @@ class Discoveries(FirstVisit):
     def novelty_penalty(
         self, lift: np.ndarray, novelty: np.ndarray, poi: np.ndarray
     ) -> np.ndarray:
-        """Return what some POIs' log scores lose, given their `popularity_lift`.
+        """Return what ``novelty`` takes from POIs' log scores, given `popularity_lift`.
 
-        At a novelty of 1 that is all of their popularity. The most popular POI loses in
-        proportion and the others later, so a little novelty displaces landmarks without
-        lifting the obscure.
+        At a novelty of 1, a POI loses the whole log of its popularity. Below 1, the
+        penalty falls mostly on the most popular POIs, so a little novelty displaces
+        landmarks without lifting the obscure.
         """
         pois = self.known.X.pois
 
@@ -227,9 +227,9 @@ def ahead_of_the_rest(
     everywhere: Callable[[np.ndarray], np.ndarray],
     **fields: Any,
 ) -> Candidates:
-    """Return scored shortlists, whose best no other POI may beat.
+    """Return scored shortlists, and cap other POIs' scores below each list's best.
 
-    Otherwise the first ten of a long list would not be those of a short one.
+    Otherwise asking for a longer list, which scores all POIs, could change its top ten.
     """
     offsets, ceiling = run_offsets(query, n_queries), np.full(n_queries, np.inf)
     if len(scores):

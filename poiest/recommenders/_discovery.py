@@ -61,9 +61,9 @@ _FEWEST_LISTS = 100
 _EXPLAINED_AT_ONCE = 256  # POIs; each is compared with all of its user's places
 _LEAST_COSINE = 0.4
 _LEAST_TREND = np.log(1.2)
-# What fewer people do is neither popular nor a trend, and is their own affair.
+# With fewer visitors a POI is not called popular or trending, which could expose them.
 _FEWEST_VISITORS = 3
-# These tell the network what a signal is worth, and a person nothing.
+# These signals help the network, but would mean nothing to a user as reasons.
 _UNSPOKEN = ("busy area", "who goes there")
 
 
@@ -107,7 +107,7 @@ class DiscoveryRecommender(FeatureEstimator, BaseRecommender):
     feature_names_, context_names_ : list of str
         What it reads about a candidate, and about a user.
     favour_ : ndarray of shape (n_pois,)
-        How much more than by its visitors it gives each POI, which ``novelty`` takes back.
+        Each POI's predicted share over the share its visitors imply, for ``novelty``.
     horizon_ : int
         The horizon in microseconds.
     newcomer_pace_ : float
@@ -214,7 +214,7 @@ class DiscoveryRecommender(FeatureEstimator, BaseRecommender):
             self.favour_ = removal.rows_of(self.favour_)
 
     def discoveries(self, X: Sequences) -> Discoveries:
-        """Put what has been learned to some histories; the pipeline's calls ask it."""
+        """Return the trained model joined to some histories, ready to score them."""
         known = self.snapshot(X)
         return Discoveries(known, self.horizon_, self.avoid_routine, self.net_)
 
@@ -237,7 +237,7 @@ class DiscoveryRecommender(FeatureEstimator, BaseRecommender):
         )
 
     def score_newcomers(self, X: Sequences, queries: Queries) -> Candidates:
-        """Score POIs for people with no history, by who has lately come and when."""
+        """Score POIs for people with no history, by recent first visits and the hour."""
         model = self.discoveries(X)
         return model.of_newcomers(
             queries,
@@ -277,7 +277,7 @@ def _reasons(
     query: np.ndarray,
     poi: np.ndarray,
 ) -> Reasons:
-    """Explain (query, POI) pairs, against what is typical of the ``listed`` keys."""
+    """Explain (query, POI) pairs, by comparison with the ``listed`` shortlists."""
     pois, groups, wanted = people.X.pois, people.features, pair_key(query, poi)
     keys = sorted_distinct(np.append(listed, wanted))
     batch, pair = people.batch(*split_key(keys)), keys.searchsorted(wanted)
@@ -366,7 +366,7 @@ def _best_place(
     pair: np.ndarray,
     merit: Callable[[np.ndarray, np.ndarray], np.ndarray],
 ) -> np.ndarray:
-    """Return for each pair the user's citable place with most merit above -inf, or -1."""
+    """Return each pair's best own place by ``merit``, if alike and not sensitive, or -1."""
     places, found = batch.histories.places, np.full(len(pair), -1)
     is_sensitive = batch.X.pois.is_sensitive(places.code)
     for start in range(0, len(pair), _EXPLAINED_AT_ONCE):

@@ -32,7 +32,7 @@ _ANCHORS, _NEAR_ANCHOR = slice(3, 9), 10
 _MOST_ORIGINS, _FEWEST_ORIGINS = 12, 2
 _RECOUNTED_CHECKINS = 1_500_000  # over all origins
 _WARM_UP = 0.1  # the share of the check-ins before the earliest origin
-# A list holds some of its user's first visits, then draws from the shortlist and from all.
+# A training list's first visits, its draws from the shortlist, and those from all POIs.
 _VISITED, _RETRIEVED, _RANDOM = 12, 32, 20
 _USERS_AT_ONCE = 256
 _LISTS_IN_A_STEP = 64  # of users who made first visits
@@ -61,15 +61,15 @@ class FirstVisit(Task):
 
     @property
     def counts(self) -> FirstVisits:
-        """Everyone's first visits, which is the one group that any data serves."""
+        """The counts of everyone's first visits, a group that is always fitted."""
         return cast(FirstVisits, self.known.features.group(FirstVisits))
 
     def read(self, queries: Queries, among: np.ndarray | None = None) -> Retriever:
-        """Read histories that are not empty, to describe any POI or some."""
+        """Return a retriever of non-empty histories, for all POIs or those ``among``."""
         return Retriever(self.known, queries, MAX_HISTORY, among)
 
     def propose(self, people: Retriever) -> tuple[np.ndarray, np.ndarray]:
-        """Add to the usual sources what is trending, and the POIs around more places."""
+        """Return (query, POI) candidates: the usual ones, and trending and nearby POIs."""
         places, anchors = people.histories.places, people.histories.anchors
         rank = rank_in_run(places.run[anchors])
         more = anchors[(rank >= _ANCHORS.start) & (rank < _ANCHORS.stop)]
@@ -85,13 +85,13 @@ class FirstVisit(Task):
 
     @property
     def leaders(self) -> np.ndarray:
-        """The POIs with most visitors among those that are offered unasked, best first."""
+        """The `offered` POIs with the most visitors, best first."""
         known = self.known.X.pois.known
         return known.best_outings if self.avoid_routine else known.most_visitors
 
     @property
     def offered(self) -> np.ndarray:
-        """Whether each known POI may be offered unasked."""
+        """Whether each known POI may be recommended to a request with no conditions."""
         known = self.known.X.pois.known
         return known.public & ~known.routine if self.avoid_routine else known.public
 
@@ -156,7 +156,7 @@ class FirstVisit(Task):
         visited = keys = np.sort(pair_key(query, poi)[kept])
         importance: np.ndarray = np.ones(len(keys))
         if len(visited):
-            # A first visit that is listed stands for itself, and no draw stands for it.
+            # A listed first visit has an importance weight of 1, so its draws are dropped.
             drawn, weight = self._draw(people, rng)
             others = ~is_among(drawn, visited)
             keys, entry = np.unique(
@@ -179,7 +179,7 @@ class FirstVisit(Task):
                 "visits": n_visits,
                 "pace": self.log_pace(context),
                 "pace_weight": np.full(len(queries), users_of_each),
-                # Every list counts in a metric, and every visit in a chance.
+                # Between equal lists, as in a metric, and equal visits, as in a chance.
                 "share_weight": np.sqrt(n_visits),
             },
         )
@@ -212,11 +212,11 @@ class FirstVisit(Task):
         return examples
 
     def assumed_weights(self) -> list[float]:
-        """Return what the network corrects, and what orders a first day's lists."""
+        """Return the features' fixed weights, which alone rank before any training."""
         return [_ASSUMED.get(name, 0.0) for name in self.known.features.names]
 
     def batch_size(self, examples: Examples) -> int:
-        """Count only the users who made first visits, since the others cost little."""
+        """Return a size that holds `_LISTS_IN_A_STEP` lists with first visits."""
         return _LISTS_IN_A_STEP * len(examples) // int(np.count_nonzero(examples.sizes))
 
     def losses(self, module: Any, batch: Batch) -> Tensor:
@@ -237,7 +237,7 @@ def _tame_exp(logs: Tensor) -> Tensor:
 def origins_of(X: Sequences, horizon: int) -> tuple[list[int], int]:
     """Return the past moments to train at, latest first, and how far each looks ahead.
 
-    They go back by half of that at a time. Short data looks less far than the horizon.
+    They lie half of that span apart. In short data, the span is less than the horizon.
     """
     if not len(X.time):
         return [], horizon

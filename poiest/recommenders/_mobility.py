@@ -305,7 +305,7 @@ class MobilityRecommender(FeatureEstimator, BaseRecommender):
 def _true_reasons(
     lifts: dict[str, np.ndarray], batch: CandidateBatch, pair: np.ndarray
 ) -> Reasons:
-    """Name the strongest signals of some pairs, among those whose words are true."""
+    """Name each pair's strongest signals, leaving out any that would be untrue of it."""
     query, xyz = batch.query[pair], batch.X.pois.xyz
     poi, last = batch.poi[pair], batch.last_poi[query]
     is_now = _is_still_there(batch)[query]
@@ -340,7 +340,7 @@ def _is_still_there(batch: CandidateBatch) -> np.ndarray:
 
 
 def _knows_the_trend(batch: CandidateBatch) -> np.ndarray:
-    """Mark the queries whose trend, which is that at the last check-in, is not stale."""
+    """Mark the queries asked soon enough after the last check-in to use its trend."""
     asked, last_day = batch.queries.time, batch.crowd.last_day
     read = np.minimum(batch.histories.now["time"] // DAY + DAY_ZERO, last_day)
     today = last_day if asked is None else asked // DAY + DAY_ZERO

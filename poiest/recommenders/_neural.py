@@ -206,7 +206,7 @@ class NeuralRecommender(BaseRecommender):
         return False
 
     def _reads_coordinates(self, X: Sequences) -> bool:
-        """Tell whether the fitted model needs them."""
+        """Tell whether the fitted network needs coordinates to answer."""
         return self._needs_coordinates(X)
 
     def _depth(self) -> int:
@@ -321,7 +321,7 @@ class NeuralRecommender(BaseRecommender):
         return self._scorer()(self._placed(X, queries), queries)
 
     def score_candidates(self, X: Sequences, queries: Queries) -> Candidates:
-        """List each query's own places and its best public POIs, if those will do."""
+        """Shortlist each query's own places and best public POIs, for a short plain list."""
         candidates, k = super().score_candidates(X, queries), queries.k or np.inf
         if k > _LONGEST_LIST or queries.conditions or not self.net_.history:
             return candidates
@@ -331,7 +331,7 @@ class NeuralRecommender(BaseRecommender):
         return replace(candidates, **self._scorer().shortlists(X, queries, own, n))
 
     def _placed(self, X: Sequences, queries: Queries) -> Sequences:
-        """Return sequences whose windows have all the coordinates that the model reads."""
+        """Give unfitted POIs stand-in coordinates, and refuse windows that lack any."""
         if len(X.pois) > len(self.poi_ids_) and self._reads_coordinates(X):
             X = replace(X, pois=X.pois.with_stand_in_coordinates())
             X.require_coordinates(self, X.poi[queries.latest(X.max_len).history()[1]])

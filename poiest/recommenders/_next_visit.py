@@ -66,7 +66,7 @@ class NextVisit(Choice):
         X, scores, also = self.known.X, None, []
         if self.sequence_model is not None:
             encoded = inner.encoded(self.sequence_model, X)
-            # Training could not hide the time from a list if these scores had heard it.
+            # Training hides the time from half of the lists, so these scores must lack it.
             untimed = replace(queries, time=None, clock=None)
             scores = self.sequence_model[-1].score_pois(encoded, untimed)
             rule_out(X, queries, eligible := scores.copy())
@@ -78,7 +78,7 @@ class NextVisit(Choice):
         )
 
     def log_prior(self, batch: CandidateBatch) -> tuple[np.ndarray, float]:
-        """Return the candidates' log priors, and what turns a `log_weight` into one.
+        """Return the candidates' log priors, and the log prior that one visitor adds.
 
         Own visits come first, and then popularity: the order of the frequency baseline.
         """
@@ -89,7 +89,7 @@ class NextVisit(Choice):
         return np.log(prior), math.log(per_visitor)
 
     def examples(self, queries: Queries, rng: np.random.Generator) -> Examples:
-        """Return the queries' lists, thinned.
+        """Return the queries' training lists, with a sample of their candidates.
 
         A candidate stays with a chance that grows with its prior, and a target always
         does. Dividing each one's odds by that chance keeps the softmax consistent.
@@ -123,7 +123,7 @@ class NextVisit(Choice):
         )
 
     def batch_size(self, examples: Examples) -> int:
-        """Return a size that gives few lists enough steps, and many lists fewer."""
+        """Return a size that grows with the lists, so that a small table has steps enough."""
         largest = np.clip(len(examples) // 320, 64, 128)
         return int(np.clip(len(examples) // 40, 16, largest))
 
@@ -180,7 +180,7 @@ def _chance_of_keeping(batch: CandidateBatch, log_prior: np.ndarray) -> np.ndarr
 
 
 class Fold(NamedTuple):
-    """Check-ins to train on, and those that the counts for their lists must not have."""
+    """The check-ins to train on, and those left out of the counts behind their lists."""
 
     targets: np.ndarray
     hidden: np.ndarray
@@ -230,10 +230,10 @@ def _latest(X: Sequences, n: int, rng: np.random.Generator) -> np.ndarray:
 def questions_about(
     X: Sequences, targets: np.ndarray, rng: np.random.Generator
 ) -> Queries:
-    """Return a query for each target, and a second for new places for some first visits.
+    """Return a query for each target. Some first visits get a second, for new places.
 
-    Some say where the visit is, and some of the second ones its category. Which do is
-    drawn without a look at the target, or the ranker would learn false odds.
+    Some queries get a point near the visit, and some second ones its category. That is
+    decided at random, whatever the target, or the ranker would learn false odds.
     """
     first_visits = targets[X.places.first[X.places.entry[targets]] == targets]
     again = first_visits[rng.random(len(first_visits)) < _SHARE_ASKED_AGAIN]

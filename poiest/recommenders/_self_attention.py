@@ -41,7 +41,7 @@ def _has_distances(intervals: Intervals | None) -> bool:
 
 
 def _facts(X: Sequences, n: int) -> torch.Tensor:
-    """Return what a pointer knows of the first n POIs: not where private ones lie."""
+    """Return the first n POIs' popularity and place; a private POI has no place."""
     pois = X.pois.known.with_private_unplaced
     facts = np.column_stack([np.log(pois.visitors.clip(min=1)) / 2, pois.xyz])
     return torch.from_numpy(facts[:n]).float()
@@ -88,7 +88,7 @@ class SelfAttentionRecommender(NeuralRecommender):
         """Return the network's arguments, for all that the steps before it add."""
         geohash, width = None, self.dim
         if (precision := X.encoding.geohash_precision) is not None:
-            # Under a pointer, every POI's logit has a part in everyone's probabilities.
+            # A pointer's softmax sums over all POIs, so private coordinates would leak.
             pois = X.pois.with_private_unplaced if self.pointer else X.pois
             lat, lon = np.nan_to_num([pois.lat, pois.lon])
             geohash = torch.from_numpy(geohash_digits(lat, lon, precision))

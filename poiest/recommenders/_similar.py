@@ -43,7 +43,7 @@ _USE = {
     "who goes there/weekend": 2.0,
 }
 _LOG_KM, _UNPLACED_KM = 0.5, 10
-_KM, _MOST_FOR_KM = 20, 30  # so many km take away 1, and another city loses to any kind
+_KM, _MOST_FOR_KM = 20, 30  # the km that take away 1, and the most that they can take
 _NAMELESS = 3.0
 _NEARBY = 1.5  # at no distance
 _LOG_VISITORS = 0.4
@@ -146,7 +146,7 @@ class Alternatives(Ranker):
 
 @per_object
 def _telling_words(pois: POITable) -> sparse.csr_array:
-    """Return (n_pois, n_words) weights, whose products say how alike two POIs are called.
+    """Return (n_pois, n_words) weights; two rows' product is the likeness of their words.
 
     A word weighs by its rarity, and by how often two public POIs with it are of one kind.
     So "pizza" counts, and "center" or "48" hardly does.
