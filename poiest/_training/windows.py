@@ -21,7 +21,7 @@ from poiest._primitives.geo import geohash_digits
 from poiest._primitives.selection import merge_best
 from poiest._primitives.time import MINUTE, NO_TIME
 from poiest._training.net import Net
-from poiest.nn import Mixture, NextPOIModule, TimeAsked, Windows
+from poiest.nn import Mixture, NextPOIModule, NextVisitTime, Windows
 
 PAIRS_IN_A_BATCH = 2**22
 _SCORES_IN_A_TILE = 2**17
@@ -67,10 +67,10 @@ def to_windows(X: Sequences, queries: Queries, device: Any = "cpu") -> Windows:
         time, at = (a.reshape(len(index), -1) for a in (queries.time, queries.clock))
         gap = time // MINUTE - minute[:, -time.shape[1] :]
         gap = np.where(time == NO_TIME, np.nan, gap.clip(min=0)).astype(np.float32)
-        asked = TimeAsked(*tensors(gap, at // MINUTE, clock))
+        asked = NextVisitTime(*tensors(gap, at // MINUTE, clock))
     xyz, user = X.pois.xyz[poi], X.user_codes[queries.user]
-    fields = [*tensors(poi, minute, clock // 60, xyz, queries.length, user), asked]
-    return Windows(*fields)
+    windows = Windows(*tensors(poi, minute, clock // 60, xyz, queries.length, user))
+    return replace(windows, asked=asked)
 
 
 def batches(queries: Queries, max_len: int, batch_size: int) -> Iterator[np.ndarray]:

@@ -16,7 +16,7 @@ from poiest.nn._module import (
     new_table,
     pairwise_km,
 )
-from poiest.nn._module import TimeAsked as TimeAsked
+from poiest.nn._module import NextVisitTime as NextVisitTime
 from poiest.nn._optimizer import RowwiseAdam
 from poiest.nn._pointer import Mixture as Mixture
 from poiest.nn._ranker import RankerModule, RateModule

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from poiest._primitives.geo import EARTH_RADIUS_KM
 
 
-class TimeAsked(NamedTuple):
+class NextVisitTime(NamedTuple):
     """When the next visit takes place, at m positions of each window, in minutes."""
 
     gap: Tensor  # (B, m) since the position's check-in, or NaN if it is not told
@@ -38,7 +38,7 @@ class Windows:
         How many of the n are real check-ins.
     user : Tensor of shape (B,)
         The code among the fitted users, or -1.
-    asked : TimeAsked or None
+    asked : NextVisitTime or None
         The time of the next visit: after each position in training, else after the last.
 
     See Also
@@ -52,7 +52,7 @@ class Windows:
     xyz: Tensor
     length: Tensor
     user: Tensor
-    asked: TimeAsked | None = None
+    asked: NextVisitTime | None = None
 
     def __len__(self) -> int:
         return len(self.poi)

@@ -12,7 +12,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import pad
 
-from poiest.nn._module import Dropout, Pointing, TimeAsked, Windows, pairwise_km
+from poiest.nn._module import Dropout, NextVisitTime, Pointing, Windows, pairwise_km
 
 N_FACTS = 4  # a POI's vector ends in log(visitors) / 2 and its unit vector
 
@@ -171,7 +171,7 @@ def context_features(windows: Windows, popularity: Tensor) -> Tensor:
     return torch.stack([feature.float() for feature in features], 2)
 
 
-def time_features(asked: TimeAsked) -> Tensor:
+def time_features(asked: NextVisitTime) -> Tensor:
     """Return (B, m, F) numbers about the time asked."""
     gap, minute = asked.gap.nan_to_num(), asked.clock % _DAY
     angle = minute * (2 * math.pi / _DAY)
