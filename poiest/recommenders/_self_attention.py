@@ -42,7 +42,7 @@ def _has_distances(intervals: Intervals | None) -> bool:
 
 def _facts(X: Sequences, n: int) -> torch.Tensor:
     """Return the first n POIs' popularity and place; a private POI has no place."""
-    pois = X.pois.known.with_private_unplaced
+    pois = X.pois.known.with_private_blank
     facts = np.column_stack([np.log(pois.visitors.clip(min=1)) / 2, pois.xyz])
     return torch.from_numpy(facts[:n]).float()
 
@@ -89,7 +89,7 @@ class SelfAttentionRecommender(NeuralRecommender):
         geohash, width = None, self.dim
         if (precision := X.encoding.geohash_precision) is not None:
             # A pointer's softmax sums over all POIs, so private coordinates would leak.
-            pois = X.pois.with_private_unplaced if self.pointer else X.pois
+            pois = X.pois.with_private_blank if self.pointer else X.pois
             lat, lon = np.nan_to_num([pois.lat, pois.lon])
             geohash = torch.from_numpy(geohash_digits(lat, lon, precision))
             width += 2 * self.geohash_dim

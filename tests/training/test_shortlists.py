@@ -3,10 +3,13 @@
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.pipeline import Pipeline
 
 from poiest import NeuralRecommender, make_checkins
 from poiest._primitives.selection import merge_best
 from poiest._training import windows
+from poiest.preprocessing._sequencer import CheckinSequencer
+from poiest.recommenders._self_attention import SANSTRecommender
 from tests.models import small
 
 pytestmark = pytest.mark.filterwarnings("ignore::poiest.InputWarning")
@@ -78,3 +81,14 @@ def test_merging_tiles_is_a_stable_sort(seed):
     for columns in np.split(np.arange(500), np.sort(rng.integers(0, 500, 3))):
         merge_best(scores.take(columns, axis=1), columns, best_score, best)
     assert (best == np.argsort(-scores, kind="stable")[:, :n]).all()
+
+
+def test_a_subclass_is_ranked_by_its_own_scores():
+    class Contrary(SANSTRecommender):
+        def score_pois(self, X, queries):
+            return -super().score_pois(X, queries)
+
+    steps = [("sequence", CheckinSequencer()), ("model", Contrary(dim=8, max_epochs=1))]
+    pipe = Pipeline(steps).fit(make_checkins(40, 120, 1_400))
+    short, whole = (pipe.predict_topk(users=[0], k=k)["poi"] for k in (3, 999))
+    assert short.tolist() == whole[:3].tolist()
