@@ -324,10 +324,12 @@ class NeuralRecommender(BaseRecommender):
         """Shortlist each query's own places and best public POIs, for a short plain list."""
         candidates, k = super().score_candidates(X, queries), queries.k or np.inf
         # A user's subclass may score POIs otherwise than its network does.
-        is_network = (
-            self.score_pois.__module__.startswith("poiest.") and self.net_.history
-        )
-        if k > _LONGEST_LIST or queries.conditions or not is_network:
+        is_ours = self.score_pois.__module__.startswith("poiest.")
+        if (
+            k > _LONGEST_LIST
+            or queries.conditions
+            or not (is_ours and self.net_.history)
+        ):
             return candidates
         query, poi = X.visited(queries)
         own = pad_runs(run_offsets(query, len(queries)), poi, 0)

@@ -3,13 +3,10 @@
 import numpy as np
 import pandas as pd
 import pytest
-from sklearn.pipeline import Pipeline
 
-from poiest import NeuralRecommender, make_checkins
+from poiest import CheckinSequencer, Pipeline, SANSTRecommender, make_checkins
 from poiest._primitives.selection import merge_best
 from poiest._training import windows
-from poiest.preprocessing._sequencer import CheckinSequencer
-from poiest.recommenders._self_attention import SANSTRecommender
 from tests.models import small
 
 pytestmark = pytest.mark.filterwarnings("ignore::poiest.InputWarning")
@@ -68,7 +65,7 @@ def test_so_it_is_once_other_places_are_public(model):
 @pytest.mark.parametrize("pointer", [False, True])
 def test_a_plain_question_never_needs_every_score(pointer, monkeypatch):
     pipe = small("sanst", max_epochs=1, pointer=pointer).fit(CHECKINS)
-    monkeypatch.setattr(NeuralRecommender, "score_pois", None)
+    monkeypatch.setattr(windows.ModuleScorer, "__call__", None)
     assert len(pipe.predict_topk(k=10)) == 700
 
 
