@@ -122,9 +122,12 @@ def plain_counts(X, min_people):
         counts["weekend"].update((p, t.weekday() >= 5) for p, t in visits)
         counts["daily"].update(days)
         on_day.update(set(days))
+        # Of whole hours, over a fifth at midnight are dates alone, and count as hour 24.
+        has_dates = sum(t.hour == 0 for t in times.tolist()) > len(times) / 5
         for poi, time in visits:
             for shift, weight in [(-1, 0.5), (0, 1), (1, 0.5)]:
-                counts["hourly"][poi, (time.hour + shift) % 24] += weight
+                hour = 24 if has_dates and time.hour == 0 else (time.hour + shift) % 24
+                counts["hourly"][poi, hour] += weight
     movers = counts["travellers"]
     for name, people in {
         "transitions": movers,
