@@ -19,7 +19,7 @@ from poiest._primitives.geo import distance_km
 from poiest._primitives.ids import Ids, as_id_list
 from poiest._primitives.text import as_text_column
 from poiest._primitives.warn import warn
-from poiest.exceptions import Argument, InputError, InputWarning, Text
+from poiest.exceptions import Argument, InputError, InputWarning, Text, mention
 from poiest.recommenders import Alternatives
 
 
@@ -187,10 +187,8 @@ def audience(steps: Steps, requests: Requests) -> Answer:
     def allowed(rows: np.ndarray) -> np.ndarray:
         user = queries.user[rows]
         keys = pair_key(np.arange(len(poi))[:, None], user)
-        left_out = is_among(keys.ravel(), excluded).reshape(keys.shape)
-        return ~left_out & (
-            radius_km is None or _have_been_near(X, user, poi, radius_km)
-        )
+        kept = ~is_among(keys.ravel(), excluded).reshape(keys.shape)
+        return kept & (radius_km is None or _have_been_near(X, user, poi, radius_km))
 
     query, row, score = steps.model.discoveries(X).audience(queries, poi, k, allowed)
     columns = {
@@ -213,15 +211,12 @@ def _public_codes(known: POITable, requests: Requests) -> np.ndarray:
     ids = read_ids(requests["pois"], "pois")
     codes = known.id_codes.find(ids, "pois=")
     if len(refused := ids[(codes < 0) | known.private[codes]]):
-        raise InputError(
-            [
-                Argument("pois"),
-                f" names {len(refused):,} POI(s) that are private or unknown to the "
-                f"model, first {refused.tolist()[0]!r}.",
-            ],
-            "Ask about public places. A catalogue can list one with private=False.",
-            parameter="pois",
+        problem = (
+            f" names {len(refused):,} POI(s) that are private or unknown to the "
+            f"model, first {refused.tolist()[0]!r}."
         )
+        cure = "Ask about public places. A catalogue can list one with private=False."
+        raise InputError([Argument("pois"), problem], cure, parameter="pois")
     return codes if requests.table is not None or requests.apart else pd.unique(codes)
 
 
@@ -233,7 +228,7 @@ def _refuse(
 
 
 def _require_coordinates(known: POITable, poi: np.ndarray) -> None:
-    cure: Text = ["Give them in a catalogue, or leave out ", Argument("radius_km"), "."]
+    cure = mention("Give them in a catalogue, or leave out {}.", radius_km=...)
     _refuse(known, poi, np.isnan(known.lat[poi]), "has no coordinates", cure)
 
 
@@ -243,7 +238,7 @@ def _warn_of_strangers(users: pd.Index) -> None:
             f"{len(users):,} user(s) have no remembered check-ins at public places, "
             f"and are left out, first {users.tolist()[0]!r}."
         )
-        cure: Text = ["Pass their check-ins as ", Argument("history"), "."]
+        cure = mention("Pass their check-ins as {}.", history=...)
         warn(InputWarning(problem, cure, parameter="users"))
 
 

@@ -24,16 +24,16 @@ from poiest._primitives.text import take
 from poiest._primitives.time import DAY, HOUR, MINUTE, spell_time
 from poiest._primitives.transactions import detached
 from poiest._primitives.warn import warn
-from poiest.exceptions import Argument, InputError, InputWarning, LeakError, Text
+from poiest.exceptions import Argument, InputError, InputWarning, LeakError, mention
 from poiest.forecasting import Bound, TimeWindows, Totals, with_origins
 
 _USUAL_SHORTLIST = 200
 _MOST_STEPS = 3_000
-HOW_TO_PUBLISH: Text = [
-    "List public venues in a catalogue, as ",
-    Argument("pois"),
-    ". If none is a home, as in bookings without users, fit with min_visitors=1.",
-]
+HOW_TO_PUBLISH = mention(
+    "List public venues in a catalogue, as {}. If none is a home, as in bookings "
+    "without users, fit with min_visitors=1.",
+    pois=...,
+)
 # The answers' own columns, which cannot name groups.
 _OF_VISITS = ("user", "start", "end", "probability", "rank")
 _OF_FOOTFALL = ("start", "end", "expected", "low", "high", "n_pois")
@@ -134,15 +134,11 @@ def visits(steps: Steps, requests: Requests) -> Answer:
     each = at_least or (0 if requests["freq"] is None else _USUAL_SHORTLIST)
     refuse_too_many_rows(len(queries) * len(windows) * min(each, len(X.pois)))
     question = steps.model.visit_question(X, windows)
-    queries = with_origins(
-        question.known, queries, windows, steps.model.horizon_, as_of
-    )
+    horizon = steps.model.horizon_
+    queries = with_origins(question.known, queries, windows, horizon, as_of)
     if by := _group_columns(X.pois, requests["by"], _OF_VISITS):
         if requests.gives("max_per"):
-            problem: Text = [
-                Argument("max_per"),
-                " caps POIs, but the rows are groups.",
-            ]
+            problem = mention("{} caps POIs, but the rows are groups.", max_per=...)
             raise InputError(problem, "Leave it out.", parameter="max_per")
         values = pd.DataFrame({name: X.pois.column(name) for name in by})
         groups = values.groupby(by, sort=False)
@@ -257,9 +253,8 @@ def _moments(requests: Requests) -> tuple[np.ndarray, Times]:
     pairs = np.array([read_time(time, "at") for time in at], int).reshape(-1, 2)
     refuse_too_many_rows(len(request) * len(pairs) * requests["k"])
     given, is_instant = np.tile(pairs, (len(request), 1)).T
-    return request.repeat(len(pairs)), Times(
-        given, is_instant > 0, requests.from_memory
-    )
+    times = Times(given, is_instant > 0, requests.from_memory)
+    return request.repeat(len(pairs)), times
 
 
 def _warn_of_history(X: Sequences, fitted_on_stays: bool) -> None:
@@ -352,10 +347,8 @@ def footfall(steps: Steps, requests: Requests) -> Answer:
         labels = {"poi": facts.pop("poi")}
     busiest = np.lexsort((-totals.expected.sum(axis=1), request))
     busiest = busiest[rank_in_run(request[busiest]) < (requests["k"] or len(poi))]
-    row, window = (
-        busiest.repeat(len(windows)),
-        np.tile(range(len(windows)), len(busiest)),
-    )
+    row = busiest.repeat(len(windows))
+    window = np.tile(range(len(windows)), len(busiest))
     totals = Totals(*(values[row, window] for values in totals))
     low, high = steps.model.count_intervals(totals, requests["coverage"])
     columns = {name: values[row] for name, values in labels.items()}
@@ -367,40 +360,28 @@ def footfall(steps: Steps, requests: Requests) -> Answer:
 def everyones_checkins(steps: Steps) -> Sequences:
     """Return the check-ins that footfall counts."""
     if not len(steps.sequencer.memory_.users):
-        raise InputError(
-            [
-                "Footfall is a sum over everyone's check-ins, but this model was saved with ",
-                Argument("histories", False),
-                ".",
-            ],
-            "Use the full model. This one answers predict_visits for a supplied history.",
-            parameter="histories",
-        )
+        problem = "Footfall is a sum over everyone's check-ins, but this model was saved with {}."
+        cure = "Use the full model. This one answers predict_visits for a supplied history."
+        raise InputError(mention(problem, histories=False), cure, parameter="histories")
     return histories(steps, None, None).without_strays
 
 
 def _public_pois(X: Sequences, requests: Requests) -> tuple[np.ndarray, np.ndarray]:
-    """Return the pairs of a request and a POI that its conditions leave to a stranger."""
+    """Return the (request, public POI) pairs that meet the requests' conditions."""
     if X.pois.private.all():
-        raise InputError(
-            "All of the model's POIs are private, and footfall never shows those.",
-            HOW_TO_PUBLISH,
-            parameter="pois",
-        )
+        problem = "All of the model's POIs are private, and footfall never shows those."
+        raise InputError(problem, HOW_TO_PUBLISH, parameter="pois")
     requests.users = pd.Index([None] * (len(requests) or 1))
     if requests.gives("radius_km") and not requests.gives("near"):
-        bad = np.isnan(requests.numbers("lat")) & ~np.isnan(
-            requests.numbers("radius_km")
-        )
-        problem: Text = [Argument("radius_km"), " has no centre."]
-        requests.reject(bad, "radius_km", problem, ["Give ", Argument("near"), " too."])
+        lat, radius_km = requests.numbers("lat"), requests.numbers("radius_km")
+        bad = np.isnan(lat) & ~np.isnan(radius_km)
+        no_centre = mention("{} has no centre.", radius_km=...)
+        requests.reject(bad, "radius_km", no_centre, mention("Give {} too.", near=...))
     no_one = np.zeros(len(requests), dtype=np.int64)
     strangers = ask(X, Queries(no_one, no_one, no_one), requests, only_circles=True)
     public = np.flatnonzero(X.pois.public)
-    request, poi = (
-        np.arange(len(no_one)).repeat(len(public)),
-        np.tile(public, len(no_one)),
-    )
+    request = np.arange(len(no_one)).repeat(len(public))
+    poi = np.tile(public, len(no_one))
     eligible = is_eligible(X, strangers, request, poi)
     return request[eligible], poi[eligible]
 
@@ -410,11 +391,9 @@ def _group_columns(pois: POITable, by: Any, taken: tuple[str, ...]) -> list[str]
     names = [] if by is None else list(by) if isinstance(by, list | tuple) else [by]
     known = [name for name in pois.columns if name not in taken]
     if unknown := [n for n in names if not (np.isscalar(n) and n in known)]:
-        raise InputError(
-            [Argument("by"), f" names {unknown[0]!r}, but the groups can be {known}."],
-            ["Give the model a catalogue with that column, as ", Argument("pois"), "."],
-            parameter="by",
-        )
+        problem = f" names {unknown[0]!r}, but the groups can be {known}."
+        cure = mention("Give the model a catalogue with that column, as {}.", pois=...)
+        raise InputError([Argument("by"), problem], cure, parameter="by")
     return list(dict.fromkeys(names))
 
 
@@ -441,14 +420,14 @@ def _labels(groups: pd.Index, by: list[str], rows: np.ndarray) -> dict[str, Any]
 
 
 def warn_of_hours(steps: Steps, parameter: str) -> None:
-    """Tell whoever asks about a time of day if the check-ins have dates alone."""
+    """Warn, for a question about a time of day, if the check-ins have dates alone."""
     if not steps.model.everyone_.has_hours:
         problem = "The check-ins have dates and no hours, so all hours count alike."
         warn(InputWarning(problem, "Ask about whole days.", parameter=parameter))
 
 
 def _windows(steps: Steps, requests: Requests) -> TimeWindows:
-    """Return the call's windows. If its requests are several callers', each is checked alone."""
+    """Return the call's windows. Where callers share a call, each must reach them."""
     windows = read_windows(requests["start"], requests["end"], requests["freq"])
     if (windows.end.times - windows.start.times).max() < 23 * HOUR:
         warn_of_hours(steps, "end" if requests["freq"] is None else "freq")
@@ -461,37 +440,22 @@ def read_windows(start: Any, end: Any, freq: Any) -> TimeWindows:
     last, end_aware = read_time(end, "end")
     step = None if freq is None else _read_step(freq)
     if step is not None and aware != end_aware:
-        raise InputError(
-            [
-                "To cut the window by ",
-                Argument("freq"),
-                ", its ends must be of one kind.",
-            ],
-            "Give both with a time zone, or both without. 'now' has one.",
-            parameter="freq",
-        )
+        problem = "To cut the window by {}, its ends must be of one kind."
+        cure = "Give both with a time zone, or both without. 'now' has one."
+        raise InputError(mention(problem, freq=...), cure, parameter="freq")
     if step is None or last <= first:
-        return TimeWindows(
-            Bound(np.array([first]), aware), Bound(np.array([last]), end_aware)
-        )
+        opening = Bound(np.array([first]), aware)
+        return TimeWindows(opening, Bound(np.array([last]), end_aware))
     if (n := -((first - last) // step)) > _MOST_STEPS:
-        raise InputError(
-            [
-                Argument("freq", freq),
-                f" makes {n:,} steps, past the limit of {_MOST_STEPS:,}.",
-            ],
-            "Make the steps longer, or the window shorter.",
-            parameter="freq",
-        )
+        problem = f"{{}} makes {n:,} steps, past the limit of {_MOST_STEPS:,}."
+        cure = "Make the steps longer, or the window shorter."
+        raise InputError(mention(problem, freq=freq), cure, parameter="freq")
     starts = np.arange(first, last, step)
     if aware and step % DAY == 0:  # whole days follow the clock when it is changed
         local = _as_times(starts[:1], True, start)
-        clock = local.tz_localize(None)[0] + pd.to_timedelta(
-            np.arange(1, n + 1) * step, "us"
-        )
-        days = clock.tz_localize(
-            local.tz, np.ones(n, bool), nonexistent="shift_forward"
-        )
+        later = pd.to_timedelta(np.arange(1, n + 1) * step, "us")
+        clock, is_summer = local.tz_localize(None)[0] + later, np.ones(n, bool)
+        days = clock.tz_localize(local.tz, is_summer, nonexistent="shift_forward")
         starts = np.append(first, days.as_unit("us").asi8)
         starts = starts[starts < last]
     return TimeWindows.of(starts, np.append(starts[1:], last), aware)
@@ -504,7 +468,7 @@ def _read_step(freq: Any) -> int:
     if isinstance(freq, str) and freq.isalpha():
         freq = f"1{freq}"
     if (step := read_duration(freq, "freq")) < MINUTE:
-        problem: Text = [Argument("freq", freq), " is shorter than a minute."]
+        problem = mention("{} is shorter than a minute.", freq=freq)
         raise InputError(problem, "Write it as '1h'.", parameter="freq")
     return min(step, 366 * DAY)
 

@@ -1,7 +1,6 @@
 """The answers to "where next?" and "which place that is new?"."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -13,13 +12,14 @@ from poiest._api.steps import Steps, steps_of
 from poiest._dask.answers import lazy_ranked_table
 from poiest._dask.partitions import is_dask_frame
 from poiest._data.requests import Requests
-from poiest._data.sequences import Conditions, Queries, Sequences
+from poiest._data.sequences import Queries, Sequences
 from poiest._engine.ranking import Ranking, top_k
 from poiest._engine.reasons import explained_top_k
+from poiest._engine.targets import only_new_places
 from poiest._primitives.arrays import rank_in_run
 from poiest._primitives.text import take
 from poiest._primitives.warn import warn
-from poiest.exceptions import Argument, InputWarning
+from poiest.exceptions import InputWarning, mention
 from poiest.recommenders import DiscoveryRecommender
 
 
@@ -199,9 +199,7 @@ def _ranked_table(
     arguments: Mapping[str, Any],
 ) -> Any:
     """Return `answer_table`, or a lazy one if the history or the requests are lazy."""
-    if not (
-        is_dask_frame(arguments["history"]) or is_dask_frame(arguments["requests"])
-    ):
+    if not any(is_dask_frame(arguments[name]) for name in ("history", "requests")):
         return answer_table(question, answer, arguments)
     requests = Requests.of(question, arguments)
     check_whose(requests)
@@ -219,9 +217,8 @@ def next_places(steps: Steps, requests: Requests, new_only: bool = False) -> Ans
 
 def new_places(steps: Steps, requests: Requests) -> Answer:
     """Answer `predict_new_places`. A bundle may have any recommender do that."""
-    return next_places(
-        steps, requests, not isinstance(steps.model, DiscoveryRecommender)
-    )
+    new_only = not isinstance(steps.model, DiscoveryRecommender)
+    return next_places(steps, requests, new_only)
 
 
 def ranked(
@@ -238,9 +235,7 @@ def ranked(
     if queries.time is not None and not explain:
         _warn_if_time_is_unheard(model, X)
     if new_only:
-        conditions = queries.conditions or Conditions.of(len(queries))
-        conditions = replace(conditions, exclude_visited=np.ones(len(queries), bool))
-        queries = replace(queries, conditions=conditions)
+        queries = only_new_places(queries)
     queries = queries[good] if requests.bad else queries
     if explain:
         ranking, explanation = explained_top_k(model, X, queries, k)
@@ -256,16 +251,14 @@ def ranked(
 
 def _warn_if_time_is_unheard(model: Any, X: Sequences) -> None:
     if not model.reads_time and not len(X.pois.schedules):
-        warning = InputWarning(
-            [
-                Argument("at"),
-                f" changes nothing: this {type(model).__name__} does not read the time, "
-                "and no POI has opening hours.",
-            ],
-            "Leave it out, or fit make_mobility, or a paper's model with pointer=True.",
-            parameter="at",
+        problem = (
+            f"{{}} changes nothing: this {type(model).__name__} does not read the time, "
+            "and no POI has opening hours."
         )
-        warn(warning)
+        cure = (
+            "Leave it out, or fit make_mobility, or a paper's model with pointer=True."
+        )
+        warn(InputWarning(mention(problem, at=...), cure, parameter="at"))
 
 
 def _warn_of_private_places(
@@ -277,22 +270,16 @@ def _warn_of_private_places(
     pois = X.pois.known
     n_public, hidden = int(pois.public.sum()), pois.private & ~pois.closed
     query, poi = X.visited(queries)
-    own = np.bincount(
-        query[np.append(hidden, False)[poi.clip(max=len(pois))]], minlength=len(queries)
-    )
+    is_hidden = np.append(hidden, False)[poi.clip(max=len(pois))]
+    own = np.bincount(query[is_hidden], minlength=len(queries))
     short = (own < hidden.sum()) & (n_public + own < k)
     if (conditions := queries.conditions) is not None:  # which may be the cause instead
         short &= ~conditions.has_subset & np.isinf(conditions.radius_km)
     if short.any():
         whose = "VisitFinder" if pois.withheld.any() else "sequencer"
-        warning = InputWarning(
+        problem = (
             f"Some answers have fewer than {k:,} POIs: {hidden.sum():,} of the model's "
-            f"{len(pois):,} are private, and shown only to people who have been there.",
-            [
-                "List public venues in a catalogue, as ",
-                Argument("pois"),
-                f", or lower the {whose}'s min_visitors.",
-            ],
-            parameter="k",
+            f"{len(pois):,} are private, and shown only to people who have been there."
         )
-        warn(warning)
+        cure = f"List public venues in a catalogue, as {{}}, or lower the {whose}'s min_visitors."
+        warn(InputWarning(problem, mention(cure, pois=...), parameter="k"))

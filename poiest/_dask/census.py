@@ -27,7 +27,7 @@ from poiest._data.memory import Memory, visit_keys
 from poiest._data.pois import POITable
 from poiest._data.sequences import Sequences
 from poiest._data.strays import MOST_WITNESSES, Span
-from poiest._data.table import CheckinTable
+from poiest._data.table import EMPTY, CheckinTable
 from poiest._primitives.arrays import sorted_distinct
 from poiest._primitives.ids import Ids
 from poiest._primitives.text import TEXT
@@ -48,9 +48,8 @@ def summarize_days(time: np.ndarray, users: Any) -> pd.DataFrame:
     rows = pd.DataFrame({"time": time, "user": id_hashes(users), "day": time // DAY})
     days = rows.groupby("day")["time"]
     first = rows.loc[days.idxmin()].assign(weight=days.size().to_numpy())
-    witnesses = (
-        rows.drop_duplicates(["day", "user"]).groupby("day").head(MOST_WITNESSES)
-    )
+    visitors = rows.drop_duplicates(["day", "user"])
+    witnesses = visitors.groupby("day").head(MOST_WITNESSES)
     others = pd.concat([rows.loc[days.idxmax()], witnesses]).assign(weight=0)
     return pd.concat([first, others])
 
@@ -129,11 +128,10 @@ def _summaries(
 
     n, summarize = table.npartitions, dask.delayed(_summarize)
     parts = exchange(table, n, _cut_by_poi, sequencer.columns, n).to_delayed()
-    found = dask.compute(
-        *(summarize(part, sample, int(sequencer.min_visitors), homes) for part in parts)
-    )
+    least = int(sequencer.min_visitors)
+    found = dask.compute(*(summarize(part, sample, least, homes) for part in parts))
     if not (summaries := [summary for summary in found if summary is not None]):
-        raise InputError("The table is empty.", "Pass at least one row.")
+        raise InputError(EMPTY, "Pass at least one row.")
     return summaries, pd.concat([s.pois for s in summaries], ignore_index=True)
 
 
@@ -205,9 +203,8 @@ def _summarize(
     merged = {kind: row for some in examples[::-1] for kind, row in some.items()}
     may_be_private = X.pois.private | np.isin(id_hashes(X.pois.ids), homes)
     is_there = ~lies_beyond(ELSEWHERE_PRIVATE_KM, CheckinTable(frame), X.pois, poi)
-    visits = frame.loc[
-        may_be_private[poi] & is_there, ["user", "poi"]
-    ].drop_duplicates()
+    visits = frame.loc[may_be_private[poi] & is_there, ["user", "poi"]]
+    visits = visits.drop_duplicates()
     return _Summary(pd.DataFrame(columns), visits, sample.shortlist(X), days, merged)
 
 

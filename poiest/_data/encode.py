@@ -93,15 +93,10 @@ def describe_gaps(
 def refuse_placeholder(table: CheckinTable, poi: np.ndarray, ids: pd.Index) -> None:
     """Refuse Brightkite's id for "no place", which would pass for a popular POI."""
     if ids.inferred_type == "string":
-        zeros = np.asarray(
-            ids.str.fullmatch(f"0{{{_PLACEHOLDER_DIGITS},}}"), dtype=bool
-        )
-        table.refuse(
-            "poi",
-            zeros[poi],
-            "is a placeholder, not a place.",
-            "Drop these rows, as read_checkins does.",
-        )
+        zeros = ids.str.fullmatch(f"0{{{_PLACEHOLDER_DIGITS},}}")
+        bad = np.asarray(zeros, dtype=bool)[poi]
+        cure = "Drop these rows, as read_checkins does."
+        table.refuse("poi", bad, "is a placeholder, not a place.", cure)
 
 
 def _certainty(lat: np.ndarray, lon: np.ndarray) -> np.ndarray:
@@ -177,14 +172,13 @@ def on_timeline(
             times = {"time": given + offset, "clock": given + offset, "instant": given}
     if (end := table.ends()) is not None:
         if (is_open := end > given + _LONGEST_VISIT).any():
-            warning = InputWarning(
+            problem = (
                 f"{is_open.sum():,} visit(s) end more than {_LONGEST_VISIT // DAY} days "
                 f"after they start, first {table.row_label(int(is_open.argmax()))}. "
-                "They count as still open.",
-                "Leave such ends empty.",
-                column=table.name("end"),
+                "They count as still open."
             )
-            warn(warning)
+            cure = "Leave such ends empty."
+            warn(InputWarning(problem, cure, column=table.name("end")))
             end = np.where(is_open, NO_TIME, end)
         times["end"] = np.where(end == NO_TIME, NO_TIME, end + (times["time"] - given))
         if aware and not are_instants and "utc_offset" not in table:
@@ -273,24 +267,12 @@ def encode_catalogue(
     user_columns: Sequence[str],
 ) -> Sequences:
     """Return a catalogue's POIs with no user or check-in, as on a model's first day."""
-    pois = apply_catalogue(
-        POITable.blank(Ids.of(catalogue.ids("poi")[1]), min_visitors), catalogue
-    )
-    nobody, offsets = np.empty(0, dtype=np.int64), np.zeros(1, dtype=np.int64)
-    return Sequences(
-        poi=nobody,
-        time=nobody,
-        clock=nobody,
-        user_columns=dict.fromkeys(user_columns, np.empty(0)),
-        offsets=offsets,
-        users=pd.Index(nobody),
-        user_codes=nobody,
-        aware=False,
-        pois=pois.take(shuffled_pois(nobody, pois)),
-        queries=queries_after(offsets),
-        encoding=Encoding(max_len),
-        fingerprint=0,
-    )
+    blank = POITable.blank(Ids.of(catalogue.ids("poi")[1]), min_visitors)
+    pois, nobody = apply_catalogue(blank, catalogue), np.empty(0, dtype=np.int64)
+    pois = pois.take(shuffled_pois(nobody, pois))
+    columns = dict.fromkeys(user_columns, np.empty(0))
+    checkins = replace(Checkins.empty(), user_columns=columns)
+    return as_sequences(checkins, nobody, pd.Index(nobody), pois, False, max_len)
 
 
 def encode_for_fit(
@@ -330,19 +312,7 @@ def encode_for_fit(
     rows = encode_rows(table, user, poi, pois, aware, user_columns)
     pois = with_homes_marked(pois, table, poi)
     checkins, sizes, place = rows.arranged(len(users), pois)
-    offsets = offsets_of(sizes)
-    X = Sequences(
-        **checkins.arrays(),
-        offsets=offsets,
-        users=user_ids[users],
-        user_codes=np.arange(len(users)),
-        aware=aware,
-        pois=pois,
-        queries=queries_after(offsets),
-        encoding=Encoding(max_len),
-        fingerprint=0,
-    )
-    X = counted(X)
+    X = counted(as_sequences(checkins, sizes, user_ids[users], pois, aware, max_len))
     if len(outsiders := _outsiders(table, far, user, poi)):
         # They must not be what makes the place public.
         insiders = X.without(place[outsiders]).pois
@@ -354,6 +324,29 @@ def encode_for_fit(
             kept[place[_report_elsewhere(table, outsiders, insiders, poi)]] = False
             X, place = counted(X.keeping(kept)), offsets_of(kept)[place[kept[place]]]
     return replace(X, queries=X.queries_for(place))
+
+
+def as_sequences(
+    checkins: Checkins,
+    sizes: np.ndarray,
+    users: pd.Index,
+    pois: POITable,
+    aware: bool,
+    max_len: int,
+) -> Sequences:
+    """Wrap all fitted users' histories, which have the given sizes and no fingerprint yet."""
+    offsets = offsets_of(sizes)
+    return Sequences(
+        **checkins.arrays(),
+        offsets=offsets,
+        users=users,
+        user_codes=np.arange(len(users)),
+        aware=aware,
+        pois=pois,
+        queries=queries_after(offsets),
+        encoding=Encoding(max_len),
+        fingerprint=0,
+    )
 
 
 def counted(X: Sequences) -> Sequences:
@@ -422,13 +415,11 @@ def encode_for_query(
     outside, withheld = known & ~remembers(user, code), np.zeros(len(poi), dtype=bool)
     if outside.any():
         withheld = outside & pois.private[code]
-        poi[
-            withheld | (outside & lies_beyond(_ELSEWHERE_PUBLIC_KM, table, pois, code))
-        ] = -1
+        far = lies_beyond(_ELSEWHERE_PUBLIC_KM, table, pois, code)
+        poi[withheld | (outside & far)] = -1
     if len(rows := np.flatnonzero(poi < 0)):
-        poi[rows], unknown = _unknown_pois(
-            table, pois, user, rows, code, known, withheld
-        )
+        codes, unknown = _unknown_pois(table, pois, user, rows, code, known, withheld)
+        poi[rows] = codes
         pois = pois.with_unknown(unknown)
     return encode_rows(table, user, poi, pois, aware, user_columns), pois
 
@@ -453,10 +444,8 @@ def _unknown_pois(
     order = np.lexsort((table.times[0][rows], user[rows]))
     keys = pair_key(user[rows], given[rows])[order].tolist()
     firsts: dict[int, int] = {}
-    of_row = [
-        firsts.setdefault(*item)
-        for item in zip(keys, rows[order].tolist(), strict=True)
-    ]
+    pairs = zip(keys, rows[order].tolist(), strict=True)
+    of_row = [firsts.setdefault(key, row) for key, row in pairs]
     first = np.array(list(firsts.values()))
     number = np.empty(len(table), dtype=np.int64)
     number[first], codes = np.arange(len(first)), np.empty(len(rows), dtype=np.int64)

@@ -44,6 +44,7 @@ BLANK: dict[str, Any] = {
     "closed": False,
     "hours": -1,
 }
+_ARRAYS = (*BLANK, "xyz")
 _N_POPULAR = 200
 _LABELS = ("category", "name")
 _EXPLAINED = ("reasons", "because_of_name")
@@ -70,9 +71,8 @@ class TextCache:
         """Return the function of each cell, or None for a gap. Only new cells are read."""
         earlier, results = self._read.get((function, name), (cells[:0], cells[:0]))
         n = min(len(earlier), len(cells))
-        new = np.append(
-            np.flatnonzero(earlier[:n] != cells[:n]), np.arange(n, len(cells))
-        )
+        changed = np.flatnonzero(earlier[:n] != cells[:n])
+        new = np.append(changed, np.arange(n, len(cells)))
         results = np.append(results[:n], np.full(len(cells) - n, None))
         which, texts = pd.factorize(cells[new])
         read = np.fromiter(chain(map(function, map(str, texts)), [None]), object)
@@ -154,11 +154,8 @@ class POITable(Frozen):
     @classmethod
     def blank(cls, ids: Ids, min_visitors: int) -> Self:
         """Return a table that knows nothing of its POIs but their ids."""
-        arrays: dict[str, Any] = {
-            name: np.full(len(ids), value) for name, value in BLANK.items()
-        }
         xyz = np.full((len(ids), 3), np.nan)
-        return cls(ids, **arrays, xyz=xyz, min_visitors=min_visitors)
+        return cls(ids, **_blank_arrays(len(ids)), xyz=xyz, min_visitors=min_visitors)
 
     def __len__(self) -> int:
         return len(self.lat)
@@ -212,9 +209,8 @@ class POITable(Frozen):
         """The POIs that follow the `known` ones, as a table of their own."""
         later = slice(self.n_known, None)
         labels = {name: self.column(name, later) for name in filter(self.has, _LABELS)}
-        return self.unknown(
-            self.id_codes.values[later], home=self.home[later], **labels
-        )
+        ids = self.id_codes.values[later]
+        return self.unknown(ids, home=self.home[later], **labels)
 
     @cached_property
     def kind(self) -> np.ndarray:
@@ -378,9 +374,9 @@ class POITable(Frozen):
     def column(self, name: str, codes: Any = slice(None)) -> np.ndarray:
         """Return ``category``, ``name``, ``purpose`` or one of the catalogue's own columns."""
         if name == "purpose":
-            stated: Any = (
-                self.attributes[name][codes] if name in self.attributes else None
-            )
+            stated: Any = None
+            if name in self.attributes:
+                stated = self.attributes[name][codes]
             return np.where(pd.isna(stated), self.purpose(codes), stated)
         if name == "category":
             return self._category_names[self.category[codes]]
@@ -426,47 +422,37 @@ class POITable(Frozen):
         }
         attributes = {name: longer(a, None) for name, a in self.attributes.items()}
         xyz = longer(self.xyz, np.nan)
-        return replace(
-            self,
-            id_codes=ids,
-            xyz=xyz,
-            attributes=attributes,
-            **arrays,
-        )
+        return replace(self, id_codes=ids, xyz=xyz, attributes=attributes, **arrays)
 
     def unknown(self, ids: np.ndarray, **facts: np.ndarray) -> "POITable":
         """Return a table for `with_unknown`, with ids from `Ids.respelled`.
 
         ``facts`` are some of its arrays, and ``category`` and ``name`` as text.
         """
-        arrays = {name: np.full(len(ids), value) for name, value in BLANK.items()}
+        arrays = _blank_arrays(len(ids))
         categories, attributes = self.categories, {}
         if "name" in facts:
             attributes["name"] = facts.pop("name")
         if (labels := facts.pop("category", None)) is not None:
             categories, arrays["category"] = self._numbered(labels)
-        xyz = unit_vectors(
-            facts.get("lat", arrays["lat"]), facts.get("lon", arrays["lon"])
-        )
-        columns: dict[str, Any] = arrays | facts
+        arrays |= facts
         return POITable(
             Ids(ids, ids.dtype),
-            **columns,
+            **arrays,
             categories=categories,
             attributes=attributes,
-            xyz=xyz,
+            xyz=unit_vectors(arrays["lat"], arrays["lon"]),
             min_visitors=self.min_visitors,
         )
 
     def _numbered(self, labels: np.ndarray) -> tuple[pd.Index, np.ndarray]:
         """Return the categories followed by the new labels, and each label's position."""
         known, new = self._category_numbers, dict[str, int]()
-        numbers = [
-            known[label]
-            if label in known
-            else new.setdefault(label, len(known) - 1 + len(new))
-            for label in labels.tolist()
-        ]
+        numbers = []
+        for label in labels.tolist():
+            if label not in known:
+                new.setdefault(label, len(known) - 1 + len(new))
+            numbers.append(known[label] if label in known else new[label])
         categories = self.categories
         if new:
             categories = pd.Index([*categories, *new], dtype=object)
@@ -478,9 +464,7 @@ class POITable(Frozen):
 
     def with_unknown(self, unknown: "POITable") -> Self:
         """Return this table followed by another, at a cost that follows the other's."""
-        arrays = {
-            n: stack(getattr(self, n), getattr(unknown, n)) for n in [*BLANK, "xyz"]
-        }
+        arrays = {n: stack(getattr(self, n), getattr(unknown, n)) for n in _ARRAYS}
 
         def attribute(table: POITable, name: str, like: np.ndarray) -> np.ndarray:
             gaps = np.broadcast_to(np.array(None, dtype=like.dtype), len(table))
@@ -518,7 +502,7 @@ class POITable(Frozen):
 
     def take(self, codes: np.ndarray) -> Self:
         """Return some POIs under new codes, with no trace of the others."""
-        arrays = {name: getattr(self, name)[codes] for name in [*BLANK, "xyz"]}
+        arrays = {name: getattr(self, name)[codes] for name in _ARRAYS}
         arrays["category"], categories = _used(arrays["category"])
         arrays["hours"], schedules = _used(arrays["hours"])
         return replace(
@@ -554,10 +538,7 @@ class POITable(Frozen):
         old = slice(len(earlier))
         altered = earlier.private != self.private[old]
         if self.xyz is not earlier.xyz:
-            for now, then in [
-                (self.lat[old], earlier.lat),
-                (self.lon[old], earlier.lon),
-            ]:
+            for now, then in (self.lat[old], earlier.lat), (self.lon[old], earlier.lon):
                 altered |= (now != then) & ~np.isnan(now)
         return np.flatnonzero(altered)
 
@@ -573,9 +554,8 @@ class POITable(Frozen):
         if name not in self.attributes:
             array = np.full(len(self), None, dtype=values.dtype)
         elif len(codes):
-            array = self.attributes[name].astype(
-                np.result_type(self.attributes[name], values)
-            )
+            old = self.attributes[name]
+            array = old.astype(np.result_type(old, values))
         else:
             return self
         array[codes] = values
@@ -589,6 +569,10 @@ class POITable(Frozen):
         xyz[codes] = unit_vectors(lat, lon)
         table = self.with_values("lat", codes, lat).with_values("lon", codes, lon)
         return replace(table, xyz=xyz)
+
+
+def _blank_arrays(n: int) -> dict[str, Any]:
+    return {name: np.full(n, value) for name, value in BLANK.items()}
 
 
 def _used(codes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

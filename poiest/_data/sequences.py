@@ -17,11 +17,7 @@ from poiest._primitives.time import DAY, MINUTE, NO_TIME
 from poiest.exceptions import LeakError, UnsuitableDataError
 
 # The arrays that are None unless some row needs them, and what the other rows hold.
-OPTIONAL: dict[str, Any] = {
-    "end": NO_TIME,
-    "instant": NO_TIME,
-    "stray": False,
-}
+OPTIONAL: dict[str, Any] = {"end": NO_TIME, "instant": NO_TIME, "stray": False}
 
 if TYPE_CHECKING:
     from poiest.nn import Intervals
@@ -351,9 +347,8 @@ class Sequences(Checkins):
         if not midnight.any():
             return midnight
         by_chance = np.where(self.clock % (15 * MINUTE) == 0, 1 / 5, 1 / 50)
-        return (
-            midnight & (np.bincount(self.owner, midnight - by_chance) > 0)[self.owner]
-        )
+        excess = np.bincount(self.owner, midnight - by_chance)
+        return midnight & (excess > 0)[self.owner]
 
     def followers(self) -> np.ndarray:
         """Return the flat indices of the check-ins that are not their user's first."""
@@ -474,11 +469,8 @@ class Change:
 
     def through(self, transform: Callable[[Sequences], Sequences]) -> "Change":
         """Return the change as a step after some transformers sees it."""
-        return Change(
-            transform(self.before),
-            transform(self.after),
-            lambda: transform(self.everything()),
-        )
+        before, after = transform(self.before), transform(self.after)
+        return Change(before, after, lambda: transform(self.everything()))
 
 
 @dataclass(frozen=True)

@@ -18,7 +18,7 @@ from poiest._primitives.text import TEXT, as_array, as_text_column
 from poiest._primitives.time import MINUTE, NO_TIME
 from poiest._primitives.time_parsing import parse_times
 from poiest._primitives.warn import warn
-from poiest.exceptions import Argument, InputError, InputWarning
+from poiest.exceptions import Argument, InputError, InputWarning, Text, mention
 
 ROLES = (
     "user",
@@ -100,11 +100,9 @@ def _without_geometry(X: Any) -> pd.DataFrame:
     if X.crs is not None:
         points = points.to_crs(4326)
     elif points.x.abs().max() > 180 or points.y.abs().max() > 90:
-        raise InputError(
-            "The GeoDataFrame has no CRS, and its coordinates are not degrees.",
-            "Name its CRS with set_crs.",
-            column=X.active_geometry_name,
-        )
+        problem = "The GeoDataFrame has no CRS, and its coordinates are not degrees."
+        cure = "Name its CRS with set_crs."
+        raise InputError(problem, cure, column=X.active_geometry_name)
     return plain.assign(lat=points.y.to_numpy(), lon=points.x.to_numpy())
 
 
@@ -143,15 +141,10 @@ class CheckinTable:
         self._ids: dict[str, tuple[np.ndarray, pd.Index]] = {}
         self.mapped, self.where = dict(columns or {}), where
         if unknown := [role for role in self.mapped if role not in ROLES]:
-            raise InputError(
-                [
-                    "The keys of ",
-                    Argument("columns"),
-                    f" must be among {list(ROLES)}, got {unknown[0]!r}.",
-                ],
-                ["Write it as ", Argument("columns", {"user": "your_column"}), "."],
-                parameter="columns",
-            )
+            allowed = f" must be among {list(ROLES)}, got {unknown[0]!r}."
+            problem: Text = ["The keys of ", Argument("columns"), allowed]
+            cure = mention("Write it as {}.", columns={"user": "your_column"})
+            raise InputError(problem, cure, parameter="columns")
         # A column that was given one role does not also play the one it is named after.
         taken = set(self.mapped.values())
         self.names = {role: None if role in taken else role for role in ROLES}
@@ -186,40 +179,27 @@ class CheckinTable:
             first = int(np.argmax(bad))
             value = self.column(role).iloc[first : first + 1].tolist()[0]
             more = f" (first of {bad.sum():,} such rows)" if bad.sum() > 1 else ""
-            raise InputError(
-                f"{self.describe(role)}, {self.row_label(first)}: "
-                f"{value!r}{more} {problem}",
-                cure,
-                column=self.name(role),
-                row=self.label(first),
-            )
+            cell = f"{self.describe(role)}, {self.row_label(first)}"
+            text = f"{cell}: {value!r}{more} {problem}"
+            raise InputError(text, cure, column=self.name(role), row=self.label(first))
 
     def column(self, role: str) -> pd.Series:
         """Return a column as the caller gave it."""
         name = self.name(role)
         if role not in self:
-            naming = Argument("columns", {role: "your_column"})
-            fixes = role == "poi" and "lat" in self
-            end = (
-                ". For GPS fixes, find visits first, with VisitFinder."
-                if fixes
-                else "."
-            )
-            raise InputError(
-                f"{self.describe(role)} is missing; the table has "
-                f"{list(self.frame.columns)}.",
-                ["Add it, or name yours with ", naming, end]
-                if role in ROLES
-                else "Add it.",
-                column=name,
-            )
+            others = list(self.frame.columns)
+            problem = f"{self.describe(role)} is missing; the table has {others}."
+            example = {role: "your_column"}
+            cure = mention("Add it, or name yours with {}.", columns=example)
+            if role == "poi" and "lat" in self:
+                cure.append(" For GPS fixes, find visits first, with VisitFinder.")
+            raise InputError(problem, cure if role in ROLES else "Add it.", column=name)
         if name not in self.frame.columns:
             return pd.Series(self.frame.index.get_level_values(name), self.frame.index)
         values = self.frame[name]
         if values.ndim > 1:
-            raise InputError(
-                f"{self.describe(role)} occurs twice.", "Keep one.", column=name
-            )
+            problem = f"{self.describe(role)} occurs twice."
+            raise InputError(problem, "Keep one.", column=name)
         return values
 
     def values(self, role: str) -> np.ndarray:
@@ -338,9 +318,8 @@ class CheckinTable:
         """Microseconds, and whether they are instants rather than clock readings."""
         column = self.column("time")
         if isinstance(times := column.array, pd.arrays.DatetimeArray):
-            micros = (
-                times.asi8.view(f"M8[{times.unit}]").astype("M8[us]").view(np.int64)
-            )
+            moments = times.asi8.view(f"M8[{times.unit}]")
+            micros = moments.astype("M8[us]").view(np.int64)
             if micros.min(initial=0) != NO_TIME:
                 return micros, times.tz is not None
         return parse_times(column, partial(self.refuse, "time"))
@@ -367,16 +346,11 @@ class CheckinTable:
 
         if len(given):
             end[given], end_aware = parse_times(column.iloc[given], refuse)
-            refuse(
-                np.full(len(given), end_aware != aware),
-                "differs from the time in having a time zone or not.",
-                "Give both or neither one.",
-            )
-            refuse(
-                end[given] < time[given],
-                "is before the visit's time.",
-                "Correct it, or leave it empty.",
-            )
+            differs = np.full(len(given), end_aware != aware)
+            problem = "differs from the time in having a time zone or not."
+            refuse(differs, problem, "Give both or neither one.")
+            cure = "Correct it, or leave it empty."
+            refuse(end[given] < time[given], "is before the visit's time.", cure)
         return end
 
     def utc_offsets(self) -> np.ndarray | None:
@@ -398,15 +372,10 @@ class CheckinTable:
         needed = required | ~(np.isnan(lat) & np.isnan(lon))
         self.refuse("lat", np.isnan(lat) & needed, "is missing.", _FILL)
         self.refuse("lon", np.isnan(lon) & needed, "is missing.", _FILL)
-        self.refuse(
-            "lat", np.abs(lat) > 90, "is outside [-90, 90].", "Are lat and lon swapped?"
-        )
-        self.refuse(
-            "lon",
-            np.abs(lon) > 180,
-            "is outside [-180, 180].",
-            "Give degrees, with west negative.",
-        )
+        cure = "Are lat and lon swapped?"
+        self.refuse("lat", np.abs(lat) > 90, "is outside [-90, 90].", cure)
+        cure = "Give degrees, with west negative."
+        self.refuse("lon", np.abs(lon) > 180, "is outside [-180, 180].", cure)
         return lat, lon
 
     @cached_property
@@ -419,15 +388,14 @@ class CheckinTable:
             return
         for name in self.frame.columns:
             if _LATITUDE.search(str(name)):
-                raise InputError(
-                    f"{self.describe('lat')} is missing, but the table has {name!r}.",
-                    [
-                        "Rename the coordinates to 'lat' and 'lon', or name them with ",
-                        Argument("columns", {"lat": name, "lon": "your_column"}),
-                        ".",
-                    ],
-                    column=name,
+                problem = (
+                    f"{self.describe('lat')} is missing, but the table has {name!r}."
                 )
+                cure = (
+                    "Rename the coordinates to 'lat' and 'lon', or name them with {}."
+                )
+                example = {"lat": name, "lon": "your_column"}
+                raise InputError(problem, mention(cure, columns=example), column=name)
 
     def numbers(self, role: str, cure: str) -> np.ndarray:
         """Return a column as floats, with NaN for its gaps."""
@@ -445,9 +413,8 @@ class CheckinTable:
         if role not in self:
             return np.zeros(len(self), dtype=bool)
         flags = as_flags(self.column(role))
-        self.refuse(
-            role, flags < 0, "is neither true nor false.", "Give True or False."
-        )
+        cure = "Give True or False."
+        self.refuse(role, flags < 0, "is neither true nor false.", cure)
         return flags > 0
 
 
@@ -471,9 +438,7 @@ class RecordTable(CheckinTable):
         where: str | None = None,
     ) -> None:
         keys = {key: None for row in records for key in row if row[key] is not None}
-        self.cells: dict[str, list[Any]] = {
-            key: [row.get(key) for row in records] for key in keys
-        }
+        self.cells = {key: [row.get(key) for row in records] for key in keys}
         self._describe(self.cells, len(records), columns, where)
 
     @cached_property
@@ -508,7 +473,7 @@ class RecordTable(CheckinTable):
     def values(self, role: str) -> np.ndarray:
         if role not in self:
             return super().values(role)
-        cells = self.cells[self.name(role)]
+        cells: list[Any] = self.cells[self.name(role)]
         kinds = set(map(type, cells))
         if role in ("user", "poi") and kinds >= {int, str}:
             cells = [None if cell is None else str(cell) for cell in cells]

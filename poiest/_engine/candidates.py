@@ -120,9 +120,8 @@ class Candidates:
     ) -> Self:
         """Return no shortlist, for a model that scores every POI."""
         empty = np.empty((n_queries, 0))
-        return cls(
-            empty.astype(int), empty, np.full(n_queries, np.inf), score_all, in_logs
-        )
+        ceiling = np.full(n_queries, np.inf)
+        return cls(empty.astype(int), empty, ceiling, score_all, in_logs)
 
 
 def popularity(X: Sequences, n_queries: int) -> np.ndarray:
@@ -139,13 +138,9 @@ def popularity_plus(
     n, pois = len(queries), X.pois
     busiest = pois.known.busiest
     visitor, own = X.visited(queries)  # some are private, and so not among the busiest
-    keys = np.concatenate(
-        [
-            pair_key(query, poi),
-            pair_key(visitor, own)[own < X.n_known],
-            pair_key(np.arange(n)[:, None], busiest).ravel(),
-        ]
-    )
+    own = pair_key(visitor, own)[own < X.n_known]
+    popular = pair_key(np.arange(n)[:, None], busiest).ravel()
+    keys = np.concatenate([pair_key(query, poi), own, popular])
     keys, first = np.unique(keys, return_index=True)
     row, listed = split_key(keys)
     score = pois.share[listed] + np.append(gain, 0)[np.minimum(first, len(gain))]

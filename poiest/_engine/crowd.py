@@ -45,6 +45,7 @@ class Counts(Tallies):
         hour = np.where(X.date_only[known], 24, clock // HOUR % 24)
         place, hour, count = Tally.count(poi, hour).items()
         around = np.where(hour == 24, 24, (hour + np.array([[0], [-1], [1]])) % 24)
+        spread = np.concatenate([count, count / 2, count / 2])
         again = X.places.code[X.places.total() > 1]
         moves = _moves(X)
         travellers = Tally.count_people(*moves)
@@ -52,11 +53,7 @@ class Counts(Tallies):
             returning=Tally.count(again[again < X.n_known], 0),
             transitions=count_shared(*moves, min_people),
             travellers=travellers.where(travellers.items()[2] >= min_people),
-            hourly=Tally.of(
-                np.tile(place, 3),
-                around.ravel(),
-                np.concatenate([count, count / 2, count / 2]),
-            ),
+            hourly=Tally.of(np.tile(place, 3), around.ravel(), spread),
             weekend=Tally.count(poi, is_weekend(clock)),
             daily=count_shared(poi, day, X.owner[known], min_people),
         )
@@ -74,9 +71,8 @@ def count_shared(
     counts = Tally.count(first, second)
     if min_people == 1:
         return counts
-    return counts.where(
-        Tally.count_people(first, second, user).items()[2] >= min_people
-    )
+    people = Tally.count_people(first, second, user).items()[2]
+    return counts.where(people >= min_people)
 
 
 def _moves(X: Sequences) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -149,9 +145,8 @@ def neighbours_after(
     of_theirs = count_covisits(X, reach_for(X.pois.visitors), rows=is_theirs)
     renewed = nearest_neighbours(of_theirs.maximum(of_theirs.T), X.pois.visitors)
     # Their places get new rows, and a POI that came with an update has no old one.
-    old_row = np.where(
-        is_theirs | (removal.pois >= neighbours.shape[0]), -1, removal.pois
-    )
+    lacks_row = is_theirs | (removal.pois >= neighbours.shape[0])
+    old_row = np.where(lacks_row, -1, removal.pois)
     new_column = removal.new_code.copy()
     new_column[removal.pois[is_theirs]] = -1
     size = neighbours.nnz + renewed.nnz
@@ -173,9 +168,9 @@ def _merge_rows(
     (old_value, old_column, old_offsets), (value, column, offsets) = old, new
     n = 0
     for row, source in enumerate(old_row):
-        i, stop = (
-            (old_offsets[source], old_offsets[source + 1]) if source >= 0 else (0, 0)
-        )
+        i = stop = 0
+        if source >= 0:
+            i, stop = old_offsets[source], old_offsets[source + 1]
         j, most = offsets[row], n + N_NEIGHBOURS
         while n < most and (i < stop or j < offsets[row + 1]):
             if i < stop and (
@@ -254,12 +249,8 @@ class Profile(Frozen):
         keys = pair_key(poi, slot)
         poi, slot = split_key(keys.ravel())
         lift = np.empty(len(poi), dtype=np.float32)
-        of_pois = (
-            pois.category[poi],
-            self.n_told(counts, pois, poi),
-            slot,
-            counts.of_keys(keys.ravel()),
-        )
+        checkins = self.n_told(counts, pois, poi)
+        of_pois = pois.category[poi], checkins, slot, counts.of_keys(keys.ravel())
         _smooth(*of_pois, self.by_category, self.overall, self.weight, lift)
         return np.log(lift).reshape(keys.shape)
 
@@ -278,9 +269,8 @@ def _smooth(
     for i in range(len(lift)):
         kind = category[i] + 1 if category[i] + 1 < len(by_category) else 0
         smoothed = in_slot[i] + PRIOR_CHECKINS * by_category[kind, slot[i]]
-        lift[i] = smoothed / (
-            (weight * checkins[i] + PRIOR_CHECKINS) * overall[slot[i]]
-        )
+        expected = (weight * checkins[i] + PRIOR_CHECKINS) * overall[slot[i]]
+        lift[i] = smoothed / expected
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -321,9 +311,8 @@ class Crowd:
         if isinstance(event, Change):
             after = Counts.of(event.after)
             counts = self.counts + (after - Counts.of(event.before))
-            return replace(
-                self, counts=counts, last_day=max(self.last_day, _last_day(after))
-            )
+            last_day = max(self.last_day, _last_day(after))
+            return replace(self, counts=counts, last_day=last_day)
         if event.change is None:
             return self.of(event.after, event.min_people)
         counts = self.following(event.change).counts.renumbered(event.new_code)
@@ -337,11 +326,9 @@ def _last_day(counts: Counts) -> int:
 
 def _category_moves(transitions: Tally, kind: np.ndarray) -> Tally:
     source, target, count = transitions.items()
-    moves = sparse.csr_array(
-        (count, (kind[source], kind[target])), (kind.max() + 1,) * 2
-    ).tocoo()
+    shape = (kind.max() + 1,) * 2
+    moves = sparse.csr_array((count, (kind[source], kind[target])), shape).tocoo()
     source, target, count = moves.row, moves.col, moves.data
     expected = np.bincount(source, count)[source] * np.bincount(target, count)[target]
-    return Tally.of(
-        source, target, np.log1p(count / (expected / max(count.sum(), 1) + 1))
-    )
+    lift = count / (expected / max(count.sum(), 1) + 1)
+    return Tally.of(source, target, np.log1p(lift))

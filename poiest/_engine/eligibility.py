@@ -65,9 +65,8 @@ def rule_out(X: Sequences, queries: Queries, scores: np.ndarray) -> None:
         np.minimum(scores, ceiling.astype(scores.dtype), out=scores)
         scores[query[own], poi[own]] = kept
         return
-    for i, (line, subset) in enumerate(
-        zip(scores, queries.conditions.subset, strict=True)
-    ):
+    subsets = queries.conditions.subset
+    for i, (line, subset) in enumerate(zip(scores, subsets, strict=True)):
         poi = np.arange(width) if subset is None else subset[subset < width]
         poi = poi[is_eligible(X, queries[[i]], np.zeros_like(poi), poi)]
         kept = line[poi]

@@ -245,11 +245,9 @@ class FeatureSet(Frozen):
         fitted = tuple(clone(group) for group in groups if group._can_use(X))
         for group in fitted:
             group.fit(X)
-        return cls(
-            fitted,
-            tuple(name for group in fitted for name in group.names),
-            tuple(name for group in fitted for name in group.context_names),
-        )
+        names = tuple(name for group in fitted for name in group.names)
+        context_names = tuple(name for group in fitted for name in group.context_names)
+        return cls(fitted, names, context_names)
 
     def group(self, kind: type[Group]) -> Group | None:
         """Return the fitted group of a kind, if the data could serve it."""

@@ -95,9 +95,8 @@ class Histories:
         time, end = visits["time"], visits["end"]
         is_last = visits["now"] == np.arange(len(visits))
         left = np.where(is_last, end, np.minimum(end, np.roll(time, -1)))
-        stay = np.where(
-            (end != NO_TIME) & (end[visits["now"]] != NO_TIME), left - time, 0
-        )
+        has_ends = (end != NO_TIME) & (end[visits["now"]] != NO_TIME)
+        stay = np.where(has_ends, left - time, 0)
         visits["time"] += stay
         visits["clock"] += stay
         latest, weight = self.places.first.copy(), np.zeros(len(self.places))
@@ -164,10 +163,9 @@ def _describe_visits(
         visit.now, visit.previous, visit.follows = last, max(i - 1, first), i > first
         visit.before, latest[visit.place] = latest[visit.place], i
         now, source = visits[last], visits[visit.previous]
-        visit.km = km_between(xyz, np.int64(visit.place), xyz, np.int64(now.place))
-        visit.moved_km = km_between(
-            xyz, np.int64(visit.place), xyz, np.int64(source.place)
-        )
+        place = np.int64(visit.place)
+        visit.km = km_between(xyz, place, xyz, np.int64(now.place))
+        visit.moved_km = km_between(xyz, place, xyz, np.int64(source.place))
         visit.day = visit.clock // DAY
         if not math.isnan(visit.hour):
             visit.hour = visit.clock % DAY / HOUR
@@ -207,18 +205,10 @@ class Similarity:
         poi = np.empty(len(anchors) * N_NEIGHBOURS, dtype=np.int64)
         weight, offsets = np.empty(len(poi)), histories.anchor_offsets.copy()
         self._stops = np.empty(len(anchors), dtype=np.int64)
-        n = _list_neighbours(
-            histories.places.code[anchors],
-            histories.weight[anchors],
-            neighbours.indptr,
-            neighbours.indices,
-            neighbours.data,
-            is_wanted,
-            offsets,
-            self._stops,
-            poi,
-            weight,
-        )
+        of_anchors = histories.places.code[anchors], histories.weight[anchors]
+        matrix = neighbours.indptr, neighbours.indices, neighbours.data
+        results = offsets, self._stops, poi, weight
+        n = _list_neighbours(*of_anchors, *matrix, is_wanted, *results)
         self.pairs, self._terms = DistinctInRuns(offsets, poi[:n]), weight[:n]
         # A last zero is the similarity of the pairs that are not found.
         self.values = np.bincount(self.pairs.entry, weight[:n], len(self.pairs) + 1)

@@ -51,18 +51,16 @@ def newcomers_reasons(
     if queries.conditions is not None:
         # Nearness lifts by 1 at the point, and not at all from two standard deviations on.
         near = 1 + log_likelihood(X, queries, query, poi) / 2
-        lifts["near the point asked"] = near * (
-            queries.conditions.spread_km[query] < np.inf
-        )
+        has_point = queries.conditions.spread_km[query] < np.inf
+        lifts["near the point asked"] = near * has_point
     if queries.time is not None:
         lifts["the time asked"] = suits_the_time(X.pois, queries, crowd, query, poi)
         trend, people = _trend(X.pois, queries, crowd, query, poi)
         is_shared = _people_in_a_checkin(X.pois, poi) >= _LEAST_PEOPLE_IN_A_CHECKIN
         lifts["trending"] = trend * (is_shared & (people >= _FEWEST_TRENDING))
     reasons = strongest(lifts, {})
-    reasons.text[(reasons.text == "popularity") & (X.pois.visitors[poi] == 0)] = (
-        "new to you"
-    )
+    is_unvisited = X.pois.visitors[poi] == 0
+    reasons.text[(reasons.text == "popularity") & is_unvisited] = "new to you"
     return reasons
 
 
@@ -103,9 +101,8 @@ def _trend(
 
     days, which = np.unique(queries.time // DAY + DAY_ZERO, return_inverse=True)
     popular = pois.known.most_visitors
-    share = lately(popular, days[:, None]).sum(-1) / max(
-        pois.visitors[popular].sum(), 1
-    )
+    n_visitors = max(pois.visitors[popular].sum(), 1)
+    share = lately(popular, days[:, None]).sum(-1) / n_visitors
     people = lately(poi, days[which][query])
     expected = share[:, which[query]] * pois.visitors[poi]
     lifts = np.log((people + _PRIOR_TREND) / (expected + _PRIOR_TREND))

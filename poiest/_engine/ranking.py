@@ -150,13 +150,13 @@ def _map_chunks(
     k: int | None = None,
 ) -> list[Result]:
     """Call a function with each of the `chunks` of some queries, and its shortlists."""
-    return list(
-        map_threads(
-            lambda chunk: answer(*chunk, _shortlists(model, X, replace(chunk[1], k=k))),
-            list(chunks(queries, model._chunk_size(X))),
-            model._n_threads(),
-        )
-    )
+
+    def answer_chunk(part: tuple[np.ndarray, Queries]) -> Result:
+        rows, chunk = part
+        return answer(rows, chunk, _shortlists(model, X, replace(chunk, k=k)))
+
+    parts = list(chunks(queries, model._chunk_size(X)))
+    return list(map_threads(answer_chunk, parts, model._n_threads()))
 
 
 def top_k(model: Ranker, X: Sequences, queries: Queries, k: int) -> Ranking:
@@ -178,8 +178,7 @@ def top_k_with_reasons(
         query, poi, score = _top_of_chunk(X, chunk, candidates, k)
         if candidates.reasons is None or not len(poi):
             return rows[query], poi, score, *Reasons.popularity(len(poi))
-        why = candidates.reasons(query, poi)
-        return rows[query], poi, score, *why
+        return rows[query], poi, score, *candidates.reasons(query, poi)
 
     nothing = (*NO_RANKING, *Reasons.popularity(0))
     columns = in_order([nothing, *_map_chunks(answer, model, X, queries, k)])
@@ -275,9 +274,8 @@ def target_ranks(model: Ranker, X: Sequences, queries: Queries) -> np.ndarray:
             ranks[rows[row]] = rank_among(candidates.score[row], column)
         unlisted = ~listed.any(axis=1) & (candidates.ceiling > -np.inf)
         unlisted &= is_eligible(X, chunk, np.arange(len(chunk)), target)
-        for part, scores in _full_scores(
-            candidates, X, chunk, np.flatnonzero(unlisted)
-        ):
+        unranked = np.flatnonzero(unlisted)
+        for part, scores in _full_scores(candidates, X, chunk, unranked):
             ranks[rows[part]] = list(map(rank_among, scores, target[part]))
 
     _map_chunks(rank, model, X, queries)

@@ -11,7 +11,7 @@ from poiest._primitives.moments import now
 from poiest._primitives.time import DAY, MINUTE, NO_TIME, spell_time
 from poiest._primitives.warn import warn
 from poiest._primitives.zones import Zones
-from poiest.exceptions import Argument, InputWarning, Text
+from poiest.exceptions import Argument, InputWarning, mention
 
 # How fast a phone's clock may run, in a question about the present.
 CLOCK_SKEW = 10 * MINUTE
@@ -98,16 +98,12 @@ def _mended(
     A question about the present allows for a fast clock. A stray, or a remembered row
     that lies in the future, is passed over. Anything else is the caller's mistake.
     """
-    reject(
-        rows[time == NO_TIME].tolist(),
-        "at",
-        [Argument("at"), " is an instant, but no coordinates tell the user's clock."],
-        "Give the local time, with no time zone.",
-    )
+    no_clock = "{} is an instant, but no coordinates tell the user's clock."
+    cure = "Give the local time, with no time zone."
+    reject(rows[time == NO_TIME].tolist(), "at", mention(no_clock, at=...), cure)
     stop, stray, timed = queries.stop.copy(), X.filled("stray"), time != NO_TIME
-    present = np.abs(times.given[rows] - now()) < np.where(
-        times.is_instant[rows], CLOCK_SKEW, DAY
-    )
+    tolerance = np.where(times.is_instant[rows], CLOCK_SKEW, DAY)
+    present = np.abs(times.given[rows] - now()) < tolerance
     is_now = present & times.is_instant[rows] & times.from_memory
     for i in np.flatnonzero(timed & (time < X.time[stop[rows] - 1])).tolist():
         row, start = int(rows[i]), queries.start[rows[i]]
@@ -124,10 +120,9 @@ def _mended(
         reject([row], "at", problem, "Ask about a later time, or cut the history.")
         timed[i] = False
     if n := np.count_nonzero(stop < queries.stop):
-        passed: Text = [
-            f"{n:,} answer(s) pass over remembered check-ins that are dated after ",
-            Argument("at"),
-            ".",
-        ]
-        warn(InputWarning(passed, "Check those phones' clocks.", parameter="at"))
+        passed = (
+            f"{n:,} answer(s) pass over remembered check-ins that are dated after {{}}."
+        )
+        cure = "Check those phones' clocks."
+        warn(InputWarning(mention(passed, at=...), cure, parameter="at"))
     return replace(queries, stop=stop), rows[timed], time[timed]

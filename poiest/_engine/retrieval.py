@@ -276,10 +276,8 @@ class PoolSearch:
     def _keys(self, rows: np.ndarray) -> Iterator[tuple[Any, ...]]:
         """Return a value for each query, which is equal for those that share a pool."""
         columns = [
-            map(id, array[rows])
-            if array.dtype == object
-            else map(bytes, array[rows, None])
-            for array in vars(self.conditions).values()
+            map(id, a[rows]) if a.dtype == object else map(bytes, a[rows, None])
+            for a in vars(self.conditions).values()
         ]
         return zip(np.where(self.has_own_pool[rows], rows, -1), *columns, strict=True)
 
@@ -325,19 +323,9 @@ class PoolSearch:
         here = np.full((len(rows), 3), np.nan)
         if self.similarity is not None:
             here = X.pois.xyz.take(X.poi[self.queries.stop[rows] - 1], axis=0)
-        _weigh_pools(
-            start,
-            offsets,
-            entries.code,
-            members.log_weight,
-            members.visitors,
-            members.evidence,
-            members.xyz,
-            here,
-            weight,
-            gravity,
-            label,
-        )
+        of_members = members.log_weight, members.visitors, members.evidence, members.xyz
+        results = weight, gravity, label
+        _weigh_pools(start, offsets, entries.code, *of_members, here, *results)
         _, line, _, at = locate(*split_key(self.ruled_out))
         n_eligible = stop - start - np.bincount(line, minlength=len(rows))
         at = np.append(at, locate(*split_key(self.listed))[3])

@@ -113,16 +113,13 @@ def _longest_within_caps(
     # Each POI has one value, so the greedy list is the longest.
     if len(uses) == len({j for _, j in uses}):
         return greedy
-    counts = sparse.coo_array(
-        (np.ones(len(uses)), tuple(np.transpose(uses))), (len(numbers), len(rivals))
-    )
+    shape = len(numbers), len(rivals)
+    counts = sparse.coo_array((np.ones(len(uses)), tuple(np.transpose(uses))), shape)
     within = [
         LinearConstraint(counts, ub=[limits[i][1] for i, _ in numbers]),
         LinearConstraint(np.ones(len(rivals)), ub=k),
     ]
     cost = np.arange(len(rivals)) / (len(rivals) * k) - 1  # length counts before rank
-    best = milp(
-        cost, constraints=within, integrality=1, bounds=(0, 1), options=_EFFORT
-    ).x
-    longest = [] if best is None else rivals[best > 0.5].tolist()
+    best = milp(cost, constraints=within, integrality=1, bounds=(0, 1), options=_EFFORT)
+    longest = [] if best.x is None else rivals[best.x > 0.5].tolist()
     return longest if len(longest) > len(greedy) else greedy

@@ -22,7 +22,7 @@ from poiest._primitives.frozen import per_object
 from poiest._primitives.ids import spell_id
 from poiest._primitives.parameters import as_number
 from poiest._primitives.warn import warn
-from poiest.exceptions import Argument, InputError, InputWarning
+from poiest.exceptions import Argument, InputError, InputWarning, Text, mention
 
 _FLAGS = ("private", "closed")  # every model has these
 GAP = -1
@@ -134,13 +134,10 @@ def column_of(pois: POITable, name: str) -> Column:
 def check_column(pois: POITable, name: Any, parameter: str) -> None:
     """Refuse the name of a column that the POIs lack."""
     if name not in _FLAGS and not pois.has(name):
-        columns = pois.columns
-        raise InputError(
-            [Argument(parameter), f" names {name!r}, but the POIs have {columns}."],
-            ["Give the model a catalogue with that column, as ", Argument("pois"), "."],
-            column=name,
-            parameter=parameter,
-        )
+        problem = f" names {name!r}, but the POIs have {pois.columns}."
+        words: Text = [Argument(parameter), problem]
+        cure = mention("Give the model a catalogue with that column, as {}.", pois=...)
+        raise InputError(words, cure, column=name, parameter=parameter)
 
 
 class Clause(NamedTuple):
@@ -200,18 +197,15 @@ def _nearest_values(pois: POITable, clause: Clause) -> list[str]:
     """Return the values most like a clause's one, among the most visited public POIs'."""
     column, public = known_column(pois, clause.column), np.flatnonzero(pois.public)
     cells = column.cell[public[np.argsort(-pois.visitors[public], kind="stable")]]
-    values = chain(
-        *map(column.values_of, list(dict.fromkeys(cells.tolist()))[:_MOST_COMPARED])
-    )
+    compared = list(dict.fromkeys(cells.tolist()))[:_MOST_COMPARED]
+    values = chain(*map(column.values_of, compared))
     by_words = {" ".join(words_of(value)): value for value in values}
     wanted = " ".join(words_of(clause.operand[0][:100]))
     if wanted in by_words:
         return [by_words[wanted]]
     near = [words for words in by_words if f" {wanted} " in f" {words} "]
-    return [
-        by_words[words]
-        for words in near[:3] or get_close_matches(wanted, by_words, 3, 0.7)
-    ]
+    nearest = near[:3] or get_close_matches(wanted, by_words, 3, 0.7)
+    return [by_words[words] for words in nearest]
 
 
 @per_object
@@ -277,7 +271,7 @@ class Finder:
         for clause in simple_clauses(clauses):
             if clause.operator in ("min", "max"):
                 self._check_numeric(clause.column)
-            elif clause.column not in ("private", "closed"):
+            elif clause.column not in _FLAGS:
                 self.unknown_value = self.unknown_value or self._unknown(clause, askers)
         return reduce(intersect, map(self._meeting, clauses))
 
@@ -314,15 +308,10 @@ class Finder:
     def _check_numeric(self, name: str) -> None:
         numbers = known_column(self.X.pois, name).numbers
         if len(numbers) and np.isnan(numbers).all():
-            raise InputError(
-                [
-                    Argument("where"),
-                    f" gives {name!r} a bound, but it holds no numbers.",
-                ],
-                "Give it values or 'contains', or make it numbers in the catalogue.",
-                column=name,
-                parameter="where",
-            )
+            problem = f" gives {name!r} a bound, but it holds no numbers."
+            words: Text = [Argument("where"), problem]
+            cure = "Give it values or 'contains', or make it numbers in the catalogue."
+            raise InputError(words, cure, column=name, parameter="where")
 
     def _are_visible(self, codes: np.ndarray, askers: np.ndarray) -> np.ndarray:
         """Mark the POIs that are not private, or that one of some requests has visited."""
@@ -339,19 +328,15 @@ class Finder:
                 f" names {len(self.unknown_ids)} POI(s) that the model does not know and "
                 f"cannot recommend, first {next(iter(self.unknown_ids))!r}."
             )
-            warn(
-                InputWarning([Argument("candidates"), problem], parameter="candidates")
-            )
+            notice: Text = [Argument("candidates"), problem]
+            warn(InputWarning(notice, parameter="candidates"))
         if self.unknown_value:
             column, operator, (value,) = self.unknown_value
             what = f"the {column}" if operator == "is" else f"a {column} that contains"
             problem = f" asks for {what} {value!r}, which no POI has."
             near = _cached(self.X.pois.known)(_nearest_values, self.unknown_value)
-            cure = (
-                f"Did you mean {' or '.join(map(repr, near))}?"
-                if near
-                else "Check its spelling."
-            )
+            guesses = " or ".join(map(repr, near))
+            cure = f"Did you mean {guesses}?" if near else "Check its spelling."
             warn(InputWarning([Argument("where"), problem], cure, parameter="where"))
         if words := ", ".join(map(repr, list(self.unknown_words)[:5])):
             problem = f" has {words}, which no POI has. Only its other words count."

@@ -22,7 +22,7 @@ from poiest._primitives.arrays import rank_in_run, run_offsets, starts_run
 from poiest._primitives.distinct import DistinctInRuns
 from poiest._primitives.time import NO_TIME
 from poiest._primitives.warn import warn
-from poiest.exceptions import Argument, InputError, InputWarning
+from poiest.exceptions import Argument, InputError, InputWarning, Text
 
 # The key under which our splits note, in a test table's attrs, the size of the rest.
 N_TRAIN = "n_train"
@@ -132,10 +132,8 @@ class NewPlaceRanks(NamedTuple):
         """Return each list's "hit", "recall" or "ndcg" at a cut-off."""
         n_new = np.bincount(self.query, minlength=len(self.queries))
         if kind == "ndcg":
-            ideal = ndcg(rank_in_run(self.query) + 1, k)
-            return np.bincount(self.query, ndcg(self.rank, k)) / np.bincount(
-                self.query, ideal
-            )
+            gain = np.bincount(self.query, ndcg(self.rank, k))
+            return gain / np.bincount(self.query, ndcg(rank_in_run(self.query) + 1, k))
         found = np.bincount(self.query, self.rank <= k)
         return np.minimum(found, 1) if kind == "hit" else found / n_new
 
@@ -144,15 +142,13 @@ def refuse_row_options(**options: Any) -> None:
     """Refuse the options that were given, which speak of single held-out rows."""
     for name, value in options.items():
         if value is not None and value is not False:
-            raise InputError(
-                [
-                    Argument(name),
-                    " is about single check-ins, but new places are judged by one list "
-                    "for each user.",
-                ],
-                "Leave it out, or use rank_targets to rank each row.",
-                parameter=name,
-            )
+            problem: Text = [
+                Argument(name),
+                " is about single check-ins, but new places are judged by one list "
+                "for each user.",
+            ]
+            cure = "Leave it out, or use rank_targets to rank each row."
+            raise InputError(problem, cure, parameter=name)
 
 
 def rank_new_places(
@@ -180,15 +176,19 @@ def rank_new_places(
         is_new &= (X.user_codes[rows.user] >= 0) & (X.pois.count[poi] > 0)
     users, query = np.unique(rows.user[is_new], return_inverse=True)
     queries = rows[starts[rows.user[starts].searchsorted(users)]]
-    conditions = queries.conditions or Conditions.of(len(queries))
-    only_new = replace(conditions, exclude_visited=np.ones(len(queries), dtype=bool))
-    queries = replace(queries, conditions=only_new)
-    lists = top_k(
-        model, X, _without_routine(X, queries) if avoid_routine else queries, k
-    )
+    queries = only_new_places(queries)
+    asked = _without_routine(X, queries) if avoid_routine else queries
+    lists = top_k(model, X, asked, k)
     entries = DistinctInRuns(run_offsets(lists.query, len(queries)), lists.poi)
     ranks = np.append(rank_in_run(lists.query) + 1, np.inf)
     return NewPlaceRanks(queries, lists, query, ranks[entries.find(query, poi[is_new])])
+
+
+def only_new_places(queries: Queries) -> Queries:
+    """Return the queries with the condition that no visited place qualifies."""
+    conditions = queries.conditions or Conditions.of(len(queries))
+    conditions = replace(conditions, exclude_visited=np.ones(len(queries), dtype=bool))
+    return replace(queries, conditions=conditions)
 
 
 def _without_routine(X: Sequences, queries: Queries) -> Queries:
@@ -198,7 +198,6 @@ def _without_routine(X: Sequences, queries: Queries) -> Queries:
     routine = np.flatnonzero(X.pois.routine)
     excluded = shaping.excluded.copy()
     for i in np.flatnonzero(~queries.conditions.is_specific):
-        excluded[i] = (
-            routine if excluded[i] is None else np.union1d(excluded[i], routine)
-        )
+        own = excluded[i]
+        excluded[i] = routine if own is None else np.union1d(own, routine)
     return replace(queries, shaping=replace(shaping, excluded=excluded))

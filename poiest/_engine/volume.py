@@ -1,7 +1,7 @@
 """The volume of everyone's check-ins: where it ends, and its present level.
 
-The level is exponential smoothing of the daily totals, so each day corrects it by what
-it said and what came. Visits age in operational time (Cox and Lewis, 1966), in which a
+The level is exponential smoothing of the daily totals, so each day corrects it by its
+forecast error. Visits age in operational time (Cox and Lewis, 1966), in which a
 day counts by its volume over the highest level so far: an outage for nothing, and a day
 after a fall to a third for a third. So a person's silence means less when all are quiet.
 """
@@ -22,19 +22,20 @@ from poiest._primitives.tally import Tally
 from poiest._primitives.time import DAY, HOUR
 
 _HOUR_ZERO = 24 * DAY_ZERO
-_MOST_A_DAY = 20  # of one user's check-ins count, so that no account makes the volume
+# Only so many of a user's check-ins count in a day, so that no account makes the volume.
+_MOST_A_DAY = 20
 
-# Each smoother's half-life in days, and its weight while all err alike.
+# Each smoother's half-life in days, and its weight when their errors are equal.
 _SMOOTHERS = {1: 0.02, 3: 0.1, 10: 1.0}
 _ERROR_HALF_LIFE, _ERROR_POWER = 28, 8
 _WEEKDAY_HALF_LIFE, _PEAK_HALF_LIFE, _MEAN_HALF_LIFE = 60, 10, 30
 _LONGEST_SILENCE = 7  # days
-# Check-ins that are added to both sides of a day's pace, so that few say little of it.
+# These check-ins are added to both sides of a pace, which shrinks a quiet day's towards 1.
 _PRIOR_OF_AGES, _PRIOR_IN_TRAINING = 2, 20
 
 
 class Pace(NamedTuple):
-    """The volume of each day or silence, over what some level would have brought."""
+    """The ratio of actual to expected check-ins, in each day or run of empty days."""
 
     bounds: np.ndarray  # (n + 1,) times
     ratio: np.ndarray  # (n,)
@@ -57,7 +58,7 @@ class Volume(Frozen):
 
     hourly: Tally  # (0, _HOUR_ZERO + hour): check-ins
     last_seen: Tally  # (0, _HOUR_ZERO + hour): users whose last check-in it holds
-    by_peak: bool = True  # or else operational time goes by each day's recent mean
+    by_peak: bool = True  # whether a full day is the peak level, or the recent mean
 
     @classmethod
     def of(cls, X: Sequences, min_people: int = 1) -> Self:
@@ -90,9 +91,8 @@ class Volume(Frozen):
 
     def plus(self, hourly: Tally, last_seen: Tally) -> Self:
         """Return the volume with more counts, which may be negative."""
-        return type(self)(
-            self.hourly + hourly, self.last_seen + last_seen, self.by_peak
-        )
+        hourly, last_seen = self.hourly + hourly, self.last_seen + last_seen
+        return type(self)(hourly, last_seen, self.by_peak)
 
     @cached_property
     def _last_hour(self) -> int:
@@ -123,7 +123,7 @@ class Volume(Frozen):
 
     @cached_property
     def _weekdays(self) -> np.ndarray:
-        """What is usual for the weekday and the hours of each `daily` total, over the mean."""
+        """The seasonal factor of each `daily` total, by its weekday and the hours it covers."""
         ago = np.arange(len(self.daily))[::-1]
         days = np.where(ago, 1, self._day_so_far)
         weight = np.exp2(-ago / _WEEKDAY_HALF_LIFE)
@@ -149,7 +149,7 @@ class Volume(Frozen):
         """The check-ins of an average day at present.
 
         The smoothers are weighed by their recent errors (Bates and Granger, 1969), on
-        the scale of square roots. So the quick ones count where the slow falls behind.
+        the scale of square roots. So the quick ones take over when the slow one lags.
         """
         levels = np.array([self._smoothed(half_life) for half_life in _SMOOTHERS])
         came = self.daily[self._is_collected][1:]
@@ -168,7 +168,7 @@ class Volume(Frozen):
     def _usual(self) -> np.ndarray:
         """The check-ins that make an operational day, on each day.
 
-        That is the highest level so far, as growth beyond it is new people's.
+        That is the highest level so far, since growth beyond it comes from new users.
         """
         usual = self._smoothed(_MEAN_HALF_LIFE)
         if self.by_peak:
@@ -184,9 +184,8 @@ class Volume(Frozen):
         first = np.flatnonzero(starts_run(self.daily > 0) | (self.daily > 0))
         came, said = np.add.reduceat([self.daily, level * self._weekdays], first, 1)
         starts = (self.until - 1) // DAY + 1 - len(self.daily) + first
-        return Pace(
-            np.append(starts * DAY, self.until), (came + prior) / (said + prior)
-        )
+        bounds = np.append(starts * DAY, self.until)
+        return Pace(bounds, (came + prior) / (said + prior))
 
     def pace_since(self, past: "Volume", *, with_growth: bool) -> Pace:
         """Return the pace against an earlier level, with or without growth past the peak."""

@@ -106,11 +106,9 @@ class FirstVisits(ScaledGroup, CountingGroup):
             is_weekend(clock),
         )
         visited, row = np.unique(poi, return_inverse=True)
-        traits = Tally.of(
-            visited.repeat(len(values)),
-            np.tile(np.arange(len(values)), len(visited)),
-            np.column_stack([np.bincount(row, value) for value in values]).ravel(),
-        )
+        totals = np.column_stack([np.bincount(row, value) for value in values])
+        trait = np.tile(np.arange(len(values)), len(visited))
+        traits = Tally.of(visited.repeat(len(values)), trait, totals.ravel())
         poi, day = split_key(np.sort(pair_key(poi, time // DAY + DAY_ZERO)))
         if min_people > 1:
             day = _dated_in_groups(poi, day, min_people)

@@ -28,10 +28,8 @@ class Popularity(ScaledGroup):
 
     def transform(self, batch: CandidateBatch) -> np.ndarray:
         poi, counts = batch.poi, batch.crowd.counts
-        checkins, visitors = (
-            log_count(batch.X.pois.count[poi]),
-            batch.X.pois.visitors[poi],
-        )
+        checkins = log_count(batch.X.pois.count[poi])
+        visitors = batch.X.pois.visitors[poi]
         return columns(
             checkins,
             log_count(visitors),
@@ -54,9 +52,8 @@ class Trending(ScaledGroup):
         # Only days that were over at the last check-in count, so no trend is hindsight.
         today = batch.histories.now["time"] // DAY + DAY_ZERO
         days = np.maximum(np.minimum(today, batch.crowd.last_day + 1) - _DAYS_BACK, 0)
-        totals = batch.crowd.counts.daily.below(
-            batch.poi, days.take(batch.query, axis=1)
-        )
+        daily = batch.crowd.counts.daily
+        totals = daily.below(batch.poi, days.take(batch.query, axis=1))
         return log_count(totals[0] - totals[1:]).T
 
 
@@ -110,9 +107,8 @@ class Category(ScaledGroup):
         category, histories = batch.X.pois.category, batch.histories
         kind, here = category[batch.poi] + 1, histories.now["category"][batch.query] + 1
         own = DistinctInRuns(histories.offsets, histories.visits["category"] + 1)
-        visits = np.bincount(own.entry, minlength=len(own) + 1)[
-            own.find(batch.query, kind)
-        ]
+        of_each = np.bincount(own.entry, minlength=len(own) + 1)
+        visits = of_each[own.find(batch.query, kind)]
         has_one = kind > 0
         return columns(
             log_count(visits * has_one),

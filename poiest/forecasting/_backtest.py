@@ -59,7 +59,7 @@ class Round:
         return future.count(places.find(future.user, future.poi), len(places))[:, 0] > 0
 
     def whereabouts(self, net: Net, user: np.ndarray, time: np.ndarray) -> Ranking:
-        """Name the likeliest place at some moments, of users who have a history."""
+        """Return the likeliest place at each moment, for users who have a history."""
         X = self.known.X
         ends = np.where(X.filled("end") > self.known.time, NO_TIME, X.filled("end"))
         X = replace(X, end=ends)

@@ -1,7 +1,8 @@
-"""Training examples: processes seen from past origins, and what came of them.
+"""Training examples: processes seen from past origins, and the visits that followed.
 
 Nearly all processes stay empty in nearly all windows. So processes and windows are drawn
-with known chances, which are higher where there was a visit, and weighted back.
+with known chances, which are higher where there was a visit. Each gets an importance
+weight, the inverse of its chance, so that the loss stays unbiased.
 """
 
 from collections.abc import Iterator
@@ -31,8 +32,9 @@ from poiest.forecasting._visit_rates import everyone_in
 from poiest.forecasting._window import Periods, TimeWindows
 from poiest.nn import RateModule, negative_binomial_loss, visit_loss
 
-_WINDOWS, _WINDOWS_KEPT = 32, 4  # of an origin, and of a process
-_FEWEST_EXAMPLES, _MOST_COPIES = 500, 8  # of an origin, and of a process
+_WINDOWS, _WINDOWS_KEPT = 32, 4  # drawn for each origin, and kept for each process
+# An origin with fewer examples than this repeats each process, up to so many times.
+_FEWEST_EXAMPLES, _MOST_COPIES = 500, 8
 _VISITS_READ = 150_000  # at one origin
 _DRAWS = 20
 _NONE = np.empty(0, dtype=np.int64)
@@ -60,22 +62,19 @@ class Future:
         end: np.ndarray,
     ) -> Self:
         """Gather the windows' check-ins from ``cut`` on, given each one's `likely_times`."""
-        index = np.flatnonzero(
-            (X.time >= cut) & (time >= start.min()) & (time < end.max())
-        )
+        is_within = (time >= start.min()) & (time < end.max())
+        index = np.flatnonzero((X.time >= cut) & is_within)
         user = X.offsets.searchsorted(index, "right") - 1
         return cls(start, end, user, X.poi[index], time[index])
 
     def count(self, process: np.ndarray, n: int) -> np.ndarray:
         """Return (n, n_windows) visits, given each check-in's process or -1."""
         time, process = self.time[process >= 0], process[process >= 0]
-        visit, window = np.nonzero(
-            (time[:, None] >= self.start) & (time[:, None] < self.end)
-        )
+        is_within = (time[:, None] >= self.start) & (time[:, None] < self.end)
+        visit, window = np.nonzero(is_within)
         width = len(self.start)
-        return np.bincount(
-            process[visit] * width + window, minlength=n * width
-        ).reshape(n, width)
+        cell = process[visit] * width + window
+        return np.bincount(cell, minlength=n * width).reshape(n, width)
 
 
 def likely_times(X: Sequences, rng: np.random.Generator) -> np.ndarray:
@@ -96,7 +95,7 @@ def likely_times(X: Sequences, rng: np.random.Generator) -> np.ndarray:
 
 
 def draw_cuts(X: Sequences, until: int, n: int, rng: np.random.Generator) -> list[int]:
-    """Draw times just after check-ins, as the end of any data is; later ones are denser."""
+    """Draw n origins, mostly late ones. Like the end of the data, each follows a check-in."""
     times = np.sort(X.time)
     times = times[times < until - 6 * HOUR]
     shares = 0.15 + 0.85 * np.sqrt((np.arange(n) + rng.random(n)) / n)
@@ -106,7 +105,7 @@ def draw_cuts(X: Sequences, until: int, n: int, rng: np.random.Generator) -> lis
 def draw_windows(
     origin: int, limit: int, n: int, rng: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Draw windows of an hour to a week between two times, most short and near."""
+    """Draw windows of an hour to a week between two times. Most are short and soon."""
     room = (limit - origin) / HOUR
     lead = np.expm1(rng.random(n) * np.log1p(room * 0.9))
     length = np.exp(rng.random(n) * np.log(WEEK / HOUR))
@@ -134,16 +133,15 @@ class Sampler:
         self.future = Future.of(now.X, time, known.time, start, end)
         self.weeks = (end - start) / WEEK
         # A long window has more visits, but must not drown the short ones.
-        self.importance = np.maximum(28 * self.weeks, 1) ** -0.75
+        self.window_weight = np.maximum(28 * self.weeks, 1) ** -0.75
 
     def returns(self, n: int) -> Examples:
         """Draw about n processes of users' visits to their own places."""
         people = self._people(min(1, _VISITS_READ / len(self.known.X.poi)), among=_NONE)
         places, place = people.histories.places, people.own_places()
         query = self._query_of_future(people)
-        process = np.where(
-            query < 0, -1, places.find(query.clip(min=0), self.future.poi)
-        )
+        found = places.find(query.clip(min=0), self.future.poi)
+        process = np.where(query < 0, -1, found)
         visits = self.future.count(process, len(places))[place]
         kept, weight = self._thin(people.rate[place], visits, n)
         user = people.queries.user[places.run[place[kept]]]
@@ -167,15 +165,14 @@ class Sampler:
         query, poi = split_key(keys)
         new = ~X.has_visited(people.queries, query, poi)
         new &= is_established(X.pois)[poi]
-        stands_for = np.where(is_among(keys, sure), 1, 1 / chance[poi])[new]
+        importance = np.where(is_among(keys, sure), 1, 1 / chance[poi])[new]
         query, poi, visits = query[new], poi[new], future.count(process, len(keys))[new]
-        prior = people.discovery_rate(query, poi) * stands_for
+        prior = people.discovery_rate(query, poi) * importance
         kept, weight = self._thin(prior, visits, n)
         intensities = people.intensities(query[kept], poi[kept], own_shapes=False)
         user = people.queries.user[query[kept]]
-        return self._examples(
-            intensities, visits[kept], weight * stands_for[kept], user
-        )
+        weight = weight * importance[kept]
+        return self._examples(intensities, visits[kept], weight, user)
 
     def venues(self, n: int) -> Examples:
         """Draw about n processes of everyone's visits to public POIs."""
@@ -191,8 +188,8 @@ class Sampler:
         """Yield the `Totals` and the visits of busy POIs, and of random groups of them."""
         X, future = self.known.X, self.future
         start, end = future.start[:_WINDOWS_JUDGED], future.end[:_WINDOWS_JUDGED]
-        poi, number = self.rng.permutation(X.pois.busiest), np.full(len(X.pois), -1)
-        number[poi] = np.arange(len(poi))
+        poi = self.rng.permutation(X.pois.busiest)
+        number = new_codes(poi, len(X.pois))
         windows = TimeWindows.of(start, end, X.aware)
         expected = Footfall(self.known, net, None).expected(poi, windows)
         visits = future.count(number[future.poi], len(poi))[:, :_WINDOWS_JUDGED]
@@ -206,14 +203,11 @@ class Sampler:
         queries = self.known.X.queries
         users = np.flatnonzero(queries.length)
         some = self.rng.choice(users, max(round(share * len(users)), 1), replace=False)
-        return UserIntensities(
-            self.known, dated(self.known, queries[np.sort(some)]), among
-        )
+        queries = dated(self.known, queries[np.sort(some)])
+        return UserIntensities(self.known, queries, among)
 
     def _query_of_future(self, people: UserIntensities) -> np.ndarray:
-        query = np.full(len(self.known.X.users), -1)
-        query[people.queries.user] = np.arange(len(people.queries))
-        return query[self.future.user]
+        return new_codes(people.queries.user, len(self.known.X.users))[self.future.user]
 
     def _random_pairs(self, n_queries: int) -> tuple[np.ndarray, np.ndarray]:
         """Return (query, POI) keys, and each POI's chance of being among a query's."""
@@ -226,8 +220,9 @@ class Sampler:
     def _thin(
         self, prior: np.ndarray, visits: np.ndarray, n: int
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Keep about n processes, by what they add to the loss; also return weights."""
-        size = (visits > 0) @ self.importance + prior * (self.weeks @ self.importance)
+        """Draw about n processes by their part in the loss, with their importance weights."""
+        weight = self.window_weight
+        size = (visits > 0) @ weight + prior * (self.weeks @ weight)
         size = np.sqrt(size + 1e-9) * np.where(visits.any(axis=1), 2, 1)
         chance = np.zeros(len(size))
         for _ in range(4):
@@ -245,38 +240,30 @@ class Sampler:
         group: np.ndarray,
         with_growth: bool = False,
     ) -> Examples:
-        """Keep a few of each process's windows. Where processes are few, each comes again."""
+        """Keep a few of each process's windows. Where processes are few, each is repeated."""
         copies = int(np.clip(_FEWEST_EXAMPLES // max(len(group), 1), 1, _MOST_COPIES))
-        window, stands_for = self._windows(
-            intensities.prior, visits, copies * _WINDOWS_KEPT
-        )
+        n_windows = copies * _WINDOWS_KEPT
+        window, importance = self._windows(intensities.prior, visits, n_windows)
         start, end = self.future.start[window], self.future.end[window]
-        components = intensities.components(
-            Periods(start, end, np.arange(len(start))),
-            self.pace(with_growth=with_growth),
-        )
-        weight = weight[:, None] * stands_for * self.importance[window]
+        periods = Periods(start, end, np.arange(len(start)))
+        components = intensities.components(periods, self.pace(with_growth=with_growth))
+        weight = weight[:, None] * importance * self.window_weight[window]
         weight *= components.any(axis=(2, 3))
         visits = np.take_along_axis(visits, window, 1)
         by_window = {"components": components, "visits": visits, "weight": weight}
-        return Examples(
-            np.ones(copies * len(group), dtype=np.int64),
-            group.repeat(copies),
-            intensities.features.repeat(copies, axis=0),
-            {},
-            {"context": intensities.context.repeat(copies, axis=0)}
-            | {
-                n: a.reshape(-1, _WINDOWS_KEPT, *a.shape[2:])
-                for n, a in by_window.items()
-            },
-        )
+        of_lists = {"context": intensities.context.repeat(copies, axis=0)}
+        for name, values in by_window.items():
+            of_lists[name] = values.reshape(-1, _WINDOWS_KEPT, *values.shape[2:])
+        sizes = np.ones(copies * len(group), dtype=np.int64)
+        features = intensities.features.repeat(copies, axis=0)
+        return Examples(sizes, group.repeat(copies), features, {}, of_lists)
 
     def _windows(
         self, prior: np.ndarray, visits: np.ndarray, n: int
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Draw n windows for each process, by systematic sampling; also return weights."""
+        """Draw n windows for each process systematically, with their importance weights."""
         likely = np.sqrt(prior[:, None] * self.weeks).clip(1e-6, 0.5)
-        size = self.importance * ((visits > 0) + likely)
+        size = self.window_weight * ((visits > 0) + likely)
         share = size / size.sum(axis=1, keepdims=True)
         draws = (self.rng.random((len(share), 1)) + np.arange(n)) / n
         window = (share.cumsum(axis=1)[:, None, :-1] < draws[:, :, None]).sum(axis=2)
@@ -287,15 +274,14 @@ class VisitsInWindow(Task):
     """How many visits come in a window? Each list is one process, with a few windows."""
 
     module = RateModule
-    validates = False  # a tenth's loss is too noisy to choose among so few epochs
+    validates = False  # a held-out loss is too noisy to choose among so few epochs
 
     @staticmethod
     def weighed(examples: Examples) -> Examples:
-        """Scale the weights, so that the loss is that of one visit however rare they are."""
+        """Scale the weights so that the loss is per visit, however rare visits are."""
         weight = examples.of_lists["weight"]
-        weight *= len(examples) / (
-            (weight * (examples.of_lists["visits"] > 0)).sum() + 1
-        )
+        visited = (weight * (examples.of_lists["visits"] > 0)).sum()
+        weight *= len(examples) / (visited + 1)
         return examples
 
     def batch_size(self, examples: Examples) -> int:
@@ -304,9 +290,8 @@ class VisitsInWindow(Task):
 
     def losses(self, module: Any, batch: Batch) -> Tensor:
         """Return the weighted loss of each process's windows."""
-        expected, hazard = module(
-            batch["features"], batch["context"], batch["components"]
-        )
+        inputs = batch["features"], batch["context"], batch["components"]
+        expected, hazard = module(*inputs)
         return (batch["weight"] * visit_loss(expected, hazard, batch["visits"])).sum(1)
 
 

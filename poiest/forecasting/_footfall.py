@@ -48,7 +48,7 @@ _LEAST_EXCESS = 1e-6
 def forecast_returns(
     net: Net, known: Snapshot, windows: TimeWindows, wanted: np.ndarray
 ) -> Iterator[tuple[np.ndarray, Forecast]]:
-    """Yield some of ``known.X.places`` at a time, at the ``wanted`` POIs, with forecasts."""
+    """Yield batches of the ``known.X.places`` at ``wanted`` POIs, with their forecasts."""
     X = known.X
     users = np.unique(X.places.run[wanted[X.places.code]])
     queries = dated(known, X.queries_after()[users])
@@ -60,7 +60,7 @@ def forecast_returns(
 
 
 class Venues:
-    """Everyone's visits to the public POIs. Footfall goes to anyone, so it reads no others."""
+    """Everyone's visits to public POIs. Anyone may see footfall, so it reads no private one."""
 
     def __init__(self, known: Snapshot) -> None:
         pois = known.X.pois.with_private_blank
@@ -86,11 +86,8 @@ class Venues:
         entry = number[X.poi[index]]
         first = X.places.first[X.places.entry[index]] == index
         age = volume.days_between(X.time[index], origin[entry]).clip(min=0)
-        clock, date_only, now = (
-            X.clock[index],
-            X.date_only[index],
-            clocks.reading(origin),
-        )
+        clock, date_only = X.clock[index], X.date_only[index]
+        now = clocks.reading(origin)
         rates = [
             visit_rates(entry[i], age[i], clock[i], date_only[i], now)
             for i in (first, slice(None))
@@ -98,7 +95,7 @@ class Venues:
         slot, own = slots_of(clock, date_only), first if first_only else slice(None)
         prior = weekly_rate(volume, entry[own], age[own], len(poi)) + _LEAST_RATE
         if not first_only:
-            # The last weeks correct a POI's rate too, the more the more visits they had.
+            # A POI's recent trend corrects its rate, the more strongly if it is busy.
             came = np.bincount(entry, np.exp2(-age / _TREND_HALF_LIFE), len(poi))
             days = decayed_days(volume.days_collected, _TREND_HALF_LIFE)
             said = prior * days / (7 * volume.present_pace)
@@ -112,7 +109,9 @@ class Venues:
 
 
 class Footfall(Venues):
-    """Expected visits: a network shares them out, and the volume's level gives their sum.
+    """The visits that each POI expects.
+
+    A network gives the POIs' shares, and the level of all check-ins gives their sum.
 
     A stored model's network may have learned first visits alone. The returns that
     ``returns_net`` forecasts are then added.
@@ -121,7 +120,7 @@ class Footfall(Venues):
     def __init__(self, known: Snapshot, net: Net, returns_net: Net | None) -> None:
         super().__init__(known)
         self.net, self.returns_net, pois = net, returns_net, known.X.pois
-        # Of the next two weeks it takes the busier, as holidays may shut venues in one.
+        # Scale by the busier of the next two weeks, as a holiday may shut venues in one.
         bounds = everyone_in(known).end_ + WEEK * np.arange(3)
         weeks = TimeWindows.of(bounds[:-1], bounds[1:], known.X.aware)
         said = self._uncorrected(np.arange(len(pois)), weeks)
@@ -149,7 +148,7 @@ class Footfall(Venues):
         return expected
 
     def _uncorrected(self, poi: np.ndarray, windows: TimeWindows) -> np.ndarray:
-        """Return what the networks say, which is nothing for an unvisited venue."""
+        """Return the networks' visits before scaling, which are 0 at an unvisited venue."""
         expected, net = np.zeros((len(poi), len(windows))), self.returns_net
         for rows in _chunks(self.latest[poi] >= 0):
             some = self.intensities(poi[rows], first_only=net is not None)
@@ -195,9 +194,8 @@ class Dispersion(NamedTuple):
 
         def loss(logs: np.ndarray) -> float:
             excess = cls(*np.exp(logs)).excess(totals)
-            fit = stats.nbinom.logpmf(
-                visits, totals.expected / excess, 1 / (1 + excess)
-            )
+            size, chance = totals.expected / excess, 1 / (1 + excess)
+            fit = stats.nbinom.logpmf(visits, size, chance)
             return (np.square(logs - start).sum() / 4 - fit.sum()) / (len(visits) + 1)
 
         bounds = [(-8, 3)] * 3 + [(-8, 0)]
@@ -213,7 +211,7 @@ class Dispersion(NamedTuple):
 def shortest_intervals(
     expected: np.ndarray, excess: np.ndarray | float, coverage: float
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Return the fewest counts that hold ``coverage`` of negative binomials.
+    """Return the shortest intervals that hold ``coverage`` of negative binomials.
 
     >>> shortest_intervals(np.array([0.1, 10.0]), 0.0, 0.8)
     (array([0, 6]), array([ 0, 14]))

@@ -1,7 +1,7 @@
-"""The estimator."""
+"""The estimator that trains the four networks, and answers with them."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from datetime import timedelta
 from numbers import Integral
 from typing import Any, cast
@@ -85,12 +85,13 @@ _GROUPS = (
 )
 _FEWEST_DAYS, _FEWEST_CHECKINS = 14, 50
 _FEWEST_ORIGINS, _MOST_ORIGINS, _MOST_EXAMPLES = 24, 1_000, 2_000_000
-_RECOUNTED_CHECKINS = 16_000_000  # summed over the origins, unless few would be left
+_RECOUNTED_CHECKINS = 16_000_000  # the most that training counts, over all origins
 _AMPLE_CHECKINS = 60_000
 _SCORED_DAYS = 14
 _MOMENTS_OF_A_VISIT, _FEWEST_MOMENTS = 3, 2_000
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class VisitForecaster(FeatureEstimator):
     """Forecast who visits which POI in a window of time, and where people will be.
 
@@ -137,7 +138,7 @@ class VisitForecaster(FeatureEstimator):
     net_, discovery_net_, footfall_net_ : skorch.NeuralNet
         The networks for own places, for new places, and for a venue's footfall.
     adds_returns_ : bool
-        Whether the last learned first visits alone, as in poiest 0.3 and before.
+        Whether ``footfall_net_`` learned first visits alone, as in poiest 0.3 and before.
     whereabouts_net_ : skorch.NeuralNet or None
         The network for whereabouts. A model from poiest 0.2 has none.
     has_ends_ : bool
@@ -175,30 +176,16 @@ class VisitForecaster(FeatureEstimator):
         "random_state": RANDOM_STATE,
     }
 
-    def __init__(
-        self,
-        *,
-        horizon: str | timedelta = "28D",
-        features: Sequence[FeatureGroup] | None = None,
-        n_origins: int = 48,
-        n_examples: int = 200_000,
-        hidden: int = 48,
-        learning_rate: float = 0.004,
-        l2: float = 0.001,
-        max_epochs: int = 3,
-        verbose: int = 0,
-        random_state: Any = None,
-    ) -> None:
-        self.horizon = horizon
-        self.features = features
-        self.n_origins = n_origins
-        self.n_examples = n_examples
-        self.hidden = hidden
-        self.learning_rate = learning_rate
-        self.l2 = l2
-        self.max_epochs = max_epochs
-        self.verbose = verbose
-        self.random_state = random_state
+    horizon: str | timedelta = "28D"
+    features: Sequence[FeatureGroup] | None = None
+    n_origins: int = 48
+    n_examples: int = 200_000
+    hidden: int = 48
+    learning_rate: float = 0.004
+    l2: float = 0.001
+    max_epochs: int = 3
+    verbose: int = 0
+    random_state: Any = None
 
     def _learn(self, now: Snapshot) -> None:
         X, self.horizon_ = now.X, read_duration(self.horizon, "horizon", "1h", "91D")
@@ -212,28 +199,24 @@ class VisitForecaster(FeatureEstimator):
         time = likely_times(X, rng)
 
         def samplers(n: int, *, with_neighbours: bool = False) -> Iterator[Sampler]:
-            for cut in tqdm(
-                draw_cuts(X, everyone.origin, n, rng),
-                desc="origins",
-                disable=not self.verbose,
-            ):
+            cuts = draw_cuts(X, everyone.origin, n, rng)
+            for cut in tqdm(cuts, desc="origins", disable=not self.verbose):
                 past = now.before(cut, with_neighbours=with_neighbours)
                 yield Sampler(now, time, past, self.horizon_, rng)
 
-        returns, venues, n = [], [], self.n_examples // n_origins + 1
+        task, n = VisitsInWindow(), self.n_examples // n_origins + 1
+        returns, venues = [], []
         for i, sampler in enumerate(samplers(n_origins)):
             returns.append(sampler.returns(n))
             if i % 2 != n_origins % 2:  # at every other origin, and so at the latest
                 venues.append(sampler.venues(n // 2))
-        self.net_ = self._train_rates(VisitsInWindow(), returns, decay, rng)
+        self.net_ = self._train_rates(task, returns, decay, rng)
         self.footfall_net_ = self._train_rates(FootfallInWindow(), venues, decay, rng)
         discoveries, outcomes = [], [np.empty((4, 0))]
         for sampler in samplers(n_origins // 8 + 1, with_neighbours=True):
             discoveries.append(sampler.discoveries(n))
             outcomes += sampler.outcomes(self.footfall_net_)
-        self.discovery_net_ = self._train_rates(
-            VisitsInWindow(), discoveries, decay, rng
-        )
+        self.discovery_net_ = self._train_rates(task, discoveries, decay, rng)
         *totals, came = np.hstack(outcomes)
         self.dispersion_ = tuple(Dispersion.fit(Totals(*totals), came))
         self.adds_returns_ = False
@@ -263,9 +246,8 @@ class VisitForecaster(FeatureEstimator):
         parts = PlaceAtMoment.examples(X, *draw_moments(X, time, n, self.horizon_, rng))
         decay = self.l2 * _AMPLE_CHECKINS / 2 / min(len(X.poi), 2 * _AMPLE_CHECKINS)
         sizes = {"hidden": max(2 * int(self.hidden) // 3, 2)}
-        return self._train(
-            PlaceAtMoment(), sizes, cast(Examples, Examples.join(parts)), decay, rng
-        )
+        examples = cast(Examples, Examples.join(parts))
+        return self._train(PlaceAtMoment(), sizes, examples, decay, rng)
 
     def _train(
         self,
@@ -275,10 +257,8 @@ class VisitForecaster(FeatureEstimator):
         decay: float,
         rng: np.random.Generator,
     ) -> Net:
-        n_features, n_context = (
-            examples.features.shape[1],
-            examples.of_lists["context"].shape[1],
-        )
+        n_features = examples.features.shape[1]
+        n_context = examples.of_lists["context"].shape[1]
         return train(
             task,
             {"n_features": n_features, "n_context": n_context} | sizes,
@@ -295,20 +275,22 @@ class VisitForecaster(FeatureEstimator):
         return cast(RecentCheckins, self.features_.group(RecentCheckins))
 
     def footfall(self, known: Snapshot) -> Footfall:
-        """Put the networks to a snapshot of everyone's check-ins."""
-        return Footfall(
-            known, self.footfall_net_, self.net_ if self.adds_returns_ else None
-        )
+        """Return the model of footfall, given a snapshot of everyone's check-ins."""
+        returns_net = self.net_ if self.adds_returns_ else None
+        return Footfall(known, self.footfall_net_, returns_net)
 
     def visit_question(self, X: Sequences, windows: TimeWindows) -> VisitQuestion:
-        """Put the networks to some histories and windows."""
+        """Return what ranks the POIs that some histories' users may visit in windows."""
         known, nets = self.snapshot(self._checked(X)), (self.net_, self.discovery_net_)
         return VisitQuestion(known, nets, self.newcomer_rate_, windows)
 
     def count_visits(
         self, X: Sequences, poi: np.ndarray, windows: TimeWindows
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Return (n_pois, n_windows) distinct POIs' expected visits, and the windows' days."""
+        """Return distinct POIs' expected visits, and the windows' lengths in days.
+
+        Both have the shape (n_pois, n_windows).
+        """
         known, kept = self.snapshot(self._checked(X)), _kept_with(self.features_)
         if not kept:  # from a copy, since what is kept with them must not refer to them
             kept.append(self.footfall(replace(known, features=replace(known.features))))
@@ -321,7 +303,7 @@ class VisitForecaster(FeatureEstimator):
     def count_intervals(
         self, totals: Totals, coverage: float
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Return the bounds of footfall, for flat arrays of totals."""
+        """Return the low and high ends of footfall's intervals, for flat arrays of totals."""
         excess = Dispersion(*self.dispersion_).excess(totals)
         return shortest_intervals(totals.expected, excess, coverage)
 
@@ -335,9 +317,8 @@ class VisitForecaster(FeatureEstimator):
                 "Fit it again. Its other forecasts work as they are.",
                 parameter="model",
             )
-        return likeliest_places(
-            self.whereabouts_net_, self._checked(X), queries, k, from_fixes=from_fixes
-        )
+        net, X = self.whereabouts_net_, self._checked(X)
+        return likeliest_places(net, X, queries, k, from_fixes=from_fixes)
 
     def score(self, X: Sequences, y: None = None) -> float:
         """Return minus the log loss of forecasts for everyone's own places.
@@ -346,7 +327,7 @@ class VisitForecaster(FeatureEstimator):
         """
         rows = judged(self, self._checked(X), not_before=self.everyone_.end_)
         if not len(rows):
-            return float(np.log(0.5))  # a coin's, since 0 would be perfect
+            return float(np.log(0.5))  # the score of a coin toss, as 0 would be perfect
         if X.pois.count.sum() != len(X.poi):
             raise LeakError(
                 "Only the users who have held-out check-ins would be scored, which "

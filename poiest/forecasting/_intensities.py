@@ -45,7 +45,7 @@ def _smoother(hours: float, days: str) -> np.ndarray:
 
 @dataclass(frozen=True, eq=False)
 class Recipes:
-    """Ways to make a shape from visits."""
+    """Ways to smooth past visits into a shape: their shares of the hours of a week."""
 
     smoothers: np.ndarray  # (n_shapes, SLOTS, SLOTS)
     half_lives: np.ndarray  # (n_shapes,) of a visit's weight, in days
@@ -82,7 +82,7 @@ class Shapes(NamedTuple):
     def join(cls, parts: list["Shapes"], is_shut: np.ndarray) -> "Shapes":
         """Give each process the shapes of all parts.
 
-        Its visits move from the (n_processes, 7) weekdays that are shut to the others.
+        ``is_shut`` marks (n_processes, 7) the weekdays whose visits move to other days.
         """
         some, tables, rows, n = np.flatnonzero(is_shut.any(axis=1)), [], [], 0
         left = np.where(is_shut[some], _WHEN_SHUT, 1).repeat(24, axis=1)[:, None]
@@ -110,7 +110,7 @@ def smoothed(
     entry: np.ndarray,
     wanted: np.ndarray,
 ) -> Shapes:
-    """Return the shapes of the ``wanted`` entries' visits; with none they are zero."""
+    """Return the shapes of the ``wanted`` entries' visits, or zeros if they have none."""
     n_shapes, (distinct, row) = len(recipes.half_lives), numbered(wanted)
     number = np.full(max(entry.max(initial=0), wanted.max(initial=0)) + 2, -1)
     number[distinct] = np.arange(n := len(distinct))
@@ -123,9 +123,8 @@ def smoothed(
     visits = number[entry], plain(age, np.float64), slot
     weights = np.empty((len(entry), n_shapes), np.float32), np.zeros((n, n_shapes))
     _spread(*visits, smoothers, recipes.half_lives, *weights, table)
-    return Shapes(
-        table.reshape(-1, SLOTS), n_shapes * row[:, None] + np.arange(n_shapes)
-    )
+    rows = n_shapes * row[:, None] + np.arange(n_shapes)
+    return Shapes(table.reshape(-1, SLOTS), rows)
 
 
 @kernel
@@ -163,7 +162,7 @@ def _usual_week(everyone: RecentCheckins) -> np.ndarray:
 
 
 def _of_crowd(known: Snapshot, poi: np.ndarray) -> Shapes:
-    """Return everyone's shape, and that shape bent to each POI's hours and days."""
+    """Return everyone's shape, and that shape reweighted by each POI's hours and days."""
     crowd, pois, (distinct, row) = known.crowd, known.X.pois, numbered(poi)
     each, usual = distinct[:, None], _usual_week(everyone_in(known))
     hours = np.exp(crowd.hours.lift(crowd.counts.hourly, pois, each, _HOURS))
@@ -235,7 +234,7 @@ class Intensities:
     def forecast_each(
         self, nets: Sequence[tuple[Net | None, int]], periods: Periods
     ) -> Forecast:
-        """Forecast with each network in turn, for so many of the processes.
+        """Forecast with several networks; each takes as many processes as it is paired with.
 
         A network reads the last of the shapes, as many as it was trained on. Without
         one, the prior has the very last shape, and visits are Poisson's.
@@ -259,10 +258,10 @@ class Intensities:
         return Forecast(expected, np.minimum(-np.expm1(-hazard), expected))
 
     def components(self, periods: Periods, pace: Pace | None = None) -> np.ndarray:
-        """Return (n, n_windows, n_shapes, n_leads) the visits that each would bring.
+        """Return (n, n_windows, n_shapes, n_leads) the visits under each shape and lead.
 
         Nothing accrues while a venue is shut. The networks are to learn shares of
-        everyone's volume, so training is told the ``pace`` at which that came.
+        everyone's volume, so in training the visits are scaled by its actual ``pace``.
         """
         n_shapes = self.shapes.row.shape[1]
         if not len(self.poi):

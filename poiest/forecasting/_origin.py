@@ -50,7 +50,11 @@ def _busy_zones(pois: POITable) -> Zones:
 
 
 def clocks_at(known: Snapshot, poi: np.ndarray, checkin: np.ndarray) -> Clocks:
-    """Return POIs' clocks. Where no zone is known, that is a check-in's, or -1 the last."""
+    """Return POIs' clocks.
+
+    Where no zone is known, a POI has the UTC offset of its ``checkin``. If that is -1,
+    it has the offset of everyone's last check-in.
+    """
     X, offset = known.X, np.full(len(poi), everyone_in(known).utc_offset_)
     index = checkin[checkin >= 0]
     offset[checkin >= 0] = X.clock[index] - X.time[index]
@@ -112,9 +116,8 @@ def with_unvisited(pois: POITable, values: np.ndarray) -> np.ndarray:
     totals = np.bincount(kind, values * seen) + _CATEGORY_PRIOR * values[seen].mean()
     means = totals / (np.bincount(kind, seen) + _CATEGORY_PRIOR)
     share = max(np.sum(visitors == 1) / visitors.sum(), _LEAST_SHARE_UNSEEN)
-    return np.where(
-        unseen, means[kind] * min(share * seen.sum() / unseen.sum(), 1), values
-    )
+    scale = min(share * seen.sum() / unseen.sum(), 1)
+    return np.where(unseen, means[kind] * scale, values)
 
 
 @per_object
@@ -127,9 +130,8 @@ def _first_visits(pois: POITable) -> tuple[np.ndarray, int]:
 def visitor_share(known: Snapshot, poi: np.ndarray) -> np.ndarray:
     """Return POIs' shares of all first visits. An unknown POI is never a new place."""
     visitors, total = _first_visits(known.X.pois.known)
-    return visitors.take(poi, mode="clip") / (
-        total + (everyone_in(known).withheld_ or 0)
-    )
+    total += everyone_in(known).withheld_ or 0
+    return visitors.take(poi, mode="clip") / total
 
 
 def with_prior(known: Snapshot, poi: np.ndarray, prior: np.ndarray) -> Intensities:
@@ -163,9 +165,8 @@ class UserIntensities(Retriever):
     def own_places(self) -> np.ndarray:
         """Return the positions of the ``histories.places`` that may be shown."""
         places = self.histories.places
-        return np.flatnonzero(
-            is_eligible(self.X, self.queries, places.run, places.code)
-        )
+        eligible = is_eligible(self.X, self.queries, places.run, places.code)
+        return np.flatnonzero(eligible)
 
     def discovery_rate(self, query: np.ndarray, poi: np.ndarray) -> np.ndarray:
         """Share each user's rate of first visits among POIs, by their visitors."""
@@ -204,7 +205,7 @@ def in_batches(
 ) -> Iterator[tuple[np.ndarray, UserIntensities]]:
     """Yield `dated` queries that have a history, a few at a time, with their rows.
 
-    Each will be asked about some windows, and ``n_more`` POIs than its shortlist has.
+    Batches are smaller for many windows, and for ``n_more`` POIs beyond the shortlists.
     """
     rows = np.flatnonzero(queries.length)
     load = np.maximum(queries.length[rows], _VISITS_AT_ONCE / _USERS_AT_ONCE)

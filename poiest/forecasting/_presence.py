@@ -18,7 +18,7 @@ from poiest._engine.histories import falls_on_weekend
 from poiest._primitives.compiled import kernel, plain
 from poiest._primitives.time import DAY, HOUR, MINUTE, NO_TIME
 
-N_PLACES = 24  # that are weighed for one moment; all others are "somewhere else"
+N_PLACES = 24  # the places weighed for one moment; all others are "somewhere else"
 DAWN = 4 * HOUR  # the small hours belong to the day before
 CHECKIN = 20 * MINUTE  # the presence of a visit that has no end
 LEAST_PRESENCE = 0.05  # hours, added to every total
@@ -52,9 +52,9 @@ USUAL = {
 }
 USUAL_COLUMNS = np.array([HOURS.index(key) for key in USUAL])
 USUAL_WEIGHTS = np.array(list(USUAL.values()), dtype=np.float32)
-_LAST_PLACES_SHARE = 0.01  # at least, so that it is nearly always among those weighed
+_LAST_PLACES_SHARE = 0.01  # a floor, so that the last place is nearly always weighed
 
-# Of a whole history. The last three count its earlier stays at the last place.
+# These describe a whole history. The last three count its earlier stays at the last place.
 _OWN = np.dtype(
     [
         ("days", "f4"),
@@ -90,7 +90,7 @@ class Moments(NamedTuple):
     time: np.ndarray
     clock: np.ndarray
     last_end: np.ndarray  # of the history's last visit, as far as it is known
-    may_go_on: np.ndarray  # whether that may be only where the record stops
+    may_go_on: np.ndarray  # whether that visit may go on after its record stops
 
     @classmethod
     def of(

@@ -164,7 +164,7 @@ class RecentCheckins(ScaledGroup):
     volume_ : Volume
         The level of everyone's check-ins, and the time in which visits age.
     weekly_ : ndarray of shape (SLOTS + 7,)
-        The check-ins by their `slots_of`.
+        The check-ins in each hour of the week, then those with a date alone by weekday.
     days_ : Tally
         The check-ins at each POI on each local day.
     end_, utc_offset_ : int
@@ -180,17 +180,20 @@ class RecentCheckins(ScaledGroup):
         self.by_peak = by_peak
 
     def volume_of(self, X: Sequences, min_people: int = 1) -> Volume:
-        """Count some check-ins' volume, with the ages that the networks know."""
+        """Count some check-ins' volume, in which visits age as they did in training."""
         return replace(Volume.of(X, min_people), by_peak=self.by_peak)
 
     def fit(self, X: Sequences) -> Self:
-        self.volume_, self.days_ = self.volume_of(X), _local_days(X)
-        self.weekly_, (self.end_, self.utc_offset_) = _weekly(X), _end_of(X)
+        self.volume_ = self.volume_of(X)
+        self.days_ = Tally.count(X.poi, X.clock // DAY + DAY_ZERO)
+        self.weekly_ = np.bincount(slots_of(X.clock, X.date_only), minlength=SLOTS + 7)
+        self.end_ = end = int(X.time.max(initial=NO_TIME))
+        self.utc_offset_ = int((X.clock[X.time == end] - end).max(initial=-DAY))
         self.withheld_: int | None = None
         return self
 
     def anonymize(self, X: Sequences, min_people: int) -> None:
-        """Of a POI's days it keeps only which weekdays are open, where some are shut."""
+        """Forget the POIs' daily counts, and keep only on which weekdays they are shut."""
         shut = self.fit(X).shut_weekdays(X.pois, np.arange(X.n_known))
         self.volume_ = self.volume_of(X, min_people)
         self.end_ = self.volume_.until - HOUR
@@ -202,10 +205,9 @@ class RecentCheckins(ScaledGroup):
 
     def _update(self, change: Change) -> None:
         old, new = (RecentCheckins().fit(X) for X in (change.before, change.after))
-        self.volume_ = self.volume_.plus(
-            new.volume_.hourly - old.volume_.hourly,
-            new.volume_.last_seen - old.volume_.last_seen,
-        )
+        hourly = new.volume_.hourly - old.volume_.hourly
+        last_seen = new.volume_.last_seen - old.volume_.last_seen
+        self.volume_ = self.volume_.plus(hourly, last_seen)
         self.weekly_ = self.weekly_ + new.weekly_ - old.weekly_
         self.days_ += new.days_ - old.days_
         if new.end_ > self.end_:
@@ -288,19 +290,6 @@ def _recent_days(volume: Volume) -> np.ndarray:
     back = volume.until - np.arange(1, 2 * max(_RECENT_DAYS)) * DAY
     held = volume.days_between(back, volume.until)
     return held.searchsorted(np.array(_RECENT_DAYS) - 0.5) + 1
-
-
-def _weekly(X: Sequences) -> np.ndarray:
-    return np.bincount(slots_of(X.clock, X.date_only), minlength=SLOTS + 7)
-
-
-def _end_of(X: Sequences) -> tuple[int, int]:
-    end = int(X.time.max(initial=NO_TIME))
-    return end, int((X.clock[X.time == end] - end).max(initial=-DAY))
-
-
-def _local_days(X: Sequences) -> Tally:
-    return Tally.count(X.poi, X.clock // DAY + DAY_ZERO)
 
 
 def _weekday(day: np.ndarray) -> np.ndarray:

@@ -41,7 +41,8 @@ from poiest.forecasting._window import Bound, TimeWindows
 
 _RETRIEVED = 20  # retrieval finds at least so many POIs, if they qualify
 _FOR_NEWCOMERS, _NEWCOMERS_AT_ONCE = 100, 256
-_SAMPLED, _FEWEST_SAMPLED = 500, 4  # POIs in full: of all groups, and of each
+# So many POIs are taken before sampling thins out: over all groups, and at least in each.
+_SAMPLED, _FEWEST_SAMPLED = 500, 4
 
 
 # The queries and POIs of some pairs, and (n_pairs, n_windows) the chances of a visit.
@@ -49,7 +50,7 @@ _Pairs = tuple[np.ndarray, np.ndarray, np.ndarray]
 
 
 class _Sample(NamedTuple):
-    """POIs that are scored for everyone, and how many POIs each stands for."""
+    """A sample of POIs that is scored for everyone, with its importance weights."""
 
     poi: np.ndarray
     weight: np.ndarray
@@ -107,11 +108,11 @@ def with_origins(
     horizon: int,
     as_of: Bound | None,
 ) -> Queries:
-    """Tell each query from when it looks ahead, by its own history alone.
+    """Give each query the origin of its forecast, which no other query affects.
 
     The windows must be in someone's reach. Anyone whose history goes on into them is
     forecast without those rows. Anyone whose history ends more than the horizon before
-    them has been silent since.
+    them is taken to have made no visit since.
     """
     X, everyone, clocks = known.X, everyone_in(known), users_clocks(known, queries)
     origin, last = origins(known, clocks), last_seen(X, queries)
@@ -126,14 +127,13 @@ def with_origins(
         query, index = queries.history()
         later = np.bincount(query, X.time[index] >= periods.first[query], len(queries))
         queries = replace(queries, stop=queries.stop - early * later.astype(np.int64))
-        warn(
-            InputWarning(
-                f"{early.sum():,} user(s) have check-ins after the window starts, first "
-                f"{X.users[queries.user[early]].tolist()[0]!r}. They are forecast without those.",
-                "Check those rows' times, or start later.",
-                parameter="start",
-            )
+        first = X.users[queries.user[early]].tolist()[0]
+        problem = (
+            f"{early.sum():,} user(s) have check-ins after the window starts, first "
+            f"{first!r}. They are forecast without those."
         )
+        cure = "Check those rows' times, or start later."
+        warn(InputWarning(problem, cure, parameter="start"))
     origin += np.maximum(periods.last - horizon - end, 0)
     return replace(queries, time=np.maximum(origin, last_seen(X, queries)))
 
@@ -160,15 +160,13 @@ class VisitQuestion:
                 short = np.bincount(query, minlength=len(rows)) < k * n_windows
                 short &= np.bincount(pairs[0], minlength=len(rows)) >= at_least
                 if len(again := rows[short]):
-                    more = self.likeliest(
-                        queries[again], k, 8 * max(at_least, _RETRIEVED)
-                    )
+                    wider = 8 * max(at_least, _RETRIEVED)
+                    more = self.likeliest(queries[again], k, wider)
                     asker, step = np.divmod(more.query, n_windows)
                     parts.append((again[asker] * n_windows + step, *more[1:]))
                 kept = ~short[query]
-                query, window, poi, chance = (
-                    a[kept] for a in (query, window, poi, chance)
-                )
+                query, window = query[kept], window[kept]
+                poi, chance = poi[kept], chance[kept]
             parts.append((rows[query] * n_windows + window, poi, chance))
         return Ranking(*in_order([NO_RANKING, *parts]))
 
@@ -177,7 +175,7 @@ class VisitQuestion:
     ) -> Ranking:
         """Rank groups by the chance of any visit, given each POI's group or -1.
 
-        Visits to different POIs count as independent. The ranking has groups for POIs.
+        Visits to different POIs count as independent. The ranking's ``poi`` holds groups.
         """
         pois, parts = self.known.X.pois, [NO_RANKING]
         plain, sample = replace(queries, shaping=None), _sample_of(pois, group)

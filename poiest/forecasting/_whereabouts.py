@@ -35,8 +35,8 @@ _LEAST_SHARE, _SHRINKAGE = 0.005, 0.5  # the second is in hours
 _LONGEST_LEAD = 28 * 24  # hours
 
 _SHORTEST_LEAD = 15 * MINUTE
-# A history that is read during a stay lacks it, has it so far as a VisitFinder does, or
-# has only its start.
+# A history that is read during a stay may lack that stay, have it up to the present (as
+# a VisitFinder writes it), or have only its start. Training draws each form this often.
 _UNDER_WAY = {"absent": 0.7, "so far": 0.2, "open": 0.1}
 
 
@@ -52,7 +52,9 @@ class Evidence(NamedTuple):
 def evidence(X: Sequences, moments: Moments) -> Iterator[Evidence]:
     """Choose each moment's likeliest places and describe them, some moments at a time."""
     for some, presence in sum_presence(X, moments):
-        yield _Description(X, some, presence).evidence()
+        described = _Description(X, some, presence)
+        features, context = described.of_places(), described.of_moments()
+        yield Evidence(described.poi, features, context, described.prior())
 
 
 class _Description:
@@ -67,27 +69,19 @@ class _Description:
         # The chance that the last stay lasts until the moment, by the earlier ones there.
         lasting = own["outlasted"] + 0.3 * np.exp(-self.lead / 3)
         self.staying = lasting / (own["lasted"] + 0.5) * moments.may_go_on
-        self.shares = sums[..., USUAL_COLUMNS] / (
-            totals[:, None, USUAL_COLUMNS] + LEAST_PRESENCE
-        )
+        whole = totals[:, None] + LEAST_PRESENCE
+        self.shares = sums[..., USUAL_COLUMNS] / whole[..., USUAL_COLUMNS]
         self.usual = self.shares @ USUAL_WEIGHTS
-        self.overall = sums[..., _OVERALL] / (
-            totals[:, None, _OVERALL] + LEAST_PRESENCE
-        )
+        self.overall = sums[..., _OVERALL] / whole[..., _OVERALL]
         # The share of presence that was at new places: overall, and at this time of day.
-        self.novelty = (columns(own["new"], own["new_near"]) + 0.1) / (
-            totals[:, [_OVERALL, _NEAR]] + 0.5
-        )
-
-    def evidence(self) -> Evidence:
-        return Evidence(self.poi, self.of_places(), self.of_moments(), self.prior())
+        at_new = columns(own["new"], own["new_near"])
+        self.novelty = (at_new + 0.1) / (totals[:, [_OVERALL, _NEAR]] + 0.5)
 
     def prior(self) -> np.ndarray:
         """Mix the usual shares, a new place, and that the last stay goes on."""
         unexplained = 1 - self.usual.sum(axis=1, keepdims=True)
-        known = (1 - self.novelty[:, :1]) * (
-            self.usual + unexplained * self.overall / 2
-        )
+        share = self.usual + unexplained * self.overall / 2
+        known = (1 - self.novelty[:, :1]) * share
         known += self.staying[:, None] * (self.is_here - known)
         known = np.where(self.poi < 0, 0, np.maximum(known, 1e-12))
         with np.errstate(divide="ignore"):
@@ -195,16 +189,11 @@ class PlaceAtMoment(Choice):
         persons_week, done = X.owner[moments.start] * 2**20 + moments.time // WEEK, 0
         for places, features, context, prior in evidence(X, moments):
             rows, real = slice(done, done := done + len(places)), places >= 0
-            yield Examples(
-                real.sum(axis=1),
-                persons_week[rows],
-                features[real],
-                {
-                    "prior": prior[:, :-1][real],
-                    "chosen": (places == poi[rows, None])[real],
-                },
-                {"context": context, "rest": prior[:, -1]},
-            )
+            chosen = places == poi[rows, None]
+            of_places = {"prior": prior[:, :-1][real], "chosen": chosen[real]}
+            of_lists = {"context": context, "rest": prior[:, -1]}
+            sizes, group = real.sum(axis=1), persons_week[rows]
+            yield Examples(sizes, group, features[real], of_places, of_lists)
 
     def batch_size(self, examples: Examples) -> int:
         """Return a size that gives about a hundred steps."""
@@ -212,7 +201,10 @@ class PlaceAtMoment(Choice):
 
 
 def _is_shut(X: Sequences, poi: np.ndarray, clock: np.ndarray) -> np.ndarray:
-    """Mark closed venues and, for check-ins, those out of hours; staff stay at any time."""
+    """Mark the venues that have closed, or are shut at that hour.
+
+    Opening hours count only for check-ins, since staff may stay at any time.
+    """
     codes = poi.ravel().clip(min=0)
     shut = X.pois.closed[codes]
     if X.end is None and len(X.pois.schedules):
@@ -243,9 +235,8 @@ def likeliest_places(
         staying = np.flatnonzero(is_staying[done : done + len(poi)])
         chance[staying], poi[staying, 0] = 0, last_poi[done + staying]
         chance[staying, 0] = 1
-        query, rank = best_in_rows(
-            np.where(chance > 0, chance, -np.inf), min(k, N_PLACES)
-        )
+        merit = np.where(chance > 0, chance, -np.inf)
+        query, rank = best_in_rows(merit, min(k, N_PLACES))
         parts.append(Ranking(done + query, poi[query, rank], chance[query, rank]))
         done += len(poi)
     return Ranking(*in_order(parts))

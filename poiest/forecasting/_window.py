@@ -10,7 +10,7 @@ from poiest._data.sequences import Sequences
 from poiest._engine.request_times import CLOCK_SKEW
 from poiest._primitives.time import DAY, NO_TIME, spell_time
 from poiest._primitives.zones import Zones
-from poiest.exceptions import Argument, InputError
+from poiest.exceptions import Argument, InputError, Text, mention
 
 
 @dataclass(frozen=True)
@@ -103,7 +103,7 @@ class TimeWindows:
 
     start: Bound
     end: Bound
-    for_each: bool = False  # whether they must be in every item's reach, or in some's
+    for_each: bool = False  # whether every item must reach them, and not just one
     _converted: dict[Hashable, tuple[np.ndarray, ...]] = field(default_factory=dict)
 
     @classmethod
@@ -128,7 +128,7 @@ class TimeWindows:
     ) -> None:
         """Refuse consecutive windows that are backward, or out of every item's reach.
 
-        That is from its ``earliest`` time to the horizon after its ``origin``.
+        An item reaches from its ``earliest`` time to the horizon after its ``origin``.
         """
         periods = self.on_timeline(clocks)
         start, end = periods.first, periods.last
@@ -140,28 +140,18 @@ class TimeWindows:
         first = Argument("start", spell_time(self.start.times[0], self.start.aware))
         last = Argument("end", spell_time(self.end.times[-1], self.end.aware))
         if (end <= start).any():
-            cure = "Swap them. A date alone is the midnight at which that day begins."
-            raise InputError(
-                [last, " is not after ", first, "."], cure, parameter="end"
+            problem: Text = [last, " is not after ", first, "."]
+            cure: Text = (
+                "Swap them. A date alone is the midnight at which that day begins."
             )
+            raise InputError(problem, cure, parameter="end")
         if refuses(is_early):
             data_end = spell_time(origin.min(), clocks.aware)
-            raise InputError(
-                [first, f" is before the check-ins end, at {data_end}."],
-                "Start later. To test on the past, use evaluate_forecasts.",
-                parameter="start",
-            )
+            problem = [first, f" is before the check-ins end, at {data_end}."]
+            cure = "Start later. To test on the past, use evaluate_forecasts."
+            raise InputError(problem, cure, parameter="start")
         data_end = spell_time(origin[is_late].max(), clocks.aware)
-        raise InputError(
-            [
-                last,
-                f" is past the horizon: {horizon / DAY:g} days after the check-ins "
-                f"end, at {data_end}.",
-            ],
-            [
-                "Add newer check-ins with partial_fit, or fit with a longer ",
-                Argument("horizon"),
-                ".",
-            ],
-            parameter="end",
-        )
+        limit = f"{horizon / DAY:g} days after the check-ins end, at {data_end}"
+        problem = [last, f" is past the horizon: {limit}."]
+        advice = "Add newer check-ins with partial_fit, or fit with a longer {}."
+        raise InputError(problem, mention(advice, horizon=...), parameter="end")

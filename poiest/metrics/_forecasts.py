@@ -150,9 +150,8 @@ def evaluate_forecasts(
     pairs: list[pd.DataFrame] = []
     places: list[dict[str, Any]] = []
     for start, end in _windows(X, first + ahead, last, _time_of_day(at), span, step):
-        one = Round.of(
-            forecaster.net_, forecaster.snapshot(X), start - ahead, start, end
-        )
+        now = forecaster.snapshot(X)
+        one = Round.of(forecaster.net_, now, start - ahead, start, end)
         simple = yardsticks(one.known.X, start, end)
         pairs += _pair_sums(one, simple)
         places += _footfall_sums(forecaster, one, simple, coverage)
@@ -184,10 +183,8 @@ def _windows(
             ["Change the split, ", Argument("length"), " or ", Argument("every"), "."],
             parameter="every" if starts else "length",
         )
-    bounds = (
-        clocks.on_timeline(np.array(starts) + n, False)[clocks.code[0]]
-        for n in (0, length)
-    )
+    readings, clock = np.array(starts), clocks.code[0]
+    bounds = (clocks.on_timeline(readings + n, False)[clock] for n in (0, length))
     return list(zip(*bounds, strict=True))
 
 
@@ -243,12 +240,8 @@ def _moment_sums(
     poi, said = usual.guess(moment, one.known.time)
     guesses["usual place"] = poi == usual.poi[moment], said
     for name, (right, said) in guesses.items():
-        yield {
-            "forecast": name,
-            "n": len(moment),
-            "accuracy": right.sum(),
-            "said": said.sum(),
-        }
+        sums = {"n": len(moment), "accuracy": right.sum(), "said": said.sum()}
+        yield {"forecast": name} | sums
 
 
 def _report(
@@ -279,6 +272,5 @@ def _report(
     whereabouts = moments.groupby("forecast", sort=False).sum()
     for name in ("accuracy", "said"):
         whereabouts[name] = whereabouts[name] / whereabouts["n"]
-    return ForecastReport(
-        pd.DataFrame(visits), pd.DataFrame(footfall), reliability, whereabouts
-    )
+    tables = pd.DataFrame(visits), pd.DataFrame(footfall), reliability, whereabouts
+    return ForecastReport(*tables)

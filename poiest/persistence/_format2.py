@@ -28,11 +28,9 @@ def to_format_3(record: Record) -> None:
     match record.kind, fields.get("name"):
         case "Pipeline" | "sklearn.Pipeline", _:
             steps = steps_in(record)
-            if (
-                steps.get("VisitFinder", {}).get("state")
-                and "CheckinSequencer" in steps
-            ):
-                _finder(steps["VisitFinder"]["state"], steps["CheckinSequencer"])
+            finder = steps.get("VisitFinder", {}).get("state")
+            if finder and "CheckinSequencer" in steps:
+                _finder(finder, steps["CheckinSequencer"])
         case "Estimator", "CheckinSequencer":
             _sequencer(fields["params"], fields["state"])
         case "Estimator", "VisitForecaster" if fields["state"]:
@@ -40,9 +38,8 @@ def to_format_3(record: Record) -> None:
         case "Estimator", name if name in _RENAMED_GROUPS:
             fields["name"] = _RENAMED_GROUPS[name]
         case "FeatureSet", _:
-            fields["names"] = tuple(
-                _RENAMED_FEATURES.get(n, n) for n in fields["names"]
-            )
+            names = fields["names"]
+            fields["names"] = tuple(_RENAMED_FEATURES.get(n, n) for n in names)
 
 
 def count_regulars(memory: dict[str, Any]) -> np.ndarray:
@@ -86,11 +83,8 @@ def _finder(state: dict[str, Any], sequencer: dict[str, Any]) -> None:
     """Give a finder its stays, and let it alone say which of its places are private."""
     memory, places = sequencer["state"]["memory_"].fields, state["places_"]
     marked = places["listed"] & places["private"]
-    state["places_"] = places.assign(
-        found=~places["listed"],
-        home=False,
-        stated=np.where(marked, 1, -1).astype(np.int8),
-    )
+    stated = np.where(marked, 1, -1).astype(np.int8)
+    state["places_"] = places.assign(found=~places["listed"], home=False, stated=stated)
     state["log_"] = _log(memory, state["visitors_"], state["has_utc_offset_"])
     if (sequencer["params"]["columns"] or {}).get("private", "private") is not None:
         pois = memory["pois"].fields
@@ -109,9 +103,8 @@ def _log(memory: dict[str, Any], visitors: pd.DataFrame, has_offset: bool) -> Re
     offset = (checkins["clock"] - time) / (_MINUTE if has_offset else np.nan)
     stays = {"user": user, "time": time, "end": end, "xyz": np.column_stack(xyz)}
     stays |= {"n_fixes": np.zeros_like(time), "utc_offset": offset.astype(np.float32)}
-    ours = pd.MultiIndex.from_arrays([pois["ids"][poi], users[user]]).isin(
-        pd.MultiIndex.from_frame(visitors[["poi", "user"]])
-    )
+    visits = pd.MultiIndex.from_arrays([pois["ids"][poi], users[user]])
+    ours = visits.isin(pd.MultiIndex.from_frame(visitors[["poi", "user"]]))
     fields = {
         "aware": memory["aware"],
         "users": users,
@@ -145,11 +138,9 @@ def _forecaster(state: dict[str, Any]) -> None:
     pulse = state.pop("pulse_").fields
     state["activity_"] = Record("Activity", pulse | {"summary": summary})
     state |= {"whereabouts_net_": None, "has_ends_": False}
-    features = state["features_"].fields
+    features, prefixes = state["features_"].fields, ("your pace/", "your pace here/")
     for kind in ("names", "context_names"):
         features[kind] = tuple(
-            name.replace("pace", "rate", 1)
-            if name.startswith(("your pace/", "your pace here/"))
-            else name
+            name.replace("pace", "rate", 1) if name.startswith(prefixes) else name
             for name in features[kind]
         )

@@ -34,10 +34,8 @@ def to_format_4(record: Record) -> None:
             # The ordinary inputs of a mobility model, or of a subclass, go as far as 11.
             is_mobility = "sequence_model_" in fields["state"]
             for net in fields["state"].values():
-                if (
-                    isinstance(net, Record)
-                    and net.fields.get("module") in _STANDARDIZED
-                ):
+                module = net.fields.get("module") if isinstance(net, Record) else None
+                if module in _STANDARDIZED:
                     _add_ranges(net.fields, 16 if is_mobility else 8)
         case "TripPlaces", _:
             del fields["kind"]  # which is now read from the POIs
@@ -64,9 +62,8 @@ def _add_ranges(net: dict[str, Any], deviations: int) -> None:
     weights["high"] = Record("Tensor", {"array": mean + reach})
     if net["module"] == "RankerModule":  # it assumed no weights
         n_features = weights["first.weight"].fields["array"].shape[1]
-        weights["slopes"] = Record(
-            "Tensor", {"array": np.zeros(n_features, np.float32)}
-        )
+        slopes = np.zeros(n_features, np.float32)
+        weights["slopes"] = Record("Tensor", {"array": slopes})
 
 
 def _forecaster(state: dict[str, Any]) -> None:
@@ -80,11 +77,9 @@ def _forecaster(state: dict[str, Any]) -> None:
     time = np.arange(end, activity["first_day"] - 1, -_DAY)
     hour, daily = time // _HOUR + _HOUR_ZERO, np.ones(len(time))
     if found := summary.get("collection"):
-        outages, steps, levels = (
-            found.fields[n] for n in ("outages", "steps", "levels")
-        )
+        outages, steps = found.fields["outages"], found.fields["steps"]
         daily[1:] = outages.ravel().searchsorted(time[1:] - _DAY // 2) % 2 == 0
-        daily *= levels[steps.searchsorted(time)]
+        daily *= found.fields["levels"][steps.searchsorted(time)]
 
     def tally(hour: np.ndarray, values: np.ndarray) -> Record:
         return Record("Tally", {"first": 0 * hour, "second": hour, "values": values})
@@ -131,11 +126,7 @@ def _cut_back(forgotten: dict[str, Any], times: np.ndarray) -> None:
     later = np.sort(times)[(len(times) - 1) // 2 :]  # others' clocks can be wrong too
     end = later[np.append(np.diff(later) > _FAR_OFF, True).argmax()]
     ahead = until > end + _FAR_OFF
-    periods = np.hstack(
-        [
-            [hashes, since, np.where(ahead, end, until)],
-            [hashes[ahead], until[ahead], until[ahead]],
-        ]
-    )
-    hashes, since, until = np.unique(periods, axis=1)
+    cut = [hashes, since, np.where(ahead, end, until)]
+    last_rows = [hashes[ahead], until[ahead], until[ahead]]
+    hashes, since, until = np.unique(np.hstack([cut, last_rows]), axis=1)
     forgotten |= {"hashes": hashes, "since": since, "until": until}

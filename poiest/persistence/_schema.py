@@ -16,17 +16,16 @@ from sklearn import pipeline
 
 from poiest import features, forecasting, nn, preprocessing, recommenders, trips
 from poiest._bundle import ModelBundle
-from poiest._data.encode import fingerprint_of
+from poiest._data.encode import as_sequences, fingerprint_of
 from poiest._data.memory import Forgotten, Memory
 from poiest._data.opening_hours import Schedules
 from poiest._data.pois import POITable
-from poiest._data.sequences import Encoding, Sequences, queries_after
+from poiest._data.sequences import Checkins
 from poiest._engine.crowd import Counts, Crowd, Profile
 from poiest._engine.estimator import SequenceEstimator
 from poiest._engine.features import FeatureSet
 from poiest._engine.volume import Volume
 from poiest._inner import WindowLength
-from poiest._primitives.arrays import offsets_of
 from poiest._primitives.geo import unit_vectors
 from poiest._primitives.ids import Ids
 from poiest._primitives.step import leaves
@@ -131,10 +130,10 @@ def _build_pois(ids: pd.Index, **fields: Any) -> POITable:
 def _memory_fields(memory: Memory) -> dict[str, Any]:
     X = memory.whole
     histories = {"users": X.users, "sizes": np.diff(X.offsets), "checkins": X.arrays()}
-    return histories | attributes_of(
-        memory,
-        "pois aware max_len n_fitted_pois min_people forgotten unlisted private_visits",
+    names = (
+        "pois aware max_len n_fitted_pois min_people forgotten unlisted private_visits"
     )
+    return histories | attributes_of(memory, names)
 
 
 def _build_memory(
@@ -147,18 +146,7 @@ def _build_memory(
     n_fitted_pois: int,
     **settings: Any,
 ) -> Memory:
-    offsets = offsets_of(sizes)
-    X = Sequences(
-        **checkins,
-        offsets=offsets,
-        users=users,
-        user_codes=np.arange(len(users)),
-        aware=aware,
-        pois=pois,
-        queries=queries_after(offsets),
-        encoding=Encoding(max_len),
-        fingerprint=0,
-    )
+    X = as_sequences(Checkins(**checkins), sizes, users, pois, aware, max_len)
     memory = Memory.of(X, n_fitted_pois)
     return replace(memory, fingerprint=fingerprint_of(X), **settings)
 

@@ -46,11 +46,9 @@ def plot_reliability(report: ForecastReport, *, ax: Any = None) -> Any:
     >>> ax = poiest.plot_reliability(poiest.evaluate_forecasts(model, test, every="7D"))
     """
     if not isinstance(report, ForecastReport):
-        raise InputError(
-            f"report is a {type(report).__name__}.",
-            "Pass the whole result of evaluate_forecasts.",
-            parameter="report",
-        )
+        problem = f"report is a {type(report).__name__}."
+        cure = "Pass the whole result of evaluate_forecasts."
+        raise InputError(problem, cure, parameter="report")
     ax, bins = axes(ax), report.reliability[report.reliability["said"] > 0]
     least = min(bins["said"].min() / 2, 0.01)
     ax.plot([least, 1], [least, 1], color="0.8", zorder=0)
@@ -95,25 +93,20 @@ def plot_whereabouts(whereabouts: Any, *, ax: Any = None) -> Any:
     >>> ax = plot_whereabouts(model.predict_whereabouts(day, users=[3], k=10))
     """
     cure = "Pass predict_whereabouts' result for one user and a list of times."
-    table = result_table(
-        whereabouts, "whereabouts", ["user", "at", "poi", "probability"], cure
-    )
+    needed = ["user", "at", "poi", "probability"]
+    table = result_table(whereabouts, "whereabouts", needed, cure)
     n_users, n_times = (table[name].nunique(dropna=False) for name in ("user", "at"))
     if n_users != 1 or n_times < 2:
         problem = f"whereabouts has {n_users:,} user(s) and {n_times:,} time(s)."
         raise InputError(problem, cure, parameter="whereabouts")
     chances = table.pivot_table("probability", "at", "poi", fill_value=0.0)
     shown = chances[chances.sum().nlargest(_MOST_PLACES).index]
-    places = (
-        table.drop_duplicates("poi").set_index("poi", drop=False).loc[shown.columns]
-    )
+    by_poi = table.drop_duplicates("poi").set_index("poi", drop=False)
+    places = by_poi.loc[shown.columns]
     ax, times = axes(ax), _clock(shown.index)
-    areas = ax.stackplot(
-        times,
-        *shown.to_numpy().T,
-        1 - shown.sum(axis=1),
-        colors=[*(f"C{i}" for i in range(len(places))), "0.9"],
-    )
+    colours = [*(f"C{i}" for i in range(len(places))), "0.9"]
+    elsewhere = 1 - shown.sum(axis=1)
+    areas = ax.stackplot(times, *shown.to_numpy().T, elsewhere, colors=colours)
     ax.set(ylim=(0, 1), ylabel="probability")
     labels = [*map(name_of, places.to_dict("records")), "somewhere else"]
     return _along_time(ax, times, areas[::-1], labels[::-1])
@@ -152,18 +145,15 @@ def plot_footfall_over_time(
     >>> ax = plot_footfall_over_time(days.head(7), model=model)
     """
     cure = "Pass predict_footfall's result with freq=."
-    table = result_table(
-        footfall, "footfall", ["start", "end", "expected", "low", "high"], cure
-    )
+    needed = ["start", "end", "expected", "low", "high"]
+    table = result_table(footfall, "footfall", needed, cure)
     keys = list(table.columns[: table.columns.get_loc("start")])
     groups = table.groupby(keys or np.zeros(len(table)), dropna=False, sort=False)
     if not 0 < groups.ngroups <= _MOST_LINES:
-        raise InputError(
-            f"footfall has {groups.ngroups:,} POIs or groups, and a picture holds "
-            f"1 to {_MOST_LINES}.",
-            "Choose some with candidates= or where=.",
-            parameter="footfall",
-        )
+        count = f"footfall has {groups.ngroups:,} POIs or groups"
+        problem = f"{count}, and a picture holds 1 to {_MOST_LINES}."
+        cure = "Choose some with candidates= or where=."
+        raise InputError(problem, cure, parameter="footfall")
     check_parameter("weeks", weeks, [Interval(Integral, 1, _MOST_WEEKS)])
     ax, lines, labels, times = axes(ax), [], [], []
     for _, rows in groups:
@@ -200,9 +190,8 @@ def _past_visits(
     times = X.clock.view("M8[us]")
     if start.tz is not None:
         instant = X.time if X.aware else X.pois.zones(X.poi).to_instant(X.time)
-        times = _clock(
-            pd.to_datetime(instant, unit="us", utc=True).tz_convert(start.tz)
-        )
+        in_utc = pd.to_datetime(instant, unit="us", utc=True)
+        times = _clock(in_utc.tz_convert(start.tz))
     start, stop = _clock([start, stop])
     bounds = np.arange(start, end - np.timedelta64(weeks, "W"), start - stop)[::-1]
     bounds = bounds[: bounds.searchsorted(end) + 1]
@@ -216,17 +205,11 @@ def _clock(times: Any) -> np.ndarray:
 
 def _along_time(ax: Any, times: np.ndarray, handles: Any, labels: list[Any]) -> Any:
     dates = require("matplotlib.dates")
-    ax.xaxis.set_major_formatter(
-        dates.ConciseDateFormatter(ax.xaxis.get_major_locator())
-    )
+    formatter = dates.ConciseDateFormatter(ax.xaxis.get_major_locator())
+    ax.xaxis.set_major_formatter(formatter)
     ax.set_xlim(times.min(), times.max())
-    legend = ax.legend(
-        handles,
-        [""] * len(labels),
-        loc="upper left",
-        bbox_to_anchor=(1, 1),
-        frameon=False,
-    )
+    beside = {"loc": "upper left", "bbox_to_anchor": (1, 1)}
+    legend = ax.legend(handles, [""] * len(labels), frameon=False, **beside)
     for text, label in zip(legend.get_texts(), labels, strict=True):
         text.set(text=str(label), parse_math=False)  # a name may hold dollar signs
     return ax

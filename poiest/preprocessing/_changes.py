@@ -6,11 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from poiest._data.encode import (
-    counted,
-    encode_for_update,
-    fingerprint,
-)
+from poiest._data.encode import counted, encode_for_update, fingerprint
 from poiest._data.memory import Forgotten, Memory, users_with_strays
 from poiest._data.privacy import UNSTATED
 from poiest._data.sequences import Change, Removal, Sequences, recounted
@@ -63,14 +59,8 @@ def add_checkins(
     # New rows may show that others' strays were right.
     codes = np.union1d(code, np.array(memory.with_strays, dtype=np.int64))
     remembers = partial(memory.remembers, users.take(codes), codes)
-    rows, pois = encode_for_update(
-        table,
-        memory.pois,
-        memory.aware,
-        codes.searchsorted(code),
-        user_columns,
-        remembers,
-    )
+    user, pois, aware = codes.searchsorted(code), memory.pois, memory.aware
+    rows, pois = encode_for_update(table, pois, aware, user, user_columns, remembers)
     memory = replace(memory, pois=pois)
     before = memory.histories(codes)
     rows = rows.added_to(before)
@@ -135,11 +125,8 @@ def remove_users(
     """
     users = np.delete(np.arange(len(memory.users)), codes)
     if not len(users):
-        raise InputError(
-            "These are all of the model's users, so nothing would be left.",
-            "Delete the model instead.",
-            parameter="users",
-        )
+        problem = "These are all of the model's users, so nothing would be left."
+        raise InputError(problem, "Delete the model instead.", parameter="users")
     X, theirs, pois = memory.histories(users), memory.histories(codes), memory.pois
     unvisited = np.bincount(X.poi, minlength=len(pois)) == 0
     gone = unvisited & ~pois.listed
@@ -201,12 +188,9 @@ def remove_individuals(memory: Memory, min_people: int) -> tuple[Memory, Removal
     crowded = ~pois.private & (pois.visitors >= min_people)
     kept = np.flatnonzero(crowded | (pois.listed & ~pois.private))
     if not len(kept):
-        raise InputError(
-            f"No public POI has {min_people} visitors, so a model to hand on would be "
-            "empty.",
-            "Fit on more people's check-ins, or keep this model private.",
-            parameter="histories",
-        )
+        problem = f"No public POI has {min_people} visitors, so a model to hand on would be empty."
+        cure = "Fit on more people's check-ins, or keep this model private."
+        raise InputError(problem, cure, parameter="histories")
     count, visitors = pois.count * crowded, pois.visitors * crowded
     pois = replace(pois, count=count, visitors=visitors, regulars=0 * pois.regulars)
     shown, hidden = pois.take(kept), np.flatnonzero(~crowded)

@@ -144,9 +144,8 @@ class ModelFile:
             self.model, self.stale = self._open(), False
         except Exception as error:
             self.stale = True
-            about_file = isinstance(error, OSError) or (
-                isinstance(error, InputError) and error.parameter in ("path", "trusted")
-            )
+            parameter = error.parameter if isinstance(error, InputError) else None
+            about_file = isinstance(error, OSError) or parameter in ("path", "trusted")
             reason = error if about_file else f"Opening {self.path} failed."
             log.error("Keeping the old model. %s", reason, exc_info=not about_file)
         else:

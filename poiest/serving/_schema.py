@@ -49,9 +49,10 @@ def _checked(allowed: Any, expected: str, is_right: Callable[[Any], bool]) -> An
 
 
 def _one_or_list(is_right: Callable[[Any], bool]) -> Callable[[Any], bool]:
-    return lambda given: all(
-        map(is_right, given if isinstance(given, list) else [given])
-    )
+    def are_right(given: Any) -> bool:
+        return all(map(is_right, given if isinstance(given, list) else [given]))
+
+    return are_right
 
 
 def _is_id(value: Any) -> bool:
@@ -93,9 +94,8 @@ def _with_few_keys(rows: list[BaseModel]) -> list[BaseModel]:
 
 
 def _list_of(item: Any, most: int, least: int = 0) -> Any:
-    return Annotated[
-        list[item], Field(min_length=least, max_length=most, fail_fast=True)
-    ]
+    bounds = Field(min_length=least, max_length=most, fail_fast=True)
+    return Annotated[list[item], bounds]
 
 
 def _by_column(value: Any) -> Any:
@@ -154,9 +154,8 @@ def _field(option: Option) -> tuple[Any, Any]:
 
 def _body(name: str, doc: str, options: dict[str, Option], **settings: Any) -> Any:
     fields: dict[str, Any] = {key: _field(option) for key, option in options.items()}
-    return create_model(
-        name, __doc__=doc, **(settings or {"__config__": _STRICT}), **fields
-    )
+    settings = settings or {"__config__": _STRICT}
+    return create_model(name, __doc__=doc, **settings, **fields)
 
 
 def _keys_of(question: Question) -> dict[str, Option]:
@@ -188,11 +187,8 @@ _CHECKIN = _body(
     OF_A_CHECKIN,
     __base__=_Row,
 )
-REQUEST = _body(
-    "Request",
-    "One question about a user's list.",
-    {name: OPTIONS[name] for name in COLUMNS},
-)
+_OF_A_REQUEST = {name: OPTIONS[name] for name in COLUMNS}
+REQUEST = _body("Request", "One question about a user's list.", _OF_A_REQUEST)
 _TYPES["checkins"] = Annotated[
     _list_of(_CHECKIN, MAX_CHECKINS), AfterValidator(_with_few_keys)
 ]

@@ -21,9 +21,7 @@ from poiest.serving._answers import answer, answer_together, n_listed, own_keys
 
 _MOST_TOGETHER = 32
 _QUIET_TURNS = 3  # of the loop, which a request takes from its socket to its route
-_SMALL = (
-    200  # the k, or the check-ins and listed values, of a body that can share a call
-)
+_SMALL = 200  # the most k, check-ins or listed values of a body that shares a call
 _ISO_TIME = re.compile(r"\d{4}-\d\d-\d\d[T ][\d:.]+(?P<zone>Z|[+-]\d\d:\d\d)?")
 
 
@@ -157,15 +155,11 @@ def _reads_the_catalogue(steps: Steps, body: Body) -> bool:
     It does with ``max_per`` or ``query``, with a ``where`` that is more than a list of
     values, and if it needs the opening hours of a week of its own.
     """
-    if (
-        body.get("max_per")
-        or "query" in body
-        or dict in map(type, body.get("where", {}).values())
-    ):
+    has_operators = dict in map(type, body.get("where", {}).values())
+    if body.get("max_per") or "query" in body or has_operators:
         return True
     if not len(steps.sequencer.memory_.pois.schedules):
         return False
-    times = [
-        body[key] for key in ("at", "start", "end") if body.get(key, "now") != "now"
-    ]
+    bounds = (body.get(key, "now") for key in ("at", "start", "end"))
+    times = [time for time in bounds if time != "now"]
     return any(t is None or abs(t[0] - now()) > DAY for t in map(plain_time, times))

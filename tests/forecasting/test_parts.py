@@ -144,9 +144,9 @@ def test_weighted_examples_stand_for_all_processes_and_windows(kind):
     visits = np.mean([(draw["weight"] * draw["visits"]).sum() for draw in draws])
     windows = np.mean([draw["weight"].sum() for draw in draws])
     assert visits == pytest.approx(
-        inside[counted[kind]].sum(axis=0) @ sampler.importance, rel=0.1
+        inside[counted[kind]].sum(axis=0) @ sampler.window_weight, rel=0.1
     )
-    assert windows == pytest.approx(n_processes * sampler.importance.sum(), rel=0.1)
+    assert windows == pytest.approx(n_processes * sampler.window_weight.sum(), rel=0.1)
 
 
 def test_training_features_have_not_seen_what_follows_the_origin():
