@@ -9,6 +9,7 @@ from typing import Any, cast
 import numpy as np
 from tqdm.auto import tqdm
 
+from poiest._data.encode import fingerprint
 from poiest._data.sequences import Queries, Sequences
 from poiest._engine.estimator import FeatureEstimator
 from poiest._engine.features import FeatureGroup, FeatureSet
@@ -291,14 +292,25 @@ class VisitForecaster(FeatureEstimator):
 
         Both have the shape (n_pois, n_windows).
         """
-        known, kept = self.snapshot(self._checked(X)), _kept_with(self.features_)
-        if not kept:  # from a copy, since what is kept with them must not refer to them
-            kept.append(self.footfall(replace(known, features=replace(known.features))))
-        origin = origins(known, clocks := kept[0].clocks(poi))
+        known = self.snapshot(self._checked(X))
+        footfall = self._kept_footfall(known)
+        origin = origins(known, clocks := footfall.clocks(poi))
         end = origin + self.everyone_.end_ - self.everyone_.origin
         windows.check(clocks, origin, end, self.horizon_)
         start, end, row = windows.on_timeline(clocks)
-        return kept[0].expected(poi, windows), (end - start)[row] / DAY
+        return footfall.expected(poi, windows), (end - start)[row] / DAY
+
+    def _kept_footfall(self, known: Snapshot) -> Footfall:
+        """Return the `footfall`, which is kept until an update, or until the weights change."""
+        nets, kept = (self.footfall_net_, self.net_), _kept_with(self.features_)
+        weights = (w.numpy() for net in nets for w in net.module_.state_dict().values())
+        key = fingerprint(0, *weights)
+        if (footfall := kept.get(key)) is None:
+            kept.clear()
+            # What is kept with the features must not refer to them, so it gets a copy.
+            copied = replace(known, features=replace(known.features))
+            footfall = kept[key] = self.footfall(copied)
+        return footfall
 
     def count_intervals(
         self, totals: Totals, coverage: float
@@ -347,9 +359,9 @@ class VisitForecaster(FeatureEstimator):
 
 
 @per_object
-def _kept_with(features: FeatureSet) -> list[Footfall]:
-    """Return a place for the footfall, which lasts until the next change to the model."""
-    return []
+def _kept_with(features: FeatureSet) -> dict[int, Footfall]:
+    """Return a cache that lasts until an update or a removal replaces the features."""
+    return {}
 
 
 def _check_length(X: Sequences) -> None:

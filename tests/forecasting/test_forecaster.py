@@ -437,3 +437,24 @@ def test_the_example(past, tmp_path, monkeypatch, capsys):
     runpy.run_path(str(Path(__file__).parents[2] / "examples" / "forecast.py"))
     assert "same weekday" in capsys.readouterr().out
     assert (tmp_path / "whereabouts.png").exists()
+
+
+@pytest.mark.parametrize("change", ["closed", "private", "forget", "weights"])
+def test_footfall_follows_a_change_after_it_was_asked_for(model, change, tmp_path):
+    """A copy has answered nothing yet, and so cannot be stale."""
+    model = copy.deepcopy(model)
+    before = expected(model)
+    busiest = pd.DataFrame({"poi": [before.idxmax()]})
+    if change == "forget":
+        model.forget(["person1", "person2"])
+    elif change == "weights":
+        net = model[-1].footfall_net_
+        other = copy.deepcopy(net)
+        for weight in other.module_.parameters():
+            weight.data += 0.1
+        other.save_params(f_params=tmp_path / "weights")
+        net.load_params(f_params=tmp_path / "weights")
+    else:
+        model.partial_fit(pois=busiest.assign(**{change: True}))
+    assert not expected(model).equals(before)
+    assert_close(expected(model), expected(copy.deepcopy(model)))
