@@ -1,7 +1,6 @@
 """Answers, errors and warnings in the forms that leave the program: tables and JSON."""
 
 import json
-import math
 from collections.abc import Callable, Container, Mapping
 from functools import partial
 from typing import Any, NamedTuple
@@ -81,38 +80,6 @@ def checkins_of(X: Sequences) -> pd.DataFrame:
     if X.aware:
         columns["utc_offset"] = (X.clock - X.time) / MINUTE
     return pd.DataFrame(columns)
-
-
-def records(columns: Mapping[str, Any] | pd.DataFrame) -> list[dict[str, Any]]:
-    """Return the rows of some columns as JSON holds them, with nothing rounded.
-
-    >>> records({"score": np.array([1e-14, np.nan]), "wait": np.array([90, 0], "m8[s]")})
-    [{'score': 1e-14, 'wait': 'P0DT0H1M30S'}, {'score': None, 'wait': 'P0DT0H0M0S'}]
-    """
-    names = list(columns)
-    cells = [_cells(columns[name]) for name in names]
-    return [dict(zip(names, row, strict=True)) for row in zip(*cells, strict=True)]
-
-
-def _cells(column: Any) -> list[Any]:
-    kind = column.dtype.kind
-    if kind in "Mm":
-        return [None if t is pd.NaT else t.isoformat() for t in pd.Index(column)]
-    if isinstance(column, pd.arrays.ArrowStringArray):
-        return column.__arrow_array__().to_pylist()
-    if not isinstance(column.dtype, np.dtype):
-        return column.to_numpy(object, na_value=None).tolist()
-    if kind == "f":
-        return [x if math.isfinite(x) else None for x in column.tolist()]
-    if kind == "O":
-        return [x if type(x) is str or x is None else _cell(x) for x in column.tolist()]
-    return column.tolist()
-
-
-def _cell(value: Any) -> Any:
-    if pd.isna(value) is True:
-        return None
-    return value.item() if isinstance(value, np.generic) else value
 
 
 def as_key(argument: Argument, keys: Container[str] = ()) -> str:

@@ -14,12 +14,12 @@ import numpy as np
 import pandas as pd
 from pandas.api.types import is_hashable
 
-from poiest._api.answers import records
 from poiest._api.steps import Steps
 from poiest._data.requests import Requests
 from poiest._data.sequences import Queries, Sequences
 from poiest._data.table import ROLES, CheckinTable, RecordTable
 from poiest._primitives.ids import Ids, as_ids
+from poiest._primitives.text import records
 from poiest._primitives.warn import warn
 from poiest._questions import Question
 from poiest.exceptions import Argument, InputError, InputWarning, Text

@@ -1,7 +1,8 @@
 """Columns of text and small DataFrames, alike in every supported version of pandas."""
 
+import math
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from functools import lru_cache
 from typing import Any
 from unicodedata import normalize
@@ -202,3 +203,35 @@ def frame_of(columns: dict[str, Any]) -> pd.DataFrame:
 @lru_cache(64)
 def _names(names: tuple[str, ...]) -> pd.Index:
     return pd.Index(names)
+
+
+def records(columns: Mapping[str, Any] | pd.DataFrame) -> list[dict[str, Any]]:
+    """Return the rows of some columns as JSON holds them, with nothing rounded.
+
+    >>> records({"score": np.array([1e-14, np.nan]), "wait": np.array([90, 0], "m8[s]")})
+    [{'score': 1e-14, 'wait': 'P0DT0H1M30S'}, {'score': None, 'wait': 'P0DT0H0M0S'}]
+    """
+    names = list(columns)
+    cells = [_cells(columns[name]) for name in names]
+    return [dict(zip(names, row, strict=True)) for row in zip(*cells, strict=True)]
+
+
+def _cells(column: Any) -> list[Any]:
+    kind = column.dtype.kind
+    if kind in "Mm":
+        return [None if t is pd.NaT else t.isoformat() for t in pd.Index(column)]
+    if isinstance(column, pd.arrays.ArrowStringArray):
+        return column.__arrow_array__().to_pylist()
+    if not isinstance(column.dtype, np.dtype):
+        return column.to_numpy(object, na_value=None).tolist()
+    if kind == "f":
+        return [x if math.isfinite(x) else None for x in column.tolist()]
+    if kind == "O":
+        return [x if type(x) is str or x is None else _cell(x) for x in column.tolist()]
+    return column.tolist()
+
+
+def _cell(value: Any) -> Any:
+    if pd.isna(value) is True:
+        return None
+    return value.item() if isinstance(value, np.generic) else value

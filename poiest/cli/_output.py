@@ -9,9 +9,8 @@ from typing import Any
 
 import pandas as pd
 
-from poiest._api.answers import records
 from poiest._primitives.files import write_atomically
-from poiest._primitives.text import guard_formula
+from poiest._primitives.text import guard_formula, records
 from poiest.cli._messages import printable, refuse_options
 from poiest.exceptions import InputError
 

@@ -15,13 +15,13 @@ from poiest._api.answers import (
     is_about_a_request,
     key_of,
     message_of,
-    records,
 )
 from poiest._api.conditions import check_contains
 from poiest._api.people import Body, checkins_in, name_subjects, spelled, subjects_of
 from poiest._api.steps import Steps
 from poiest._data.requests import COLUMNS, Requests
 from poiest._data.table import RecordTable
+from poiest._primitives.text import records
 from poiest._primitives.warn import collected_notices
 from poiest._questions import Question
 from poiest.exceptions import InputError
