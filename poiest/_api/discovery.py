@@ -15,6 +15,7 @@ from poiest._data.requests import Requests, is_by_id
 from poiest._data.sequences import Checkins, Sequences
 from poiest._engine.ranking import reasons_for
 from poiest._primitives.arrays import expand_ranges, is_among, pair_key, rank_in_run
+from poiest._primitives.frozen import per_object
 from poiest._primitives.geo import distance_km
 from poiest._primitives.ids import Ids, as_id_list
 from poiest._primitives.text import as_text_column
@@ -171,8 +172,7 @@ def audience(steps: Steps, requests: Requests) -> Answer:
     if radius_km is not None:
         _require_coordinates(known, poi)
     X, queries = people_of(steps, requests)
-    # An audience goes to others, so it must not tell where anyone lives.
-    X = X.keeping(~X.pois.private[X.poi])
+    X = _at_public_places(X)
     queries = X.queries[np.unique(queries.user)]
     refuse_too_many_rows(len(poi) * min(k, len(queries)))
     of_users = Requests({"at": requests["at"]})
@@ -201,6 +201,12 @@ def audience(steps: Steps, requests: Requests) -> Answer:
         reasons = reasons_for(steps.model, X, queries, query, poi[row])
         columns["reasons"] = as_text_column(reasons)
     return Answer(row, columns)
+
+
+@per_object
+def _at_public_places(X: Sequences) -> Sequences:
+    """Leave out private visits: an audience goes to others, who must not learn of homes."""
+    return X.keeping(~X.pois.private[X.poi])
 
 
 def _public_codes(known: POITable, requests: Requests) -> np.ndarray:

@@ -247,9 +247,9 @@ class Profile(Frozen):
     ) -> np.ndarray:
         """Return log P(slot | POI) / P(slot), smoothed towards the POI's category."""
         keys = pair_key(poi, slot)
+        checkins = np.full(keys.shape, self.n_told(counts, pois, poi)).ravel()
         poi, slot = split_key(keys.ravel())
         lift = np.empty(len(poi), dtype=np.float32)
-        checkins = self.n_told(counts, pois, poi)
         of_pois = pois.category[poi], checkins, slot, counts.of_keys(keys.ravel())
         _smooth(*of_pois, self.by_category, self.overall, self.weight, lift)
         return np.log(lift).reshape(keys.shape)

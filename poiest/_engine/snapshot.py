@@ -17,8 +17,10 @@ from poiest._engine.crowd import Counts, Crowd, count_covisits, nearest_neighbou
 from poiest._engine.features import CountingGroup, FeatureGroup, Features, FeatureSet
 from poiest._engine.histories import CandidateBatch, Histories, Similarity
 from poiest._engine.retrieval import Shortlist, propose, shortlist
+from poiest._primitives.frozen import per_object
 from poiest._primitives.tally import Tally
 
+_CHUNKS_KEPT = 4
 NOW = np.iinfo(np.int64).max  # a time after all check-ins
 
 
@@ -97,12 +99,25 @@ class Snapshot:
         return replace(self, features=features)
 
 
+@per_object
+def _kept_with(X: Sequences) -> dict[bytes, Histories]:
+    return {}
+
+
+def _kept_histories(X: Sequences, queries: Queries) -> Histories:
+    """Return `Histories`, of which the first few chunks are kept while ``X`` lives."""
+    kept, key = _kept_with(X), np.append(queries.start, queries.stop).tobytes()
+    histories = kept.get(key) or Histories(X, queries)
+    return kept.setdefault(key, histories) if len(kept) < _CHUNKS_KEPT else histories
+
+
 class Retriever:
     """Reads the histories of some queries once, to retrieve and describe their candidates.
 
     No history may be empty. Only its last ``max_history`` check-ins are read, but all
     of it counts for what its user may be shown. ``among`` has the only POIs that will be
-    described, if those are known.
+    described, if those are known. The histories of a ``recurring`` question are kept with
+    the sequences, for the next time.
 
     Examples
     --------
@@ -121,12 +136,15 @@ class Retriever:
         queries: Queries,
         max_history: int | None = None,
         among: np.ndarray | None = None,
+        recurring: bool = False,
     ) -> None:
         self.X, self.crowd, self.features = known.X, known.crowd, known.features
         self.queries = self.recent = queries
         if max_history is not None and np.count_nonzero(queries.length > max_history):
             self.recent = queries.latest(max_history)
-        self.histories = Histories(self.X, self.recent)
+        self.histories = (_kept_histories if recurring else Histories)(
+            self.X, self.recent
+        )
         self.similarity = Similarity(self.histories, self.crowd, among)
 
     def shortlist(self, *also: np.ndarray) -> Shortlist:

@@ -62,10 +62,9 @@ class Examples:
 
 
 def _joined(parts: list[dict[str, np.ndarray]]) -> dict[str, np.ndarray]:
-    return {
-        name: np.concatenate([part[name] for part in parts], dtype=np.float32)
-        for name in parts[0]
-    }
+    """Concatenate arrays by name, in row order, or every batch would copy them whole."""
+    joined = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+    return {name: np.ascontiguousarray(a, np.float32) for name, a in joined.items()}
 
 
 class Task:

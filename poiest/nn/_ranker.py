@@ -118,8 +118,10 @@ class RankerModule(Standardized):
         w, n = _arrays_of(self), self.n_features
 
         def standardized(values: np.ndarray, part: slice) -> np.ndarray:
-            held = np.minimum(np.maximum(values, w["low"][part]), w["high"][part])
-            scores = (held - w["mean"][part]) * w["scale"][part]
+            scores = np.maximum(values, w["low"][part])
+            np.minimum(scores, w["high"][part], out=scores)
+            scores -= w["mean"][part]
+            scores *= w["scale"][part]
             scores[np.isnan(scores)] = 0
             return scores
 
@@ -130,11 +132,12 @@ class RankerModule(Standardized):
         context = standardized(context, slice(n, None))
         summary = np.maximum(linear("context.0", context), 0)
         of_list = linear("context.2", summary)
-        shift = of_list[query, : self.hidden]
+        own = query if len(context) > 1 else slice(1)  # one list's row broadcasts
+        shift = of_list[own, : self.hidden]
         slopes = self.SLOPE * of_list[:, self.hidden :] + w["slopes"]
         hidden = np.maximum(features @ w["first.weight"].T + shift, 0)
         hidden = np.maximum(linear("second", hidden), 0)
-        direct = np.einsum("ij,ij->i", slopes[query], features)
+        direct = np.einsum("ij,ij->i", slopes[own], features)
         return direct + hidden @ w["out.weight"][0], linear("rest", summary)[:, 0]
 
 

@@ -20,7 +20,7 @@ from poiest._primitives.selection import best_in_rows, best_in_runs
 from poiest._primitives.time import HOUR, is_weekend
 from poiest._training.net import Net
 from poiest._training.tasks import score_lists
-from poiest.recommenders._first_visit import FirstVisit
+from poiest.recommenders._first_visit import MAX_HISTORY, FirstVisit
 
 CHUNK_SIZE = 128  # queries, so that their features stay in the processor's cache
 _PAIRS_AT_ONCE = 2**15
@@ -158,7 +158,8 @@ class Discoveries(FirstVisit):
 
     def _of_everyone(self, queries: Queries, poi: np.ndarray) -> np.ndarray:
         """Return (n_pois, n_queries) scores, with -inf where there can be no first visit."""
-        X, people = self.known.X, self.read(queries, among=poi)
+        X = self.known.X
+        people = Retriever(self.known, queries, MAX_HISTORY, poi, recurring=True)
         scores = np.empty((len(poi), len(queries)))
         step = max(_PAIRS_AT_ONCE // len(queries), 1)
         for start in range(0, len(poi), step):
