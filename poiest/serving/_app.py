@@ -131,7 +131,8 @@ def create_app(file: ModelFile, access: Access, tiles: str | None = None) -> Fas
     app.include_router(_routes)
     app.state.metrics = counts = Metrics()
     paths = {route.path for route in _routes.routes if isinstance(route, Route)}
-    app.add_middleware(Guard, access, counts, routes=paths, shortcut=_shortcut)
+    rules = {"access": access, "metrics": counts, "routes": paths}
+    app.add_middleware(Guard, **rules, shortcut=_shortcut)
     return app
 
 
