@@ -38,6 +38,7 @@ _SAME_PLACE_KM = 0.2
 _MOST_KM_IN_A_DEGREE = 112
 _PLACEHOLDER_DIGITS = 16
 _LONGEST_VISIT = 28 * DAY
+_FEW_MIDNIGHTS = 50  # so many times may all be midnight by chance, as in one request
 
 # A row that puts an id farther than this from where the model has it means another
 # place. Public venues can be as large as a park, or move as a ferry does.
@@ -164,6 +165,14 @@ def on_timeline(
     times = {"time": given, "clock": given}
     if aware or are_instants:
         offset = _utc_offsets(table, aware, pois, poi)
+        if (
+            are_instants
+            and (offset < 0).sum() > _FEW_MIDNIGHTS
+            and not (given % DAY).any()
+        ):
+            problem = "All times are midnight in UTC, which is the local day before."
+            cure = "If they are dates, remove their zone with .dt.tz_localize(None)."
+            warn(InputWarning(problem, cure, column=table.name("time")))
         if not are_instants:
             times["time"] = given - offset
         elif aware:

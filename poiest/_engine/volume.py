@@ -18,6 +18,7 @@ from poiest._data.strays import USUAL_GAPS, witnesses_among
 from poiest._engine.crowd import DAY_ZERO
 from poiest._primitives.arrays import rank_in_run, starts_run
 from poiest._primitives.frozen import Frozen
+from poiest._primitives.people import ONE_PERSON
 from poiest._primitives.tally import Tally
 from poiest._primitives.time import DAY, HOUR
 
@@ -42,9 +43,12 @@ class Pace(NamedTuple):
 
 
 def is_in_volume(X: Sequences) -> np.ndarray:
-    """Mark the check-ins that the volume counts: the first of each user's day."""
+    """Mark the check-ins that the volume counts: the first of each user's day.
+
+    A log without users may be many people's, so all of it counts.
+    """
     day = (starts_run(X.time // DAY) | starts_run(X.owner)).cumsum()
-    return rank_in_run(day) < _MOST_A_DAY
+    return (rank_in_run(day) < _MOST_A_DAY) | X.users.isin([ONE_PERSON])[X.owner]
 
 
 def _decayed(series: Any, half_life: float) -> np.ndarray:

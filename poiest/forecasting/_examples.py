@@ -28,7 +28,7 @@ from poiest._training.tasks import Batch, Examples, Task
 from poiest.forecasting._footfall import Footfall, Venues
 from poiest.forecasting._intensities import Intensities
 from poiest.forecasting._origin import UserIntensities, dated, is_established
-from poiest.forecasting._visit_rates import everyone_in
+from poiest.forecasting._visit_rates import SLOTS, everyone_in
 from poiest.forecasting._window import Periods, TimeWindows
 from poiest.nn import RateModule, negative_binomial_loss, visit_loss
 
@@ -37,6 +37,7 @@ _WINDOWS, _WINDOWS_KEPT = 32, 4  # drawn for each origin, and kept for each proc
 _FEWEST_EXAMPLES, _MOST_COPIES = 500, 8
 _VISITS_READ = 150_000  # at one origin
 _DRAWS = 20
+_FEW_DATES = 0.05  # the share of check-ins without an hour that changes no forecast
 _NONE = np.empty(0, dtype=np.int64)
 _WINDOWS_JUDGED, _GROUP_SIZES = 12, (1, 20, 200)
 _EXPLORERS, _RANDOM_PLACES = 200, 30
@@ -127,8 +128,11 @@ class Sampler:
         self.known, self.rng = known, rng
         whole, past = everyone_in(now), everyone_in(known)
         self.pace = partial(whole.volume_.pace_since, past.volume_)
-        # Where there are only dates, the last day that is known is over.
-        since, until = np.array([past.end_, whole.origin]) + DAY * (not whole.has_hours)
+        # A date alone stands for its whole day, so the last day that is known is over.
+        since, until = past.end_, whole.origin + DAY * (not whole.has_hours)
+        if whole.weekly_[SLOTS:].sum() > _FEW_DATES * whole.weekly_.sum():
+            gone = (since + whole.utc_offset_) % DAY * whole.has_hours
+            since = min(since + DAY - gone, until - HOUR)
         start, end = draw_windows(since, min(since + horizon, until + 1), _WINDOWS, rng)
         self.future = Future.of(now.X, time, known.time, start, end)
         self.weeks = (end - start) / WEEK

@@ -127,7 +127,7 @@ class Footfall(Venues):
         said = said[:, said.sum(axis=0).argmax()]
         in_volume = said @ self._share_in_volume()
         self.correction = 7 * self.volume.level / in_volume if in_volume else 1.0
-        self.weekly = with_unvisited(pois, self.correction * said)
+        self.weekly = with_unvisited(pois, pois.count, self.correction * said)
 
     def _share_in_volume(self) -> np.ndarray:
         """Return the share of each POI's recent check-ins that the volume counts."""

@@ -103,19 +103,22 @@ def is_established(pois: POITable) -> np.ndarray:
     return pois.public & (pois.visitors > 0)
 
 
-def with_unvisited(pois: POITable, values: np.ndarray) -> np.ndarray:
+def with_unvisited(
+    pois: POITable, counts: np.ndarray, values: np.ndarray
+) -> np.ndarray:
     """Give each public venue that no one has visited the mean value of its category.
 
     Most entries of a large catalogue are unvisited because no one goes there. Together
-    they get at most Good and Turing's share for the unseen, or a tenth if that is more.
+    they get at most Good and Turing's share for the unseen, going by the ``counts`` of
+    what is forecast, or a tenth if that is more.
     """
     seen, kind = is_established(pois), pois.category + 1
-    unseen, visitors = pois.public & ~seen, pois.visitors[seen]
+    unseen, counts = pois.public & ~seen, counts[seen]
     if not seen.any() or not unseen.any():
         return values
     totals = np.bincount(kind, values * seen) + _CATEGORY_PRIOR * values[seen].mean()
     means = totals / (np.bincount(kind, seen) + _CATEGORY_PRIOR)
-    share = max(np.sum(visitors == 1) / visitors.sum(), _LEAST_SHARE_UNSEEN)
+    share = max(np.sum(counts == 1) / counts.sum(), _LEAST_SHARE_UNSEEN)
     scale = min(share * seen.sum() / unseen.sum(), 1)
     return np.where(unseen, means[kind] * scale, values)
 
@@ -124,7 +127,7 @@ def with_unvisited(pois: POITable, values: np.ndarray) -> np.ndarray:
 def _first_visits(pois: POITable) -> tuple[np.ndarray, int]:
     """Return each POI's smoothed first visits, and their sum."""
     visitors = pois.visitors + 1.0
-    return with_unvisited(pois, visitors), int(visitors.sum())
+    return with_unvisited(pois, pois.visitors, visitors), int(visitors.sum())
 
 
 def visitor_share(known: Snapshot, poi: np.ndarray) -> np.ndarray:

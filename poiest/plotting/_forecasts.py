@@ -10,7 +10,8 @@ from scipy import stats
 from poiest._api.forecast import everyones_checkins
 from poiest._api.steps import steps_of
 from poiest._primitives.parameters import Interval, check_parameter
-from poiest.exceptions import InputError
+from poiest._primitives.warn import warn
+from poiest.exceptions import InputError, InputWarning
 from poiest.metrics import ForecastReport
 from poiest.plotting._canvas import axes, name_of, require, result_table
 
@@ -185,6 +186,9 @@ def _past_visits(
     for key in keys:
         values = X.pois.ids if key == "poi" else X.pois.column(key)
         theirs &= pd.Index(values).isin(rows[key])
+    if "n_pois" in rows and (n := rows["n_pois"].max()) < theirs.sum():
+        problem = f"A line is of {n:,} POIs, but its past is of all {theirs.sum():,} in its group."
+        warn(InputWarning(problem, "Group with by= alone, or leave out model=."))
     X, end = X.keeping(theirs[X.poi]), np.datetime64(int(X.clock.max()), "us")
     start, stop = rows["start"].iloc[0], rows["end"].iloc[0]
     times = X.clock.view("M8[us]")

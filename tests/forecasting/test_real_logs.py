@@ -144,3 +144,42 @@ def test_bookings_without_users_are_told_how_to_get_footfall(log):
         poiest.evaluate_forecasts(model, test)
     model = make_forecaster(min_visitors=1, **QUICK).fit(train).partial_fit(test)
     assert daily(model) == pytest.approx([10, 10, 10], rel=0.15)
+
+
+def test_dates_among_times_do_not_lower_the_first_day(log):
+    model = make_forecaster(random_state=0).fit(dated(log, log.index % 2 == 0))
+    assert daily(model) == pytest.approx([10, 10, 10], abs=1.2)
+
+
+def test_a_log_without_users_follows_a_rise(log):
+    later = log[log["time"] > FIRST + 63 * DAY]
+    busier = pd.concat([log, later.assign(time=later["time"] + HOUR)])
+    model = make_forecaster(**QUICK, min_visitors=1).fit(busier.drop(columns="user"))
+    assert daily(model) == pytest.approx([20, 20, 20], rel=0.15)
+
+
+def test_unvisited_venues_add_little_to_one_persons_footfall(log):
+    own = log[log["poi"] < 2].iloc[::7].drop(columns="user")
+    pois = pd.DataFrame({"poi": range(6), "private": False})
+    model = make_forecaster(**QUICK, pois=pois).fit(own)
+    expected = model.predict_footfall(MONDAY, MONDAY + 7 * DAY).set_index("poi")[
+        "expected"
+    ]
+    share = expected[[2, 3, 4, 5]].sum() / expected[[0, 1]].sum()
+    assert share == pytest.approx(0.1, abs=0.005)
+
+
+def test_dates_that_were_read_as_utc_are_pointed_out(log):
+    days = dated(log).assign(lat=40.7, lon=-74 + log["poi"] / 100)
+    with pytest.warns(InputWarning, match="midnight in UTC"):
+        poiest.CheckinSequencer().fit(
+            days.assign(time=days["time"].dt.tz_localize("UTC"))
+        )
+
+
+def test_a_chart_says_when_its_past_is_of_more_pois(log):
+    model = make_forecaster(**QUICK).fit(log.assign(category="Cafe"))
+    window = {"start": MONDAY, "end": MONDAY + 3 * DAY, "freq": "1D"}
+    days = model.predict_footfall(**window, by="category", candidates=[0, 1])
+    with pytest.warns(InputWarning, match="of 2 POIs, but its past is of all 6"):
+        poiest.plot_footfall_over_time(days, model=model)
