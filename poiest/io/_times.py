@@ -163,6 +163,12 @@ def _read(roles: Roles, role: str, cells: pd.Series, dayfirst: Any) -> TimeColum
         table.reject(rows, problem, cells, cure)
     far = are_centuries_away(times.micros)
     table.reject(far, "has a year that is out of range", cells)
+    ahead = times.micros > (pd.Timestamp.now().year + 20 - 1970) * 365 * DAY
+    if cells.dtype == TEXT and options.time_format is None and ahead.any():
+        # A Thai 67 is 2024, and a Western one may be 1967.
+        problem = "has a two-digit year that would be far in the future"
+        cure = "Write the year in full, by the Gregorian calendar"
+        table.reject(ahead & ~matches(cells, r"2\d{3}|\d{9}"), problem, cells, cure)
     times.dayfirst = times.dayfirst if dayfirst is None else dayfirst
     times.micros = np.where(far, NO_TIME, times.micros) if far.any() else times.micros
     return times

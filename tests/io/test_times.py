@@ -248,3 +248,12 @@ def test_time_format(read):
 def test_never_guesses(read, values, message):
     with pytest.raises(InputError, match=message):
         read(values)
+
+
+def test_a_two_digit_year_of_another_calendar_is_refused(tmp_path):
+    path = tmp_path / "visits.csv"
+    path.write_text("user,poi,time\na,x,15/03/24 10:00\n")
+    assert read_checkins(path, dayfirst=True)["time"][0].year == 2024
+    path.write_text("user,poi,time\na,x,15/03/67 10:00\n")  # 2024 in Thailand
+    with pytest.raises(InputError, match=r"two-digit year.*Write the year in full"):
+        read_checkins(path, dayfirst=True)
