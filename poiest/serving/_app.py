@@ -131,8 +131,9 @@ def create_app(file: ModelFile, access: Access, tiles: str | None = None) -> Fas
     app.include_router(_routes)
     app.state.metrics = counts = Metrics()
     paths = {route.path for route in _routes.routes if isinstance(route, Route)}
-    rules = {"access": access, "metrics": counts, "routes": paths}
-    app.add_middleware(Guard, **rules, shortcut=_shortcut)
+    app.add_middleware(
+        Guard, access=access, metrics=counts, routes=paths, shortcut=_shortcut
+    )
     return app
 
 
