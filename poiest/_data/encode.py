@@ -165,14 +165,7 @@ def on_timeline(
     times = {"time": given, "clock": given}
     if aware or are_instants:
         offset = _utc_offsets(table, aware, pois, poi)
-        if (
-            are_instants
-            and (offset < 0).sum() > _FEW_MIDNIGHTS
-            and not (given % DAY).any()
-        ):
-            problem = "All times are midnight in UTC, which is the local day before."
-            cure = "If they are dates, remove their zone with .dt.tz_localize(None)."
-            warn(InputWarning(problem, cure, column=table.name("time")))
+        _warn_of_dates_in_utc(table, offset)
         if not are_instants:
             times["time"] = given - offset
         elif aware:
@@ -197,6 +190,15 @@ def on_timeline(
             rows, instant = rows[instant != NO_TIME], instant[instant != NO_TIME]
             times["end"][rows] = np.maximum(instant, times["time"][rows])
     return times
+
+
+def _warn_of_dates_in_utc(table: CheckinTable, offset: np.ndarray) -> None:
+    """Warn of dates that were read as midnight in UTC, and so fall a day early."""
+    given, are_instants = table.times
+    if are_instants and (offset < 0).sum() > _FEW_MIDNIGHTS and not (given % DAY).any():
+        problem = "All times are midnight in UTC, which is the local day before."
+        cure = "If they are dates, remove their zone with .dt.tz_localize(None)."
+        warn(InputWarning(problem, cure, column=table.name("time")))
 
 
 def _utc_offsets(

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from datetime import timedelta
 from numbers import Integral
 from typing import Any, cast
 
@@ -18,7 +17,7 @@ from poiest._engine.snapshot import Snapshot
 from poiest._engine.targets import judged
 from poiest._primitives.frozen import per_object
 from poiest._primitives.limits import MAX_DIM
-from poiest._primitives.moments import read_duration
+from poiest._primitives.moments import Duration, read_duration
 from poiest._primitives.parameters import (
     COUNT,
     NON_NEGATIVE,
@@ -177,7 +176,7 @@ class VisitForecaster(FeatureEstimator):
         "random_state": RANDOM_STATE,
     }
 
-    horizon: str | timedelta = "28D"
+    horizon: Duration = "28D"
     features: Sequence[FeatureGroup] | None = None
     n_origins: int = 48
     n_examples: int = 200_000

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from datetime import time, timedelta
+from datetime import time
 from typing import Any
 
 import numpy as np
@@ -13,7 +13,7 @@ from poiest._api.forecast import HOW_TO_PUBLISH, warn_of_hours, with_held_out
 from poiest._api.steps import steps_of
 from poiest._data.requests import check_option
 from poiest._data.sequences import Sequences
-from poiest._primitives.moments import read_duration
+from poiest._primitives.moments import Duration, read_duration
 from poiest._primitives.selection import best_in_runs
 from poiest._primitives.time import DAY, HOUR, MINUTE
 from poiest._primitives.warn import warn
@@ -80,9 +80,9 @@ def evaluate_forecasts(
     test: Any,
     *,
     at: str | time = "00:00",
-    length: str | timedelta = "1D",
-    every: str | timedelta = "1D",
-    lead: str | timedelta = "0h",
+    length: Duration = "1D",
+    every: Duration = "1D",
+    lead: Duration = "0h",
     coverage: float = 0.8,
 ) -> ForecastReport:
     """Roll forward through held-out check-ins, and forecast one window after another.
